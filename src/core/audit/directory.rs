@@ -1,0 +1,130 @@
+//! The cluster's roles and who is a member of which.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::Poll;
+use crate::minimums::RoleIterations;
+use crate::secret::Secret;
+use crate::text::Name;
+
+/// A position in [`Directory::roles`].
+pub type RoleId = usize;
+
+pub struct Role {
+    pub name: Name,
+    pub can_login: bool,
+    pub is_superuser: bool,
+    pub replicates: bool,
+    /// Microseconds on the server's clock.
+    pub valid_until: Option<i64>,
+    pub is_expired: bool,
+    pub secret: Option<Secret>,
+    /// The secret is in the TOAST table, which a login cannot read.
+    pub out_of_line: bool,
+}
+
+impl Role {
+    pub fn is_built_in(&self) -> bool {
+        self.name.as_bytes().starts_with(b"pg_")
+    }
+
+    pub fn has_md5(&self) -> bool {
+        matches!(self.secret, Some(Secret::Md5(_)))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Membership {
+    pub group: RoleId,
+    pub member: RoleId,
+    /// Known, and needed to revoke it, from PostgreSQL 16.
+    pub grantor: Option<RoleId>,
+    pub inherits: bool,
+    pub can_set: bool,
+    pub is_admin: bool,
+}
+
+pub struct Directory {
+    pub roles: Vec<Role>,
+    by_name: HashMap<Box<[u8]>, RoleId>,
+    by_group: Vec<Membership>,
+    by_member: Vec<Membership>,
+    pub poll: Poll,
+}
+
+impl Directory {
+    pub fn new(roles: Vec<Role>, memberships: Vec<Membership>, poll: Poll) -> Self {
+        let names = roles.iter().map(|role| role.name.as_bytes().into());
+        let by_name = names.inspect(|_| poll()).zip(0..).collect();
+        let (mut by_group, mut by_member) = (memberships.clone(), memberships);
+        by_group.sort_unstable_by_key(|membership| membership.group);
+        by_member.sort_unstable_by_key(|membership| membership.member);
+        Self { roles, by_name, by_group, by_member, poll }
+    }
+
+    /// Every role but the built-in ones. It polls as it goes.
+    pub fn audited(&self) -> impl Iterator<Item = (RoleId, &Role)> {
+        self.roles.iter().enumerate().inspect(|_| (self.poll)()).filter(|(_, r)| !r.is_built_in())
+    }
+
+    pub fn find(&self, name: &[u8]) -> Option<RoleId> {
+        self.by_name.get(name).copied()
+    }
+
+    pub fn memberships_of(&self, member: RoleId) -> &[Membership] {
+        run_of(&self.by_member, member, |membership| membership.member)
+    }
+
+    /// The role and every group that it is in, directly or not.
+    pub fn with_groups(&self, role: RoleId) -> HashSet<RoleId> {
+        self.closure([role], |role| self.memberships_of(role).iter().map(|m| m.group))
+    }
+
+    /// The groups and all their members, through the memberships that `passes` lets through.
+    pub fn with_members(
+        &self,
+        groups: impl IntoIterator<Item = RoleId>,
+        passes: fn(&Membership) -> bool,
+    ) -> HashSet<RoleId> {
+        self.closure(groups, |group| {
+            let direct = run_of(&self.by_group, group, |membership| membership.group);
+            direct.iter().filter(move |m| passes(m)).map(|m| m.member)
+        })
+    }
+
+    fn closure<I: Iterator<Item = RoleId>>(
+        &self,
+        start: impl IntoIterator<Item = RoleId>,
+        next: impl Fn(RoleId) -> I,
+    ) -> HashSet<RoleId> {
+        let mut pending: Vec<RoleId> = start.into_iter().collect();
+        let mut seen = HashSet::new();
+        while let Some(role) = pending.pop() {
+            (self.poll)();
+            if seen.insert(role) {
+                pending.extend(next(role));
+            }
+        }
+        seen
+    }
+
+    /// Each role's minimum: its first entry, else `general`.
+    pub fn minimums(&self, entries: &RoleIterations, general: i32) -> Vec<i32> {
+        let mut minimums = vec![general; self.roles.len()];
+        for entry in entries.0.iter().rev() {
+            let Some(role) = self.find(&entry.name) else { continue };
+            minimums[role] = entry.count;
+            if entry.members {
+                for member in self.with_members([role], |_| true) {
+                    minimums[member] = entry.count;
+                }
+            }
+        }
+        minimums
+    }
+}
+
+fn run_of(sorted: &[Membership], role: RoleId, key: fn(&Membership) -> RoleId) -> &[Membership] {
+    let rest = &sorted[sorted.partition_point(|membership| key(membership) < role)..];
+    &rest[..rest.partition_point(|membership| key(membership) == role)]
+}

@@ -1,0 +1,33 @@
+//! Iteration counts.
+
+use crate::{Error, Result};
+
+/// The least that RFC 7677 allows, and PostgreSQL's default.
+pub const STANDARD: i32 = 4096;
+/// The most that pgjdbc, node-postgres and rust-postgres accept.
+pub const CLIENT_LIMIT: i32 = 100_000;
+
+/// A count that may be derived: from 1 to the configured maximum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Iterations(i32);
+
+impl Iterations {
+    pub fn new(count: i32, max: i32) -> Result<Self> {
+        if (1..=max).contains(&count) {
+            return Ok(Self(count));
+        }
+        Err(Error::invalid(
+            format!("iteration count {count} is out of range"),
+            format!("Counts run from 1 to pg_scram.max_iterations, which is {max}."),
+        ))
+    }
+
+    /// The work behind a stored count: the server derives once for 0 or less.
+    pub fn of_stored(count: i32, max: i32) -> Result<Self> {
+        Self::new(count.max(1), max)
+    }
+
+    pub fn get(self) -> i32 {
+        self.0
+    }
+}

@@ -1,0 +1,57 @@
+//! Keeps a kernel's lanes busy with derivations of different counts, in slices.
+
+use super::{Derived, Engine, Lane};
+use crate::Iterations;
+use crate::hmac::to_bytes;
+
+/// Iterations between two polls, over all lanes: 1.5 ms with SHA-NI, 15 ms on a slow CPU.
+const SLICE: u32 = 16_384;
+
+pub struct Pool<T> {
+    engine: Engine,
+    /// Never resized: a lane that moved would leave a copy that nothing wipes.
+    lanes: Box<[Lane]>,
+    /// For each lane in use, the iterations left and the caller's tag.
+    jobs: Vec<(u32, T)>,
+}
+
+impl<T> Pool<T> {
+    pub fn new(engine: Engine) -> Self {
+        let width = engine.kernel.width();
+        Self { engine, lanes: vec![Lane::default(); width].into(), jobs: Vec::with_capacity(width) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.jobs.is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.jobs.len() == self.lanes.len()
+    }
+
+    /// Adds a derivation to a pool that is not full.
+    pub fn push(&mut self, lane: Lane, count: Iterations, tag: T) {
+        self.lanes[self.jobs.len()] = lane;
+        self.jobs.push((count.get().unsigned_abs() - 1, tag));
+    }
+
+    /// Polls, then runs until a derivation ends or the slice does.
+    pub fn step(&mut self, mut done: impl FnMut(T, Derived)) {
+        (self.engine.poll)();
+        let Some(nearest) = self.jobs.iter().map(|job| job.0).min() else { return };
+        let busy = self.jobs.len();
+        let rounds = nearest.min(SLICE / busy as u32);
+        if rounds > 0 {
+            self.engine.kernel.advance(&mut self.lanes[..busy], rounds);
+        }
+        for index in (0..busy).rev() {
+            self.jobs[index].0 -= rounds;
+            if self.jobs[index].0 == 0 {
+                let derived = Derived::new(to_bytes(&self.lanes[index].sum));
+                let (_, tag) = self.jobs.swap_remove(index);
+                self.lanes.swap(index, self.jobs.len());
+                done(tag, derived);
+            }
+        }
+    }
+}
