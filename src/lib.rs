@@ -1,1 +1,46 @@
+//! pg_scram's SQL functions. Each reads the server into plain values through `pg`, lets
+//! `scram_core` decide, and writes the result. `sql/pg_scram.sql` declares them.
+
+mod audit;
+mod audit_passwords;
+mod cost;
+mod inputs;
+#[allow(unsafe_code)]
+mod pg;
+mod policy;
+mod roles;
+mod settings;
+mod snapshot;
+mod verifiers;
+
 pgrx::pg_module_magic!(name, version);
+
+// Installed databases refer to these as `pg_scram_<name>`, so a name can never change.
+pg::export! {
+    verifiers::verifier holds Password;
+    verifiers::verifier_batch holds Password;
+    verifiers::verify holds Password;
+    verifiers::parse holds Password;
+    verifiers::client_keys holds Password;
+    verifiers::pbkdf2 holds Password;
+    verifiers::hmac holds Key;
+    roles::set_password holds Password;
+    roles::rehash holds Password;
+    roles::set_random_password holds Password;
+    roles::password_matches holds Password;
+    audit::roles holds Nothing;
+    audit::audit holds Nothing;
+    audit::report holds Nothing;
+    audit_passwords::audit_passwords holds Password;
+    cost::cost holds Nothing;
+    cost::calibrate holds Nothing;
+    cost::clients holds Nothing;
+}
+
+/// Runs once, when the library is loaded.
+fn load() {
+    settings::define();
+    if pg::hooks::is_preloading() {
+        pg::hooks::install();
+    }
+}

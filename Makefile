@@ -1,0 +1,59 @@
+PG_CONFIG ?= pg_config
+export PG_CONFIG
+
+VERSION := $(shell sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml)
+MAJOR := $(shell "$(PG_CONFIG)" --version 2>/dev/null | sed 's/[^0-9]*\([0-9]*\).*/\1/')
+LIBRARY := target/pg$(MAJOR)/pg_scram.so
+SOURCES := Cargo.toml Cargo.lock $(shell find src -type f)
+LIBDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --pkglibdir)
+EXTDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --sharedir)/extension
+
+.PHONY: all install uninstall clean demo test test-all lint bench fuzz deb version
+
+all: $(LIBRARY)
+
+# A file with prerequisites, so that `sudo make install` after `make` needs no cargo.
+$(LIBRARY): $(SOURCES)
+	@scripts/cargo.sh build
+	install -D -m 755 "$${CARGO_TARGET_DIR:-target}/release/libpg_scram.so" $@
+
+install: $(LIBRARY)
+	install -d "$(LIBDIR)" "$(EXTDIR)"
+	install -m 755 $(LIBRARY) "$(LIBDIR)/pg_scram.so"
+	install -m 644 sql/pg_scram.sql "$(EXTDIR)/pg_scram--$(VERSION).sql"
+	find sql -name 'pg_scram--*--*.sql' -exec install -m 644 {} "$(EXTDIR)" ';'
+	sed 's/@CARGO_VERSION@/$(VERSION)/' pg_scram.control | install -m 644 /dev/stdin "$(EXTDIR)/pg_scram.control"
+
+uninstall:
+	rm -f "$(LIBDIR)/pg_scram.so" "$(EXTDIR)/pg_scram.control" "$(EXTDIR)"/pg_scram--*.sql
+
+clean:
+	rm -rf target fuzz/target
+
+demo:
+	@scripts/demo.sh
+
+# SERVERS="14 17" tests those versions alone; FILTER=name runs only the tests with that in their name.
+test:
+	@pg_test/run.sh $(SERVERS)
+
+test-all:
+	@pg_test/run.sh 14 15 16 17 18
+
+lint:
+	@scripts/lint.sh
+
+bench:
+	@pg_test/bench.sh
+
+fuzz:
+	@fuzz/run.sh
+
+deb:
+	@packaging/deb.sh
+
+version:
+	@echo $(VERSION)
+
+META.json: Cargo.toml
+	sed -i 's/^\( \{2\}\| \{6\}\)"version": "[^"]*"/\1"version": "$(VERSION)"/' $@

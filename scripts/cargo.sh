@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Runs `cargo build` or `cargo clippy` on the extension, for the server that PG_CONFIG names.
+source "$(dirname "$0")/lib.sh"
+
+missing=()
+if ! has "$PG_CONFIG"; then
+    missing+=("pg_config; set PG_CONFIG to its path (Debian: postgresql-server-dev-<major>)")
+elif [[ ! -f $("$PG_CONFIG" --includedir-server)/postgres.h ]]; then
+    missing+=("PostgreSQL's server headers (Debian: postgresql-server-dev-<major>)")
+elif [[ $(major_of "$PG_CONFIG") != 1[4-8] ]]; then
+    missing+=("PostgreSQL 14 to 18; PG_CONFIG names $("$PG_CONFIG" --version)")
+fi
+has_rust || missing+=("Rust, at the rust-version in Cargo.toml or newer (Debian: cargo-web)")
+has rustfmt || missing+=("rustfmt (Debian: rustfmt-web)")
+has cc || missing+=("a C compiler (Debian: gcc)")
+has_libclang || missing+=("libclang; or set LIBCLANG_PATH (Debian: libclang-dev)")
+((${#missing[@]} == 0)) || die "the build needs:$(printf '\n  - %s' "${missing[@]}")"
+
+# conda-forge's PostgreSQL 18 includes an xlocale.h that glibc no longer has.
+mkdir -p target/include
+[[ -f target/include/xlocale.h ]] || : >target/include/xlocale.h
+export CPATH=${CPATH:+$CPATH:}$PWD/target/include
+
+PGRX_PG_CONFIG_PATH=$(command -v "$PG_CONFIG") exec cargo "$1" --release --locked \
+    --no-default-features --features "pg$(major_of "$PG_CONFIG")" "${@:2}"

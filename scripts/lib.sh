@@ -1,0 +1,72 @@
+# shellcheck shell=bash
+# Sourced by every script: strict mode, the checkout as working directory, and a temporary folder.
+
+set -euo pipefail
+shopt -s inherit_errexit
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# No variable of the caller's may point a client at a real server.
+unset PGHOST PGHOSTADDR PGPORT PGDATABASE PGUSER PGPASSWORD PGSERVICE PGOPTIONS PGDATA PGSSLMODE
+export PG_CONFIG=${PG_CONFIG:-pg_config}
+
+# Fetched servers and clients. Root runs servers as nobody, who cannot enter root's home.
+if ((EUID == 0)); then
+    CACHE=${PG_SCRAM_CACHE:-/var/cache/pg_scram}
+else
+    CACHE=${PG_SCRAM_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pg_scram}
+fi
+export PG_SCRAM_CACHE=$CACHE
+umask 022
+
+say() { printf '== %s\n' "$*" >&2; }
+die() { printf 'pg_scram: %s\n' "$*" >&2; exit 1; }
+has() { command -v "$1" >/dev/null; }
+major_of() { "$1" --version | sed 's/[^0-9]*\([0-9]*\).*/\1/'; }
+
+# Whether cargo is there, and as new as Cargo.toml asks.
+has_rust() {
+    local oldest
+    oldest=$(sed -n 's/^rust-version = "\(.*\)"$/\1/p' Cargo.toml)
+    has cargo && printf '%s\n' "$oldest" "$(cargo --version | cut -d' ' -f2)" | sort -CV
+}
+
+has_libclang() {
+    [[ -n ${LIBCLANG_PATH:-} ]] || compgen -G '/usr/lib*/libclang*.so*' >/dev/null ||
+        compgen -G '/usr/lib*/*/libclang*.so*' >/dev/null || compgen -G '/usr/lib*/*/lib/libclang*.so*' >/dev/null
+}
+
+# Sets WORK to a folder that goes when the script ends, along with any server left running in it.
+make_work() {
+    WORK=$(mktemp -d /tmp/pg_scram.XXXXXX)
+    chmod 755 "$WORK"
+    trap remove_work EXIT
+}
+
+remove_work() {
+    local file pid
+    for file in "$WORK"/*/data/postmaster.pid; do
+        pid=$(head -n 1 "$file" 2>/dev/null) || continue
+        # A stale file may hold an id that is another process's by now.
+        [[ $(readlink "/proc/$pid/cwd") == "${file%/*}" ]] || continue
+        kill -QUIT "$pid"
+        tail --pid="$pid" --sleep-interval=0.05 -f /dev/null
+    done
+    rm -rf "$WORK"
+}
+
+# Builds the extension into a private copy of a server under WORK, and prints the copy's bindir.
+# PostgreSQL finds its files relative to its executable, so nothing is installed on the machine.
+stage() {
+    local pg_config=$1 root bin folder
+    root=$WORK/pg$(major_of "$pg_config")
+    bin=$("$pg_config" --bindir)
+    for folder in "$("$pg_config" --pkglibdir)" "$("$pg_config" --sharedir)"; do
+        mkdir -p "$root$folder"
+        cp -Rsn "$folder/." "$root$folder"
+    done
+    find "$root" -name 'pg_scram*' -type l -delete
+    mkdir -p "$root$bin"
+    cp --remove-destination "$bin"/{postgres,initdb,psql,pgbench,pg_{ctl,dump,dumpall,restore,basebackup,upgrade,controldata,resetwal},vacuumdb} "$root$bin"
+    [[ ${2:-} == --bare ]] || make -s install PG_CONFIG="$pg_config" DESTDIR="$root" >&2
+    echo "$root$bin"
+}

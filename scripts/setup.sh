@@ -1,0 +1,113 @@
+# shellcheck shell=bash
+# Functions that install what is missing, and say so first.
+source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
+apt_get() {
+    [[ -n ${apt_is_updated:-} ]] || as_root apt-get update -qq >&2
+    apt_is_updated=1
+    # A package can pull in a newer server, and Debian restarts its clusters to upgrade it.
+    if [[ $(pg_lsclusters 2>/dev/null) == *online* &&
+        $(apt-get -s --no-install-recommends "$@") =~ Inst\ postgresql-([0-9]+|common)\ \[ ]]; then
+        die "'apt-get $*' would restart a running cluster; run it yourself when that suits you"
+    fi
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -y --no-install-recommends "$@" >&2
+}
+
+# Elsewhere than Debian this does nothing, and the build names what it lacks.
+need_packages() {
+    local package missing=()
+    has apt-get || return 0
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "Installing Debian packages: ${missing[*]}"
+    apt_get install "${missing[@]}"
+}
+
+# Makes sure of a server with headers, and points PG_CONFIG at it.
+need_server() {
+    local major drop_in=/etc/postgresql-common/createcluster.d/pg_scram.conf
+    if has apt-get && [[ $PG_CONFIG == pg_config && $(command -v pg_config || echo /usr/bin/) == /usr/bin/* ]]; then
+        need_packages postgresql-common
+        major=$(find /usr/lib/postgresql/1[4-8]/bin/postgres 2>/dev/null | cut -d/ -f5 | tail -n 1) || true
+        if [[ -z $major ]]; then
+            major=$(/usr/share/postgresql-common/supported-versions | tail -n 1)
+            # Debian would create a cluster and start it.
+            echo 'create_main_cluster = false' | as_root install -D -m 644 /dev/stdin "$drop_in"
+            (need_packages "postgresql-$major") || true
+            as_root rm "$drop_in"
+        fi
+        need_packages "postgresql-server-dev-$major"
+        PG_CONFIG=/usr/lib/postgresql/$major/bin/pg_config
+    fi
+    has "$PG_CONFIG" && [[ -x $("$PG_CONFIG" --bindir)/postgres ]] && return
+    die "no PostgreSQL server found; install one with its headers, and set PG_CONFIG"
+}
+
+need_build_tools() {
+    need_packages gcc libc6-dev ca-certificates
+    has_libclang || need_packages libclang-dev
+    has_rust || need_packages cargo-web rustfmt-web rust-web-clippy
+    need_server
+}
+
+conda_client() { command -v micromamba || command -v mamba || command -v conda; }
+
+# from_conda FOLDER PACKAGE PROGRAM prints the program's path, fetching the package the first time.
+from_conda() {
+    local prefix=$CACHE/$1 client
+    if [[ ! -x $prefix/bin/$3 ]]; then
+        client=$(conda_client) || die "$2 comes from conda-forge, which needs micromamba, mamba or conda"
+        say "Installing $2 from conda-forge into $prefix"
+        "$client" create -q -y -p "$prefix" --override-channels -c conda-forge "$2" >&2
+    fi
+    echo "$prefix/bin/$3"
+}
+
+# The pg_config of a major version: PG_CONFIG's if that is it, else conda-forge's.
+pg_config_of() {
+    if [[ $1 == "$(major_of "$PG_CONFIG")" ]]; then
+        command -v "$PG_CONFIG"
+    else
+        from_conda "pg$1" "postgresql=$1" pg_config
+    fi
+}
+
+# Clients and linters in Python, as pinned in pg_test/requirements.txt.
+need_python_tools() {
+    local venv=$CACHE/python
+    cmp -s pg_test/requirements.txt "$venv/requirements.txt" && return
+    need_packages python3-venv
+    say "Installing into $venv: $(xargs <pg_test/requirements.txt)"
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install -q --no-compile --disable-pip-version-check -r pg_test/requirements.txt
+    cp pg_test/requirements.txt "$venv"
+}
+
+need_node_postgres() {
+    local package=pg@8.23.1
+    has node && has npm || need_packages nodejs npm
+    grep -qs "\"version\": \"${package#*@}\"" "$CACHE/node/node_modules/pg/package.json" && return
+    say "Installing $package from npm into $CACHE/node"
+    npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$CACHE/node" "$package"
+}
+
+# Unpacked rather than installed, as installing it would start a service.
+need_pgbouncer() {
+    local root=$CACHE/pgbouncer
+    if ! has apt-get; then
+        mkdir -p "$root/usr/sbin"
+        has pgbouncer || die "the tests need pgbouncer"
+        ln -sf "$(command -v pgbouncer)" "$root/usr/sbin"
+    fi
+    "$root/usr/sbin/pgbouncer" --version &>/dev/null && return
+    say "Unpacking Debian's pgbouncer into $root, and installing the libraries that it needs"
+    mkdir -p "$root"
+    apt_get check
+    (cd "$root" && rm -f ./*.deb && apt-get download -qq pgbouncer 2>/dev/null && dpkg-deb -x ./*.deb .)
+    apt_get satisfy "$(dpkg-deb -f "$root"/*.deb Depends)"
+}

@@ -1,0 +1,57 @@
+//! The server's SASLprep, randomness and hashing.
+
+use std::ffi::{c_char, c_int};
+
+use pgrx::pg_sys::{self, ffi::pg_guard_ffi_boundary};
+use scram_core::{Class, Error, Result};
+use zeroize::Zeroizing;
+
+use super::{encoding, memory};
+
+unsafe extern "C-unwind" {
+    fn pg_saslprep(input: *const c_char, output: *mut *mut c_char) -> c_int;
+    fn scram_verify_plain_password(
+        role: *const c_char,
+        password: *const c_char,
+        secret: *const c_char,
+    ) -> bool;
+}
+
+/// Both keys all zero, which no password gives.
+pub(super) fn dummy_verifier(count: i32) -> String {
+    let key = format!("{}=", "A".repeat(43));
+    format!("SCRAM-SHA-256${count}:{}==${key}:{key}", "A".repeat(22))
+}
+
+pub fn saslprep(password: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+    let input = memory::secret_c_string(password);
+    let mut output = std::ptr::null_mut();
+    // SAFETY: the input is terminated, and on success the output is a new string.
+    unsafe {
+        let status = pg_guard_ffi_boundary(|| pg_saslprep(input.as_ptr().cast(), &raw mut output));
+        (status == 0).then(|| encoding::take_secret(output))
+    }
+}
+
+pub fn fill_random(bytes: &mut [u8]) -> Result<()> {
+    // SAFETY: it writes `len` bytes.
+    if unsafe { pg_sys::pg_strong_random(bytes.as_mut_ptr().cast(), bytes.len()) } {
+        return Ok(());
+    }
+    Err(Error::new(
+        Class::System,
+        "could not generate random bytes",
+        "Check the server's OpenSSL setup.",
+    ))
+}
+
+/// One derivation by the server's own code, for timing. On 14 and 15 it cannot be cancelled.
+pub fn derive_in_server(count: i32) {
+    let secret = memory::c_string(dummy_verifier(count).as_bytes());
+    // SAFETY: all three strings are terminated.
+    unsafe {
+        pg_guard_ffi_boundary(|| {
+            scram_verify_plain_password(c"".as_ptr(), c"sample".as_ptr(), secret)
+        });
+    }
+}

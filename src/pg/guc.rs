@@ -1,0 +1,113 @@
+//! Settings, as this backend has them.
+
+use std::ffi::{CStr, CString, c_char, c_void};
+
+use pgrx::pg_sys::{self, GucAction, GucSource};
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
+use scram_core::minimums::RoleIterations;
+
+use super::entry::{Holds, guard};
+use super::{encoding, memory, version};
+
+/// The present value, of a placeholder too.
+pub fn text(name: &str) -> Option<String> {
+    // SAFETY: the result is null or terminated, and is copied at once.
+    let value = unsafe {
+        memory::c_bytes(pg_sys::GetConfigOption(memory::c_string(name.as_bytes()), true, false))
+    };
+    value.map(|value| encoding::name(value).to_string())
+}
+
+pub fn int(name: &str) -> Option<i32> {
+    text(name)?.parse().ok()
+}
+
+/// `scram_iterations`, or the fixed count of 14 and 15.
+pub fn scram_iterations() -> i32 {
+    int("scram_iterations").unwrap_or(scram_core::iterations::STANDARD)
+}
+
+/// Where the value that RESET would give came from; `None` unless some library defines the setting.
+pub(super) fn reset_source(name: &str) -> Option<GucSource::Type> {
+    // SAFETY: no setting is defined while the pointers are in use, and their names are terminated.
+    unsafe {
+        let mut settings = version::all_settings().into_iter().map(|setting| &*setting);
+        let setting = settings.find(|s| memory::c_bytes(s.name) == Some(name.as_bytes()))?;
+        (setting.flags & pg_sys::GUC_CUSTOM_PLACEHOLDER as i32 == 0).then_some(setting.reset_source)
+    }
+}
+
+/// The value that RESET would give. The setting must exist and be one that anybody may see.
+pub(super) fn reset_value(name: &str) -> Option<String> {
+    // SAFETY: the result is null or terminated, and is copied at once.
+    let value = unsafe {
+        memory::c_bytes(pg_sys::GetConfigOptionResetString(memory::c_string(name.as_bytes())))
+    };
+    value.map(scram_core::text::from_bytes)
+}
+
+/// Sets a value with the server's own authority. A bad one is logged and left out.
+pub(super) fn set(name: &str, value: &[u8], source: GucSource::Type, action: GucAction::Type) {
+    let (name, value) = (memory::c_string(name.as_bytes()), memory::c_string(value));
+    let context = pg_sys::GucContext::PGC_SIGHUP;
+    let level = if action == GucAction::GUC_ACTION_SAVE { pg_sys::PGERROR } else { pg_sys::LOG };
+    // SAFETY: both strings are terminated.
+    unsafe {
+        pg_sys::set_config_option(name, value, context, source, action, true, level as i32, false)
+    };
+}
+
+/// Runs `work` with other values, as a function's SET clause does. After an error, the
+/// transaction's abort puts the old ones back.
+pub(super) fn with_values(values: &[(&str, String)], work: impl FnOnce()) {
+    // SAFETY: the level is closed below.
+    let level = unsafe { pg_sys::NewGUCNestLevel() };
+    for (name, value) in values {
+        set(name, value.as_bytes(), GucSource::PGC_S_SESSION, GucAction::GUC_ACTION_SAVE);
+    }
+    work();
+    // SAFETY: the level is the one opened above.
+    unsafe { pg_sys::AtEOXact_GUC(true, level) }
+}
+
+/// Defines a superuser's setting that only takes what [`RoleIterations`] parses.
+pub fn define_role_iterations(
+    name: &'static CStr,
+    description: &'static CStr,
+    setting: &'static GucSetting<Option<CString>>,
+) {
+    unsafe extern "C-unwind" fn check(
+        value: *mut *mut c_char,
+        _: *mut *mut c_void,
+        _: GucSource::Type,
+    ) -> bool {
+        // SAFETY: the server is the caller, with a value that is null or terminated. It reads the
+        // detail before it resets the context.
+        unsafe {
+            guard(Holds::Nothing, || {
+                let parsed = RoleIterations::parse(memory::c_bytes(*value).unwrap_or_default());
+                if let Err(detail) = &parsed {
+                    pg_sys::GUC_check_errdetail_string = memory::c_string(detail.as_bytes());
+                    pg_sys::GUC_check_errhint_string =
+                        c"Write it like this: pooler=1024, +staff=100000.".as_ptr().cast_mut();
+                }
+                Ok(parsed.is_ok())
+            })
+        }
+    }
+    let (context, flags) = (GucContext::Suset, GucFlags::default());
+    // SAFETY: the hook guards itself.
+    unsafe {
+        GucRegistry::define_string_guc_with_hooks(
+            name,
+            description,
+            c"",
+            setting,
+            context,
+            flags,
+            Some(check),
+            None,
+            None,
+        );
+    }
+}

@@ -1,0 +1,175 @@
+//! The hooks behind `pg_scram.policy`, and the server's chain of password checkers.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::c_char;
+
+use pgrx::pg_sys::{self, Datum, NodeTag, PasswordType, ffi::pg_guard_ffi_boundary};
+
+use super::entry::{Holds, guard, hiding_statement};
+use super::memory;
+use crate::policy;
+
+thread_local! {
+    static IS_INSTALLED: Cell<bool> = const { Cell::new(false) };
+    static NEXT_CHECK: Cell<pg_sys::check_password_hook_type> = const { Cell::new(None) };
+    static NEXT_UTILITY: Cell<pg_sys::ProcessUtility_hook_type> = const { Cell::new(None) };
+    /// The count that we will hash the plaintext with, while the chain checks it for us.
+    static OWN_COUNT: Cell<Option<i32>> = const { Cell::new(None) };
+    /// The IN ROLE list of the last CREATE ROLE, which the password hook is not told.
+    static JOINING: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+}
+
+pub fn is_preloading() -> bool {
+    // SAFETY: a plain global.
+    unsafe { pg_sys::process_shared_preload_libraries_in_progress }
+}
+
+pub fn is_installed() -> bool {
+    IS_INSTALLED.get()
+}
+
+pub fn install() {
+    // SAFETY: this runs while the postmaster loads its libraries.
+    unsafe {
+        NEXT_CHECK.set((&raw mut pg_sys::check_password_hook).replace(Some(on_password)));
+        NEXT_UTILITY.set((&raw mut pg_sys::ProcessUtility_hook).replace(Some(on_utility)));
+    }
+    IS_INSTALLED.set(true);
+}
+
+pub fn own_count() -> Option<i32> {
+    OWN_COUNT.get()
+}
+
+/// The groups that the role being created is about to join.
+pub fn groups_being_joined() -> Vec<Vec<u8>> {
+    JOINING.with_borrow(Clone::clone)
+}
+
+unsafe extern "C-unwind" fn on_password(
+    role: *const c_char,
+    password: *const c_char,
+    kind: PasswordType::Type,
+    valid_until: Datum,
+    never_expires: bool,
+) {
+    // SAFETY: the server is the caller, with terminated strings. This frame has nothing to drop, so
+    // the next hook's errors may pass straight through it.
+    unsafe {
+        let is_on = policy::is_on();
+        let name = memory::c_bytes(role).unwrap_or_default();
+        let supplied = memory::c_bytes(password).unwrap_or_default();
+        // Ahead of the next hook: passwordcheck would start on an excessive count.
+        let goes_on = is_on && guard(Holds::Password, || policy::screen(name, supplied));
+        if let Some(next) = NEXT_CHECK.get() {
+            hiding_statement(is_on, || next(role, password, kind, valid_until, never_expires));
+        }
+        if goes_on {
+            guard(Holds::Password, || policy::judge(name, supplied));
+        }
+    }
+}
+
+unsafe extern "C-unwind" fn on_utility(
+    statement: *mut pg_sys::PlannedStmt,
+    text: *const c_char,
+    is_read_only: bool,
+    context: pg_sys::ProcessUtilityContext::Type,
+    parameters: pg_sys::ParamListInfo,
+    environment: *mut pg_sys::QueryEnvironment,
+    destination: *mut pg_sys::DestReceiver,
+    completion: *mut pg_sys::QueryCompletion,
+) {
+    // Not pgrx's binding: that would catch every command's errors and raise them again, shorn.
+    unsafe extern "C-unwind" {
+        fn standard_ProcessUtility(
+            _: *mut pg_sys::PlannedStmt,
+            _: *const c_char,
+            _: bool,
+            _: pg_sys::ProcessUtilityContext::Type,
+            _: pg_sys::ParamListInfo,
+            _: *mut pg_sys::QueryEnvironment,
+            _: *mut pg_sys::DestReceiver,
+            _: *mut pg_sys::QueryCompletion,
+        );
+    }
+    // SAFETY: the server is the caller, and this frame has nothing to drop.
+    unsafe {
+        let command = (*statement).utilityStmt;
+        if pgrx::is_a(command, NodeTag::T_CreateRoleStmt) {
+            guard(Holds::Nothing, || {
+                JOINING.set(in_role_list(command.cast()));
+                Ok(())
+            });
+        }
+        let next = NEXT_UTILITY.get().unwrap_or(standard_ProcessUtility);
+        next(
+            statement,
+            text,
+            is_read_only,
+            context,
+            parameters,
+            environment,
+            destination,
+            completion,
+        );
+    }
+}
+
+/// # Safety
+/// `command` must come from the parser.
+unsafe fn in_role_list(command: *mut pg_sys::CreateRoleStmt) -> Vec<Vec<u8>> {
+    // SAFETY: the options are `DefElem`s, and that of IN ROLE holds a list of `RoleSpec`s.
+    unsafe {
+        let items = |list: *mut pg_sys::List| {
+            let length = list.as_ref().map_or(0, |list| list.length as usize);
+            (0..length).map(move |index| (*(*list).elements.add(index)).ptr_value)
+        };
+        items((*command).options)
+            .map(|option| &*option.cast::<pg_sys::DefElem>())
+            .filter(|option| memory::c_bytes(option.defname) == Some(b"addroleto"))
+            .flat_map(|option| items(option.arg.cast()))
+            .filter_map(|role| match (*role.cast::<pg_sys::RoleSpec>()).roletype {
+                pg_sys::RoleSpecType::ROLESPEC_CSTRING => {
+                    memory::c_bytes((*role.cast::<pg_sys::RoleSpec>()).rolename)
+                }
+                _ => memory::c_bytes(pg_sys::get_rolespec_name(role.cast())),
+            })
+            .map(<[u8]>::to_vec)
+            .collect()
+    }
+}
+
+/// Runs the whole chain of checkers on a password or verifier that will be stored at `count`.
+pub(super) fn check_password(role: &[u8], supplied: &[u8], count: i32, valid_until: Option<i64>) {
+    struct Forget;
+    impl Drop for Forget {
+        fn drop(&mut self) {
+            OWN_COUNT.set(None);
+        }
+    }
+    let (role, supplied) = (memory::c_string(role), memory::secret_c_string(supplied));
+    let (expiry, never_expires) = (valid_until.unwrap_or(0).into(), valid_until.is_none());
+    OWN_COUNT.set(Some(count));
+    let _forget = Forget;
+    // SAFETY: the hook gets what ALTER ROLE would give it.
+    unsafe {
+        let Some(hook) = pg_sys::check_password_hook else { return };
+        let supplied = supplied.as_ptr().cast();
+        let kind = pg_sys::get_password_type(supplied);
+        pg_guard_ffi_boundary(|| hook(role, supplied, kind, expiry, never_expires));
+    }
+}
+
+pub(super) fn without_password_checks(work: impl FnOnce()) {
+    struct Restore(pg_sys::check_password_hook_type);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            // SAFETY: a plain global.
+            unsafe { pg_sys::check_password_hook = self.0 }
+        }
+    }
+    // SAFETY: a plain global, which is put back after an error too.
+    let _restore = Restore(unsafe { (&raw mut pg_sys::check_password_hook).replace(None) });
+    work();
+}

@@ -1,0 +1,90 @@
+//! Builds a large `jsonb` from small pieces.
+//!
+//! Parsing one whole text takes several times the result's size and cannot be cancelled. So the
+//! server parses each piece, and we join them in the on-disk format of `utils/jsonb.h`.
+
+use pgrx::pg_sys::{
+    self, JB_FARRAY, JB_FOBJECT, JENTRY_HAS_OFF, JENTRY_ISCONTAINER, JENTRY_OFFLENMASK,
+};
+use scram_core::{Class, Error, Result, text};
+
+use super::Reply;
+use super::memory::{self, Scratch};
+use super::value::Value;
+
+/// A value's type bits and its bytes.
+pub struct Jsonb(u32, Vec<u8>);
+
+impl Jsonb {
+    pub fn parse(json: &str) -> Self {
+        let json = memory::c_string(&text::to_bytes(json));
+        // SAFETY: the text is terminated, and the result is a `jsonb` in the current context.
+        let container = unsafe {
+            let datum = pgrx::direct_function_call_as_datum(pg_sys::jsonb_in, &[Some(json.into())]);
+            datum
+                .and_then(|datum| Value::new(datum, false))
+                .expect("jsonb_in is never NULL")
+                .bytes()
+        };
+        let word = |index: usize| u32::from_ne_bytes(container.as_chunks().0[index]);
+        // A scalar comes wrapped in an array of one.
+        match word(0) & pg_sys::JB_FSCALAR {
+            0 => Self(JENTRY_ISCONTAINER, container.to_vec()),
+            _ => Self(word(1) & pg_sys::JENTRY_TYPEMASK, container[8..].to_vec()),
+        }
+    }
+
+    pub fn array(elements: impl ExactSizeIterator<Item = String>) -> Result<Self> {
+        let (count, scratch) = (elements.len(), Scratch::new());
+        Self::container(
+            JB_FARRAY,
+            count,
+            count,
+            elements.map(|json| scratch.run(|| Self::parse(&json))),
+        )
+    }
+
+    pub fn object(mut fields: Vec<(String, Self)>) -> Result<Self> {
+        fields.sort_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));
+        let count = fields.len();
+        let (keys, values): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
+        let keys = keys.into_iter().map(|key| Self(pg_sys::JENTRY_ISSTRING, key.into_bytes()));
+        Self::container(JB_FOBJECT, count, 2 * count, keys.chain(values))
+    }
+
+    /// A header, an entry for each child, then the children.
+    fn container(
+        kind: u32,
+        count: usize,
+        entries: usize,
+        children: impl Iterator<Item = Self>,
+    ) -> Result<Self> {
+        let start = 4 + 4 * entries;
+        let mut bytes = vec![0; start];
+        bytes[..4].copy_from_slice(&(kind | count as u32).to_ne_bytes());
+        for (index, Self(kind, child)) in children.enumerate() {
+            super::poll();
+            let before = bytes.len();
+            if kind == JENTRY_ISCONTAINER || kind == pg_sys::JENTRY_ISNUMERIC {
+                bytes.resize(before.next_multiple_of(4), 0);
+            }
+            bytes.extend(child);
+            if bytes.len() > JENTRY_OFFLENMASK as usize {
+                let hint = "A jsonb value holds 256 MB. Read the rows of scram.audit() instead.";
+                return Err(Error::new(Class::LimitExceeded, "the report is too large", hint));
+            }
+            let extent = match index % pg_sys::JB_OFFSET_STRIDE as usize {
+                0 => (bytes.len() - start) as u32 | JENTRY_HAS_OFF,
+                _ => (bytes.len() - before) as u32,
+            };
+            bytes.as_chunks_mut().0[1 + index] = (kind | extent).to_ne_bytes();
+        }
+        Ok(Self(JENTRY_ISCONTAINER, bytes))
+    }
+
+    /// For an array or an object.
+    pub fn into_reply(self) -> Reply {
+        assert_eq!(self.0, JENTRY_ISCONTAINER);
+        Reply(Some(memory::varlena(&self.1)))
+    }
+}

@@ -1,0 +1,59 @@
+//! Facts about the server and the session.
+
+use pgrx::pg_sys;
+use scram_core::text::{self, Name};
+
+use super::{encoding, guc, memory};
+
+pub fn now() -> i64 {
+    // SAFETY: it reads the clock.
+    unsafe { pg_sys::GetCurrentTimestamp() }
+}
+
+/// ISO 8601 with the session's offset, whatever its DateStyle.
+pub fn iso_timestamp(timestamp: i64) -> String {
+    use std::ptr::{null, null_mut};
+    // SAFETY: with no buffer given, it returns a new terminated string.
+    let iso = unsafe {
+        let iso = pg_sys::JsonEncodeDateTime(
+            null_mut(),
+            timestamp.into(),
+            pg_sys::TIMESTAMPTZOID,
+            null(),
+        );
+        memory::c_bytes(iso)
+    };
+    text::from_bytes(iso.unwrap_or_default())
+}
+
+/// That of the running server, whose minor version may be newer than our headers'.
+pub fn version() -> i32 {
+    guc::int("server_version_num").unwrap_or(pg_sys::PG_VERSION_NUM as i32)
+}
+
+pub fn system_identifier() -> u64 {
+    // SAFETY: it reads shared memory that every backend has.
+    unsafe { pg_sys::GetSystemIdentifier() }
+}
+
+pub fn is_in_recovery() -> bool {
+    // SAFETY: as above.
+    unsafe { pg_sys::RecoveryInProgress() }
+}
+
+/// Also true on a standby.
+pub fn is_read_only() -> bool {
+    // SAFETY: a plain global.
+    unsafe { pg_sys::XactReadOnly }
+}
+
+pub fn is_binary_upgrade() -> bool {
+    // SAFETY: a plain global.
+    unsafe { pg_sys::IsBinaryUpgrade }
+}
+
+pub fn current_user() -> Name {
+    // SAFETY: the result is null or terminated.
+    let name = unsafe { memory::c_bytes(pg_sys::GetUserNameFromId(pg_sys::GetUserId(), true)) };
+    encoding::name(name.unwrap_or_default())
+}

@@ -1,0 +1,38 @@
+//! How PostgreSQL 14 to 18 differ, as far as we care.
+
+use pgrx::pg_sys;
+use scram_core::secret::Dialect;
+
+const MAJOR: u32 = pg_sys::PG_MAJORVERSION_NUM;
+
+pub const DIALECT: Dialect = if MAJOR >= 18 { Dialect::Strsep } else { Dialect::Strtok };
+/// It has `scram_iterations`, and its own derivations can be cancelled.
+pub const HASHES_ANY_COUNT: bool = MAJOR >= 16;
+/// CREATEROLE needs ADMIN OPTION, and each membership has its own grantor and options.
+pub const HAS_ROLE_OPTIONS: bool = MAJOR >= 16;
+pub const HAS_HBA_REGEXES: bool = MAJOR >= 16;
+
+/// Every setting. The pointers hold until the next one is defined.
+pub(super) fn all_settings() -> Vec<*mut pg_sys::config_generic> {
+    // SAFETY: the server's array has `count` elements.
+    unsafe {
+        #[cfg(any(feature = "pg14", feature = "pg15"))]
+        let (array, count) = (pg_sys::get_guc_variables(), pg_sys::GetNumConfigOptions());
+        #[cfg(not(any(feature = "pg14", feature = "pg15")))]
+        let (array, count) = {
+            let mut count = 0;
+            (pg_sys::get_guc_variables(&raw mut count), count)
+        };
+        std::slice::from_raw_parts(array, count as usize).to_vec()
+    }
+}
+
+/// Makes a misspelt `pg_scram.*` setting an error, or on 14 a warning.
+pub fn reserve_setting_prefix() {
+    #[cfg(feature = "pg14")]
+    use pg_sys::EmitWarningsOnPlaceholders as reserve;
+    #[cfg(not(feature = "pg14"))]
+    use pg_sys::MarkGUCPrefixReserved as reserve;
+    // SAFETY: the name is a static C string.
+    unsafe { reserve(c"pg_scram".as_ptr()) }
+}

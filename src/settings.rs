@@ -1,0 +1,192 @@
+//! The `pg_scram.*` settings.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{CStr, CString, OsStr};
+use std::os::unix::ffi::OsStrExt;
+
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
+use scram_core::banned::Banned;
+use scram_core::iterations::STANDARD;
+use scram_core::minimums::RoleIterations;
+use scram_core::pbkdf2::{Engine, Kernel};
+use scram_core::{Class, Error, Iterations, Result};
+
+use crate::pg::message::{self, OncePerStatement};
+use crate::pg::{self, config, encoding, guc};
+
+#[derive(Clone, Copy, PartialEq, Eq, PostgresGucEnum)]
+pub enum Policy {
+    #[name = c"off"]
+    Off,
+    #[name = c"warn"]
+    Warn,
+    #[name = c"enforce"]
+    Enforce,
+}
+
+#[derive(Clone, Copy, PostgresGucEnum)]
+enum KernelChoice {
+    #[name = c"auto"]
+    Auto,
+    #[name = c"portable"]
+    Portable,
+    #[name = c"sha-ni"]
+    ShaNi,
+    #[name = c"avx2"]
+    Avx2,
+    #[name = c"avx512"]
+    Avx512,
+}
+
+type Text = GucSetting<Option<CString>>;
+static MIN_ITERATIONS: GucSetting<i32> = GucSetting::<i32>::new(STANDARD);
+static MAX_ITERATIONS: GucSetting<i32> = GucSetting::<i32>::new(10_000_000);
+static ROLE_ITERATIONS: Text = Text::new(Some(c""));
+static BANNED_FILE: Text = Text::new(Some(c""));
+static KERNEL: GucSetting<KernelChoice> = GucSetting::<KernelChoice>::new(KernelChoice::Auto);
+pub static POLICY: GucSetting<Policy> = GucSetting::<Policy>::new(Policy::Off);
+
+thread_local! {
+    /// Settings that had a value before they were defined, which defining them may have lost.
+    static SET_EARLY: RefCell<Vec<&'static str>> = const { RefCell::new(Vec::new()) };
+    /// The kernels that have passed their check in this backend, as bits.
+    static CHECKED: Cell<u8> = const { Cell::new(0) };
+}
+
+pub fn define() {
+    let name = |name: &'static CStr| {
+        let text = name.to_str().expect("our names are ASCII");
+        if !pg::hooks::is_preloading() && guc::text(text).is_some() {
+            SET_EARLY.with_borrow_mut(|names| names.push(text));
+        }
+        name
+    };
+    let plain = GucFlags::default;
+    for (setting, count, description) in [
+        (c"pg_scram.min_iterations", &MIN_ITERATIONS, c"Below this count a verifier is weak."),
+        (c"pg_scram.max_iterations", &MAX_ITERATIONS, c"Above this count nothing is derived."),
+    ] {
+        GucRegistry::define_int_guc(
+            name(setting),
+            description,
+            c"",
+            count,
+            1,
+            i32::MAX,
+            GucContext::Suset,
+            plain(),
+        );
+    }
+    guc::define_role_iterations(
+        name(c"pg_scram.role_iterations"),
+        c"Minimum counts for single roles and +groups; the first match wins.",
+        &ROLE_ITERATIONS,
+    );
+    GucRegistry::define_enum_guc(
+        name(c"pg_scram.policy"),
+        c"What happens when a weak password or secret is set.",
+        c"Needs pg_scram in shared_preload_libraries.",
+        &POLICY,
+        GucContext::Suset,
+        plain(),
+    );
+    GucRegistry::define_string_guc(
+        name(c"pg_scram.banned_passwords_file"),
+        c"A file of banned passwords, one a line.",
+        c"If empty, a short built-in list is used.",
+        &BANNED_FILE,
+        GucContext::Sighup,
+        GucFlags::SUPERUSER_ONLY,
+    );
+    GucRegistry::define_enum_guc(
+        name(c"pg_scram.kernel"),
+        c"The code that derives keys; for tests and benchmarks.",
+        c"",
+        &KERNEL,
+        GucContext::Suset,
+        plain(),
+    );
+    pg::version::reserve_setting_prefix();
+}
+
+/// The way to the settings' values, once any lost ones are back.
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub min: i32,
+    pub max: i32,
+}
+
+impl Settings {
+    pub fn get() -> Self {
+        // Not at load time, when the catalogs may be out of reach. The list is kept until this has
+        // succeeded, or a well-timed cancel would skip it.
+        config::restore(&SET_EARLY.with_borrow(Clone::clone));
+        SET_EARLY.take();
+        Self { min: MIN_ITERATIONS.get(), max: MAX_ITERATIONS.get() }
+    }
+
+    pub fn count(self, count: i32) -> Result<Iterations> {
+        Iterations::new(count, self.max)
+    }
+
+    /// For a role with no entry in `role_iterations`.
+    pub fn default_count(self) -> i32 {
+        self.min.max(guc::scram_iterations())
+    }
+
+    pub fn role_iterations_text(self) -> Vec<u8> {
+        ROLE_ITERATIONS.get().unwrap_or_default().into_bytes()
+    }
+
+    pub fn role_iterations(self) -> RoleIterations {
+        RoleIterations::parse(&self.role_iterations_text()).expect("the check hook has parsed it")
+    }
+
+    pub fn banned(self) -> Result<Banned> {
+        match BANNED_FILE.get().unwrap_or_default().as_bytes() {
+            [] => Ok(Banned::built_in()),
+            path => Banned::read(OsStr::from_bytes(path).as_ref(), &encoding::name(path), pg::poll),
+        }
+    }
+
+    pub fn engine(self) -> Result<Engine> {
+        static WARNED: OncePerStatement = OncePerStatement::new();
+        let wanted = match KERNEL.get() {
+            KernelChoice::Auto => Kernel::best(),
+            KernelChoice::Portable => Kernel::Portable,
+            KernelChoice::ShaNi => Kernel::ShaNi,
+            KernelChoice::Avx2 => Kernel::Avx2,
+            KernelChoice::Avx512 => Kernel::Avx512,
+        };
+        let kernel = wanted.or_fallback(is_usable).ok_or_else(|| {
+            Error::new(
+                Class::System,
+                "no kernel passes its self-test",
+                "Rebuild and reinstall pg_scram.",
+            )
+        })?;
+        if kernel != wanted && WARNED.is_first() {
+            let fault = if wanted.is_available() {
+                "fails its self-test"
+            } else {
+                "is not available on this CPU"
+            };
+            message::warning(
+                &format!("kernel {} {fault}, using {}", wanted.name(), kernel.name()),
+                "Results are the same with every kernel. Set pg_scram.kernel to one that works here.",
+            );
+        }
+        Ok(Engine { kernel, poll: pg::poll })
+    }
+}
+
+fn is_usable(kernel: Kernel) -> bool {
+    let bit = 1 << kernel as u8;
+    if CHECKED.get() & bit == 0
+        && kernel.is_available()
+        && (Engine { kernel, poll: pg::poll }).agrees_with_reference()
+    {
+        CHECKED.set(CHECKED.get() | bit);
+    }
+    CHECKED.get() & bit != 0
+}
