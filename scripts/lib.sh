@@ -60,13 +60,18 @@ stage() {
     local pg_config=$1 root bin folder
     root=$WORK/pg$(major_of "$pg_config")
     bin=$("$pg_config" --bindir)
+    mkdir -p "$root$bin"
+    cp "$bin"/{postgres,initdb,psql,pgbench,vacuumdb} "$root$bin"
+    cp "$bin"/pg_{ctl,dump,dumpall,restore,basebackup,upgrade,controldata,resetwal} "$root$bin"
     for folder in "$("$pg_config" --pkglibdir)" "$("$pg_config" --sharedir)"; do
         mkdir -p "$root$folder"
         cp -Rsn "$folder/." "$root$folder"
+        # conda's builds keep to the paths written into them, but leave padding after each.
+        root=$root folder=$folder perl -0777 -pi -e \
+            '$n = length $ENV{root}; s/\0\K\Q$ENV{folder}\E\0{$n}(?=\0)/$ENV{root}$ENV{folder}/g' \
+            "$root$bin/postgres"
     done
     find "$root" -name 'pg_scram*' -type l -delete
-    mkdir -p "$root$bin"
-    cp --remove-destination "$bin"/{postgres,initdb,psql,pgbench,pg_{ctl,dump,dumpall,restore,basebackup,upgrade,controldata,resetwal},vacuumdb} "$root$bin"
     [[ ${2:-} == --bare ]] || make -s install PG_CONFIG="$pg_config" DESTDIR="$root" >&2
     echo "$root$bin"
 }

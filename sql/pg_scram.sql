@@ -216,7 +216,7 @@ BEGIN
     LOOP
         EXECUTE 'REVOKE ALL ON ALL FUNCTIONS IN SCHEMA scram FROM ' || grantee;
         EXECUTE 'REVOKE ALL ON ALL TABLES IN SCHEMA scram FROM ' || grantee;
-        EXECUTE 'REVOKE CREATE ON SCHEMA scram FROM ' || grantee;
+        EXECUTE 'REVOKE ALL ON SCHEMA scram FROM ' || grantee;
     END LOOP;
 END
 $$;

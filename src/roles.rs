@@ -38,7 +38,9 @@ fn set_or_rehash(call: &Call, goal: Goal, valid_until: Option<i64>) -> Result<Re
 
 pub fn set_random_password(call: &Call) -> Result<Reply> {
     let request = Request::new(call, Goal::Replace, call.int(1), call.timestamp(2))?;
-    let password = change::random_password(crypto::fill_random)?;
+    // passwordcheck refuses a password that contains the name, as a short one often would be.
+    let avoided = pg::hooks::has_password_checks().then(|| request.name.as_bytes());
+    let password = change::random_password(avoided, crypto::fill_random)?;
     let (_, verifier) = request.carry_out(&Supplied::Password(inputs::password(&password)?))?;
     let password = str::from_utf8(&password).expect("it is letters and digits");
     call.row(&[Cell::Text(password), Cell::maybe(verifier.as_deref(), Cell::Text)])

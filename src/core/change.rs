@@ -98,17 +98,24 @@ pub fn storable(verifier: &Verifier, max: i32, engine: Engine) -> Result<Iterati
     Ok(count)
 }
 
-/// 32 letters and digits with both cases and a digit, each such string equally likely.
+/// 32 letters and digits with both cases and a digit, each such string equally likely. It
+/// will not contain `avoided`.
 pub fn random_password(
+    avoided: Option<&[u8]>,
     mut fill: impl FnMut(&mut [u8]) -> Result<()>,
 ) -> Result<Zeroizing<Vec<u8>>> {
     const LENGTH: usize = 32;
     const SYMBOLS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
     let classes = [u8::is_ascii_uppercase, u8::is_ascii_lowercase, u8::is_ascii_digit];
+    let is_fit = |password: &[u8]| {
+        password.len() == LENGTH
+            && classes.iter().all(|class| password.iter().any(class))
+            && avoided.is_none_or(|part| !password.windows(part.len().max(1)).any(|w| w == part))
+    };
     let mut noise = Zeroizing::new([0; 2 * LENGTH]);
     let mut password = Zeroizing::new(Vec::with_capacity(LENGTH));
     // Drawing again, where wrapping around or patching a class in would bias the result.
-    while password.len() < LENGTH || !classes.iter().all(|class| password.iter().any(class)) {
+    while !is_fit(&password) {
         fill(&mut *noise)?;
         password.clear();
         password.extend(noise.iter().filter_map(|n| SYMBOLS.get(usize::from(n & 63))).take(LENGTH));
@@ -130,6 +137,6 @@ mod tests {
             noise.copy_from_slice(&draw);
             Ok(())
         };
-        assert_eq!(&random_password(fill).unwrap()[..], b"987A543210zyxwvutsrqponmlkjihgfe");
+        assert_eq!(&random_password(None, fill).unwrap()[..], b"987A543210zyxwvutsrqponmlkjihgfe");
     }
 }

@@ -37,6 +37,11 @@ pub fn install() {
     IS_INSTALLED.set(true);
 }
 
+pub fn has_password_checks() -> bool {
+    // SAFETY: a plain global.
+    unsafe { (&raw const pg_sys::check_password_hook).read() }.is_some()
+}
+
 pub fn own_count() -> Option<i32> {
     OWN_COUNT.get()
 }

@@ -3,6 +3,8 @@
 //! Parsing one whole text takes several times the result's size and cannot be cancelled. So the
 //! server parses each piece, and we join them in the on-disk format of `utils/jsonb.h`.
 
+use std::io::Write;
+
 use pgrx::pg_sys::{
     self, JB_FARRAY, JB_FOBJECT, JENTRY_HAS_OFF, JENTRY_ISCONTAINER, JENTRY_OFFLENMASK,
 };
@@ -12,8 +14,8 @@ use super::Reply;
 use super::memory::{self, Scratch};
 use super::value::Value;
 
-/// A value's type bits and its bytes.
-pub struct Jsonb(u32, Vec<u8>);
+/// A value's type bits, and its bytes in pieces that are copied only once, into the result.
+pub struct Jsonb(u32, Vec<Vec<u8>>);
 
 impl Jsonb {
     pub fn parse(json: &str) -> Self {
@@ -29,62 +31,58 @@ impl Jsonb {
         let word = |index: usize| u32::from_ne_bytes(container.as_chunks().0[index]);
         // A scalar comes wrapped in an array of one.
         match word(0) & pg_sys::JB_FSCALAR {
-            0 => Self(JENTRY_ISCONTAINER, container.to_vec()),
-            _ => Self(word(1) & pg_sys::JENTRY_TYPEMASK, container[8..].to_vec()),
+            0 => Self(JENTRY_ISCONTAINER, vec![container.to_vec()]),
+            _ => Self(word(1) & pg_sys::JENTRY_TYPEMASK, vec![container[8..].to_vec()]),
         }
     }
 
     pub fn array(elements: impl ExactSizeIterator<Item = String>) -> Result<Self> {
         let (count, scratch) = (elements.len(), Scratch::new());
-        Self::container(
-            JB_FARRAY,
-            count,
-            count,
-            elements.map(|json| scratch.run(|| Self::parse(&json))),
-        )
+        Self::container(JB_FARRAY, count, elements.map(|json| scratch.run(|| Self::parse(&json))))
     }
 
     pub fn object(mut fields: Vec<(String, Self)>) -> Result<Self> {
         fields.sort_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));
         let count = fields.len();
         let (keys, values): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
-        let keys = keys.into_iter().map(|key| Self(pg_sys::JENTRY_ISSTRING, key.into_bytes()));
-        Self::container(JB_FOBJECT, count, 2 * count, keys.chain(values))
+        let keys =
+            keys.into_iter().map(|key| Self(pg_sys::JENTRY_ISSTRING, vec![key.into_bytes()]));
+        Self::container(JB_FOBJECT, count, keys.chain(values))
     }
 
     /// A header, an entry for each child, then the children.
-    fn container(
-        kind: u32,
-        count: usize,
-        entries: usize,
-        children: impl Iterator<Item = Self>,
-    ) -> Result<Self> {
-        let start = 4 + 4 * entries;
-        let mut bytes = vec![0; start];
-        bytes[..4].copy_from_slice(&(kind | count as u32).to_ne_bytes());
+    fn container(kind: u32, count: usize, children: impl Iterator<Item = Self>) -> Result<Self> {
+        let mut head = vec![kind | count as u32];
+        let (mut pieces, mut end) = (vec![Vec::new()], 0_usize);
         for (index, Self(kind, child)) in children.enumerate() {
             super::poll();
-            let before = bytes.len();
-            if kind == JENTRY_ISCONTAINER || kind == pg_sys::JENTRY_ISNUMERIC {
-                bytes.resize(before.next_multiple_of(4), 0);
+            let start = end;
+            if (kind == JENTRY_ISCONTAINER || kind == pg_sys::JENTRY_ISNUMERIC) && end % 4 != 0 {
+                end = end.next_multiple_of(4);
+                pieces.push(vec![0; end - start]);
             }
-            bytes.extend(child);
-            if bytes.len() > JENTRY_OFFLENMASK as usize {
+            end += child.iter().map(Vec::len).sum::<usize>();
+            pieces.extend(child);
+            if 4 * (head.len() + 1) + end > JENTRY_OFFLENMASK as usize {
                 let hint = "A jsonb value holds 256 MB. Read the rows of scram.audit() instead.";
                 return Err(Error::new(Class::LimitExceeded, "the report is too large", hint));
             }
-            let extent = match index % pg_sys::JB_OFFSET_STRIDE as usize {
-                0 => (bytes.len() - start) as u32 | JENTRY_HAS_OFF,
-                _ => (bytes.len() - before) as u32,
-            };
-            bytes.as_chunks_mut().0[1 + index] = (kind | extent).to_ne_bytes();
+            head.push(match index % pg_sys::JB_OFFSET_STRIDE as usize {
+                0 => kind | end as u32 | JENTRY_HAS_OFF,
+                _ => kind | (end - start) as u32,
+            });
         }
-        Ok(Self(JENTRY_ISCONTAINER, bytes))
+        pieces[0] = head.into_iter().flat_map(u32::to_ne_bytes).collect();
+        Ok(Self(JENTRY_ISCONTAINER, pieces))
     }
 
     /// For an array or an object.
     pub fn into_reply(self) -> Reply {
         assert_eq!(self.0, JENTRY_ISCONTAINER);
-        Reply(Some(memory::varlena(&self.1)))
+        Reply::filled(self.1.iter().map(Vec::len).sum(), |mut room| {
+            for piece in self.1 {
+                room.write_all(&piece).expect("the room was measured");
+            }
+        })
     }
 }

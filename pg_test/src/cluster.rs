@@ -1,0 +1,267 @@
+//! A cluster of one's own, on loopback, that is gone when dropped.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use tempfile::TempDir;
+
+use crate::{Session, attempt, command, output, path_from, wait_until};
+
+const NOBODY: u32 = 65534;
+/// The socket is private and open to all roles; a login over TCP needs SCRAM.
+const HBA: &str =
+    "local all all trust\nlocal replication all trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
+
+fn is_root() -> bool {
+    fs::metadata("/proc/self").unwrap().uid() == 0
+}
+
+/// Below the range of outgoing connections, and never the same one twice.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let next =
+        || 20_000 + (std::process::id() * 499 + NEXT.fetch_add(1, Ordering::Relaxed)) % 10_000;
+    let mut ports = std::iter::repeat_with(next).map(|port| port as u16);
+    ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}
+
+/// The programs of one PostgreSQL version.
+#[derive(Clone)]
+pub struct Server(pub PathBuf);
+
+impl Server {
+    pub fn under_test() -> Self {
+        Self(path_from("PG_TEST_BIN"))
+    }
+
+    /// A folder and a port, with no data yet.
+    pub fn vacant(&self) -> Cluster {
+        let home = TempDir::with_prefix_in("c", path_from("PG_TEST_WORK")).unwrap();
+        fs::set_permissions(&home, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
+        if is_root() {
+            chown(&home, Some(NOBODY), Some(NOBODY)).unwrap();
+        }
+        Cluster { bin: self.0.clone(), home, port: free_port() }
+    }
+
+    /// Just as initdb leaves it, but for what keeps it private and quick.
+    pub fn initialised(&self) -> Cluster {
+        static TEMPLATES: Mutex<Vec<(PathBuf, Cluster)>> = Mutex::new(Vec::new());
+        let template = {
+            let mut templates = TEMPLATES.lock().unwrap();
+            if !templates.iter().any(|(bin, _)| *bin == self.0) {
+                let template = self.vacant();
+                let options = "-D data -U postgres -E UTF8 --no-locale --no-sync -A trust -k";
+                output(template.as_owner("initdb").args(options.split(' ')));
+                templates.push((self.0.clone(), template));
+            }
+            templates.iter().find(|(bin, _)| *bin == self.0).unwrap().1.path("data")
+        };
+        let cluster = self.vacant();
+        output(command("cp").arg("-a").arg(template).arg(cluster.path("data")));
+        cluster.make_private();
+        cluster
+    }
+
+    /// Running, with the extension created in database `postgres`.
+    pub fn start(&self, settings: &str) -> Cluster {
+        let cluster = self.initialised();
+        cluster.write("data/pg_hba.conf", HBA);
+        cluster.configure(settings);
+        cluster.launch("");
+        cluster.admin().run("CREATE EXTENSION pg_scram");
+        cluster
+    }
+}
+
+pub struct Cluster {
+    bin: PathBuf,
+    home: TempDir,
+    pub port: u16,
+}
+
+impl Cluster {
+    pub fn start(settings: &str) -> Self {
+        Server::under_test().start(settings)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    /// Also the directory of the socket.
+    pub fn home(&self) -> &Path {
+        self.home.path()
+    }
+
+    /// Writes a file that the server's user owns, and returns its path.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        let path = self.path(name);
+        fs::write(&path, content).unwrap();
+        if is_root() {
+            chown(&path, Some(NOBODY), Some(NOBODY)).unwrap();
+        }
+        path.to_str().unwrap().into()
+    }
+
+    /// Appends to postgresql.conf.
+    pub fn configure(&self, settings: &str) {
+        let old = fs::read_to_string(self.path("data/postgresql.conf")).unwrap();
+        self.write("data/postgresql.conf", format!("{old}{settings}\n"));
+    }
+
+    fn make_private(&self) {
+        self.configure(&format!(
+            "listen_addresses = '127.0.0.1'\nport = {}\nunix_socket_directories = '{}'\n\
+             fsync = off\nshared_buffers = 32MB\nlog_line_prefix = '%e '",
+            self.port,
+            self.home().display()
+        ));
+    }
+
+    /// One of the server's programs, or any other by its full path, as the server's user.
+    pub fn as_owner(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = command(self.bin.join(program));
+        command.current_dir(&self.home);
+        if is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
+    }
+
+    /// A client program, aimed at this cluster's socket as the superuser.
+    pub fn client(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = command(self.bin.join(program));
+        command.env("PGHOST", self.home()).env("PGPORT", self.port.to_string());
+        command.env("PGUSER", "postgres").env("PGDATABASE", "postgres");
+        command
+    }
+
+    pub fn psql(&self) -> Command {
+        let mut psql = self.client("psql");
+        psql.args(["-XAtqw", "-v", "ON_ERROR_STOP=1"]);
+        psql
+    }
+
+    fn pg_ctl(&self, arguments: &[&str]) -> Result<String, String> {
+        attempt(
+            self.as_owner("pg_ctl").args(["-s", "-w", "-D", "data", "-l", "log"]).args(arguments),
+        )
+    }
+
+    pub fn launch(&self, options: &str) {
+        self.pg_ctl(&["-o", options, "start"])
+            .unwrap_or_else(|error| panic!("{error}{}", self.log()));
+    }
+
+    pub fn stop(&self) {
+        self.pg_ctl(&["-m", "fast", "stop"]).unwrap();
+    }
+
+    /// Returns once all connections have the new files.
+    pub fn reload(&self) {
+        let loads = || self.log().matches("received SIGHUP").count();
+        let before = loads();
+        self.pg_ctl(&["reload"]).unwrap();
+        wait_until("the server reloads", || loads() > before);
+        // The postmaster answers nobody until it has finished and told the other backends.
+        let _refused = attempt(self.psql().args(["-c", ""]));
+    }
+
+    /// Loads these rules, after one that lets the superuser in by the socket.
+    pub fn set_hba(&self, rules: &str) {
+        self.write("data/pg_hba.conf", format!("local all postgres peer map=tests\n{rules}\n"));
+        self.write("data/pg_ident.conf", "tests /.* postgres\n");
+        self.reload();
+    }
+
+    pub fn standby(&self) -> Self {
+        let standby = Server(self.bin.clone()).vacant();
+        let mut backup = standby.as_owner("pg_basebackup");
+        backup
+            .args(["-D", "data", "-U", "postgres", "-R", "-N", "-c", "fast", "-h"])
+            .arg(self.home());
+        output(backup.args(["-p", &self.port.to_string()]));
+        standby.make_private();
+        standby.launch("");
+        standby
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.path("log")).unwrap_or_default()).into()
+    }
+
+    pub fn major(&self) -> u32 {
+        fs::read_to_string(self.path("data/PG_VERSION")).unwrap().trim().parse().unwrap()
+    }
+
+    pub fn admin(&self) -> Session {
+        self.session("postgres")
+    }
+
+    pub fn session(&self, role: &str) -> Session {
+        self.session_with(role, "postgres", "")
+    }
+
+    pub fn session_with(&self, role: &str, database: &str, options: &str) -> Session {
+        let mut config = postgres::Config::new();
+        config.host_path(self.home()).port(self.port).user(role).dbname(database).options(options);
+        Session::open(config)
+    }
+
+    /// A new database with the extension, and a session in it.
+    pub fn database(&self, name: &str, encoding: &str) -> Session {
+        self.admin()
+            .run(&format!("CREATE DATABASE {name} ENCODING '{encoding}' TEMPLATE template0"));
+        let mut session = self.session_with("postgres", name, "");
+        session.run("CREATE EXTENSION pg_scram");
+        session
+    }
+
+    /// A real login with libpq over TCP; `options` are further connection parameters.
+    pub fn login(
+        &self,
+        role: &str,
+        password: impl AsRef<[u8]>,
+        options: &str,
+    ) -> Result<String, String> {
+        let mut psql = self.psql();
+        psql.env("PGHOST", "127.0.0.1").env("PGUSER", role);
+        psql.env("PGPASSWORD", OsStr::from_bytes(password.as_ref()));
+        attempt(psql.args(["-c", "SELECT 1", &format!("connect_timeout=60 {options}")]))
+    }
+
+    pub fn logs_in(&self, role: &str, password: impl AsRef<[u8]>) -> bool {
+        self.login(role, password, "").is_ok()
+    }
+}
+
+/// Every test also asserts that no backend crashed or raised an internal error.
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        let log = self.log();
+        if self.path("data/postmaster.pid").exists() {
+            let stopped = self.pg_ctl(&["-m", "immediate", "stop"]);
+            assert!(stopped.is_ok() || std::thread::panicking(), "{stopped:?}");
+        }
+        let is_fault = |line: &&str| {
+            ["terminated by signal", "XX000 ERROR", "PANIC", " leak", "was not closed"]
+                .iter()
+                .any(|f| line.contains(f))
+        };
+        let faults: Vec<&str> = log.lines().filter(is_fault).take(5).collect();
+        if std::thread::panicking() {
+            eprintln!("faults in the server's log: {faults:?}");
+        } else {
+            assert!(faults.is_empty(), "{faults:#?}");
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Real drivers and a real pooler, at the limits that `scram.clients` gives for them.
+
+use std::process::{Child, Command};
+
+use pg_test::{Cluster, attempt, command, free_port, output, tool, wait_until};
+
+/// Checks the client's row for its version, then logs in at and beyond its limits.
+fn assert_limits(
+    cluster: &Cluster,
+    client: &str,
+    version: &str,
+    mut logs_in: impl FnMut(&str) -> bool,
+) {
+    let mut db = cluster.admin();
+    let row = db.value(&format!("SELECT versions, min_iterations, max_iterations FROM scram.clients WHERE client = '{client}'"));
+    let [versions, min, max] = row.split('|').collect::<Vec<_>>()[..] else { panic!("{row}") };
+    let is_listed = versions
+        .split([' ', ','])
+        .any(|listed| listed.contains('.') && version.starts_with(listed));
+    assert!(is_listed, "{client} {version} is not among {versions}");
+    let cases = match max.parse::<i32>() {
+        Ok(max) => vec![(max, true), (max + 1, false)],
+        Err(_) => vec![(100_001, true)],
+    };
+    db.run("CREATE ROLE app LOGIN");
+    for (count, is_accepted) in cases.into_iter().chain([(min.parse().unwrap(), true)]) {
+        db.run(&format!("SELECT scram.set_password('app', 'pencil', {count})"));
+        assert_eq!(logs_in("pencil"), is_accepted, "{client} at {count}");
+        assert!(!logs_in("wrong"), "{client} at {count}");
+    }
+}
+
+fn over_tcp<'a>(command: &'a mut Command, port: u16, password: &str) -> &'a mut Command {
+    command
+        .env("PGHOST", "127.0.0.1")
+        .env("PGPORT", port.to_string())
+        .env("PGDATABASE", "postgres");
+    command.env("PGUSER", "app").env("PGPASSWORD", password)
+}
+
+#[test]
+fn asyncpg() {
+    let cluster = Cluster::start("");
+    let python = || command(tool("python/bin/python"));
+    let version = output(python().args(["-c", "import asyncpg; print(asyncpg.__version__)"]));
+    let login = "import asyncio, asyncpg; asyncio.run(asyncpg.connect())";
+    assert_limits(&cluster, "asyncpg", &version, |password| {
+        attempt(over_tcp(python().args(["-c", login]), cluster.port, password)).is_ok()
+    });
+}
+
+#[test]
+fn node_postgres() {
+    let cluster = Cluster::start("");
+    let node = |script: &str| {
+        let mut node = command("node");
+        node.current_dir(tool("node")).args(["-e", script]);
+        node
+    };
+    let version = output(&mut node("console.log(require('pg/package.json').version)"));
+    let login = "const c = new (require('pg').Client)(); c.connect().then(() => c.end(), () => process.exit(1))";
+    assert_limits(&cluster, "node-postgres", &version, |password| {
+        attempt(over_tcp(&mut node(login), cluster.port, password)).is_ok()
+    });
+}
+
+#[test]
+fn rust_postgres() {
+    let cluster = Cluster::start("");
+    let lock = include_str!("../../../Cargo.lock");
+    let version = lock.split("name = \"postgres-protocol\"\nversion = \"").nth(1).unwrap();
+    assert_limits(&cluster, "rust-postgres", &version[..version.find('"').unwrap()], |password| {
+        let target = format!(
+            "host=127.0.0.1 port={} user=app password={password} dbname=postgres",
+            cluster.port
+        );
+        postgres::Client::connect(&target, postgres::NoTls).is_ok()
+    });
+}
+
+struct PgBouncer(Child, u16);
+
+impl PgBouncer {
+    fn start(cluster: &Cluster, verifier: &str) -> Self {
+        let port = free_port();
+        let users = cluster.write("users.txt", format!("\"app\" \"{verifier}\"\n"));
+        let settings = format!(
+            "[databases]\npostgres = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+             listen_port = {port}\nunix_socket_dir =\nauth_type = scram-sha-256\nauth_file = {users}\n\
+             client_login_timeout = 5\n",
+            cluster.port
+        );
+        let mut pgbouncer = cluster.as_owner(tool("pgbouncer/usr/sbin/pgbouncer"));
+        let started = Self(
+            pgbouncer.arg("-q").arg(cluster.write("pgbouncer.ini", settings)).spawn().unwrap(),
+            port,
+        );
+        wait_until("PgBouncer listens", || {
+            std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
+        started
+    }
+
+    fn logs_in(&self, cluster: &Cluster, password: &str) -> bool {
+        attempt(over_tcp(cluster.psql().args(["-c", "SELECT 1"]), self.1, password)).is_ok()
+    }
+}
+
+impl Drop for PgBouncer {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+    }
+}
+
+#[test]
+fn pgbouncer_works_from_the_returned_verifier_until_the_salt_changes() {
+    let cluster = Cluster::start("");
+    let mut db = cluster.admin();
+    let version = output(command(tool("pgbouncer/usr/sbin/pgbouncer")).arg("--version"));
+    assert_limits(&cluster, "PgBouncer", version.split_whitespace().nth(1).unwrap(), |password| {
+        let verifier = db.value("SELECT verifier FROM scram.set_password('app', 'pencil', (SELECT iterations FROM scram.roles WHERE role_name = 'app'))");
+        PgBouncer::start(&cluster, &verifier).logs_in(&cluster, password)
+    });
+
+    let converge = "SELECT verifier FROM scram.set_password('app', 'pencil')";
+    let verifier = db.value(converge);
+    db.run(converge);
+    assert!(PgBouncer::start(&cluster, &verifier).logs_in(&cluster, "pencil"));
+    db.run("ALTER ROLE app PASSWORD 'pencil'");
+    assert!(!PgBouncer::start(&cluster, &verifier).logs_in(&cluster, "pencil"));
+}

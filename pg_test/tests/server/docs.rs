@@ -1,0 +1,153 @@
+//! Runs the manual's examples.
+
+use std::fs;
+
+use pg_test::{Cluster, attempt, checkout, command, output, tool};
+
+fn blocks(page: &str, language: &str) -> Vec<String> {
+    let text = fs::read_to_string(checkout().join("docs").join(page)).unwrap();
+    let fenced = text.split("```").skip(1).step_by(2);
+    fenced
+        .filter_map(|block| block.strip_prefix(&format!("{language}\n")))
+        .map(String::from)
+        .collect()
+}
+
+fn block(page: &str, language: &str, needle: &str) -> String {
+    let found = blocks(page, language).into_iter().find(|block| block.contains(needle));
+    found.unwrap_or_else(|| panic!("{page} has no {language} block with {needle}"))
+}
+
+/// Runs the page's shell example that holds `needle`, in the cluster's folder.
+pub fn run_shell(cluster: &Cluster, page: &str, needle: &str) -> Result<String, String> {
+    let path = format!("{}:/usr/bin:/bin", pg_test::path_from("PG_TEST_BIN").display());
+    let mut shell = cluster.client("/bin/sh");
+    attempt(
+        shell
+            .current_dir(cluster.home())
+            .env("PATH", path)
+            .args(["-ec", &block(page, "sh", needle)]),
+    )
+}
+
+/// The roles that the examples speak of.
+fn example_cluster() -> Cluster {
+    let cluster = Cluster::start("");
+    let mut db = cluster.admin();
+    db.run("DROP EXTENSION pg_scram; CREATE ROLE monitor LOGIN; CREATE ROLE staff; CREATE ROLE app LOGIN");
+    db.md5_role("billing", "correct horse");
+    db.run("CREATE ROLE ann LOGIN PASSWORD 'battery staple' IN ROLE staff");
+    cluster
+}
+
+fn run_sql(cluster: &Cluster, sql: &str) -> String {
+    output(cluster.psql().arg("-f").arg(cluster.write("example.sql", sql)))
+}
+
+fn run_page(page: &str, prepare: impl FnOnce(&Cluster)) -> Cluster {
+    let (cluster, sql) = (example_cluster(), blocks(page, "sql").concat());
+    if !sql.contains("CREATE EXTENSION pg_scram") {
+        cluster.admin().run("CREATE EXTENSION pg_scram");
+    }
+    prepare(&cluster);
+    run_sql(&cluster, &sql);
+    cluster
+}
+
+#[test]
+fn every_sql_example_runs() {
+    let pages = fs::read_dir(checkout().join("docs"))
+        .unwrap()
+        .map(|e| e.unwrap().file_name().into_string().unwrap());
+    let pages = pages
+        .chain(["../README.md".into()])
+        .filter(|page| page.ends_with(".md") && page != "fleet.md");
+    let with_sql: Vec<String> = pages.filter(|page| !blocks(page, "sql").is_empty()).collect();
+    assert!(with_sql.len() >= 6, "{with_sql:?}");
+    for page in with_sql {
+        run_page(&page, |_| ());
+    }
+}
+
+#[test]
+fn the_recipes_lock_nobody_out() {
+    let cluster = run_page("recipes.md", |cluster| {
+        cluster.set_hba("host all all 127.0.0.1/32 md5");
+        assert!(cluster.logs_in("billing", "correct horse"));
+    });
+    let mut db = cluster.admin();
+    assert!(db.value("SELECT detail FROM scram.findings WHERE code = 'hba_md5'").contains("now"));
+    cluster.set_hba("host all all 127.0.0.1/32 scram-sha-256");
+    assert!(
+        cluster.logs_in("billing", "correct horse") && cluster.logs_in("ann", "battery staple")
+    );
+    assert_eq!(
+        db.value("SELECT iterations, min_iterations FROM scram.roles WHERE role_name = 'ann'"),
+        "100000|100000"
+    );
+}
+
+#[test]
+fn the_ansible_task_reports_a_change_once() {
+    let cluster = example_cluster();
+    cluster.admin().run("CREATE EXTENSION pg_scram");
+    let tasks = cluster.write("tasks.yml", block("recipes.md", "yaml", "changed_when"));
+    let play = format!(
+        "- hosts: localhost\n  connection: local\n  gather_facts: false\n  vars: {{app_password: \"it's 100%\"}}\n  \
+         module_defaults:\n    community.postgresql.postgresql_query: {{login_unix_socket: {}, login_port: {}}}\n  \
+         tasks: [{{import_tasks: {tasks}}}, {{import_tasks: {tasks}}}]\n",
+        cluster.home().display(),
+        cluster.port
+    );
+    let mut ansible = command(tool("python/bin/ansible-playbook"));
+    ansible
+        .env("ANSIBLE_HOME", cluster.path("ansible"))
+        .env("ANSIBLE_REMOTE_TMP", cluster.path("ansible"));
+    let recap = output(ansible.arg(cluster.write("play.yml", play)));
+    assert!(recap.contains("ok=2 ") && recap.contains("changed=1 "), "{recap}");
+    assert!(cluster.logs_in("app", "it's 100%"));
+}
+
+#[test]
+fn the_fleet_examples_span_two_clusters() {
+    let (hub, remote) = (example_cluster(), Cluster::start(""));
+    hub.admin().run("CREATE EXTENSION pg_scram");
+    remote.admin().run("CREATE ROLE monitor LOGIN PASSWORD 'its password'; GRANT EXECUTE ON FUNCTION scram.roles, scram.audit TO monitor");
+    remote.admin().scram_role("weak", "pw", 10);
+    // The example's host must never be contacted, so it has to be found and replaced.
+    let (sql, place) = (blocks("fleet.md", "sql").concat(), "host 'east.example', port '5432'");
+    assert_eq!((sql.matches("host '").count(), sql.matches(place).count()), (1, 1));
+    let rows =
+        run_sql(&hub, &sql.replace(place, &format!("host '127.0.0.1', port '{}'", remote.port)));
+    for expected in
+        ["here|high|md5_secret|billing", "east|high|weak_iterations|weak", "high|1", "critical|0"]
+    {
+        assert!(rows.lines().any(|row| row == expected), "{expected}: {rows}");
+    }
+    assert_eq!(
+        hub.admin().value("SELECT iterations FROM east.roles WHERE role_name = 'weak'"),
+        "10"
+    );
+
+    remote.set_hba("host all all 127.0.0.1/32 scram-sha-256");
+    assert!(run_shell(&remote, "fleet.md", "psql").unwrap_err().contains("weak_iterations"));
+    remote.admin().run("SELECT scram.rehash('weak', 'pw', 2000)");
+    run_shell(&remote, "fleet.md", "psql").unwrap();
+}
+
+#[test]
+fn every_code_and_function_is_documented() {
+    let page = |name: &str| fs::read_to_string(checkout().join("docs").join(name)).unwrap();
+    for code in scram_core::audit::Code::ALL {
+        assert!(page("findings.md").contains(&format!("`{}`", code.name())), "{}", code.name());
+    }
+    let declared = include_str!("surface.txt").lines().filter_map(|line| {
+        line.strip_prefix("function ")
+            .or_else(|| line.strip_prefix("setting "))?
+            .split(['(', ' '])
+            .next()
+    });
+    for name in declared {
+        assert!(page("reference.md").contains(&format!("`{name}")), "{name}");
+    }
+}

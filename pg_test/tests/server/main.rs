@@ -1,0 +1,47 @@
+//! What runs on every supported version. Each test has a cluster of its own.
+
+mod audit_access;
+mod audit_hba;
+mod audit_passwords;
+mod audit_secrets;
+mod audit_settings;
+mod clients;
+mod concurrency;
+mod cost;
+mod docs;
+mod leaks;
+mod lifecycle;
+mod parsing;
+mod policy;
+mod rights;
+mod robustness;
+mod roles;
+mod settings;
+mod verifiers;
+
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::TestRunner;
+
+/// The same values in every run.
+fn samples<S: Strategy>(strategy: S, count: usize) -> Vec<S::Value> {
+    let mut runner = TestRunner::deterministic();
+    (0..count).map(|_| strategy.new_tree(&mut runner).unwrap().current()).collect()
+}
+
+fn table(text: &'static str) -> Vec<Vec<&'static str>> {
+    text.lines().skip(1).map(|line| line.split('\t').collect()).collect()
+}
+
+/// For work that would take minutes. The bound tells a cancel from an end, and is no benchmark.
+#[track_caller]
+fn assert_cancels(session: &mut pg_test::Session, sql: &str) {
+    session.run("SET statement_timeout = '100ms'");
+    let start = std::time::Instant::now();
+    session.fails(sql, "57014");
+    assert!(start.elapsed().as_secs() < 10, "{sql} outlasted its cancel");
+    session.run("RESET statement_timeout");
+}
+
+const NONE: [&str; 0] = [];
+/// A name that breaks any SQL that fails to quote it.
+const HOSTILE: &str = "a\"b'; --";

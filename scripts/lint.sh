@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Every formatter, linter and type checker, with warnings as errors.
+source "$(dirname "$0")/setup.sh"
+
+need_build_tools
+need_packages shellcheck libssl-dev pkg-config
+need_python_tools
+
+say "Linting"
+cargo fmt --all --check
+cargo fmt --check --manifest-path fuzz/Cargo.toml
+scripts/cargo.sh clippy --quiet -- -D warnings
+cargo clippy --quiet --locked -p scram_core -p pg_test --all-targets --all-features -- -D warnings
+need_packages g++
+cargo clippy --quiet --locked --manifest-path fuzz/Cargo.toml -- -D warnings
+shellcheck --external-sources --source-path=SCRIPTDIR .ci/run ./*/*.sh
+"$CACHE/python/bin/ruff" check --quiet --no-cache pg_test
+"$CACHE/python/bin/ruff" format --quiet --no-cache --check pg_test/benches/*/*.py
+"$CACHE/python/bin/mypy" --strict --no-error-summary --cache-dir=/dev/null pg_test/benches/*/*.py
+
+if [[ -n ${CI:-} || -x $CACHE/actionlint/bin/actionlint ]] || conda_client >/dev/null; then
+    actionlint=$(from_conda actionlint actionlint actionlint)
+    "$actionlint" .github/workflows/*.yml
+else
+    say "NOT LINTED: the workflow, as actionlint needs micromamba, mamba or conda"
+fi

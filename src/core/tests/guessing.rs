@@ -1,0 +1,48 @@
+//! The order and the budget of guesses.
+
+use scram_core::Iterations;
+use scram_core::banned::Banned;
+use scram_core::guess::{Guess, Search, Target};
+use scram_core::password::Password;
+use scram_core::pbkdf2::{Engine, Kernel};
+use scram_core::secret::{self, Dialect, Secret};
+
+fn secret_of(password: &str, count: i32, engine: Engine) -> Secret {
+    let password = Password::new(password.as_bytes(), |_| None).unwrap();
+    let text =
+        secret::mint(&password, Iterations::new(count, count).unwrap(), (&[1; 16]).into(), engine);
+    Secret::parse(text.as_bytes(), Dialect::Strsep)
+}
+
+#[test]
+fn stopping_early_has_tried_the_likeliest_guesses_on_every_role() {
+    let engine = Engine { kernel: Kernel::best(), poll: || () };
+    let banned = Banned::of(&[b"first", b"second", b"third", b"last"]).unwrap();
+    // The last role has the likeliest password, and the first one the least likely.
+    let password = |i| {
+        if i == 0 {
+            "last"
+        } else if i == 99 {
+            "first"
+        } else {
+            "sound"
+        }
+    };
+    let secrets: Vec<Secret> =
+        (0..100).map(|i| secret_of(password(i), 50 + i % 3, engine)).collect();
+    let targets = || -> Vec<Target> {
+        secrets.iter().map(|secret| Target::new(b"role", secret, 99).unwrap().unwrap()).collect()
+    };
+    let search = Search { engine, saslprep: |_| None, banned: &banned, depth: 6 };
+
+    let mut cut = targets();
+    let four_guesses = 4 * cut.iter().map(Target::work).sum::<u64>();
+    search.run(&mut cut, |work| work < four_guesses).unwrap();
+    assert_eq!((cut[0].found, cut[99].found), (None, Some(Guess::Banned)));
+    assert!(cut.iter().all(|target| (3..=5).contains(&target.tried)));
+
+    let mut whole = targets();
+    search.run(&mut whole, |_| true).unwrap();
+    assert_eq!(whole[0].found, Some(Guess::Banned));
+    assert!(whole[1..99].iter().all(|target| target.tried == 6 && target.found.is_none()));
+}
