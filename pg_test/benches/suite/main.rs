@@ -1,0 +1,79 @@
+//! The benchmarks. Each prints a Markdown table, and each target is a ratio within the run.
+
+mod audit;
+mod derivation;
+mod logins;
+mod plot;
+mod sql;
+
+use std::ops::RangeBounds;
+use std::time::Instant;
+
+use pg_test::Cluster;
+
+fn main() {
+    let sections: [(&str, fn()); 7] = [
+        ("derivation", derivation::single),
+        ("batch", derivation::batch),
+        ("hmac", sql::hmac),
+        ("guessing", sql::guessing),
+        ("cancel", sql::cancel),
+        ("audit", audit::run),
+        ("logins", logins::run),
+    ];
+    let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model =
+        cpu.lines().find_map(|line| line.strip_prefix("model name\t: ")).unwrap_or("unknown CPU");
+    println!("# PostgreSQL {} on {model}", cluster().admin().value("SHOW server_version"));
+    let only = std::env::var("ONLY").unwrap_or_default();
+    for (name, run) in
+        sections.into_iter().filter(|(name, _)| only.is_empty() || only.contains(name))
+    {
+        println!("\n## {name}\n");
+        run();
+    }
+}
+
+fn cluster() -> Cluster {
+    Cluster::start(
+        "jit = off\nmax_parallel_workers_per_gather = 0\nautovacuum = off\nshared_buffers = 256MB",
+    )
+}
+
+fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
+    let start = Instant::now();
+    std::hint::black_box(work());
+    start.elapsed().as_secs_f64()
+}
+
+/// Each contender's results in ascending order. They take turns, so that drift hits all alike.
+fn in_turns(
+    rounds: usize,
+    contenders: usize,
+    mut measure: impl FnMut(usize) -> f64,
+) -> Vec<Vec<f64>> {
+    let mut results = vec![Vec::new(); contenders];
+    for _ in 0..rounds {
+        results.iter_mut().enumerate().for_each(|(index, results)| results.push(measure(index)));
+    }
+    results.iter_mut().for_each(|results| results.sort_by(f64::total_cmp));
+    results
+}
+
+/// For fixed work on one core, which other load can only slow down.
+fn fastest(rounds: usize, contenders: usize, measure: impl FnMut(usize) -> f64) -> Vec<f64> {
+    in_turns(rounds, contenders, measure).iter().map(|times| times[0]).collect()
+}
+
+fn medians(rounds: usize, contenders: usize, measure: impl FnMut(usize) -> f64) -> Vec<f64> {
+    in_turns(rounds, contenders, measure).iter().map(|results| results[rounds / 2]).collect()
+}
+
+fn header(columns: &[&str]) {
+    println!("| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+}
+
+fn target(what: &str, figure: f64, goal: impl RangeBounds<f64> + std::fmt::Debug) {
+    let verdict = if goal.contains(&figure) { "met" } else { "NOT MET" };
+    println!("\n{what}: {figure:.2} (target {goal:?}: {verdict})");
+}
