@@ -1,0 +1,15 @@
+//! Whatever parses must parse the same with every name in quotes.
+#![no_main]
+
+use scram_core::minimums::RoleIterations;
+use scram_core::text::{from_bytes, to_bytes};
+
+libfuzzer_sys::fuzz_target!(|text: &[u8]| {
+    let Ok(parsed) = RoleIterations::parse(text) else { return };
+    let entries = parsed.0.iter().map(|entry| {
+        let plus = if entry.members { "+" } else { "" };
+        format!("{plus}\"{}\"={}", from_bytes(&entry.name).replace('"', "\"\""), entry.count)
+    });
+    let quoted = entries.collect::<Vec<_>>().join(", ");
+    assert_eq!(RoleIterations::parse(&to_bytes(&quoted)), Ok(parsed));
+});

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Fuzzes each parser, or those named, for FUZZ_SECONDS (600). Turn what it finds into a test.
+source "$(dirname "$0")/../scripts/setup.sh"
+
+need_build_tools
+need_packages g++
+export PATH=$CACHE/cargo-fuzz/bin:$PATH
+if ! has cargo-fuzz; then
+    say "Installing cargo-fuzz into $CACHE/cargo-fuzz"
+    cargo install --quiet --locked --root "$CACHE/cargo-fuzz" cargo-fuzz
+fi
+
+mkdir -p fuzz/corpus/{secret,role_iterations,banned}
+cut -f 2 pg_test/data/secrets.tsv | tr '\n' '\0' | split -t '\0' -l 1 --filter "tr -d '\\0' >\$FILE" - fuzz/corpus/secret/seed
+printf '%s' 'pooler=1024, +"a ""b"=100000' >fuzz/corpus/role_iterations/seed
+printf '\xef\xbb\xbfone\r\n\r\ntw\xc3\xb6 words' >fuzz/corpus/banned/seed
+printf '\xff\xfea\0\r\0\n\0' >fuzz/corpus/banned/seed16
+
+(($#)) || set -- secret role_iterations banned
+for target; do
+    # The parsers are safe Rust, so they need no sanitizer, nor the nightly compiler that it would.
+    cargo fuzz run --sanitizer none "$target" -- -max_total_time="${FUZZ_SECONDS:-600}" -max_len=8192
+done
