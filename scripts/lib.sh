@@ -67,8 +67,8 @@ stage() {
         mkdir -p "$root$folder"
         cp -Rsn "$folder/." "$root$folder"
         # conda's builds keep to the paths written into them, but leave padding after each.
-        root=$root folder=$folder perl -0777 -pi -e \
-            '$n = length $ENV{root}; s/\0\K\Q$ENV{folder}\E\0{$n}(?=\0)/$ENV{root}$ENV{folder}/g' \
+        ROOT=$root OLD=$folder perl -0777 -pi -e \
+            '$n = length $ENV{ROOT}; s/\0\K\Q$ENV{OLD}\E\0{$n}(?=\0)/$ENV{ROOT}$ENV{OLD}/g' \
             "$root$bin/postgres"
     done
     find "$root" -name 'pg_scram*' -type l -delete

@@ -90,7 +90,7 @@ need_python_tools() {
 
 need_node_postgres() {
     local package=pg@8.23.1
-    has node && has npm || need_packages nodejs npm
+    has npm || need_packages nodejs npm
     grep -qs "\"version\": \"${package#*@}\"" "$CACHE/node/node_modules/pg/package.json" && return
     say "Installing $package from npm into $CACHE/node"
     npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$CACHE/node" "$package"

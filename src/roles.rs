@@ -5,6 +5,7 @@ use scram_core::password::{self, Password};
 use scram_core::secret::{self, Secret, Verifier};
 use scram_core::text::{self, Name};
 use scram_core::{Class, Error, Iterations, Result};
+use zeroize::Zeroizing;
 
 use crate::inputs;
 use crate::pg::account::Account;
@@ -33,7 +34,7 @@ fn set_or_rehash(call: &Call, goal: Goal, valid_until: Option<i64>) -> Result<Re
         _ => Supplied::Password(inputs::new_password(supplied)?),
     };
     let (status, verifier) = request.carry_out(&supplied)?;
-    call.row(&[Cell::Text(status), Cell::maybe(verifier.as_deref(), Cell::Text)])
+    call.row(&[Cell::Text(status), verifier.as_ref().map_or(Cell::Null, |text| Cell::Text(text))])
 }
 
 pub fn set_random_password(call: &Call) -> Result<Reply> {
@@ -43,7 +44,7 @@ pub fn set_random_password(call: &Call) -> Result<Reply> {
     let password = change::random_password(avoided, crypto::fill_random)?;
     let (_, verifier) = request.carry_out(&Supplied::Password(inputs::password(&password)?))?;
     let password = str::from_utf8(&password).expect("it is letters and digits");
-    call.row(&[Cell::Text(password), Cell::maybe(verifier.as_deref(), Cell::Text)])
+    call.row(&[Cell::Text(password), verifier.as_ref().map_or(Cell::Null, |text| Cell::Text(text))])
 }
 
 pub fn password_matches(call: &Call) -> Result<Reply> {
@@ -129,7 +130,7 @@ impl Request {
     }
 
     /// The status, and the verifier that the role ends up with.
-    fn carry_out(&self, supplied: &Supplied) -> Result<(&'static str, Option<String>)> {
+    fn carry_out(&self, supplied: &Supplied) -> Result<(&'static str, Option<Zeroizing<String>>)> {
         // Compare first and lock only to write, so that a call that changes nothing writes nothing.
         let (status, account) = loop {
             pg::poll();
@@ -157,7 +158,7 @@ impl Request {
                 "Pass a later valid_until to scram.set_password(), or 'infinity'.",
             );
         }
-        Ok((status, account.stored.map(|stored| text::from_bytes(&stored))))
+        Ok((status, account.stored.map(|stored| text::from_bytes(&stored).into())))
     }
 
     fn plan(&self, account: &Account, supplied: &Supplied) -> Result<Plan> {

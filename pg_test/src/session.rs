@@ -104,9 +104,15 @@ impl Session {
 
     /// Creates LOGIN roles `r1`, `r2` and so on. `secret` may use `rolname`.
     pub fn many_roles(&mut self, count: u32, secret: &str) {
+        // From 16, each CREATE ROLE holds a lock until its commit.
         self.run(&format!(
-            "DO $$ BEGIN FOR i IN 1..{count} LOOP EXECUTE 'CREATE ROLE r' || i || ' LOGIN'; END LOOP; END $$;
-             UPDATE pg_authid SET rolpassword = {secret} WHERE rolname ~ '^r[0-9]+$'"
+            "DO $$ BEGIN FOR i IN 1..{count} LOOP
+                 EXECUTE 'CREATE ROLE r' || i || ' LOGIN';
+                 IF i % 1000 = 0 THEN COMMIT; END IF;
+             END LOOP; END $$"
+        ));
+        self.run(&format!(
+            "UPDATE pg_authid SET rolpassword = {secret} WHERE rolname ~ '^r[0-9]+$'"
         ));
         self.notices();
     }

@@ -43,7 +43,9 @@ impl Attempt<'_> {
     fn count(&self) -> Option<i32> {
         match (self.secret, self.hashing) {
             (Secret::Scram(verifier), _) => Some(verifier.count),
-            (Secret::Plaintext { .. }, Hashing::Scram(count)) => Some(count),
+            (Secret::Plaintext { .. }, Hashing::Scram(count)) if !self.supplied.is_empty() => {
+                Some(count)
+            }
             _ => None,
         }
     }

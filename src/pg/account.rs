@@ -130,6 +130,7 @@ impl Account {
         // ALTER ROLE reads the cache, which hears of a commit a moment after a scan can see it.
         // SAFETY: the name is terminated, and the entry is released.
         unsafe {
+            pg_sys::CommandCounterIncrement();
             pg_sys::AcceptInvalidationMessages();
             let cache = pg_sys::SysCacheIdentifier::AUTHNAME as i32;
             let cached = pg_sys::SearchSysCache1(cache, memory::c_string(name).into());

@@ -46,10 +46,14 @@ pub(super) fn reset_value(name: &str) -> Option<String> {
     value.map(scram_core::text::from_bytes)
 }
 
-/// Sets a value with the server's own authority. A bad one is logged and left out.
+/// Sets a value with the authority of its source. A bad one is logged and left out, unless it is
+/// set for one call.
 pub(super) fn set(name: &str, value: &[u8], source: GucSource::Type, action: GucAction::Type) {
     let (name, value) = (memory::c_string(name.as_bytes()), memory::c_string(value));
-    let context = pg_sys::GucContext::PGC_SIGHUP;
+    let context = match source {
+        ..=GucSource::PGC_S_ARGV => pg_sys::GucContext::PGC_SIGHUP,
+        _ => pg_sys::GucContext::PGC_SUSET,
+    };
     let level = if action == GucAction::GUC_ACTION_SAVE { pg_sys::PGERROR } else { pg_sys::LOG };
     // SAFETY: both strings are terminated.
     unsafe {

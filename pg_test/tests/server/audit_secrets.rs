@@ -133,6 +133,9 @@ fn a_secret_is_unreadable_when_no_login_works() {
         db.value("SELECT kind, iterations FROM scram.roles WHERE role_name = 'plain'"),
         "plaintext|"
     );
+    db.run("SELECT scram.set_password(role_name, 'pw') FROM scram.findings WHERE code = 'unreadable_secret'");
+    assert_eq!(db.findings("unreadable_secret"), NONE);
+    assert!(cluster.logs_in("toasted", "pw") && cluster.logs_in("cut", "pw"));
 }
 
 #[test]

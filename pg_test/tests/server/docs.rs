@@ -120,7 +120,7 @@ fn the_fleet_examples_span_two_clusters() {
     let rows =
         run_sql(&hub, &sql.replace(place, &format!("host '127.0.0.1', port '{}'", remote.port)));
     for expected in
-        ["here|high|md5_secret|billing", "east|high|weak_iterations|weak", "high|1", "critical|0"]
+        ["here|high|md5_secret|billing", "east|high|weak_iterations|weak", "high|2", "critical|0"]
     {
         assert!(rows.lines().any(|row| row == expected), "{expected}: {rows}");
     }

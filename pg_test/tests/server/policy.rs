@@ -65,6 +65,7 @@ fn sound_passwords_and_removals_pass_in_silence() {
         db.run(&format!("ALTER ROLE someone PASSWORD {removal}"));
         assert_eq!(db.secret_of("someone"), "");
     }
+    db.run("RESET ALL; SET pg_scram.max_iterations = 1; ALTER ROLE someone PASSWORD ''");
 }
 
 #[test]

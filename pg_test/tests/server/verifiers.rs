@@ -1,5 +1,6 @@
 use pg_test::{Cluster, PENCIL, Session, literal, raw_text, reference_verifier};
 use proptest::prelude::*;
+use scram_core::pbkdf2::Kernel;
 
 use crate::{NONE, assert_cancels, samples, table};
 
@@ -12,6 +13,8 @@ fn published_vectors_come_out_with_every_kernel() {
         let rfc_7677 =
             "SELECT scram.verifier('pencil', 4096, decode('W22ZaJ0SNY7soEsUEjb6gQ==', 'base64'))";
         assert_eq!(db.value(rfc_7677), PENCIL);
+        let is_lacking = Kernel::ALL.iter().any(|k| k.name() == kernel && !k.is_available());
+        assert_eq!(db.notices().concat().contains("not available on this CPU"), is_lacking);
         assert_eq!(
             db.value("SELECT scram.pbkdf2('passwd', 'salt', 1, 64)"),
             "\\x55ac046e56e3089fec1691c22544b605f94185216dde0465e68b9d57c20dacbc\
@@ -27,6 +30,7 @@ fn published_vectors_come_out_with_every_kernel() {
             FROM unnest(scram.verifier_batch(ARRAY(SELECT 'p' || generate_series(1, 37))))
                 WITH ORDINALITY AS batch (v, n), scram.parse(v) AS scram_parsed";
         assert_eq!(db.value(batch), "t|37");
+        db.notices();
     }
 }
 
@@ -218,6 +222,9 @@ fn hmac_equals_pgcryptos_as_the_key_changes_and_repeats() {
     );
     let both = "SELECT bool_and(scram.hmac(data, key) = hmac(data, key, 'sha256')),
         bool_and(scram.hmac(data, 'one') = hmac(data, 'one', 'sha256')) FROM t";
+    assert_eq!(db.value(both), "t|t");
+    db.run("SET parallel_setup_cost = 0; SET min_parallel_table_scan_size = 0; SET parallel_leader_participation = off");
+    assert!(db.rows(&format!("EXPLAIN {both}")).concat().contains("Gather"));
     assert_eq!(db.value(both), "t|t");
 }
 
