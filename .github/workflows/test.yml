@@ -1,0 +1,28 @@
+name: test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    name: PostgreSQL ${{ matrix.servers }}
+    runs-on: ubuntu-latest
+    container: debian:bookworm
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        # 15 and 18 share a job, as pg_upgrade is tested from one to the other.
+        servers: ["14", "15 18", "16", "17"]
+    steps:
+      - run: apt-get update && apt-get install -y bzip2 ca-certificates git make
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - run: make test SERVERS="${{ matrix.servers }}"

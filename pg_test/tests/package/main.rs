@@ -1,0 +1,74 @@
+//! The ways that users get pg_scram, each tried on a server that has nothing else of it.
+
+use std::fs;
+use std::path::Path;
+
+use pg_test::{Cluster, checkout, command, output, path_from};
+
+/// Lays `files` over the staged server, uses the extension, and takes them away again.
+fn assert_works_from(files: &Path) {
+    let root = path_from("PG_TEST_BIN").ancestors().nth(5).unwrap().to_owned();
+    assert!(root.starts_with(path_from("PG_TEST_WORK")));
+    assert_eq!(output(command("find").arg(&root).args(["-name", "pg_scram*"])), "");
+    output(command("cp").arg("-R").arg(files.join("usr")).arg(&root));
+
+    let cluster = Cluster::start("");
+    let mut db = cluster.admin();
+    db.scram_role("weak", "pw", 100);
+    assert!(cluster.logs_in("weak", "pw"));
+    assert_eq!(db.findings("weak_iterations"), ["high|weak|"]);
+    assert_eq!(
+        db.value("SELECT extversion FROM pg_extension WHERE extname = 'pg_scram'"),
+        env!("CARGO_PKG_VERSION")
+    );
+    output(command("find").arg(&root).args(["-name", "pg_scram*", "-delete"]));
+}
+
+#[test]
+fn the_package_and_an_install_from_a_clone_outlive_the_checkout() {
+    let work = tempfile::tempdir_in(path_from("PG_TEST_WORK")).unwrap();
+    let shell = |script: &str| {
+        let mut shell = command("sh");
+        shell
+            .current_dir(&work)
+            .env("PG_CONFIG", path_from("PG_TEST_CONFIG"))
+            .env("SOURCE", checkout());
+        output(shell.args(["-ec", script]))
+    };
+    // The working tree as a commit, so that changes not yet committed are tested too.
+    shell(
+        "git init -q origin; cd origin; git --work-tree=\"$SOURCE\" add -A
+         git -c user.name=test -c user.email=test@test.invalid -c commit.gpgsign=false commit -qm test; cd ..
+         git clone -q \"file://$PWD/origin\" clone
+         make -C clone; make -C clone install DESTDIR=\"$PWD/installed\"
+         make -C clone deb; mv clone/target/*.deb .
+         rm -rf origin clone; dpkg-deb -x ./*.deb unpacked",
+    );
+    assert_eq!(
+        shell("lintian --display-info --fail-on error,warning,info ./*.deb 2>/dev/null"),
+        ""
+    );
+    let major = shell("\"$PG_CONFIG\" --version | sed 's/[^0-9]*\\([0-9]*\\).*/\\1/'");
+    assert_eq!(shell("dpkg-deb -f ./*.deb Package"), format!("postgresql-{major}-pg-scram"));
+    let depends = shell("dpkg-deb -f ./*.deb Depends");
+    assert!(
+        depends.starts_with(&format!("postgresql-{major}, ")) && depends.contains("libc6"),
+        "{depends}"
+    );
+    shell("apt-get --simulate install ./*.deb");
+
+    for files in ["installed", "unpacked"] {
+        assert_works_from(&work.path().join(files));
+    }
+}
+
+#[test]
+fn meta_json_has_the_version_of_cargo_toml() {
+    let meta: serde_json::Value =
+        serde_json::from_slice(&fs::read(checkout().join("META.json")).unwrap()).unwrap();
+    let provided = &meta["provides"]["pg_scram"];
+    for version in [&meta["version"], &provided["version"]] {
+        assert_eq!(version, env!("CARGO_PKG_VERSION"), "run `make META.json`");
+    }
+    assert!(checkout().join(provided["file"].as_str().unwrap()).exists());
+}
