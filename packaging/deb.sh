@@ -9,7 +9,7 @@ major=$(major_of "$PG_CONFIG")
 
 make_work
 name=postgresql-$major-pg-scram
-version=$(make -s version)
+version=$(make -s --no-print-directory version)
 maintainer="${DEBFULLNAME:-pg_scram maintainers} <${DEBEMAIL:-maintainers@pg-scram.invalid}>"
 root=$WORK/debian/$name
 doc=$root/usr/share/doc/$name
@@ -19,6 +19,7 @@ make -s install PG_CONFIG="$PG_CONFIG" DESTDIR="$root"
 strip --remove-section=.comment --remove-section=.note --strip-unneeded "$library"
 chmod 644 "$library"
 
+install -D -m 644 packaging/lintian-overrides "$root/usr/share/lintian/overrides/$name"
 install -D -m 644 -t "$doc" README.md
 install -D -m 644 -t "$doc/docs" docs/*
 {
