@@ -32,10 +32,11 @@ pub struct Cost {
 impl Cost {
     /// Times `derive`, which runs the number of iterations that it is given.
     pub fn measure(mut derive: impl FnMut(Iterations)) -> Self {
-        const SAMPLE: i32 = 4096;
+        // Far shorter than the scheduler's slice, so that most runs are whole even on a busy server.
+        const SAMPLE: i32 = 512;
         // The median: an interrupted run must not count, and nor must a lucky one.
         let mut median_ms = |count| {
-            let mut times = [(); 15].map(|()| {
+            let mut times = [(); 121].map(|()| {
                 let start = Instant::now();
                 derive(sample(count));
                 start.elapsed()
