@@ -29,7 +29,7 @@ pub fn audit_passwords(call: &Call) -> Result<Reply> {
     let settings = Settings::get();
     let banned = match call.texts(0)? {
         Some(words) => Banned::of(&words.into_iter().flatten().collect::<Vec<_>>())?,
-        None => settings.banned()?,
+        None => configured_list(settings)?,
     };
     let Roles { directory, oids, .. } = Roles::read(server::now());
     let reads_all = account::caller_may_read_secrets();
@@ -69,6 +69,18 @@ pub fn audit_passwords(call: &Call) -> Result<Reply> {
         elapsed < limit
     })?;
     audit::finding_rows(call, findings)
+}
+
+/// A failed export leaves an empty file, and that must not read as a pass.
+fn configured_list(settings: Settings) -> Result<Banned> {
+    let banned = settings.banned()?;
+    if banned.count() == 0 {
+        message::warning(
+            "the banned passwords file holds no password",
+            "Only the empty password and role names are tried. Check pg_scram.banned_passwords_file.",
+        );
+    }
+    Ok(banned)
 }
 
 fn chosen(call: &Call, directory: &Directory) -> Result<BTreeSet<RoleId>> {

@@ -145,6 +145,10 @@ fn the_file_is_read_anew_however_it_was_saved() {
         cluster.write("data/banned.txt", file);
         assert_eq!(audit(&mut db, ""), ["high|banned_password|r"]);
     }
+    db.notices();
+    cluster.write("data/banned.txt", "\r\n");
+    assert_eq!(audit(&mut db, ""), NONE);
+    assert!(db.notices().concat().contains("holds no password"));
     let path = cluster.write("data/banned.txt", "zweiWörter\nzwei Wörter \n");
     assert_eq!(audit(&mut db, ""), NONE);
 
