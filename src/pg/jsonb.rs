@@ -3,8 +3,6 @@
 //! Parsing one whole text takes several times the result's size and cannot be cancelled. So the
 //! server parses each piece, and we join them in the on-disk format of `utils/jsonb.h`.
 
-use std::io::Write;
-
 use pgrx::pg_sys::{
     self, JB_FARRAY, JB_FOBJECT, JENTRY_HAS_OFF, JENTRY_ISCONTAINER, JENTRY_OFFLENMASK,
 };
@@ -79,10 +77,19 @@ impl Jsonb {
     /// For an array or an object.
     pub fn into_reply(self) -> Reply {
         assert_eq!(self.0, JENTRY_ISCONTAINER);
-        Reply::filled(self.1.iter().map(Vec::len).sum(), |mut room| {
-            for piece in self.1 {
-                room.write_all(&piece).expect("the room was measured");
+        let (datum, mut room) = memory::new_varlena(self.1.iter().map(Vec::len).sum());
+        for (piece, number) in self.1.into_iter().zip(1_u32..) {
+            super::poll();
+            // SAFETY: the room is new, and as long as all the pieces.
+            unsafe {
+                room.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
+                room = room.add(piece.len());
             }
-        })
+            // Or the backend would hold a large report twice.
+            if number % 20_000 == 0 {
+                memory::release_freed();
+            }
+        }
+        Reply(Some(datum))
     }
 }

@@ -46,6 +46,17 @@ pub fn varlena(bytes: &[u8]) -> Datum {
     datum
 }
 
+/// Returns freed pages to the system. Unasked, glibc keeps all that lie below a live allocation.
+pub fn release_freed() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        unsafe extern "C" {
+            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
+        }
+        malloc_trim(0);
+    }
+}
+
 /// # Safety
 /// `context` must be live, and `func` sound to call with `arg` when that is reset.
 pub unsafe fn on_reset(

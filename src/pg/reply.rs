@@ -79,7 +79,7 @@ impl Reply {
     /// The most that a `bytea` holds.
     pub const MAX_BYTES: usize = (1 << 30) - 1 - pg_sys::VARHDRSZ;
 
-    /// A `bytea` or `jsonb` written in place, and wiped if that is cancelled.
+    /// A `bytea` written in place, and wiped if that is cancelled.
     pub fn filled(length: usize, fill: impl FnOnce(&mut [u8])) -> Self {
         struct Unfinished<'a>(&'a mut [u8]);
         impl Drop for Unfinished<'_> {
