@@ -13,8 +13,9 @@ use crate::settings::Settings;
 /// The default of `cost`'s argument, as `sql/pg_scram.sql` has it.
 const USUAL_COUNTS: [i32; 6] = [1, 1024, 4096, 15_000, 100_000, 600_000];
 
+/// Sampled for long enough to even out a shared host, and still to answer within a second.
 fn postgres_cost() -> Cost {
-    Cost::measure(|count| {
+    Cost::measure(Duration::from_millis(500), |count| {
         pg::poll();
         crypto::derive_in_server(count.get());
     })
@@ -31,7 +32,7 @@ pub fn cost(call: &Call) -> Result<Reply> {
     let counts: Vec<i32> = counts.into_iter().map(check).collect::<Result<_>>()?;
     let engine = settings.engine()?;
     let postgres = postgres_cost();
-    let native = Cost::measure(|count| {
+    let native = Cost::measure(Duration::from_millis(20), |count| {
         drop(std::hint::black_box(engine.derive(b"sample", &[0; 16], count)))
     });
     call.rows(|rows| {

@@ -22,6 +22,15 @@ pub fn batch_seconds(engine: Engine) -> f64 {
     (0..3).map(time).min().unwrap_or_default().as_secs_f64() / f64::from(SAMPLE) / lanes as f64
 }
 
+/// The mean of the runs that were not interrupted. A core that is shared with a neighbour swings
+/// between two speeds, and a median would report only one of them.
+fn typical_ms(mut times: Vec<Duration>) -> f64 {
+    times.sort_unstable();
+    let longest_whole = times[times.len() / 2] * 2;
+    times.retain(|&time| time <= longest_whole);
+    times.iter().sum::<Duration>().as_secs_f64() * 1e3 / times.len() as f64
+}
+
 /// A straight line through two measurements.
 #[derive(Clone, Copy, Debug)]
 pub struct Cost {
@@ -30,22 +39,23 @@ pub struct Cost {
 }
 
 impl Cost {
-    /// Times `derive`, which runs the number of iterations that it is given.
-    pub fn measure(mut derive: impl FnMut(Iterations)) -> Self {
+    /// Times `derive`, which runs the number of iterations that it is given, for about `window`.
+    pub fn measure(window: Duration, mut derive: impl FnMut(Iterations)) -> Self {
         // Far shorter than the scheduler's slice, so that most runs are whole even on a busy server.
         const SAMPLE: i32 = 512;
-        // The median: an interrupted run must not count, and nor must a lucky one.
-        let mut median_ms = |count| {
-            let mut times = [(); 121].map(|()| {
-                let start = Instant::now();
-                derive(sample(count));
-                start.elapsed()
-            });
-            times.sort_unstable();
-            times[times.len() / 2].as_secs_f64() * 1e3
+        const FEWEST_RUNS: usize = 15;
+        let mut time = |count| {
+            let start = Instant::now();
+            derive(sample(count));
+            start.elapsed()
         };
-        let sample_ms = median_ms(SAMPLE);
-        let first_ms = median_ms(1).min(sample_ms / 2.0);
+        let (start, mut samples, mut firsts) = (Instant::now(), Vec::new(), Vec::new());
+        while samples.len() < FEWEST_RUNS || start.elapsed() < window {
+            samples.push(time(SAMPLE));
+            firsts.push(time(1));
+        }
+        let sample_ms = typical_ms(samples);
+        let first_ms = typical_ms(firsts).min(sample_ms / 2.0);
         Self { first_ms, further_ms: (sample_ms - first_ms) / f64::from(SAMPLE - 1) }
     }
 
@@ -67,6 +77,12 @@ pub fn rounded(value: f64) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn typical_time_blends_two_speeds_and_drops_interruptions() {
+        let times = [1000, 1500, 9000, 1000, 1500, 1000, 1000, 1500, 1500, 40_000];
+        assert_eq!(typical_ms(times.map(Duration::from_micros).into()), 1.25);
+    }
 
     #[test]
     fn count_and_time_are_inverse() {

@@ -2,9 +2,10 @@
 
 use pg_test::{checkout, output};
 
-use crate::{cluster, header, medians, plot, target};
+use crate::{cluster, header, means, plot, target};
 
 const COUNTS: [i32; 5] = [1, 1024, 4096, 15_000, 100_000];
+const ROUNDS: usize = 21;
 
 pub fn run() {
     let cluster = cluster();
@@ -23,13 +24,13 @@ pub fn run() {
         logins.push(("SCRAM, 600000, with `client_keys`".into(), db.value(keys)));
     }
     let script = cluster.write("script.sql", "SELECT 1");
-    let rate = |login: &str| {
+    let rate = |login: &str| -> f64 {
         let mut pgbench = cluster.client("pgbench");
         pgbench.args([
             "-n",
             "-C",
             "-T",
-            "2",
+            "1",
             "-f",
             &script,
             &format!("host=127.0.0.1 dbname=postgres {login}"),
@@ -37,16 +38,19 @@ pub fn run() {
         let report = output(&mut pgbench);
         report.split("tps = ").nth(1).and_then(|rest| rest.split(' ').next()?.parse().ok()).unwrap()
     };
-    let mut predict =
-        |count| db.value(&format!("SELECT postgres_ms FROM scram.cost({count})")).parse().unwrap();
-    let results = medians(11, logins.len() + COUNTS.len(), |index| match logins.get(index) {
-        Some((_, login)) => rate(login),
-        None => predict(COUNTS[index - logins.len()]),
+    // Each prediction is made just before the logins that it is held against.
+    let mut predicted = [0.0; COUNTS.len()];
+    let login_ms = means(ROUNDS, logins.len(), |index| {
+        if (1..=COUNTS.len()).contains(&index) {
+            let query = format!("SELECT postgres_ms FROM scram.cost({})", COUNTS[index - 1]);
+            predicted[index - 1] += db.value(&query).parse::<f64>().unwrap() / ROUNDS as f64;
+        }
+        1e3 / rate(&logins[index].1)
     });
-    let (rates, predicted) = results.split_at(logins.len());
+    let rates: Vec<f64> = login_ms.iter().map(|ms| 1e3 / ms).collect();
 
     header(&["Secret", "logins a second", "share of md5", "ms added", "`postgres_ms`"]);
-    let added = |index: usize| 1e3 / rates[index] - 1e3 / rates[0];
+    let added = |index: usize| login_ms[index] - login_ms[0];
     for (index, (name, _)) in logins.iter().enumerate() {
         let prediction =
             index.checked_sub(1).and_then(|i| predicted.get(i)).map(|ms| format!("{ms:.1}"));

@@ -46,7 +46,7 @@ fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
-/// Each contender's results in ascending order. They take turns, so that drift hits all alike.
+/// Each contender's results. They take turns, so that drift hits all alike.
 fn in_turns(
     rounds: usize,
     contenders: usize,
@@ -56,17 +56,19 @@ fn in_turns(
     for _ in 0..rounds {
         results.iter_mut().enumerate().for_each(|(index, results)| results.push(measure(index)));
     }
-    results.iter_mut().for_each(|results| results.sort_by(f64::total_cmp));
     results
 }
 
 /// For fixed work on one core, which other load can only slow down.
 fn fastest(rounds: usize, contenders: usize, measure: impl FnMut(usize) -> f64) -> Vec<f64> {
-    in_turns(rounds, contenders, measure).iter().map(|times| times[0]).collect()
+    let least = |times: Vec<f64>| times.into_iter().fold(f64::INFINITY, f64::min);
+    in_turns(rounds, contenders, measure).into_iter().map(least).collect()
 }
 
-fn medians(rounds: usize, contenders: usize, measure: impl FnMut(usize) -> f64) -> Vec<f64> {
-    in_turns(rounds, contenders, measure).iter().map(|results| results[rounds / 2]).collect()
+/// For what users get over time, the host's slow spells included.
+fn means(rounds: usize, contenders: usize, measure: impl FnMut(usize) -> f64) -> Vec<f64> {
+    let mean = |results: Vec<f64>| results.iter().sum::<f64>() / rounds as f64;
+    in_turns(rounds, contenders, measure).into_iter().map(mean).collect()
 }
 
 fn header(columns: &[&str]) {
