@@ -44,10 +44,14 @@ fn the_package_and_an_install_from_a_clone_outlive_the_checkout() {
          make -C clone deb; mv clone/target/*.deb .
          rm -rf origin clone; dpkg-deb -x ./*.deb unpacked",
     );
-    assert_eq!(
-        shell("lintian --display-info --fail-on error,warning,info ./*.deb 2>/dev/null"),
-        ""
+    // lintian reads machine code for words too, and what that spells depends on the compiler.
+    // So its spelling check gets the library's constants alone.
+    let hints = shell(
+        "lintian --display-info --fail-on error,warning,info --suppress-tags spelling-error-in-binary ./*.deb 2>/dev/null
+         objcopy -O binary -j .rodata unpacked/usr/lib/postgresql/*/lib/pg_scram.so constants
+         strings constants >words; grep -q SCRAM-SHA-256 words; spellintian words",
     );
+    assert_eq!(hints, "");
     let major = shell("\"$PG_CONFIG\" --version | sed 's/[^0-9]*\\([0-9]*\\).*/\\1/'");
     assert_eq!(shell("dpkg-deb -f ./*.deb Package"), format!("postgresql-{major}-pg-scram"));
     let depends = shell("dpkg-deb -f ./*.deb Depends");
