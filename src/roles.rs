@@ -34,7 +34,7 @@ fn set_or_rehash(call: &Call, goal: Goal, valid_until: Option<i64>) -> Result<Re
         _ => Supplied::Password(inputs::new_password(supplied)?),
     };
     let (status, verifier) = request.carry_out(&supplied)?;
-    call.row(&[Cell::Text(status), verifier.as_ref().map_or(Cell::Null, |text| Cell::Text(text))])
+    call.row(&[Cell::Text(status), Cell::maybe(verifier.as_ref(), |text| Cell::Text(text))])
 }
 
 pub fn set_random_password(call: &Call) -> Result<Reply> {
@@ -44,7 +44,7 @@ pub fn set_random_password(call: &Call) -> Result<Reply> {
     let password = change::random_password(avoided, crypto::fill_random)?;
     let (_, verifier) = request.carry_out(&Supplied::Password(inputs::password(&password)?))?;
     let password = str::from_utf8(&password).expect("it is letters and digits");
-    call.row(&[Cell::Text(password), verifier.as_ref().map_or(Cell::Null, |text| Cell::Text(text))])
+    call.row(&[Cell::Text(password), Cell::maybe(verifier.as_ref(), |text| Cell::Text(text))])
 }
 
 pub fn password_matches(call: &Call) -> Result<Reply> {
