@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
-use pg_test::{Cluster, checkout, command, output, path_from};
+use pg_test::{Cluster, attempt, checkout, command, output, path_from};
 
 /// Lays `files` over the staged server, uses the extension, and takes them away again.
 fn assert_works_from(files: &Path) {
@@ -64,6 +65,29 @@ fn the_package_and_an_install_from_a_clone_outlive_the_checkout() {
     for files in ["installed", "unpacked"] {
         assert_works_from(&work.path().join(files));
     }
+}
+
+fn make(pg_config: &Path) -> Command {
+    let mut make = command("make");
+    make.current_dir(checkout()).arg(format!("PG_CONFIG={}", pg_config.display()));
+    make
+}
+
+#[test]
+fn the_demo_prints_the_readmes_audit_and_logs_in() {
+    let printed = output(make(&path_from("PG_TEST_CONFIG")).arg("demo"));
+    let printed: Vec<&str> = printed.lines().map(str::trim_end).collect();
+    let readme = fs::read_to_string(checkout().join("README.md")).unwrap();
+    let shown = readme.split("=# ").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
+    for expected in [shown, " logged_in_as\n--------------\n billing"] {
+        assert!(printed.join("\n").contains(expected), "{printed:#?}");
+    }
+}
+
+#[test]
+fn make_names_what_is_missing() {
+    let printed = attempt(&mut make(Path::new("/nonexistent/pg_config"))).unwrap_err();
+    assert!(printed.contains("the build needs:\n  - pg_config; set PG_CONFIG"), "{printed}");
 }
 
 #[test]

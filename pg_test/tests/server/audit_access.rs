@@ -48,6 +48,10 @@ fn one_grant_opens_every_route_and_shows_no_key() {
         monitor.value("SELECT * FROM scram.roles WHERE role_name = 'r1'"),
         "r1|t|f|scram-sha-256|4096|16||4096"
     );
+    assert_eq!(
+        monitor.rows("SELECT * FROM scram.roles WHERE role_name IN ('old', 'postgres')"),
+        ["old|t|f|md5||||4096", "postgres|t|t|none||||4096"]
+    );
     monitor.fails("SELECT scram.audit_passwords()", "42501");
 }
 

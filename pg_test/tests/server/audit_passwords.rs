@@ -39,6 +39,7 @@ fn empty_named_and_banned_passwords_are_found_behind_scram_and_md5() {
 
     assert_eq!(audit(&mut db, "roles => '{common,sound,common}'"), ["high|banned_password|common"]);
     db.fails("SELECT scram.audit_passwords(roles => '{nobody}')", "42704");
+    db.fails("SELECT scram.audit_passwords(roles => ARRAY[repeat('n', 64)])", "42622");
     db.fails("SELECT scram.audit_passwords(ARRAY[repeat('p', 65536)])", "54000");
     db.fails("SELECT scram.audit_passwords(time_limit => '-1 s')", "22023");
     assert_eq!(db.notices(), NONE);

@@ -139,6 +139,36 @@ fn a_secret_is_unreadable_when_no_login_works() {
 }
 
 #[test]
+fn each_fix_says_what_it_takes() {
+    let cluster = Cluster::start("");
+    let mut db = cluster.admin();
+    db.md5_role("old", "changeme");
+    db.scram_role("heavy", "pw", 100_001);
+    db.plant("weak", "LOGIN", "scram.verifier('pw', 1, 'short')");
+    db.plant("junk", "LOGIN", "'junk'");
+    db.many_roles(2, &literal(PENCIL));
+    cluster.set_hba(
+        "host all old all scram-sha-256\nhost all weak all password\nhost all heavy all md5\nhost all r1 ::1/128 trust",
+    );
+    let keeps = ["needs the password and keeps it", "pooler"];
+    let changes = ["Change the password", "pooler"];
+    for (codes, phrases) in [
+        (&["md5_secret", "weak_iterations", "short_salt", "client_limit"][..], &keeps[..]),
+        (&["unreadable_secret", "shared_salt", "banned_password"], &changes),
+        (&["hba_lockout"], &["needs the password and keeps it", "No reload"]),
+        (&["hba_trust", "hba_cleartext", "hba_md5"], &["needs a reload"]),
+    ] {
+        for code in codes {
+            let fix = db.value(&format!(
+                "SELECT DISTINCT fix FROM (TABLE scram.findings UNION SELECT * FROM scram.audit_passwords()) f
+                 WHERE code = '{code}'"
+            ));
+            assert!(phrases.iter().all(|phrase| fix.contains(phrase)), "{code}: {fix}");
+        }
+    }
+}
+
+#[test]
 fn expiry_is_reported_for_login_roles() {
     let cluster = Cluster::start("");
     let mut db = cluster.admin();

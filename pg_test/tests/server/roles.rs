@@ -133,6 +133,35 @@ fn valid_until_is_kept_or_changed_alone() {
 }
 
 #[test]
+fn every_kind_of_write_sets_its_expiry_and_logs_one_line() {
+    let cluster = Cluster::start("");
+    let mut db = cluster.admin();
+    db.md5_role("r", "pw");
+    for (call, year) in [
+        ("set_password('r', 'pw', NULL, '2991-06-01')", "2991"),
+        ("set_password('r', 'pw', NULL, '2992-06-01')", "2992"),
+        ("rehash('r', 'pw', 5000)", "2992"),
+        ("rehash('r', 'stale', 6000)", "2992"),
+        ("set_random_password('r', NULL, '2993-06-01')", "2993"),
+    ] {
+        db.run(&format!("SELECT scram.{call}"));
+        let until = "SELECT extract(year FROM valid_until) FROM scram.roles WHERE role_name = 'r'";
+        assert_eq!(db.value(until), year, "{call}");
+    }
+    let log = cluster.log();
+    let ours: Vec<&str> = log.lines().filter_map(|line| line.split("pg_scram: ").nth(1)).collect();
+    assert_eq!(
+        ours,
+        [
+            "password of role \"r\" rehashed by \"postgres\", at 4096 iterations",
+            "expiry of role \"r\" changed by \"postgres\"",
+            "password of role \"r\" rehashed by \"postgres\", at 5000 iterations",
+            "password of role \"r\" changed by \"postgres\", at 5000 iterations",
+        ]
+    );
+}
+
+#[test]
 fn a_verifier_is_stored_as_it_is_and_look_alikes_are_refused() {
     let cluster = Cluster::start("");
     let mut db = cluster.admin();
