@@ -8,7 +8,7 @@ SOURCES := Cargo.toml Cargo.lock $(shell find src -type f)
 LIBDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --pkglibdir)
 EXTDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --sharedir)/extension
 
-.PHONY: all install uninstall clean demo test test-all lint bench fuzz deb version
+.PHONY: all install uninstall clean demo test test-all test-pgrx installcheck lint bench fuzz deb version
 
 all: $(LIBRARY)
 
@@ -39,6 +39,13 @@ test:
 
 test-all:
 	@pg_test/run.sh 14 15 16 17 18
+
+test-pgrx:
+	@pg_test/pgrx.sh
+
+# Tests what `make install` or a package has put in place; it takes DESTDIR too.
+installcheck:
+	@DESTDIR="$(DESTDIR)" pg_test/installcheck.sh
 
 lint:
 	@scripts/lint.sh

@@ -3,7 +3,7 @@
 source "$(dirname "$0")/../scripts/setup.sh"
 
 need_build_tools
-need_packages openssl
+need_packages openssl libssl-dev libkrb5-dev pkg-config
 need_python_tools
 need_node_postgres
 need_pgbouncer
@@ -22,19 +22,20 @@ if (($# == 0)); then
     fi
 fi
 
-run() { cargo test --locked "$@" -- ${FILTER:+"$FILTER"}; }
+make_work
+run() { cargo test --locked "$@" -- ${FILTER:+"$FILTER"} | tee -a "$WORK/results"; }
 
 [[ -n ${FILTER:-} ]] || scripts/lint.sh
 say "Tests that need no server"
 run -p scram_core
 
-make_work
 export PG_TEST_WORK=$WORK PG_TEST_BIN
 declare -A bins
 for major in "${majors[@]}"; do
     pg_config=$(pg_config_of "$major")
     say "Tests on $("$pg_config" --version)"
     PG_TEST_BIN=$(stage "$pg_config")
+    build_probe "$pg_config"
     bins[$major]=$PG_TEST_BIN
     run -p pg_test --test server
 done
@@ -56,5 +57,6 @@ else
     untested+=("the Debian package, which needs Debian's server in the run")
 fi
 
+grep -q '^test result: ok\. [1-9]' "$WORK/results" || die "no test has '${FILTER:-}' in its name"
 say "All tests passed on PostgreSQL ${majors[*]}."
 for gap in "${untested[@]}"; do say "NOT TESTED: $gap"; done

@@ -75,3 +75,31 @@ stage() {
     [[ ${2:-} == --bare ]] || make -s install PG_CONFIG="$pg_config" DESTDIR="$root" >&2
     echo "$root$bin"
 }
+
+# Starts a cluster under WORK from the programs in $1, on a private socket only. `sql` is its psql.
+start_throwaway() {
+    local owner=()
+    THROWAWAY_BIN=$1 THROWAWAY=$WORK/cluster
+    mkdir -m 700 "$THROWAWAY"
+    if ((EUID == 0)); then
+        chown nobody "$THROWAWAY"
+        owner=(setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups)
+    fi
+    say "Starting a throwaway cluster in $THROWAWAY, on a private socket only"
+    (
+        cd "$THROWAWAY"
+        "${owner[@]}" "$1/initdb" -D data -U postgres -E UTF8 --no-locale --no-sync -A trust >/dev/null
+        printf '%s\n' "local all postgres peer map=owner" "local all all md5" >data/pg_hba.conf
+        printf '%s\n' "owner $(id -un) postgres" >data/pg_ident.conf
+        "${owner[@]}" "$1/pg_ctl" -s -w -D data -l log -o "-c listen_addresses= -k $THROWAWAY" start
+    )
+}
+
+sql() { "$THROWAWAY_BIN/psql" -X -q -w -h "$THROWAWAY" -d postgres -v ON_ERROR_STOP=1 -P footer=off "$@"; }
+
+# Builds the tests' own extension into the staged copy of a server.
+build_probe() {
+    cc -shared -fPIC -D_GNU_SOURCE -Wall -Werror -isystem "$("$1" --includedir-server)" \
+        -isystem "$("$1" --includedir)" -isystem target/include pg_test/probe/probe.c \
+        -o "$WORK/pg$(major_of "$1")$("$1" --pkglibdir)/probe.so"
+}

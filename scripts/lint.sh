@@ -3,7 +3,7 @@
 source "$(dirname "$0")/setup.sh"
 
 need_build_tools
-need_packages shellcheck libssl-dev pkg-config
+need_packages shellcheck cppcheck libssl-dev pkg-config
 need_python_tools
 
 say "Linting"
@@ -14,6 +14,7 @@ cargo clippy --quiet --locked -p scram_core -p pg_test --all-targets --all-featu
 need_packages g++
 cargo clippy --quiet --locked --manifest-path fuzz/Cargo.toml -- -D warnings
 shellcheck --external-sources --source-path=SCRIPTDIR .ci/run ./*/*.sh
+cppcheck --quiet --error-exitcode=1 --enable=warning,portability '-Dforeach(cell,list)=while((cell=next(list)))' pg_test/probe
 "$CACHE/python/bin/ruff" check --quiet --no-cache pg_test
 "$CACHE/python/bin/ruff" format --quiet --no-cache --check pg_test/benches/*/*.py
 "$CACHE/python/bin/mypy" --strict --no-error-summary --cache-dir=/dev/null pg_test/benches/*/*.py

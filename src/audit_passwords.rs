@@ -1,43 +1,47 @@
 //! `audit_passwords`: which roles, which words, and the clock.
 
-use std::collections::BTreeSet;
 use std::time::Instant;
 
 use scram_core::audit::passwords::PasswordAudit;
-use scram_core::audit::{Directory, RoleId};
 use scram_core::banned::Banned;
 use scram_core::guess::{FIRST_GUESSES, Search};
 use scram_core::{Error, Result, cost};
 
+use crate::audit::FindingRow;
+use crate::inputs;
+use crate::pg::account::{self, RoleOid};
 use crate::pg::catalog::Roles;
-use crate::pg::{Call, Reply, account, crypto, message, server};
+use crate::pg::{Array, Interval, SetOf, Text, crypto, message, server};
 use crate::settings::Settings;
-use crate::{audit, inputs};
 
 /// Work of more seconds than this is announced, and reports no more often.
 const QUIET_SECONDS: f64 = 3.0;
 
-pub fn audit_passwords(call: &Call) -> Result<Reply> {
+pub fn audit_passwords(
+    banned: Option<Array<Text>>,
+    roles: Option<Array<Text>>,
+    time_limit: Option<Interval>,
+) -> Result<SetOf<'static, FindingRow>> {
     let start = Instant::now();
-    let limit = call.seconds(2).unwrap_or(f64::INFINITY);
+    let limit = time_limit.map_or(f64::INFINITY, |limit| limit.seconds);
     if limit < 0.0 {
         return Err(Error::invalid(
             "time_limit is negative",
             "Pass a length of time, or NULL for no limit.",
         ));
     }
-    let settings = Settings::get();
-    let banned = match call.texts(0)? {
-        Some(words) => Banned::of(&words.into_iter().flatten().collect::<Vec<_>>())?,
+    let settings = Settings::get()?;
+    let banned = match banned {
+        Some(words) => Banned::of(inputs::limited(words)?.iter().flatten().map(|word| word.0))?,
         None => configured_list(settings)?,
     };
-    let Roles { directory, oids, .. } = Roles::read(server::now());
+    let directory = Roles::read(server::now())?.directory;
     let reads_all = account::caller_may_read_secrets();
     let mut audit = PasswordAudit::default();
-    for id in chosen(call, &directory)? {
+    for id in inputs::chosen_roles(roles, &directory)? {
         crate::pg::poll();
         let role = &directory.roles[id];
-        audit.add(role, reads_all || oids[id].caller_may_alter(role, false), settings.max);
+        audit.add(role, reads_all || RoleOid::of(role).caller_may_alter(role, false), settings.max);
     }
 
     let (engine, depth) = (settings.engine()?, FIRST_GUESSES + banned.count());
@@ -68,30 +72,19 @@ pub fn audit_passwords(call: &Call) -> Result<Reply> {
         }
         elapsed < limit
     })?;
-    audit::finding_rows(call, findings)
+    Ok(SetOf::new(findings.into_iter().map(FindingRow::from)))
 }
 
 /// A failed export leaves an empty file, and that must not read as a pass.
-fn configured_list(settings: Settings) -> Result<Banned> {
+fn configured_list(settings: Settings) -> Result<Banned<'static>> {
     let banned = settings.banned()?;
-    if banned.count() == 0 {
+    if settings.has_banned_file() && banned.own_count() == 0 {
         message::warning(
             "the banned passwords file holds no password",
-            "Only the empty password and role names are tried. Check pg_scram.banned_passwords_file.",
+            "Only the built-in list is tried. Check pg_scram.banned_passwords_file.",
         );
     }
     Ok(banned)
-}
-
-fn chosen(call: &Call, directory: &Directory) -> Result<BTreeSet<RoleId>> {
-    let Some(names) = call.texts(1)? else {
-        return Ok(directory.audited().map(|(id, _)| id).collect());
-    };
-    let find = |name| {
-        let name = inputs::role_name(inputs::required(name, "an element of roles")?)?;
-        directory.find(name.as_bytes()).ok_or_else(inputs::no_such_role)
-    };
-    names.into_iter().map(find).collect()
 }
 
 fn span(seconds: f64) -> String {

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use scram_core::clients::{self, CLIENTS};
 use scram_core::cost::{Cost, rounded};
+use scram_core::memory::Room;
 use scram_core::{Error, Iterations, Result};
 
 use crate::inputs;
-use crate::pg::{self, Call, Cell, Reply, crypto, message};
+use crate::pg::{self, Array, Interval, SetOf, crypto, message};
 use crate::settings::Settings;
 
 /// The default of `cost`'s argument, as `sql/pg_scram.sql` has it.
@@ -21,44 +22,55 @@ fn postgres_cost() -> Cost {
     })
 }
 
-pub fn cost(call: &Call) -> Result<Reply> {
-    let settings = Settings::get();
-    let mut counts = call.ints(0)?.unwrap_or_default();
-    // A low maximum should shorten the usual table, not fail it.
-    if counts == USUAL_COUNTS.map(Some) {
-        counts.retain(|&count| count <= Some(settings.max));
+pg::row! {
+    pub struct CountCost {
+        iterations: i32,
+        postgres_ms: f64,
+        native_ms: f64,
+        logins_per_core_second: f64,
+        refused_by: Vec<&'static str>,
     }
-    let check = |count| settings.count(inputs::required(count, "a count")?).map(Iterations::get);
-    let counts: Vec<i32> = counts.into_iter().map(check).collect::<Result<_>>()?;
+
+    pub struct Client {
+        client: &'static str,
+        versions: &'static str,
+        min_iterations: i32,
+        max_iterations: Option<i32>,
+        note: &'static str,
+        source: &'static str,
+    }
+}
+
+pub fn cost(iterations: Array<i32>) -> Result<SetOf<'static, CountCost>> {
+    let (settings, iterations) = (Settings::get()?, inputs::limited(iterations)?);
+    // A low maximum should shorten the usual table, not fail it.
+    let is_usual = iterations.iter().eq(USUAL_COUNTS.map(Some));
+    let mut counts = Vec::new();
+    for count in iterations.iter().filter(|&count| !is_usual || count <= Some(settings.max)) {
+        counts.room().push(settings.count(inputs::required(count, "a count")?)?.get());
+    }
     let engine = settings.engine()?;
     let postgres = postgres_cost();
     let native = Cost::measure(Duration::from_millis(20), |count| {
         drop(std::hint::black_box(engine.derive(b"sample", &[0; 16], count)))
     });
-    call.rows(|rows| {
-        counts.into_iter().try_for_each(|count| {
-            rows.push(&[
-                Cell::Int(count),
-                Cell::Float(rounded(postgres.ms(count))),
-                Cell::Float(rounded(native.ms(count))),
-                Cell::Float(rounded(1000.0 / postgres.ms(count))),
-                Cell::Texts(&clients::refusing(count)),
-            ])
-        })
-    })
+    Ok(SetOf::new(counts.into_iter().map(move |count| CountCost {
+        iterations: count,
+        postgres_ms: rounded(postgres.ms(count)),
+        native_ms: rounded(native.ms(count)),
+        logins_per_core_second: rounded(1000.0 / postgres.ms(count)),
+        refused_by: clients::refusing(count),
+    })))
 }
 
-pub fn calibrate(call: &Call) -> Result<Reply> {
-    let (Some(seconds), Some(ceiling)) = (call.seconds(0), call.int(1)) else {
-        return Ok(Reply::NULL);
-    };
+pub fn calibrate(Interval { seconds }: Interval, ceiling: i32) -> Result<i32> {
     if seconds <= 0.0 {
         return Err(Error::invalid(
             "target must be positive",
             "Pass a length of time, such as '100 ms'.",
         ));
     }
-    let ceiling = Iterations::new(ceiling, i32::MAX)?.get().min(Settings::get().max);
+    let ceiling = Iterations::new(ceiling, i32::MAX)?.get().min(Settings::get()?.max);
     let postgres = postgres_cost();
     let count = postgres.count_for(Duration::from_secs_f64(seconds));
     if count > ceiling {
@@ -72,20 +84,16 @@ pub fn calibrate(call: &Call) -> Result<Reply> {
             ),
         );
     }
-    Ok(Cell::Int(count.min(ceiling)).into())
+    Ok(count.min(ceiling))
 }
 
-pub fn clients(call: &Call) -> Result<Reply> {
-    call.rows(|rows| {
-        CLIENTS.iter().try_for_each(|client| {
-            rows.push(&[
-                Cell::Text(client.name),
-                Cell::Text(client.versions),
-                Cell::Int(client.min),
-                Cell::maybe(client.max, Cell::Int),
-                Cell::Text(client.note),
-                Cell::Text(client.source),
-            ])
-        })
-    })
+pub fn clients() -> Result<SetOf<'static, Client>> {
+    Ok(SetOf::new(CLIENTS.iter().map(|client| Client {
+        client: client.name,
+        versions: client.versions,
+        min_iterations: client.min,
+        max_iterations: client.max,
+        note: client.note,
+        source: client.source,
+    })))
 }

@@ -3,6 +3,7 @@
 
 mod audit;
 mod audit_passwords;
+mod changes;
 mod cost;
 mod inputs;
 #[allow(unsafe_code)]
@@ -37,10 +38,15 @@ pg::export! {
     cost::clients holds Nothing;
 }
 
-/// Runs once, when the library is loaded.
-fn load() {
+// For cargo-pgrx, which writes the install script from what the library declares.
+pgrx::extension_sql_file!("../sql/pg_scram.sql", name = "install");
+
+pg::on_load!(load);
+
+fn load() -> scram_core::Result<()> {
     settings::define();
     if pg::hooks::is_preloading() {
-        pg::hooks::install();
+        pg::hooks::install(policy::CHECK);
     }
+    Ok(())
 }

@@ -1,30 +1,55 @@
 //! Setting, rehashing and comparing the passwords of roles, with the caller's own rights.
 
-use scram_core::change::{self, Plan, Standing};
+use scram_core::change::{self, CurrentSecret, Plan};
 use scram_core::password::{self, Password};
 use scram_core::secret::{self, Secret, Verifier};
 use scram_core::text::{self, Name};
 use scram_core::{Class, Error, Iterations, Result};
 use zeroize::Zeroizing;
 
-use crate::inputs;
 use crate::pg::account::Account;
 use crate::pg::alter_role::{self, AlterRole};
-use crate::pg::{self, Call, Cell, Reply, crypto, message, server};
+use crate::pg::hooks::NewPassword;
+use crate::pg::{self, SetOf, Text, Timestamp, crypto, message, server};
 use crate::settings::Settings;
+use crate::{changes, inputs, policy};
 
-pub fn set_password(call: &Call) -> Result<Reply> {
-    set_or_rehash(call, Goal::Set, call.timestamp(3))
+pg::row! {
+    pub struct PasswordChange {
+        status: &'static str,
+        verifier: Option<Zeroizing<String>>,
+    }
+
+    pub struct RandomPassword {
+        password: Zeroizing<String>,
+        verifier: Option<Zeroizing<String>>,
+    }
 }
 
-pub fn rehash(call: &Call) -> Result<Reply> {
-    set_or_rehash(call, Goal::Rehash, None)
+pub fn set_password(
+    role_name: Option<Text>,
+    password: Option<Text>,
+    iterations: Option<i32>,
+    valid_until: Option<Timestamp>,
+) -> Result<SetOf<'static, PasswordChange>> {
+    set_or_rehash(password, || Request::new(role_name, Goal::Set, iterations, valid_until))
 }
 
-fn set_or_rehash(call: &Call, goal: Goal, valid_until: Option<i64>) -> Result<Reply> {
-    let supplied = inputs::required(call.bytes(1), "password")?;
+pub fn rehash(
+    role_name: Option<Text>,
+    password: Option<Text>,
+    iterations: Option<i32>,
+) -> Result<SetOf<'static, PasswordChange>> {
+    set_or_rehash(password, || Request::new(role_name, Goal::Rehash, iterations, None))
+}
+
+fn set_or_rehash(
+    password: Option<Text>,
+    request: impl FnOnce() -> Result<Request>,
+) -> Result<SetOf<'static, PasswordChange>> {
+    let Text(supplied) = inputs::required(password, "password")?;
     password::check_length(supplied)?;
-    let request = Request::new(call, goal, call.int(2), valid_until)?;
+    let request = request()?;
     let supplied = match inputs::secret(supplied) {
         Secret::Scram(_) if request.count.is_some() => {
             let hint = "A verifier has its own count. Leave iterations out, or pass the password.";
@@ -33,34 +58,35 @@ fn set_or_rehash(call: &Call, goal: Goal, valid_until: Option<i64>) -> Result<Re
         Secret::Scram(verifier) => Supplied::Verifier(supplied, verifier),
         _ => Supplied::Password(inputs::new_password(supplied)?),
     };
-    let (status, verifier) = request.carry_out(&supplied)?;
-    call.row(&[Cell::Text(status), Cell::maybe(verifier.as_ref(), |text| Cell::Text(text))])
+    Ok(SetOf::new([request.carry_out(&supplied)?]))
 }
 
-pub fn set_random_password(call: &Call) -> Result<Reply> {
-    let request = Request::new(call, Goal::Replace, call.int(1), call.timestamp(2))?;
+pub fn set_random_password(
+    role_name: Option<Text>,
+    iterations: Option<i32>,
+    valid_until: Option<Timestamp>,
+) -> Result<SetOf<'static, RandomPassword>> {
+    let request = Request::new(role_name, Goal::Replace, iterations, valid_until)?;
     // passwordcheck refuses a password that contains the name, as a short one often would be.
     let avoided = pg::hooks::has_password_checks().then(|| request.name.as_bytes());
     let password = change::random_password(avoided, crypto::fill_random)?;
-    let (_, verifier) = request.carry_out(&Supplied::Password(inputs::password(&password)?))?;
-    let password = str::from_utf8(&password).expect("it is letters and digits");
-    call.row(&[Cell::Text(password), Cell::maybe(verifier.as_ref(), |text| Cell::Text(text))])
+    let verifier = request.carry_out(&Supplied::Password(inputs::password(&password)?))?.verifier;
+    Ok(SetOf::new([RandomPassword { password: text::from_bytes(&password).into(), verifier }]))
 }
 
-pub fn password_matches(call: &Call) -> Result<Reply> {
-    let password = call.bytes(1).map(inputs::password).transpose()?;
-    let Some(name) = call.bytes(0) else { return Ok(Cell::Bool(false).into()) };
-    let (account, settings) = (open(&inputs::role_name(name)?, false)?, Settings::get());
-    let matches = match password {
-        Some(password) => standing(&account, settings).matches(&password, settings.engine()?)?,
-        None => false,
-    };
-    Ok(Cell::Bool(matches).into())
+pub fn password_matches(role_name: Option<Text>, password: Option<Text>) -> Result<bool> {
+    let password = password.map(|text| inputs::password(text.0)).transpose()?;
+    let Some(name) = role_name else { return Ok(false) };
+    let (account, settings) = (open(&inputs::role_name(&name)?, false)?, Settings::get()?);
+    match password {
+        Some(password) => current(&account, settings).matches(&password, settings.engine()?),
+        None => Ok(false),
+    }
 }
 
 /// Reads a role that the caller may alter.
 fn open(name: &Name, with_expiry: bool) -> Result<Account> {
-    let account = Account::read(name.as_bytes()).ok_or_else(inputs::no_such_role)?;
+    let account = Account::read(name.as_bytes())?.ok_or_else(inputs::no_such_role)?;
     if account.role.is_built_in() {
         let hint = "Roles whose names start with pg_ cannot be altered.";
         return Err(Error::new(
@@ -81,10 +107,10 @@ fn open(name: &Name, with_expiry: bool) -> Result<Account> {
     Ok(account)
 }
 
-fn standing(account: &Account, settings: Settings) -> Standing<'_> {
+fn current(account: &Account, settings: Settings) -> CurrentSecret<'_> {
     let role = account.role.name.as_bytes();
-    let entry = settings.role_iterations().lookup(role, |group| account.oid.is_member_of(group));
-    Standing {
+    let entry = settings.entry_of(role, &[account.oid]);
+    CurrentSecret {
         role,
         secret: account.role.secret.as_ref(),
         minimum: entry.unwrap_or(settings.min),
@@ -106,6 +132,15 @@ enum Supplied<'a> {
     Verifier(&'a [u8], Verifier),
 }
 
+impl Supplied<'_> {
+    fn text(&self) -> &[u8] {
+        match self {
+            Self::Password(password) => password.raw(),
+            Self::Verifier(text, _) => text,
+        }
+    }
+}
+
 struct Request {
     name: Name,
     goal: Goal,
@@ -115,7 +150,12 @@ struct Request {
 }
 
 impl Request {
-    fn new(call: &Call, goal: Goal, count: Option<i32>, valid_until: Option<i64>) -> Result<Self> {
+    fn new(
+        name: Option<Text>,
+        goal: Goal,
+        count: Option<i32>,
+        valid_until: Option<Timestamp>,
+    ) -> Result<Self> {
         if server::is_read_only() {
             return Err(Error::new(
                 Class::ReadOnly,
@@ -123,55 +163,63 @@ impl Request {
                 "Run this on the primary, in a read-write transaction.",
             ));
         }
-        let name = inputs::role_name(inputs::required(call.bytes(0), "role_name")?)?;
-        let settings = Settings::get();
+        let name = inputs::role_name(&inputs::required(name, "role_name")?)?;
+        let (settings, valid_until) = (Settings::get()?, valid_until.map(|end| end.0));
         let count = count.map(|count| settings.count(count)).transpose()?;
         Ok(Self { name, goal, count, valid_until, settings })
     }
 
-    /// The status, and the verifier that the role ends up with.
-    fn carry_out(&self, supplied: &Supplied) -> Result<(&'static str, Option<Zeroizing<String>>)> {
+    fn carry_out(&self, supplied: &Supplied) -> Result<PasswordChange> {
+        let mut earlier: Option<(Account, Plan)> = None;
         // Compare first and lock only to write, so that a call that changes nothing writes nothing.
-        let (status, account) = loop {
+        let (status, plan, account) = loop {
             pg::poll();
             let account = open(&self.name, self.valid_until.is_some())?;
-            let plan = self.plan(&account, supplied)?;
+            // Comparing again would give any writer of the row's other columns time to win again.
+            let plan = match earlier.filter(|(earlier, _)| earlier.has_secret_of(&account)) {
+                Some((_, plan)) => plan,
+                None => self.plan(&account, supplied)?,
+            };
             let valid_until = self.valid_until.filter(|&end| Some(end) != account.role.valid_until);
             let (status, count) = match plan {
-                Plan::Mismatch => return Ok(("mismatch", None)),
-                Plan::Keep if valid_until.is_none() => break ("unchanged", account),
+                Plan::Mismatch => return Ok(PasswordChange { status: "mismatch", verifier: None }),
+                Plan::Keep if valid_until.is_none() => break ("unchanged", plan, account),
                 Plan::Keep => ("changed", None),
                 Plan::Rehash(count) => ("rehashed", Some(count)),
                 Plan::Replace(count) => ("changed", Some(count)),
             };
-            if account.lock() {
+            if account.lock()? {
                 self.write(&AlterRole { account: &account, valid_until }, supplied, count, status)?;
-                break (
-                    status,
-                    Account::read(self.name.as_bytes()).ok_or_else(inputs::no_such_role)?,
-                );
+                let written = Account::read(self.name.as_bytes())?;
+                break (status, plan, written.ok_or_else(inputs::no_such_role)?);
             }
+            earlier = Some((account, plan));
         };
+        if let (Plan::Keep, Some(Secret::Scram(verifier))) = (plan, &account.role.secret) {
+            let kept = NewPassword { role: self.name.as_bytes(), supplied: supplied.text() };
+            policy::review(kept, verifier.count)?;
+        }
         if account.role.is_expired {
             message::warning(
                 &format!("role \"{}\" has expired, so its password will not log in", self.name),
                 "Pass a later valid_until to scram.set_password(), or 'infinity'.",
             );
         }
-        Ok((status, account.stored.map(|stored| text::from_bytes(&stored).into())))
+        let verifier = account.stored.map(|stored| text::from_bytes(&stored).into());
+        Ok(PasswordChange { status, verifier })
     }
 
     fn plan(&self, account: &Account, supplied: &Supplied) -> Result<Plan> {
-        let (standing, engine) = (standing(account, self.settings), self.settings.engine()?);
+        let (current, engine) = (current(account, self.settings), self.settings.engine()?);
         match (supplied, self.goal) {
             (Supplied::Password(password), Goal::Set) => {
-                standing.plan_set(password, self.count, engine)
+                current.plan_set(password, self.count, engine)
             }
             (Supplied::Password(password), Goal::Rehash) => {
-                standing.plan_rehash(password, self.count, engine)
+                current.plan_rehash(password, self.count, engine)
             }
             (Supplied::Password(_), Goal::Replace) => {
-                standing.new_count(self.count).map(Plan::Replace)
+                current.new_count(self.count).map(Plan::Replace)
             }
             (Supplied::Verifier(text, verifier), goal) => {
                 let count = change::storable(verifier, self.settings.max, engine)?;
@@ -194,30 +242,30 @@ impl Request {
     ) -> Result<()> {
         let (role, caller) = (&self.name, server::current_user());
         let Some(count) = count else {
-            alter.expiry_only();
-            message::log(&format!("pg_scram: expiry of role \"{role}\" changed by \"{caller}\""));
+            alter.set_expiry();
+            changes::log_at_commit(format!("expiry of role \"{role}\" changed by \"{caller}\""));
             return Ok(());
         };
-        let mut preparation = None;
-        match supplied {
-            Supplied::Verifier(text, _) => alter.store(text, count.get(), None),
+        let minted;
+        let verifier = match supplied {
+            _ if alter_role::server_can_hash(count) => None,
+            Supplied::Verifier(text, _) => Some(*text),
             Supplied::Password(password) => {
-                preparation = Some(password.preparation());
-                if alter_role::server_can_hash(count) {
-                    alter.hash_in_server(password.raw(), count);
-                } else {
-                    let salt = inputs::random_salt()?;
-                    let verifier =
-                        secret::mint(password, count, (&salt).into(), self.settings.engine()?);
-                    alter.store(verifier.as_bytes(), count.get(), Some(password.raw()));
-                }
+                let salt = inputs::random_salt()?;
+                minted = secret::mint(password, count, (&salt).into(), self.settings.engine()?);
+                Some(minted.as_bytes())
             }
-        }
+        };
+        alter.set_password(supplied.text(), count, verifier);
         let count = count.get();
-        message::log(&format!(
-            "pg_scram: password of role \"{role}\" {status} by \"{caller}\", at {count} iterations"
+        changes::log_at_commit(format!(
+            "password of role \"{role}\" {status} by \"{caller}\", at {count} iterations"
         ));
-        inputs::warn_of_clients(count, preparation.as_slice());
+        let preparation = match supplied {
+            Supplied::Password(password) => Some(password.preparation()),
+            Supplied::Verifier(..) => None,
+        };
+        inputs::warn_of_clients_of(role, count, preparation);
         Ok(())
     }
 }

@@ -11,8 +11,9 @@ use scram_core::minimums::RoleIterations;
 use scram_core::pbkdf2::{Engine, Kernel};
 use scram_core::{Class, Error, Iterations, Result};
 
-use crate::pg::message::{self, OncePerStatement};
-use crate::pg::{self, config, encoding, guc};
+use crate::pg::account::RoleOid;
+use crate::pg::message::{self, PerStatement};
+use crate::pg::{self, config, encoding, guc, server};
 
 #[derive(Clone, Copy, PartialEq, Eq, PostgresGucEnum)]
 pub enum Policy {
@@ -56,12 +57,14 @@ thread_local! {
 pub fn define() {
     let name = |name: &'static CStr| {
         let text = name.to_str().expect("our names are ASCII");
-        if !pg::hooks::is_preloading() && guc::text(text).is_some() {
+        // A parallel worker is given its leader's values, which may have been lost there.
+        let may_be_lost = server::is_parallel_worker() || guc::text(text).is_some();
+        if may_be_lost && !pg::hooks::is_preloading() {
             SET_EARLY.with_borrow_mut(|names| names.push(text));
         }
         name
     };
-    let plain = GucFlags::default;
+    let plain = || guc::flags(GucFlags::default());
     for (setting, count, description) in [
         (c"pg_scram.min_iterations", &MIN_ITERATIONS, c"Below this count a verifier is weak."),
         (c"pg_scram.max_iterations", &MAX_ITERATIONS, c"Above this count nothing is derived."),
@@ -93,10 +96,10 @@ pub fn define() {
     GucRegistry::define_string_guc(
         name(c"pg_scram.banned_passwords_file"),
         c"A file of banned passwords, one a line.",
-        c"If empty, a short built-in list is used.",
+        c"The built-in list is tried after it.",
         &BANNED_FILE,
         GucContext::Sighup,
-        GucFlags::SUPERUSER_ONLY,
+        guc::flags(GucFlags::SUPERUSER_ONLY),
     );
     GucRegistry::define_enum_guc(
         name(c"pg_scram.kernel"),
@@ -117,12 +120,12 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn get() -> Self {
+    pub fn get() -> Result<Self> {
         // Not at load time, when the catalogs may be out of reach. The list is kept until this has
         // succeeded, or a well-timed cancel would skip it.
-        config::restore(&SET_EARLY.with_borrow(Clone::clone));
+        config::restore(&SET_EARLY.with_borrow(Clone::clone))?;
         SET_EARLY.take();
-        Self { min: MIN_ITERATIONS.get(), max: MAX_ITERATIONS.get() }
+        Ok(Self { min: MIN_ITERATIONS.get(), max: MAX_ITERATIONS.get() })
     }
 
     pub fn count(self, count: i32) -> Result<Iterations> {
@@ -142,7 +145,17 @@ impl Settings {
         RoleIterations::parse(&self.role_iterations_text()).expect("the check hook has parsed it")
     }
 
-    pub fn banned(self) -> Result<Banned> {
+    /// The entry of the role `name`, which is in every group that one of `members` is in.
+    pub fn entry_of(self, name: &[u8], members: &[RoleOid]) -> Option<i32> {
+        let is_member = |_, group: &[u8]| members.iter().any(|member| member.is_member_of(group));
+        self.role_iterations().lookup(name, is_member)
+    }
+
+    pub fn has_banned_file(self) -> bool {
+        BANNED_FILE.get().is_some_and(|path| !path.is_empty())
+    }
+
+    pub fn banned(self) -> Result<Banned<'static>> {
         match BANNED_FILE.get().unwrap_or_default().as_bytes() {
             [] => Ok(Banned::built_in()),
             path => Banned::read(OsStr::from_bytes(path).as_ref(), &encoding::name(path), pg::poll),
@@ -150,7 +163,7 @@ impl Settings {
     }
 
     pub fn engine(self) -> Result<Engine> {
-        static WARNED: OncePerStatement = OncePerStatement::new();
+        static WARNED: PerStatement = PerStatement::new();
         let wanted = match KERNEL.get() {
             KernelChoice::Auto => Kernel::best(),
             KernelChoice::Portable => Kernel::Portable,
@@ -165,7 +178,7 @@ impl Settings {
                 "Rebuild and reinstall pg_scram.",
             )
         })?;
-        if kernel != wanted && WARNED.is_first() {
+        if kernel != wanted && WARNED.count() == 1 {
             let fault = if wanted.is_available() {
                 "fails its self-test"
             } else {

@@ -17,23 +17,23 @@ pub fn minimums(directory: &Directory, settings: Settings, for_all: Option<i32>)
     }
 }
 
-pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Snapshot {
+pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> scram_core::Result<Snapshot> {
     let now = server::now();
-    let (roles, databases, config) = (Roles::read(now), Databases::read(), ServerConfig::read());
+    let (roles, databases, config) = (Roles::read(now)?, Databases::read()?, ServerConfig::read()?);
     let names: Vec<&str> = settings::names().collect();
-    Snapshot {
+    Ok(Snapshot {
         now,
         version: server::version(),
         minimums: minimums(&roles.directory, settings, minimum_for_all),
-        secret_grants: roles.secret_grants(),
+        secret_grants: roles.secret_grants()?,
         settings: Configuration {
             server: names.iter().filter_map(|name| config.value(name)).collect(),
-            overrides: roles.overrides(&names, &databases),
+            overrides: roles.overrides(&names, &databases)?,
             is_broken: config.is_broken,
             is_preloaded: hooks::is_installed(),
         },
         databases: databases.open(),
-        hba: hba::read(),
+        hba: hba::read()?,
         directory: roles.directory,
-    }
+    })
 }

@@ -3,135 +3,161 @@
 use scram_core::hmac::KeyCache;
 use scram_core::keys::Keys;
 use scram_core::password::{self, Password};
+use scram_core::pbkdf2::Pool;
 use scram_core::secret::{self, SALT_BYTES, Salt, Secret, Verifier};
 use scram_core::{Class, Error, Result};
+use zeroize::Zeroizing;
 
 use crate::inputs;
-use crate::pg::{self, Call, Cell, Reply, crypto};
+use crate::pg::output::{self, Filled, Slots, TextsLike};
+use crate::pg::{self, Array, Bytea, CallSite, SetOf, Text, crypto};
 use crate::settings::Settings;
 
-pub fn verifier(call: &Call) -> Result<Reply> {
-    let Some(password) = call.bytes(0) else { return Ok(Reply::NULL) };
-    let (password, settings) = (inputs::new_password(password)?, Settings::get());
-    let count = settings.count(call.int(1).unwrap_or_else(|| settings.default_count()))?;
+pg::row! {
+    pub struct ParsedSecret {
+        kind: &'static str,
+        iterations: Option<i32>,
+        salt: Option<Vec<u8>>,
+        stored_key: Option<Zeroizing<[u8; 32]>>,
+        server_key: Option<Zeroizing<[u8; 32]>>,
+        problem: Option<&'static str>,
+    }
+
+    pub struct KeyPair {
+        scram_client_key: Zeroizing<String>,
+        scram_server_key: Zeroizing<String>,
+    }
+}
+
+pub fn verifier(
+    password: Option<Text>,
+    iterations: Option<i32>,
+    salt: Option<Bytea>,
+) -> Result<Option<Zeroizing<String>>> {
+    let Some(password) = password else { return Ok(None) };
+    let (password, settings) = (inputs::new_password(&password)?, Settings::get()?);
+    let count = settings.count(iterations.unwrap_or_else(|| settings.default_count()))?;
     let random = inputs::random_salt()?;
-    let salt = Salt::new(call.bytes(2).unwrap_or(&random), count)?;
+    let salt = Salt::new(salt.as_deref().unwrap_or(&random), count)?;
     inputs::warn_of_clients(count.get(), &[password.preparation()]);
-    Ok(Cell::Text(&secret::mint(&password, count, salt, settings.engine()?)).into())
+    Ok(Some(secret::mint(&password, count, salt, settings.engine()?)))
 }
 
-pub fn verifier_batch(call: &Call) -> Result<Reply> {
-    let Some(texts) = call.texts(0)? else { return Ok(Reply::NULL) };
-    let check = |(index, text): (usize, &[u8])| {
-        pg::poll();
-        let checked = password::check_length(text)
-            .and_then(|()| Secret::require_password(text, pg::version::DIALECT));
-        checked.map_err(|error| Error {
-            message: format!("element {}: {}", index + 1, error.message),
-            ..error
-        })
-    };
-    let given = || texts.iter().enumerate().filter_map(|(index, text)| Some((index, (*text)?)));
-    given().try_for_each(check)?;
-    let settings = Settings::get();
-    let count = settings.count(call.int(1).unwrap_or_else(|| settings.default_count()))?;
+pub fn verifier_batch<'a>(
+    passwords: Option<Array<'a, Text<'a>>>,
+    iterations: Option<i32>,
+) -> Result<Option<TextsLike<'a>>> {
+    let Some(passwords) = passwords.map(inputs::limited).transpose()? else { return Ok(None) };
+    for (number, text) in (1..).zip(passwords.iter()) {
+        let Some(text) = text else { continue };
+        let checked = password::check_length(&text)
+            .and_then(|()| Secret::require_password(&text, pg::version::DIALECT));
+        checked.map_err(|e| Error { message: format!("element {number}: {}", e.message), ..e })?;
+    }
+    let settings = Settings::get()?;
+    let count = settings.count(iterations.unwrap_or_else(|| settings.default_count()))?;
     let engine = settings.engine()?;
-
-    let mut salts = vec![[0; SALT_BYTES]; texts.len()];
-    for chunk in salts.as_flattened_mut().chunks_mut(1 << 16) {
-        pg::poll();
-        crypto::fill_random(chunk)?;
-    }
-    let mut preparations = Vec::new();
-    let lanes = given().map(|(index, text)| {
-        pg::poll();
-        let password = inputs::password(text).expect("its length was checked above");
-        if !preparations.contains(&password.preparation()) {
-            preparations.push(password.preparation());
+    let fill = move |slots: Slots| {
+        let (mut salts, mut preparations) = (Vec::new(), Vec::new());
+        let mut pool = Pool::new(engine);
+        let mut write = |(slot, salt): (&mut [u8], [u8; SALT_BYTES]), derived| {
+            let verifier = secret::format(count, (&salt).into(), &Keys::of(&derived));
+            slot.copy_from_slice(verifier.as_bytes());
+        };
+        for (text, slot) in passwords.iter().flatten().zip(slots) {
+            if salts.is_empty() {
+                salts.resize(passwords.count().min(1024), [0; SALT_BYTES]);
+                crypto::fill_random(salts.as_flattened_mut())?;
+            }
+            let (password, salt) = (inputs::password(&text)?, salts.swap_remove(0));
+            if !preparations.contains(&password.preparation()) {
+                preparations.push(password.preparation());
+            }
+            let lane = engine.lane(&engine.key(password.prepared()), &salt);
+            pool.add(lane, count, (slot, salt), &mut write);
         }
-        (engine.lane(&engine.key(password.prepared()), &salts[index]), index)
-    });
-    let mut verifiers = vec![Reply::NULL; texts.len()];
-    engine.run(lanes, count, |index, derived| {
-        let text = secret::format(count, (&salts[index]).into(), &Keys::of(&derived));
-        verifiers[index] = Cell::Text(&text).into();
-    });
-    if !preparations.is_empty() {
-        inputs::warn_of_clients(count.get(), &preparations);
-    }
-    call.texts_like(0, &verifiers)
+        pool.finish(write);
+        if !preparations.is_empty() {
+            inputs::warn_of_clients(count.get(), &preparations);
+        }
+        Ok(())
+    };
+    let length = secret::text_bytes(count, SALT_BYTES);
+    Ok(Some(TextsLike { model: passwords, length, fill: Box::new(fill) }))
 }
 
-pub fn verify(call: &Call) -> Result<Reply> {
-    let (Some(password), Some(secret)) = (call.bytes(0), call.bytes(1)) else {
-        return Ok(Cell::Bool(false).into());
-    };
-    let password = inputs::password(password)?;
-    let role = call.bytes(2).map(inputs::role_name).transpose()?;
-    let matches = match (read(secret)?, role) {
-        (Secret::Scram(verifier), _) => verifier.has_both(&keys_for(&verifier, &password)?),
-        (Secret::Md5(secret), Some(role)) => secret.matches(&password, role.as_bytes()),
+pub fn verify(
+    password: Option<Text>,
+    secret: Option<Text>,
+    role_name: Option<Text>,
+) -> Result<bool> {
+    let (Some(password), Some(secret)) = (password, secret) else { return Ok(false) };
+    let password = inputs::password(&password)?;
+    let role = role_name.as_deref().map(inputs::role_name).transpose()?;
+    match (read(&secret)?, role) {
+        (Secret::Scram(verifier), _) => Ok(verifier.has_both(&keys_for(&verifier, &password)?)),
+        (Secret::Md5(secret), Some(role)) => Ok(secret.matches(&password, role.as_bytes())),
         (Secret::Md5(_), None) => {
             let hint = "Pass role_name: the role's name is the salt of an md5 secret.";
-            return Err(Error::invalid("an md5 secret cannot be checked without role_name", hint));
+            Err(Error::invalid("an md5 secret cannot be checked without role_name", hint))
         }
-        (other, _) => return Err(unfit(&other)),
-    };
-    Ok(Cell::Bool(matches).into())
+        (other, _) => Err(unfit(&other)),
+    }
 }
 
-pub fn parse(call: &Call) -> Result<Reply> {
-    let secret = read(inputs::required(call.bytes(0), "secret")?)?;
+pub fn parse(secret: Text) -> Result<SetOf<'static, ParsedSecret>> {
+    let secret = read(&secret)?;
     let verifier = secret.verifier();
-    call.row(&[
-        Cell::Text(secret.kind()),
-        Cell::maybe(verifier.map(|v| v.count), Cell::Int),
-        Cell::maybe(verifier.map(|v| &v.salt[..]), Cell::Bytes),
-        Cell::maybe(verifier.map(|v| &v.stored_key[..]), Cell::Bytes),
-        Cell::maybe(verifier.map(|v| &v.server_key[..]), Cell::Bytes),
-        Cell::maybe(secret.problem(), Cell::Text),
-    ])
+    Ok(SetOf::new([ParsedSecret {
+        kind: secret.kind(),
+        iterations: verifier.map(|v| v.count),
+        salt: verifier.map(|v| v.salt.clone()),
+        stored_key: verifier.map(|v| v.stored_key.into()),
+        server_key: verifier.map(|v| v.server_key.into()),
+        problem: secret.problem(),
+    }]))
 }
 
-pub fn client_keys(call: &Call) -> Result<Reply> {
-    let password = inputs::password(inputs::required(call.bytes(0), "password")?)?;
-    let secret = read(inputs::required(call.bytes(1), "secret")?)?;
+pub fn client_keys(
+    password: Option<Text>,
+    secret: Option<Text>,
+) -> Result<SetOf<'static, KeyPair>> {
+    let password = inputs::password(inputs::required(password, "password")?.0)?;
+    let secret = read(&inputs::required(secret, "secret")?)?;
     let verifier = secret.verifier().ok_or_else(|| unfit(&secret))?;
     let keys = keys_for(verifier, &password)?;
     if !verifier.has_both(&keys) {
         let hint = "Pass the password that this verifier was made from.";
         return Err(Error::new(Class::WrongPassword, "password does not match the verifier", hint));
     }
-    let [client_key, server_key] = keys.for_libpq();
-    call.row(&[Cell::Text(&client_key), Cell::Text(&server_key)])
+    let [scram_client_key, scram_server_key] = keys.for_libpq();
+    Ok(SetOf::new([KeyPair { scram_client_key, scram_server_key }]))
 }
 
-pub fn pbkdf2(call: &Call) -> Result<Reply> {
-    let (Some(password), Some(salt), Some(count), Some(length)) =
-        (call.bytes(0), call.bytes(1), call.int(2), call.int(3))
-    else {
-        return Ok(Reply::NULL);
+pub fn pbkdf2<'a>(
+    password: Bytea<'a>,
+    salt: Bytea<'a>,
+    iterations: i32,
+    length: i32,
+) -> Result<Filled<impl FnOnce(&mut [u8]) + 'a>> {
+    let settings = Settings::get()?;
+    let (count, engine) = (settings.count(iterations)?, settings.engine()?);
+    let most = (32 * (settings.max / count.get()) as usize).min(output::MAX_BYTES);
+    let Some(length) = usize::try_from(length).ok().filter(|n| (1..=most).contains(n)) else {
+        let hint = format!(
+            "At this count, lengths run from 1 to {most}: iterations times 32-byte blocks may not \
+             exceed pg_scram.max_iterations."
+        );
+        return Err(Error::invalid(format!("length {length} is out of range"), hint));
     };
-    let settings = Settings::get();
-    let (count, engine) = (settings.count(count)?, settings.engine()?);
-    let most = (32 * (settings.max / count.get()) as usize).min(Reply::MAX_BYTES);
-    let length = usize::try_from(length).ok().filter(|length| (1..=most).contains(length)).ok_or_else(|| {
-        Error::invalid(
-            format!("length {length} is out of range"),
-            format!(
-                "At this count, lengths run from 1 to {most}: iterations times 32-byte blocks may \
-                 not exceed pg_scram.max_iterations."
-            ),
-        )
-    })?;
-    Ok(Reply::filled(length, |output| engine.fill(password, salt, count, output)))
+    Ok(Filled {
+        length,
+        fill: move |output: &mut [u8]| engine.fill(&password, &salt, count, output),
+    })
 }
 
-pub fn hmac(call: &Call) -> Result<Reply> {
-    let (Some(data), Some(key)) = (call.bytes(0), call.bytes(1)) else { return Ok(Reply::NULL) };
-    let mac =
-        call.with_state(|cache: &mut KeyCache| cache.keyed(key, pg::poll).mac(data, pg::poll));
-    Ok(Cell::Bytes(&mac).into())
+pub fn hmac(data: Bytea, key: Bytea, site: CallSite) -> Result<[u8; 32]> {
+    Ok(site.with_state(|cache: &mut KeyCache| cache.keyed(&key, pg::poll).mac(&data, pg::poll)))
 }
 
 /// The server stores nothing near this long, and reading it could not be cancelled.
@@ -145,7 +171,7 @@ fn read(secret: &[u8]) -> Result<Secret> {
 }
 
 fn keys_for(verifier: &Verifier, password: &Password) -> Result<Keys> {
-    let settings = Settings::get();
+    let settings = Settings::get()?;
     Ok(verifier.keys_for(password, settings.count(verifier.count)?, settings.engine()?))
 }
 

@@ -5,16 +5,17 @@ use scram_core::banned::Banned;
 use scram_core::password::check_length;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    let Ok(list) = Banned::parse(file, || ()) else { return };
+    let Ok(list) = Banned::parse(file.to_vec().into(), || ()) else { return };
     assert_eq!(list.words().count(), list.count());
     for word in list.words() {
         assert!(!word.is_empty() && !word.contains(&b'\n') && !word.contains(&b'\r'));
-        assert!(check_length(word).is_ok());
+        assert!(check_length(&word).is_ok());
     }
     // With a NUL it was read as UTF-16 in the first place.
     if let Some(text) = str::from_utf8(file).ok().filter(|text| !text.contains('\0')) {
         let marked = format!("\u{feff}{}", text.strip_prefix('\u{feff}').unwrap_or(text));
         let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        assert!(Banned::parse(&utf16, || ()).unwrap().words().eq(list.words()));
+        let words = |list: &Banned| list.words().map(|word| word.to_vec()).collect::<Vec<_>>();
+        assert_eq!(words(&Banned::parse(utf16.into(), || ()).unwrap()), words(&list));
     }
 });

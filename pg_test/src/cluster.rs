@@ -42,6 +42,11 @@ impl Server {
         Self(path_from("PG_TEST_BIN"))
     }
 
+    pub fn major(&self) -> u32 {
+        let version = output(command(self.0.join("postgres")).arg("--version"));
+        version.split([' ', '.']).find_map(|word| word.parse().ok()).unwrap()
+    }
+
     /// A folder and a port, with no data yet.
     pub fn vacant(&self) -> Cluster {
         let home = TempDir::with_prefix_in("c", path_from("PG_TEST_WORK")).unwrap();
@@ -197,6 +202,19 @@ impl Cluster {
 
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.path("log")).unwrap_or_default()).into()
+    }
+
+    /// The log, which is then emptied, for a test that causes a fault on purpose.
+    pub fn take_log(&self) -> String {
+        let log = self.log();
+        self.write("log", "");
+        log
+    }
+
+    /// The extension's own log lines.
+    pub fn own_log(&self) -> Vec<String> {
+        let own = |line: &str| Some(line.split_once("LOG:  pg_scram: ")?.1.into());
+        self.log().lines().filter_map(own).collect()
     }
 
     pub fn major(&self) -> u32 {

@@ -1,165 +1,178 @@
-//! The list of banned passwords: an array, a file as people save it, or the built-in one.
+//! The list of banned passwords: an array, or a file as people save it and then the built-in list.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::ops::Deref;
 use std::path::Path;
 
 use zeroize::Zeroizing;
 
+use crate::memory::Room;
 use crate::text::Name;
-use crate::{Class, Error, Poll, Result, password};
+use crate::{Error, Poll, Result, file, password};
 
-pub const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_FILE_MB: u64 = 64;
 const LINES_PER_POLL: usize = 1024;
 
-/// Words in the order given, each followed by a NUL, which no password can hold.
-pub struct Banned {
-    words: Zeroizing<Vec<u8>>,
-    count: usize,
+/// A file is kept as it was read, and its words are worked out a line at a time.
+pub struct Banned<'a> {
+    given: Vec<&'a [u8]>,
+    file: Zeroizing<Vec<u8>>,
+    has_built_in: bool,
+    /// The words of the array or the file.
+    own_count: usize,
+    poll: Poll,
 }
 
-impl Banned {
-    /// Defaults of images, tutorials and installers. The list is model-written, likeliest first.
+pub enum Word<'a> {
+    Borrowed(&'a [u8]),
+    Owned(Zeroizing<Vec<u8>>),
+}
+
+impl Deref for Word<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Borrowed(word) => word,
+            Self::Owned(word) => word,
+        }
+    }
+}
+
+fn built_in<'a>() -> impl Iterator<Item = &'a [u8]> {
+    let lines = include_str!("common_passwords.txt").lines();
+    lines.filter(|line| !line.is_empty() && !line.starts_with("# ")).map(str::as_bytes)
+}
+
+impl<'a> Banned<'a> {
     pub fn built_in() -> Self {
-        Self::parse(include_bytes!("common_passwords.txt"), || ()).expect("the list is plain ASCII")
+        let (given, file) = Default::default();
+        Self { given, file, has_built_in: true, own_count: 0, poll: || () }
     }
 
-    pub fn of(words: &[&[u8]]) -> Result<Self> {
-        let mut list = Self::with_capacity(words.iter().map(|word| word.len() + 1).sum());
-        for word in words.iter().filter(|word| !word.is_empty()) {
+    /// These words and no others.
+    pub fn of(words: impl IntoIterator<Item = &'a [u8]>) -> Result<Self> {
+        let mut given = Vec::new();
+        for word in words.into_iter().filter(|word| !word.is_empty()) {
             password::check_length(word)?;
-            list.push(word);
+            given.room().push(word);
         }
-        Ok(list)
+        Ok(Self { own_count: given.len(), given, has_built_in: false, ..Self::built_in() })
     }
 
     /// Reads the file anew, so that an edit needs no reload. `name` is the path for messages.
     pub fn read(path: &Path, name: &Name, poll: Poll) -> Result<Self> {
-        let in_file = |mut error: Error| {
-            error.message =
-                format!("cannot use banned passwords file \"{name}\": {}", error.message);
-            error
+        let in_file = |error: Error| Error {
+            message: format!("cannot use banned passwords file \"{name}\": {}", error.message),
+            ..error
         };
-        let bytes = read_whole(path, poll).map_err(in_file)?;
-        Self::parse(&bytes, poll).map_err(in_file)
+        let bytes = file::read(path, MAX_FILE_MB, poll).map_err(in_file)?;
+        Self::parse(bytes, poll).map_err(in_file)
     }
 
-    pub fn parse(bytes: &[u8], poll: Poll) -> Result<Self> {
-        let decoded = from_utf16(bytes, poll)?;
-        let text = decoded.as_ref().map_or(bytes, |text| text.as_bytes());
-        // Room for a second reading of each line, of up to three bytes for one.
-        let readings = if str::from_utf8(text).is_ok() { 1 } else { 4 };
-        let mut list = Self::with_capacity(readings * (text.len() + 1));
-        for (index, line) in lines(text).enumerate() {
-            if index % LINES_PER_POLL == 0 {
-                poll();
-            }
-            // Files joined with `cat` have a byte order mark in the middle too.
-            let word = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-            if word.trim_ascii().is_empty() {
-                continue;
-            }
-            if word.contains(&0) {
-                return Err(not_text(format!("line {} holds a NUL byte", index + 1)));
-            }
-            password::check_length(word).map_err(|error| Error {
-                message: format!("line {} is too long for a password", index + 1),
-                ..error
-            })?;
-            list.push(word);
-            if readings > 1 && str::from_utf8(word).is_err() {
-                let reading = from_windows_1252(word);
-                if password::check_length(reading.as_bytes()).is_ok() {
-                    list.push(reading.as_bytes());
-                }
-            }
+    pub fn parse(file: Zeroizing<Vec<u8>>, poll: Poll) -> Result<Self> {
+        if file::utf16_order(&file).is_some() && !file.len().is_multiple_of(2) {
+            return Err(not_utf16());
         }
-        Ok(list)
+        let mut own_count = 0;
+        for line in lines(&file, poll) {
+            own_count += readings(line?).count();
+        }
+        Ok(Self { file, own_count, poll, ..Self::built_in() })
     }
 
-    /// Sized once: growing would leave a copy that nothing wipes.
-    fn with_capacity(bytes: usize) -> Self {
-        Self { words: Zeroizing::new(Vec::with_capacity(bytes)), count: 0 }
-    }
-
-    fn push(&mut self, word: &[u8]) {
-        self.words.extend_from_slice(word);
-        self.words.push(0);
-        self.count += 1;
+    /// Without the built-in list.
+    pub fn own_count(&self) -> usize {
+        self.own_count
     }
 
     pub fn count(&self) -> usize {
-        self.count
+        self.own_count + if self.has_built_in { built_in().count() } else { 0 }
     }
 
-    pub fn words(&self) -> impl Iterator<Item = &[u8]> {
-        self.words.split(|&byte| byte == 0).take(self.count)
+    pub fn words(&self) -> impl Iterator<Item = Word<'_>> {
+        let given = self.given.iter().copied().map(Word::Borrowed);
+        let in_file = lines(&self.file, self.poll).flatten().flat_map(readings);
+        given.chain(in_file).chain(built_in().filter(|_| self.has_built_in).map(Word::Borrowed))
     }
-}
-
-fn read_whole(path: &Path, poll: Poll) -> Result<Zeroizing<Vec<u8>>> {
-    const HINT: &str = "Point pg_scram.banned_passwords_file at a plain file that the server's \
-                        operating system user can read.";
-    let unreadable = |error: io::Error| {
-        let missing = error.kind() == io::ErrorKind::NotFound;
-        let class = if missing { Class::FileMissing } else { Class::FileUnreadable };
-        Error::new(class, error.kind().to_string(), HINT)
-    };
-    // Before opening it: opening a pipe would block beyond any cancel.
-    let metadata = fs::metadata(path).map_err(unreadable)?;
-    if !metadata.is_file() {
-        return Err(Error::new(Class::FileUnreadable, "it is not a regular file", HINT));
-    }
-    if metadata.len() > MAX_FILE_BYTES {
-        return Err(Error::new(
-            Class::LimitExceeded,
-            format!("it has {} bytes", metadata.len()),
-            "The limit is 64 MB. Keep the likeliest passwords, at the top.",
-        ));
-    }
-    let mut file = File::open(path).map_err(unreadable)?;
-    let mut bytes = Zeroizing::new(vec![0; metadata.len() as usize]);
-    for chunk in bytes.chunks_mut(1 << 20) {
-        poll();
-        file.read_exact(chunk).map_err(unreadable)?;
-    }
-    Ok(bytes)
 }
 
 /// Lines end in LF, CRLF or a lone CR.
-fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split(|&byte| byte == b'\n')
-        .flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'))
+fn split<T: PartialEq + Copy>(text: &[T], [lf, cr]: [T; 2]) -> impl Iterator<Item = &[T]> {
+    text.split(move |&unit| unit == lf)
+        .flat_map(move |line| line.strip_suffix(&[cr]).unwrap_or(line).split(move |&u| u == cr))
+}
+
+/// Each line that could be a password, and nothing for a blank one.
+fn lines(file: &[u8], poll: Poll) -> impl Iterator<Item = Result<Word<'_>>> {
+    let decoded: Box<dyn Iterator<Item = Result<Word>>> = match file::utf16_order(file) {
+        None => Box::new(split(file, *b"\n\r").map(|line| {
+            // Files joined with `cat` have a byte order mark in the middle too.
+            Ok(Word::Borrowed(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)))
+        })),
+        Some(unit) => {
+            let ends = b"\n\r".map(|end| if unit([1, 0]) == 1 { [end, 0] } else { [0, end] });
+            Box::new(split(file.as_chunks().0, ends).map(move |line| from_utf16(line, unit)))
+        }
+    };
+    decoded.zip(1_usize..).filter_map(move |(line, number)| {
+        if number.is_multiple_of(LINES_PER_POLL) {
+            poll();
+        }
+        match line {
+            Ok(line) if line.trim_ascii().is_empty() => None,
+            Ok(line) if line.contains(&0) => {
+                Some(Err(not_text(format!("line {number} holds a NUL byte"))))
+            }
+            Ok(line) => Some(password::check_length(&line).map(|()| line).map_err(|error| Error {
+                message: format!("line {number} is too long for a password"),
+                ..error
+            })),
+            Err(error) => Some(Err(error)),
+        }
+    })
+}
+
+/// A line as it is, as Windows-1252 if it is no UTF-8, and each of those trimmed.
+fn readings(line: Word) -> impl Iterator<Item = Word> {
+    let converted = str::from_utf8(&line).is_err().then(|| from_windows_1252(&line));
+    let converted = converted.filter(|word| password::check_length(word).is_ok());
+    [Some(line), converted].into_iter().flatten().flat_map(|word| {
+        let trimmed = str::from_utf8(&word).map_or(word.trim_ascii(), |w| w.trim().as_bytes());
+        let is_other = (1..word.len()).contains(&trimmed.len());
+        let trimmed = is_other.then(|| Word::Owned(trimmed.to_vec().into()));
+        [Some(word), trimmed].into_iter().flatten()
+    })
 }
 
 fn not_text(message: impl Into<String>) -> Error {
     Error::invalid(message, "Save the file as UTF-8 text, one password a line.")
 }
 
-/// The text of a UTF-16 file, known by its byte order mark or by the zero bytes of ASCII.
-fn from_utf16(bytes: &[u8], poll: Poll) -> Result<Option<Zeroizing<String>>> {
-    let unit: fn([u8; 2]) -> u16 = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, _, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, _, ..] => u16::from_be_bytes,
-        _ => return Ok(None),
-    };
-    let broken = || not_text("it starts as UTF-16 but is not valid UTF-16");
-    let (units, []) = bytes.as_chunks() else { return Err(broken()) };
-    let mut text = Zeroizing::new(String::with_capacity(units.len() * 3));
-    for (index, c) in char::decode_utf16(units.iter().copied().map(unit)).enumerate() {
-        if index % (1 << 16) == 0 {
-            poll();
-        }
-        text.push(c.map_err(|_| broken())?);
+fn not_utf16() -> Error {
+    not_text("it starts as UTF-16 but is not valid UTF-16")
+}
+
+/// Sized once, for three bytes a unit: growing would leave a copy that nothing wipes.
+fn encode(units: usize, text: impl Iterator<Item = Result<char>>) -> Result<Word<'static>> {
+    let mut bytes = Zeroizing::new(Vec::with_capacity(units * 3));
+    for c in text {
+        bytes.extend_from_slice(c?.encode_utf8(&mut [0; 4]).as_bytes());
     }
-    Ok(Some(text))
+    Ok(Word::Owned(bytes))
+}
+
+fn from_utf16(line: &[[u8; 2]], unit: fn([u8; 2]) -> u16) -> Result<Word<'static>> {
+    let line = &line[usize::from(line.first().is_some_and(|&first| unit(first) == 0xfeff))..];
+    // One character past the limit is enough to have the line refused.
+    let most = line.len().min(password::MAX_BYTES + 1);
+    let text = char::decode_utf16(line.iter().copied().map(unit)).take(most);
+    encode(most, text.map(|c| c.map_err(|_| not_utf16())))
 }
 
 /// A line that is not UTF-8 most likely comes from Windows, while clients send UTF-8.
-fn from_windows_1252(line: &[u8]) -> Zeroizing<String> {
+fn from_windows_1252(line: &[u8]) -> Word<'static> {
     const FROM_128: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
     let special = |byte: u8| FROM_128.chars().nth(usize::from(byte.checked_sub(128)?));
-    let mut text = Zeroizing::new(String::with_capacity(line.len() * 3));
-    text.extend(line.iter().map(|&byte| special(byte).unwrap_or(char::from(byte))));
-    text
+    let text = line.iter().map(|&byte| Ok(special(byte).unwrap_or(char::from(byte))));
+    encode(line.len(), text).expect("every byte has a reading")
 }

@@ -9,7 +9,7 @@ use crate::weakness::Weakness;
 use crate::{Error, Iterations, Result};
 
 /// A role's present secret, and the counts that apply to it.
-pub struct Standing<'a> {
+pub struct CurrentSecret<'a> {
     pub role: &'a [u8],
     pub secret: Option<&'a Secret>,
     pub minimum: i32,
@@ -26,7 +26,7 @@ pub enum Plan {
     Mismatch,
 }
 
-impl Standing<'_> {
+impl CurrentSecret<'_> {
     fn count(&self) -> Option<i32> {
         self.secret?.verifier().map(|verifier| verifier.count)
     }

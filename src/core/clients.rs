@@ -47,6 +47,11 @@ pub fn warning(count: i32, passwords: &[Preparation]) -> Option<String> {
     for (preparation, key, what) in [
         (Preparation::Changed, "changed", "that SASLprep changes"),
         (Preparation::Rejected, "rejected", "that SASLprep rejects, or with a control character,"),
+        (
+            Preparation::EndsInNewline,
+            "rejected",
+            "that ends in a newline, which counts as part of it,",
+        ),
     ] {
         if passwords.contains(&preparation) {
             let clients = names(|client| client.trips_on.contains(key)).join(", ");

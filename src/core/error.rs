@@ -14,7 +14,10 @@ pub enum Class {
     FileMissing,
     FileUnreadable,
     TypeMismatch,
+    Configuration,
+    OutOfMemory,
     System,
+    Internal,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

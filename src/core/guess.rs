@@ -3,9 +3,10 @@
 //! Each guess goes to every role before the next one does, so stopping early cuts the least useful
 //! work. All derivations share one pool, which keeps the lanes full across roles and counts.
 
-use crate::banned::Banned;
+use crate::banned::{Banned, Word};
 use crate::hmac::HmacKey;
 use crate::keys::Keys;
+use crate::memory::Gather;
 use crate::password::{Password, SaslPrep};
 use crate::pbkdf2::{Engine, Pool};
 use crate::secret::{Md5Secret, Secret, Verifier};
@@ -31,14 +32,14 @@ impl Guess {
 }
 
 #[derive(Clone, Copy)]
-enum Lock<'a> {
+enum Hashed<'a> {
     Scram(&'a Verifier, Iterations),
     Md5(&'a Md5Secret),
 }
 
 pub struct Target<'a> {
     role: &'a [u8],
-    lock: Lock<'a>,
+    secret: Hashed<'a>,
     /// Guesses that have run to their end.
     pub tried: usize,
     pub found: Option<Guess>,
@@ -47,19 +48,19 @@ pub struct Target<'a> {
 impl<'a> Target<'a> {
     /// `None` for what is no secret; an error for a count above `max`.
     pub fn new(role: &'a [u8], secret: &'a Secret, max: i32) -> Result<Option<Self>> {
-        let lock = match secret {
-            Secret::Scram(v) => Lock::Scram(v, Iterations::of_stored(v.count, max)?),
-            Secret::Md5(secret) => Lock::Md5(secret),
+        let secret = match secret {
+            Secret::Scram(v) => Hashed::Scram(v, Iterations::of_stored(v.count, max)?),
+            Secret::Md5(secret) => Hashed::Md5(secret),
             Secret::Plaintext { .. } => return Ok(None),
         };
-        Ok(Some(Self { role, lock, tried: 0, found: None }))
+        Ok(Some(Self { role, secret, tried: 0, found: None }))
     }
 
     /// The work of one guess in iterations of a full pool, its set-up included.
     pub fn work(&self) -> u64 {
-        match self.lock {
-            Lock::Scram(_, count) => u64::from(count.get().unsigned_abs()) + 30,
-            Lock::Md5(_) => 6,
+        match self.secret {
+            Hashed::Scram(_, count) => u64::from(count.get().unsigned_abs()) + 30,
+            Hashed::Md5(_) => 6,
         }
     }
 
@@ -78,7 +79,7 @@ pub const FIRST_GUESSES: usize = 2;
 pub struct Search<'a> {
     pub engine: Engine,
     pub saslprep: SaslPrep,
-    pub banned: &'a Banned,
+    pub banned: &'a Banned<'a>,
     /// Guesses for each role, at most.
     pub depth: usize,
 }
@@ -86,17 +87,18 @@ pub struct Search<'a> {
 impl Search<'_> {
     /// `proceed` is told the work done so far, every few milliseconds, and may stop the search.
     pub fn run(&self, targets: &mut [Target], proceed: impl FnMut(u64) -> bool) -> Result<()> {
-        let mut open: Vec<usize> = (0..targets.len()).collect();
+        let mut open: Vec<usize> = (0..targets.len()).gather();
         let pool = Pool::new(self.engine);
         let mut run = Run { engine: self.engine, pool, targets, proceed, work: 0, unpolled: 0 };
-        let first: [(Guess, &[u8]); FIRST_GUESSES] = [(Guess::Empty, b""), (Guess::Name, b"")];
+        let first: [_; FIRST_GUESSES] =
+            [Guess::Empty, Guess::Name].map(|g| (g, Word::Borrowed(b"")));
         let listed = self.banned.words().map(|word| (Guess::Banned, word));
         for (guess, word) in first.into_iter().chain(listed).take(self.depth) {
             open.retain(|&index| run.targets[index].found.is_none());
             if open.is_empty() {
                 break;
             }
-            let mut candidate = self.candidate(word)?;
+            let mut candidate = self.candidate(&word)?;
             for &index in &open {
                 if guess == Guess::Name {
                     candidate = self.candidate(run.targets[index].role)?;
@@ -139,8 +141,8 @@ impl<F: FnMut(u64) -> bool> Run<'_, '_, F> {
         guess: Guess,
         (password, key): &(Password, HmacKey),
     ) -> bool {
-        match self.targets[index].lock {
-            Lock::Scram(verifier, count) => {
+        match self.targets[index].secret {
+            Hashed::Scram(verifier, count) => {
                 while self.pool.is_full() {
                     if !self.step() {
                         return false;
@@ -150,7 +152,7 @@ impl<F: FnMut(u64) -> bool> Run<'_, '_, F> {
                 self.pool.push(lane, count, (index, guess, verifier));
                 true
             }
-            Lock::Md5(secret) => {
+            Hashed::Md5(secret) => {
                 let target = &mut self.targets[index];
                 self.work += target.record(guess, secret.matches(password, target.role));
                 self.unpolled += password.raw().len() + 64;

@@ -1,6 +1,7 @@
 //! HMAC-SHA-256 on the bare compression function, so that a key is absorbed only once.
 
 use sha2::block_api::compress256;
+use subtle::ConstantTimeEq;
 use zeroize::{Zeroize, ZeroizeOnDrop};
 
 use crate::Poll;
@@ -68,8 +69,12 @@ impl Default for KeyCache {
 impl KeyCache {
     pub fn keyed(&mut self, key: &[u8], poll: Poll) -> &HmacKey {
         let mut block = key_block(key, poll);
-        // No early exit: the time tells whether two keys are equal, not where they differ.
-        if block.iter().zip(&self.block).fold(0, |differs, (a, b)| differs | (a ^ b)) != 0 {
+        // The time tells whether two keys are equal, not where they differ. A word at a time, as
+        // `subtle` puts a barrier after each element.
+        let words = |block: &Block| -> [u128; 4] {
+            std::array::from_fn(|i| u128::from_ne_bytes(block.as_chunks().0[i]))
+        };
+        if words(&block).ct_ne(&words(&self.block)).into() {
             self.block = block;
             self.keyed = HmacKey::of_block(&block);
         }

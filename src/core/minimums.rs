@@ -1,4 +1,4 @@
-//! `pg_scram.role_iterations`: `pooler=1024, +staff=100000, "Odd, name"=5000`.
+//! A role's minimum count, from `pg_scram.role_iterations`: `pooler=1024, +"Odd, name"=5000`.
 
 use crate::text::MAX_NAME_BYTES;
 
@@ -16,23 +16,35 @@ pub struct RoleIterations(pub Vec<Entry>);
 impl RoleIterations {
     /// The error is a sentence for the setting's DETAIL.
     pub fn parse(text: &[u8]) -> Result<Self, String> {
-        let mut entries = Vec::new();
-        let mut rest = text.trim_ascii();
-        while !rest.is_empty() {
-            let (entry, after) =
-                entry(rest).map_err(|fault| format!("Entry {} {fault}.", entries.len() + 1))?;
-            entries.push(entry);
-            rest = after.trim_ascii_start();
-        }
-        Ok(Self(entries))
+        entries(text).collect::<Result<_, _>>().map(Self)
     }
 
-    /// The count of the first entry that covers `role`.
-    pub fn lookup(&self, role: &[u8], is_member_of: impl Fn(&[u8]) -> bool) -> Option<i32> {
-        let covers =
-            |entry: &&Entry| entry.name == role || entry.members && is_member_of(&entry.name);
-        self.0.iter().find(covers).map(|entry| entry.count)
+    /// As `parse`, in constant memory, since the postmaster runs it at a reload.
+    pub fn check(text: &[u8]) -> Result<(), String> {
+        entries(text).try_for_each(|entry| entry.map(drop))
     }
+
+    /// The count of the first entry that covers `role`. `is_member` gets an entry's position and name.
+    pub fn lookup(&self, role: &[u8], is_member: impl Fn(usize, &[u8]) -> bool) -> Option<i32> {
+        // Its one member differs from database to database, and a secret is the same in all.
+        let has_members = |entry: &Entry| entry.members && entry.name != b"pg_database_owner";
+        let covers = |(index, entry): &(usize, &Entry)| {
+            entry.name == role || has_members(entry) && is_member(*index, &entry.name)
+        };
+        self.0.iter().enumerate().find(covers).map(|(_, entry)| entry.count)
+    }
+}
+
+fn entries(text: &[u8]) -> impl Iterator<Item = Result<Entry, String>> {
+    let mut rest = text.trim_ascii();
+    (1..).map_while(move |number| {
+        let next = Some(std::mem::take(&mut rest)).filter(|next| !next.is_empty())?;
+        let parsed = entry(next).map_err(|fault| format!("Entry {number} {fault}."));
+        Some(parsed.map(|(entry, after)| {
+            rest = after.trim_ascii_start();
+            entry
+        }))
+    })
 }
 
 fn entry(text: &[u8]) -> Result<(Entry, &[u8]), &'static str> {
@@ -83,11 +95,11 @@ mod tests {
     fn the_first_covering_entry_wins() {
         let text = br#" Pooler = 1024,+staff=100000, "+a,""b"=7, +"x y"=9, Pooler=2,"#;
         let parsed = RoleIterations::parse(text).unwrap();
-        assert_eq!(parsed.lookup(b"Pooler", |_| true), Some(1024));
-        assert_eq!(parsed.lookup(b"pooler", |_| false), None);
-        assert_eq!(parsed.lookup(b"staff", |_| false), Some(100_000));
-        assert_eq!(parsed.lookup(b"+a,\"b", |_| false), Some(7));
-        assert_eq!(parsed.lookup(b"ann", |group| group == b"x y"), Some(9));
+        assert_eq!(parsed.lookup(b"Pooler", |_, _| true), Some(1024));
+        assert_eq!(parsed.lookup(b"pooler", |_, _| false), None);
+        assert_eq!(parsed.lookup(b"staff", |_, _| false), Some(100_000));
+        assert_eq!(parsed.lookup(b"+a,\"b", |_, _| false), Some(7));
+        assert_eq!(parsed.lookup(b"ann", |_, group| group == b"x y"), Some(9));
     }
 
     #[test]

@@ -19,6 +19,8 @@ pub enum Preparation {
     Changed,
     /// Prohibited characters, control characters included, or no UTF-8: hashed as it is.
     Rejected,
+    /// As `Rejected`, and most likely left there by `echo`.
+    EndsInNewline,
 }
 
 /// A password within the limits. It borrows the caller's bytes, wipes the prepared copy that it
@@ -60,6 +62,7 @@ impl<'a> Password<'a> {
 
     pub fn preparation(&self) -> Preparation {
         match &self.prepared {
+            _ if matches!(self.raw.last(), Some(b'\n' | b'\r')) => Preparation::EndsInNewline,
             Some(prepared) if **prepared != self.raw => Preparation::Changed,
             None if !self.raw.iter().all(|b| (b' '..=b'~').contains(b)) => Preparation::Rejected,
             _ => Preparation::Untouched,

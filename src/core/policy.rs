@@ -1,6 +1,6 @@
 //! Judges a password or secret that is about to be stored.
 
-use crate::banned::Banned;
+use crate::banned::{Banned, Word};
 use crate::guess::{FIRST_GUESSES, Guess, Search, Target};
 use crate::password::{self, Password, SaslPrep};
 use crate::pbkdf2::Engine;
@@ -160,9 +160,11 @@ impl Attempt<'_> {
     fn look_up(&self, plaintext: &[u8], banned: &Banned) -> Result<Option<Guess>> {
         let Ok(password) = Password::new(plaintext, self.saslprep) else { return Ok(None) };
         let listed = banned.words().map(|word| (Guess::Banned, word));
-        for (guess, word) in [(Guess::Name, self.role.as_bytes())].into_iter().chain(listed) {
+        for (guess, word) in
+            [(Guess::Name, Word::Borrowed(self.role.as_bytes()))].into_iter().chain(listed)
+        {
             (self.engine.poll)();
-            if Password::new(word, self.saslprep)?.prepared() == password.prepared() {
+            if Password::new(&word, self.saslprep)?.prepared() == password.prepared() {
                 return Ok(Some(guess));
             }
         }

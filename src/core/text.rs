@@ -21,6 +21,22 @@ pub fn to_bytes(text: &str) -> Cow<'_, [u8]> {
     text.chars().map(|c| u8::try_from(c).unwrap_or(b'?')).collect()
 }
 
+/// Shows control characters as `\xNN`, so that a name cannot start a log line of its own.
+pub fn escape_controls(text: &str) -> String {
+    let show = |c: char| match c {
+        c if c.is_ascii_control() => format!("\\x{:02x}", u32::from(c)),
+        c => c.into(),
+    };
+    text.chars().map(show).collect()
+}
+
+/// The fixed start of a panic's message. Values follow a colon or stand in quotes, or are numbers.
+pub fn without_values(message: &str) -> String {
+    let is_wording = |c: &char| c.is_ascii_alphanumeric() || " _-.,()".contains(*c);
+    let wording = message.chars().take_while(is_wording).take(100);
+    wording.map(|c| if c.is_ascii_digit() { '#' } else { c }).collect::<String>().trim().into()
+}
+
 /// Lists the first `most` of `total` items: `a, b and 3 more`.
 pub fn some_of<T: fmt::Display>(
     items: impl IntoIterator<Item = T>,
@@ -101,6 +117,18 @@ mod tests {
     fn every_byte_survives_a_message() {
         let bytes: Vec<u8> = (0..=255).collect();
         assert_eq!(to_bytes(&Name::new(&bytes, true).to_string()), bytes);
+    }
+
+    #[test]
+    fn a_panic_is_quoted_without_its_values() {
+        for (message, wording) in [
+            ("the hook has parsed it: \"secret\"", "the hook has parsed it"),
+            ("byte index 12 is out of bounds of `secret`", "byte index ## is out of bounds of"),
+            ("assertion `left == right` failed\n left: secret", "assertion"),
+        ] {
+            assert_eq!(without_values(message), wording);
+        }
+        assert_eq!(escape_controls("a\nLOG: b"), "a\\x0aLOG: b");
     }
 
     #[test]

@@ -1,17 +1,23 @@
 //! One role's row in `pg_authid`: reading it, the right to change it, and locking it.
 
 use pgrx::pg_sys::{self, HeapTuple, Oid};
+use scram_core::Result;
 use scram_core::audit::Role;
+use scram_core::secret::Secret;
 use zeroize::Zeroizing;
 
-use super::catalog::{self, PG_AUTHID, ROLE_COLUMNS};
-use super::scan::{self, Columns, Rows};
-use super::{memory, server, version};
+use super::scan::{self, Catalog, Row, Source};
+use super::value::{NameData, StoredText, Timestamp};
+use super::{encoding, memory, server, version};
 
 #[derive(Clone, Copy)]
 pub struct RoleOid(pub(super) Oid);
 
 impl RoleOid {
+    pub fn of(role: &Role) -> Self {
+        Self(role.oid.into())
+    }
+
     pub fn named(name: &[u8]) -> Option<Self> {
         // SAFETY: the name is terminated.
         let oid = unsafe { pg_sys::get_role_oid(memory::c_string(name), true) };
@@ -44,7 +50,7 @@ impl RoleOid {
 }
 
 pub fn caller_may_read_secrets() -> bool {
-    let (table, select) = (PG_AUTHID.into(), pg_sys::ACL_SELECT as pg_sys::AclMode);
+    let (table, select) = (Catalog::AUTHID.oid(), pg_sys::ACL_SELECT as pg_sys::AclMode);
     let column = pg_sys::Anum_pg_authid_rolpassword as i16;
     // SAFETY: the table and the column always exist.
     unsafe {
@@ -53,6 +59,38 @@ pub fn caller_may_read_secrets() -> bool {
             || pg_sys::pg_attribute_aclcheck(table, column, caller, select)
                 == pg_sys::AclResult::ACLCHECK_OK
     }
+}
+
+pub(super) const ROLE_COLUMNS: &[&str] = &[
+    "oid",
+    "rolname",
+    "rolcanlogin",
+    "rolsuper",
+    "rolreplication",
+    "rolinherit",
+    "rolcreaterole",
+    "rolvaliduntil",
+    "rolpassword",
+];
+
+/// A row of [`ROLE_COLUMNS`], and its secret as it is stored.
+pub(super) fn role(row: &Row, now: i64) -> Result<(Role, Option<&[u8]>)> {
+    let valid_until = row.get::<Option<Timestamp>>(7)?.map(|end| end.0);
+    let secret: Option<StoredText> = row.get(8)?;
+    let role = Role {
+        oid: row.get::<Oid>(0)?.to_u32(),
+        name: encoding::name(row.get::<NameData>(1)?.0),
+        can_login: row.get(2)?,
+        is_superuser: row.get(3)?,
+        replicates: row.get(4)?,
+        inherits: row.get(5)?,
+        creates_roles: row.get(6)?,
+        valid_until,
+        is_expired: valid_until.is_some_and(|end| end < now),
+        secret: secret.map(|secret| Secret::parse(secret.bytes, version::DIALECT)),
+        out_of_line: secret.is_some_and(|secret| secret.is_out_of_line),
+    };
+    Ok((role, secret.map(|secret| secret.bytes)))
 }
 
 /// Tells one version of a row from the next: its place, and who wrote it.
@@ -79,36 +117,42 @@ pub struct Account {
 
 impl Account {
     /// Takes no lock on the row and no transaction id.
-    pub fn read(name: &[u8]) -> Option<Self> {
+    pub fn read(name: &[u8]) -> Result<Option<Self>> {
         let mut account = None;
-        scan::tuples(PG_AUTHID, Rows::RoleNamed(name), |relation, tuple| {
+        scan::tuples(Source::RoleNamed(name), &mut |relation, tuple| {
             // SAFETY: the tuple is the open relation's.
             unsafe {
-                let mut columns = Columns::new((*relation).rd_att, ROLE_COLUMNS);
-                let fields @ [.., secret] = columns.of(tuple);
-                let (oid, role) = catalog::role(fields, server::now());
-                let stored = secret.map(|secret| secret.bytes().to_vec().into());
+                let mut row = Row::new((*relation).rd_att, ROLE_COLUMNS);
+                let (role, stored) = role(row.of(tuple), server::now())?;
+                let (oid, stored) = (RoleOid::of(&role), stored.map(|text| text.to_vec().into()));
                 account = Some(Self { oid, role, stored, version: RowVersion::of(tuple) });
             }
-        });
-        account
+            Ok(())
+        })?;
+        Ok(account)
+    }
+
+    /// Whether both are the same role with the same secret.
+    pub fn has_secret_of(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|a| a.stored.as_ref().map_or(&[][..], |text| text));
+        self.role.oid == other.role.oid && scram_core::secret::same_text(own, others)
     }
 
     /// Locks the row until the transaction ends, waiting for other writers. False if it is no longer
     /// as it was read, in which case the caller must start again from the name.
     ///
     /// `ALTER ROLE` alone takes no such lock, and fails with XX000 when two run at once.
-    pub fn lock(&self) -> bool {
+    pub fn lock(&self) -> Result<bool> {
         let name = self.role.name.as_bytes();
         let mut is_locked = false;
         // SAFETY: the lock keeps the catalog from being rewritten under us.
-        unsafe { pg_sys::LockRelationOid(PG_AUTHID.into(), pg_sys::RowExclusiveLock as i32) };
+        unsafe { pg_sys::LockRelationOid(Catalog::AUTHID.oid(), pg_sys::RowExclusiveLock as i32) };
         // The scan's snapshot keeps the row from being pruned while we wait for it.
-        scan::tuples(PG_AUTHID, Rows::RoleNamed(name), |relation, tuple| {
+        scan::tuples(Source::RoleNamed(name), &mut |relation, tuple| {
             // SAFETY: the tuple is the open relation's. The call pins a buffer whatever it returns.
             unsafe {
                 if RowVersion::of(tuple) != self.version {
-                    return;
+                    return Ok(());
                 }
                 let mut row =
                     pg_sys::HeapTupleData { t_self: (*tuple).t_self, ..Default::default() };
@@ -126,7 +170,8 @@ impl Account {
                 pg_sys::ReleaseBuffer(buffer);
                 is_locked = outcome == pg_sys::TM_Result::TM_Ok;
             }
-        });
+            Ok(())
+        })?;
         // ALTER ROLE reads the cache, which hears of a commit a moment after a scan can see it.
         // SAFETY: the name is terminated, and the entry is released.
         unsafe {
@@ -135,11 +180,11 @@ impl Account {
             let cache = pg_sys::SysCacheIdentifier::AUTHNAME as i32;
             let cached = pg_sys::SearchSysCache1(cache, memory::c_string(name).into());
             if cached.is_null() {
-                return false;
+                return Ok(false);
             }
             let is_current = RowVersion::of(cached) == self.version;
             pg_sys::ReleaseSysCache(cached);
-            is_locked && is_current
+            Ok(is_locked && is_current)
         }
     }
 }

@@ -1,25 +1,32 @@
-//! Writes a password by running `ALTER ROLE` on a node. Other extensions' hooks and the server's own
-//! checks see the command, and no SQL text ever holds the secret.
+//! Writes a password by running one `ALTER ROLE` on a node. Other extensions' hooks and the server's
+//! own checks see the command as they would the plain one, and no SQL text ever holds the secret.
 
-use std::ffi::{CStr, c_char};
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, NodeTag};
+use pgrx::pg_sys::{self, Datum, NodeTag, ObjectAccessType, Oid, PasswordType};
 use scram_core::iterations::STANDARD;
 use scram_core::{Iterations, text};
 
 use super::account::Account;
-use super::catalog::PG_AUTHID;
-use super::scan::{self, Rows};
-use super::{crypto, guc, hooks, memory, server, version};
+use super::entry::{Holds, guard};
+use super::scan::{self, Catalog, Source};
+use super::{guc, memory, server, version};
 
-/// The server derives once from any verifier that it stores, to see whether the password is empty.
-/// On 14 and 15 that cannot be cancelled, and this many iterations take about 35 ms.
-const MOST_UNCANCELLABLE: i32 = 50_000;
-
-/// Whether `hash_in_server` can give this count.
+/// Whether the server can hash a password at this count, and be cancelled while it does.
 pub fn server_can_hash(count: Iterations) -> bool {
     version::HASHES_ANY_COUNT || count.get() == STANDARD
+}
+
+thread_local! {
+    static OWN_COUNT: Cell<Option<i32>> = const { Cell::new(None) };
+    static SUBSTITUTION: Cell<Option<Substitution>> = const { Cell::new(None) };
+}
+
+/// While one of our commands sets a password: the count that it will be stored at.
+pub fn own_count() -> Option<i32> {
+    OWN_COUNT.get()
 }
 
 /// A change to a role whose row is locked.
@@ -29,42 +36,47 @@ pub struct AlterRole<'a> {
 }
 
 impl AlterRole<'_> {
-    pub fn expiry_only(&self) {
+    pub fn set_expiry(&self) {
         self.run(None);
     }
 
-    /// Hands the server the plaintext, which password checkers need.
-    pub fn hash_in_server(&self, password: &[u8], count: Iterations) {
+    /// `supplied` is a password or a verifier. Where the server cannot hash at `count`, `verifier`
+    /// is what to store for it.
+    pub fn set_password(&self, supplied: &[u8], count: Iterations, verifier: Option<&[u8]>) {
+        struct Done;
+        impl Drop for Done {
+            fn drop(&mut self) {
+                OWN_COUNT.set(None);
+                if let Some(substitution) = SUBSTITUTION.take() {
+                    // SAFETY: plain globals, put back as they were.
+                    unsafe {
+                        pg_sys::check_password_hook = substitution.next_check;
+                        pg_sys::object_access_hook = substitution.next_access;
+                    }
+                }
+            }
+        }
         let mut settings = vec![("password_encryption", "scram-sha-256".into())];
         if version::HASHES_ANY_COUNT {
             settings.push(("scram_iterations", count.get().to_string()));
         }
-        guc::with_values(&settings, || self.run(Some(password)));
-    }
-
-    /// Stores a verifier of `count` iterations. Password checkers get `plaintext` if there is one.
-    pub fn store(&self, verifier: &[u8], count: i32, plaintext: Option<&[u8]>) {
-        let is_cancellable = version::HASHES_ANY_COUNT || count <= MOST_UNCANCELLABLE;
-        if is_cancellable && plaintext.is_none() {
-            return self.run(Some(verifier));
-        }
-        let role = &self.account.role;
-        let valid_until = self.valid_until.or(role.valid_until);
-        hooks::check_password(
-            role.name.as_bytes(),
-            plaintext.unwrap_or(verifier),
-            count,
-            valid_until,
-        );
-        hooks::without_password_checks(|| {
-            if is_cancellable {
-                self.run(Some(verifier));
-            } else {
-                // No other transaction can see the stand-in.
-                self.run(Some(crypto::dummy_verifier(1).as_bytes()));
-                self.overwrite(verifier);
+        let _done = Done;
+        OWN_COUNT.set(Some(count.get()));
+        if let Some(verifier) = verifier {
+            // SAFETY: `_done` takes the hooks out again before what they point to goes.
+            unsafe {
+                SUBSTITUTION.set(Some(Substitution {
+                    role: self.account.oid.0,
+                    name: self.account.role.name.as_bytes(),
+                    supplied,
+                    verifier,
+                    masked: null_mut(),
+                    next_check: (&raw mut pg_sys::check_password_hook).replace(Some(mask)),
+                    next_access: (&raw mut pg_sys::object_access_hook).replace(Some(substitute)),
+                }));
             }
-        });
+        }
+        guc::with_values(&settings, || self.run(Some(supplied)));
     }
 
     fn run(&self, password: Option<&[u8]>) {
@@ -121,35 +133,99 @@ impl AlterRole<'_> {
             pg_sys::CommandCounterIncrement();
         }
     }
-
-    fn overwrite(&self, verifier: &[u8]) {
-        let rows = Rows::RoleNamed(self.account.role.name.as_bytes());
-        // SAFETY: the tuple is the open relation's, and this transaction holds its lock and the
-        // table's. The scan's snapshot does not see the new version.
-        unsafe {
-            scan::tuples(PG_AUTHID, rows, |relation, tuple| {
-                let mut column = pg_sys::Anum_pg_authid_rolpassword as i32;
-                let (mut value, mut is_null) = (memory::varlena(verifier), false);
-                let changed = pg_sys::heap_modify_tuple_by_cols(
-                    tuple,
-                    (*relation).rd_att,
-                    1,
-                    &raw mut column,
-                    &raw mut value,
-                    &raw mut is_null,
-                );
-                pg_sys::CatalogTupleUpdate(relation, &raw mut (*changed).t_self, changed);
-            });
-            pg_sys::CommandCounterIncrement();
-        }
-    }
 }
 
 fn node<T>(value: T) -> *mut T {
-    // SAFETY: the allocation has the size of `T`, and the alignment of any node.
+    const { assert!(align_of::<T>() <= 8) };
+    // SAFETY: the allocation has the size and the alignment of `T`.
     unsafe {
         let node = pg_sys::palloc(size_of::<T>()).cast::<T>();
         node.write(value);
         node
+    }
+}
+
+/// 14 and 15 hash only at 4096, and cannot be cancelled while they derive from a verifier. So we
+/// step in between the two points at which `AlterRole` shows itself to extensions: after the
+/// password checkers have seen what was supplied, and before anything can read the new row.
+#[derive(Clone, Copy)]
+struct Substitution {
+    role: Oid,
+    name: *const [u8],
+    supplied: *const [u8],
+    verifier: *const [u8],
+    /// The command's own copy of `supplied`, while it is masked.
+    masked: *mut u8,
+    next_check: pg_sys::check_password_hook_type,
+    next_access: pg_sys::object_access_hook_type,
+}
+
+/// Runs the checkers, then masks the text. The server would else derive from it, and leave a
+/// verifier of only 4096 iterations in a dead row and in the WAL.
+unsafe extern "C-unwind" fn mask(
+    role: *const c_char,
+    password: *const c_char,
+    kind: PasswordType::Type,
+    valid_until: Datum,
+    never_expires: bool,
+) {
+    let Some(ours) = SUBSTITUTION.get() else { return };
+    // SAFETY: this frame has nothing to drop. The text is that of our node or of a copy of it, so it
+    // may be written to, and `AlterRole` goes on using it until `substitute` has run.
+    unsafe {
+        if let Some(next) = ours.next_check {
+            next(role, password, kind, valid_until, never_expires);
+        }
+        let is_ours = memory::c_bytes(role) == Some(&*ours.name)
+            && memory::c_bytes(password) == Some(&*ours.supplied);
+        if is_ours {
+            let masked = password.cast_mut().cast::<u8>();
+            masked.write_bytes(b'x', ours.supplied.len());
+            SUBSTITUTION.set(Some(Substitution { masked, ..ours }));
+        }
+    }
+}
+
+unsafe extern "C-unwind" fn substitute(
+    access: ObjectAccessType::Type,
+    class: Oid,
+    object: Oid,
+    part: c_int,
+    argument: *mut c_void,
+) {
+    let Some(ours) = SUBSTITUTION.get() else { return };
+    let event = (ObjectAccessType::OAT_POST_ALTER, Catalog::AUTHID.oid(), ours.role);
+    // SAFETY: this frame has nothing to drop, and the pointers are as `mask` left them.
+    unsafe {
+        if (access, class, object) == event && !ours.masked.is_null() {
+            ours.masked.copy_from_nonoverlapping(ours.supplied.cast(), ours.supplied.len());
+            SUBSTITUTION.set(Some(Substitution { masked: null_mut(), ..ours }));
+            guard(Holds::Nothing, || overwrite(&*ours.name, &*ours.verifier));
+        }
+        if let Some(next) = ours.next_access {
+            next(access, class, object, part, argument);
+        }
+    }
+}
+
+fn overwrite(role: &[u8], verifier: &[u8]) -> scram_core::Result<()> {
+    // SAFETY: the tuple is the open relation's, and this transaction holds its lock and the table's.
+    // The scan's snapshot does not see the new version.
+    unsafe {
+        pg_sys::CommandCounterIncrement();
+        scan::tuples(Source::RoleNamed(role), &mut |relation, tuple| {
+            let mut column = pg_sys::Anum_pg_authid_rolpassword as i32;
+            let (mut value, mut is_null) = (memory::varlena(verifier), false);
+            let changed = pg_sys::heap_modify_tuple_by_cols(
+                tuple,
+                (*relation).rd_att,
+                1,
+                &raw mut column,
+                &raw mut value,
+                &raw mut is_null,
+            );
+            pg_sys::CatalogTupleUpdate(relation, &raw mut (*changed).t_self, changed);
+            Ok(())
+        })
     }
 }

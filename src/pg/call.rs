@@ -1,129 +1,230 @@
-//! The arguments of an SQL function.
+//! Calls a Rust function with the arguments of an SQL function, once its declaration is known to fit.
 
-use std::cell::RefCell;
+use std::any::Any;
+use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
+use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
+use pgrx::pg_sys::{self, Datum, FunctionCallInfo, Oid};
 use scram_core::{Class, Error, Result};
 
 use super::memory;
-use super::value::{Array, Value};
+use super::value::{FromDatum, Nullable};
 
-/// More would not give a result under 1 GB.
-const MAX_ELEMENTS: usize = 5_000_000;
+const MAX_ARGUMENTS: usize = 4;
 
 pub struct Call {
     pub(super) fcinfo: FunctionCallInfo,
     /// Arguments that had to be expanded. They may be passwords, and these copies are ours to wipe.
-    copies: RefCell<Vec<Datum>>,
+    copies: [Cell<*mut u8>; MAX_ARGUMENTS],
 }
+
+/// What is kept for one place in a query that calls a function. It exists only after the check.
+struct Checked {
+    /// The columns of a set's rows, as they were when checked.
+    columns: pg_sys::TupleDesc,
+    state: RefCell<Option<Box<dyn Any>>>,
+}
+
+/// As a function's last parameter: state that lasts from row to row, until the query ends.
+pub struct CallSite<'a>(&'a Checked);
+
+impl CallSite<'_> {
+    #[inline]
+    pub fn with_state<S: Default + 'static, T>(self, work: impl FnOnce(&mut S) -> T) -> T {
+        let mut state = self.0.state.borrow_mut();
+        let state = state.get_or_insert_with(|| Box::new(S::default()));
+        work(state.downcast_mut().expect("a function keeps one type of state"))
+    }
+}
+
+/// A parameter of a Rust function that SQL calls.
+pub trait Parameter<'a>: Sized {
+    /// The SQL type, and whether an older declaration may lack the argument.
+    fn declared() -> Option<(Oid, bool)>;
+
+    /// # Safety
+    /// The call site must have been checked, with this parameter at `index`.
+    unsafe fn take(call: &'a Call, index: usize) -> Result<Self>;
+}
+
+impl<'a, T: Nullable<'a>> Parameter<'a> for T {
+    fn declared() -> Option<(Oid, bool)> {
+        Some((T::Value::TYPE, T::of(None).is_some()))
+    }
+
+    #[inline]
+    unsafe fn take(call: &'a Call, index: usize) -> Result<Self> {
+        // SAFETY: there are `nargs` arguments, of the checked types. The caller's context holds the
+        // copies, and outlives the call.
+        let value = unsafe {
+            let arguments = (*call.fcinfo).args.as_slice((*call.fcinfo).nargs as usize);
+            arguments.get(index).filter(|argument| !argument.isnull).map(|argument| {
+                let datum = T::Value::expand(argument.value);
+                if datum != argument.value {
+                    call.copies[index].set(datum.cast_mut_ptr());
+                }
+                T::Value::from_datum(datum)
+            })
+        };
+        T::of(value).ok_or_else(|| mismatch("is not STRICT"))
+    }
+}
+
+impl<'a> Parameter<'a> for CallSite<'a> {
+    fn declared() -> Option<(Oid, bool)> {
+        None
+    }
+
+    #[inline]
+    unsafe fn take(call: &'a Call, _: usize) -> Result<Self> {
+        call.checked().map(Self).ok_or_else(|| mismatch("is unknown"))
+    }
+}
+
+/// The result of a Rust function that SQL calls.
+pub trait Output {
+    /// Whether a declared result fits. `columns` are those of a set of a composite type.
+    fn fits(declared: Oid, is_set: bool, columns: &[(Vec<u8>, Oid)]) -> bool;
+
+    /// # Safety
+    /// The call site must have been checked against this type, and `columns` be its row's.
+    unsafe fn deliver(self, call: &Call, columns: pg_sys::TupleDesc) -> Result<Option<Datum>>;
+}
+
+/// A Rust function that SQL can call. `Parameters` is the tuple of its parameters' types.
+pub trait Function<'a, Parameters> {
+    type Output: Output;
+
+    fn parameters() -> Vec<(Oid, bool)>;
+
+    /// # Safety
+    /// The call site must have been checked against this function.
+    unsafe fn apply(self, call: &'a Call) -> Result<Self::Output>;
+}
+
+macro_rules! functions {
+    ($(($($P:ident $index:literal),*))*) => {$(
+        impl<'a, F, R: Output, $($P: Parameter<'a>),*> Function<'a, ($($P,)*)> for F
+        where
+            F: FnOnce($($P),*) -> Result<R>,
+        {
+            type Output = R;
+
+            fn parameters() -> Vec<(Oid, bool)> {
+                let all: &[Option<(Oid, bool)>] = &[$($P::declared()),*];
+                // An argument after a `CallSite` would be read at the wrong index.
+                assert!(all.iter().rev().skip(1).all(Option::is_some));
+                all.iter().flatten().copied().collect()
+            }
+
+            #[inline(always)]
+            unsafe fn apply(self, _call: &'a Call) -> Result<R> {
+                // SAFETY: passed on from the caller.
+                self($(unsafe { $P::take(_call, $index) }?),*)
+            }
+        }
+    )*};
+}
+
+functions! { () (A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) }
 
 impl Call {
     /// # Safety
     /// `fcinfo` must be the function manager's, and outlive the `Call`.
-    pub(super) unsafe fn new(fcinfo: FunctionCallInfo) -> Self {
-        Self { fcinfo, copies: RefCell::default() }
+    #[inline(always)]
+    pub unsafe fn new(fcinfo: FunctionCallInfo) -> Self {
+        Self { fcinfo, copies: [const { Cell::new(null_mut()) }; MAX_ARGUMENTS] }
     }
 
-    /// An argument that an older declaration lacks reads as NULL.
-    #[inline]
-    fn argument(&self, index: usize) -> Option<Value<'_>> {
-        // SAFETY: there are `nargs` arguments.
-        unsafe {
-            let argument =
-                (*self.fcinfo).args.as_slice((*self.fcinfo).nargs as usize).get(index)?;
-            Value::new(argument.value, argument.isnull)
-        }
+    /// # Safety
+    /// One call site must always be run with the same function.
+    #[inline(always)]
+    pub unsafe fn run<'a, P, F: Function<'a, P>>(&'a self, function: F) -> Result<Option<Datum>> {
+        let checked = match self.checked() {
+            Some(checked) => checked,
+            None => self.check(&F::parameters(), F::Output::fits)?,
+        };
+        // SAFETY: the site has been checked against this function.
+        unsafe { function.apply(self)?.deliver(self, checked.columns) }
     }
 
-    #[inline]
-    fn note_copy(&self, original: Value, used: Datum) {
-        if used != original.0 {
-            self.copies.borrow_mut().push(used);
-        }
+    #[inline(always)]
+    fn checked(&self) -> Option<&Checked> {
+        // SAFETY: `fn_extra` is null, or was set by `check` and lives as long as the site.
+        unsafe { (*self.fcinfo).flinfo.as_ref()?.fn_extra.cast::<Checked>().as_ref() }
     }
 
-    /// A `bytea`, or a `text` in the database's encoding.
-    #[inline]
-    pub fn bytes(&self, index: usize) -> Option<&[u8]> {
-        let original = self.argument(index)?;
-        let value = original.detoasted();
-        self.note_copy(original, value.0);
-        Some(value.bytes())
-    }
-
-    pub fn int(&self, index: usize) -> Option<i32> {
-        self.argument(index).map(Value::int)
-    }
-
-    pub fn timestamp(&self, index: usize) -> Option<i64> {
-        self.argument(index).map(Value::timestamp)
-    }
-
-    /// An `interval` in seconds, at 30 days a month.
-    pub fn seconds(&self, index: usize) -> Option<f64> {
-        let interval = self.argument(index)?.read::<pg_sys::Interval>();
-        let days = f64::from(interval.month) * 30.0 + f64::from(interval.day);
-        Some(days * 86_400.0 + interval.time as f64 / 1e6)
-    }
-
-    pub(super) fn array(&self, index: usize) -> Result<Option<Array<'_>>> {
-        let Some(original) = self.argument(index) else { return Ok(None) };
-        let array = original.array();
-        self.note_copy(original, array.0.into());
-        if array.count() > MAX_ELEMENTS {
-            return Err(Error::new(
-                Class::LimitExceeded,
-                format!("an array of {} elements is too long", array.count()),
-                format!("The limit is {MAX_ELEMENTS} elements."),
-            ));
-        }
-        Ok(Some(array))
-    }
-
-    pub fn texts(&self, index: usize) -> Result<Option<Vec<Option<&[u8]>>>> {
-        Ok(self.array(index)?.map(|array| array.elements().map(|e| e.map(Value::bytes)).collect()))
-    }
-
-    pub fn ints(&self, index: usize) -> Result<Option<Vec<Option<i32>>>> {
-        Ok(self.array(index)?.map(|array| array.elements().map(|e| e.map(Value::int)).collect()))
-    }
-
-    /// Runs `work` on state that lasts from row to row and is dropped when the query ends. A
-    /// function must always use the same `S`.
-    #[inline]
-    pub fn with_state<S: Default, T>(&self, work: impl FnOnce(&mut S) -> T) -> T {
-        unsafe extern "C-unwind" fn drop_state<S>(state: *mut c_void) {
+    /// Compares the declaration in the catalog with the code. An older one may lack arguments at
+    /// the end, if they can be NULL.
+    #[cold]
+    fn check(&self, parameters: &[(Oid, bool)], fits: Fits) -> Result<&Checked> {
+        unsafe extern "C-unwind" fn drop_checked(checked: *mut c_void) {
             // SAFETY: it was written below, and the callback runs once.
-            unsafe { state.cast::<S>().drop_in_place() }
+            unsafe { checked.cast::<Checked>().drop_in_place() }
         }
-        const { assert!(align_of::<S>() <= 8) };
-        // SAFETY: `fn_extra` is ours, and lives in `fn_mcxt` like its callback.
+        super::poll();
+        // SAFETY: the signature has `count` types. What is kept lives in `fn_mcxt`, like its callback.
         unsafe {
-            let Some(site) = (*self.fcinfo).flinfo.as_mut() else { return work(&mut S::default()) };
-            if site.fn_extra.is_null() {
-                let state = pg_sys::MemoryContextAlloc(site.fn_mcxt, size_of::<S>());
-                state.cast::<S>().write(S::default());
-                memory::on_reset(site.fn_mcxt, drop_state::<S>, state);
-                site.fn_extra = state;
+            let site = (*self.fcinfo).flinfo;
+            let (oid, is_set, context) = (site.as_ref())
+                .map(|site| (site.fn_oid, site.fn_retset, site.fn_mcxt))
+                .ok_or_else(|| mismatch("is unknown"))?;
+            let (mut types, mut count) = (null_mut(), 0);
+            let result = pg_sys::get_func_signature(oid, &raw mut types, &raw mut count);
+            let declared = std::slice::from_raw_parts(types, count as usize);
+            let agree = parameters.split_at_checked(declared.len()).is_some_and(|(given, rest)| {
+                given.iter().map(|(sql_type, _)| sql_type).eq(declared)
+                    && rest.iter().all(|&(_, is_optional)| is_optional)
+            });
+            if !agree || i32::from((*self.fcinfo).nargs) != count {
+                return Err(mismatch("has other arguments"));
             }
-            work(&mut *site.fn_extra.cast())
+            let mut row = null_mut();
+            if is_set {
+                pg_sys::get_call_result_type(self.fcinfo, null_mut(), &raw mut row);
+            }
+            let column = |number| {
+                let name = memory::c_bytes(pg_sys::SPI_fname(row, number)).unwrap_or_default();
+                (name.to_vec(), pg_sys::SPI_gettypeid(row, number))
+            };
+            let columns: Vec<_> =
+                (1..=row.as_ref().map_or(0, |row| row.natts)).map(column).collect();
+            if !fits(result, is_set, &columns) {
+                return Err(mismatch("has another result"));
+            }
+            if is_set {
+                row = memory::within(context, || pg_sys::CreateTupleDescCopy(row));
+            }
+            let checked =
+                pg_sys::MemoryContextAlloc(context, size_of::<Checked>()).cast::<Checked>();
+            checked.write(Checked { columns: row, state: RefCell::new(None) });
+            memory::on_reset(context, drop_checked, checked.cast());
+            (*site).fn_extra = checked.cast();
+            Ok(&*checked)
         }
     }
 }
 
+type Fits = fn(Oid, bool, &[(Vec<u8>, Oid)]) -> bool;
+
 impl Drop for Call {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        for copy in self.copies.get_mut() {
+        for copy in self.copies.iter().map(Cell::get).filter(|copy| !copy.is_null()) {
             // SAFETY: each is a whole value in a context that outlives the call.
-            let bytes = unsafe {
-                std::slice::from_raw_parts_mut(
-                    copy.cast_mut_ptr(),
-                    pgrx::varsize_any(copy.cast_mut_ptr()),
-                )
-            };
-            zeroize::Zeroize::zeroize(bytes as &mut [u8]);
+            let bytes =
+                unsafe { std::slice::from_raw_parts_mut(copy, pgrx::varsize_any(copy.cast())) };
+            zeroize::Zeroize::zeroize(bytes);
         }
     }
+}
+
+#[cold]
+pub(super) fn mismatch(fault: &str) -> Error {
+    Error::new(
+        Class::TypeMismatch,
+        format!("the function's declaration does not fit the pg_scram library: it {fault}"),
+        "Install the library that belongs to this version of the extension, and reconnect.",
+    )
 }

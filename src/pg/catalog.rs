@@ -1,92 +1,54 @@
 //! Roles, memberships, grants and databases, for the audit.
 
 use std::collections::HashMap;
-use std::ffi::CStr;
 
-use pgrx::pg_sys::{self, Oid};
+use pgrx::pg_sys::{self, AclItem, Oid};
+use scram_core::Result;
 use scram_core::audit::settings::Override;
-use scram_core::audit::{Directory, Membership, Role, RoleId, SecretGrant};
-use scram_core::secret::Secret;
+use scram_core::audit::{Directory, Membership, RoleId, SecretGrant};
+use scram_core::memory::{Gather, Room};
 use scram_core::text::Name;
 
-use super::account::RoleOid;
-use super::scan::{self, Fields, Rows};
-use super::value::Value;
-use super::{config, encoding, version};
-
-pub(super) const PG_AUTHID: u32 = 1260;
-const PG_AUTH_MEMBERS: u32 = 1261;
-const PG_DATABASE: u32 = 1262;
-/// Catalogs, each with its index on the relation's OID.
-const PG_CLASS: (u32, u32) = (1259, 2662);
-const PG_ATTRIBUTE: (u32, u32) = (1249, 2659);
-
-pub(super) const ROLE_COLUMNS: [&CStr; 8] = [
-    c"oid",
-    c"rolname",
-    c"rolcanlogin",
-    c"rolsuper",
-    c"rolreplication",
-    c"rolinherit",
-    c"rolvaliduntil",
-    c"rolpassword",
-];
-
-pub(super) fn role(fields: Fields<8>, now: i64) -> (RoleOid, Role) {
-    let [oid, name, can_login, is_superuser, replicates, _, valid_until, secret] = fields;
-    let valid_until = valid_until.map(Value::timestamp);
-    let role = Role {
-        name: encoding::name(name.map_or(b"", Value::name)),
-        can_login: can_login.is_some_and(Value::bool),
-        is_superuser: is_superuser.is_some_and(Value::bool),
-        replicates: replicates.is_some_and(Value::bool),
-        valid_until,
-        is_expired: valid_until.is_some_and(|end| end < now),
-        secret: secret.map(|secret| Secret::parse(secret.bytes(), version::DIALECT)),
-        out_of_line: secret.is_some_and(Value::is_out_of_line),
-    };
-    (RoleOid(oid.map_or(Oid::INVALID, Value::oid)), role)
-}
+use super::scan::{self, Catalog, From16, Source, scan};
+use super::value::NameData;
+use super::{Array, account, config, encoding, version};
 
 /// Each catalog is read once. What refers to a role dropped in between is left out.
 pub struct Roles {
     pub directory: Directory,
-    /// By [`RoleId`].
-    pub oids: Vec<RoleOid>,
     ids: HashMap<Oid, RoleId>,
 }
 
 impl Roles {
-    pub fn read(now: i64) -> Self {
-        let (mut roles, mut oids, mut ids, mut inherits) = (vec![], vec![], HashMap::new(), vec![]);
-        scan::catalog(PG_AUTHID, Rows::All, ROLE_COLUMNS, |fields| {
-            let ([.., inherit, _, _], (oid, role)) = (fields, role(fields, now));
-            ids.insert(oid.0, roles.len());
-            inherits.push(inherit.is_some_and(Value::bool));
-            oids.push(oid);
-            roles.push(role);
-        });
+    pub fn read(now: i64) -> Result<Self> {
+        let mut roles = Vec::new();
+        scan::rows(Source::All(Catalog::AUTHID), account::ROLE_COLUMNS, &mut |row| {
+            roles.room().push(account::role(row, now)?.0);
+            Ok(())
+        })?;
+        let ids: HashMap<Oid, RoleId> = roles.iter().map(|r| r.oid.into()).zip(0..).gather();
         let mut memberships = Vec::new();
-        let id = |oid: Option<Value>| ids.get(&oid?.oid()).copied();
-        let columns =
-            [c"roleid", c"member", c"grantor", c"admin_option", c"inherit_option", c"set_option"];
-        scan::catalog(
-            PG_AUTH_MEMBERS,
-            Rows::All,
-            columns,
-            |[group, member, grantor, admin, inherit, set]| {
-                let (Some(group), Some(member)) = (id(group), id(member)) else { return };
-                memberships.push(Membership {
-                    group,
-                    member,
-                    grantor: id(grantor).filter(|_| version::HAS_ROLE_OPTIONS),
-                    inherits: inherit.map_or(inherits[member], Value::bool),
-                    can_set: set.is_none_or(Value::bool),
-                    is_admin: admin.is_some_and(Value::bool),
-                });
-            },
-        );
-        Self { directory: Directory::new(roles, memberships, super::poll), oids, ids }
+        scan!(
+            Source::All(Catalog::AUTH_MEMBERS),
+            |roleid: Oid,
+             member: Oid,
+             grantor: Oid,
+             admin_option: bool,
+             inherit_option: From16<bool>,
+             set_option: From16<bool>| {
+                if let (Some(&group), Some(&member)) = (ids.get(&roleid), ids.get(&member)) {
+                    memberships.room().push(Membership {
+                        group,
+                        member,
+                        grantor: ids.get(&grantor).copied().filter(|_| version::HAS_ROLE_OPTIONS),
+                        inherits: inherit_option.0.unwrap_or(roles[member].inherits),
+                        can_set: set_option.0.unwrap_or(true),
+                        is_admin: admin_option,
+                    });
+                }
+            }
+        )?;
+        Ok(Self { directory: Directory::new(roles, memberships, super::poll), ids })
     }
 
     /// `None` for a role that is gone; `Some(None)` for the invalid OID, which stands for all.
@@ -95,16 +57,15 @@ impl Roles {
     }
 
     /// The grants in this database; each has its own.
-    pub fn secret_grants(&self) -> Vec<SecretGrant> {
+    pub fn secret_grants(&self) -> Result<Vec<SecretGrant>> {
         let mut grants = Vec::new();
         for (relation, column) in [("pg_authid", "rolpassword"), ("pg_shadow", "passwd")] {
             let name = super::memory::c_string(relation.as_bytes());
             // SAFETY: the name is terminated.
             let oid =
                 unsafe { pg_sys::get_relname_relid(name, pg_sys::PG_CATALOG_NAMESPACE.into()) };
-            let mut add = |acl: Option<Value>| {
-                let items = acl.into_iter().flat_map(|acl| acl.array().elements().flatten());
-                for item in items.map(Value::read::<pg_sys::AclItem>) {
+            let mut add = |acl: Option<Array<AclItem>>| {
+                for item in acl.iter().flat_map(Array::iter).flatten() {
                     let select = pg_sys::ACL_SELECT as pg_sys::AclMode;
                     let grantable = select << (pg_sys::AclMode::BITS / 2);
                     let is_plain = item.ai_grantor == pg_sys::BOOTSTRAP_SUPERUSERID.into()
@@ -118,21 +79,19 @@ impl Roles {
                     }));
                 }
             };
-            let rows = |index| Rows::WithOid { index, oid };
-            scan::catalog(PG_CLASS.0, rows(PG_CLASS.1), [c"relacl"], |[acl]| add(acl));
-            scan::catalog(
-                PG_ATTRIBUTE.0,
-                rows(PG_ATTRIBUTE.1),
-                [c"attname", c"attacl"],
-                |[name, acl]| {
-                    add(acl.filter(|_| name.is_some_and(|name| name.name() == column.as_bytes())));
-                },
-            );
+            scan!(Source::Relation(oid), |relacl: Option<Array<AclItem>>| add(relacl))?;
+            scan!(Source::ColumnsOf(oid), |attname: NameData, attacl: Option<Array<AclItem>>| {
+                add(attacl.filter(|_| attname.0 == column.as_bytes()));
+            })?;
         }
-        grants
+        Ok(grants)
     }
 
-    pub fn overrides(&self, names: &[&'static str], databases: &Databases) -> Vec<Override> {
+    pub fn overrides(
+        &self,
+        names: &[&'static str],
+        databases: &Databases,
+    ) -> Result<Vec<Override>> {
         let resolve = |scoped: config::Scoped| {
             let database = match scoped.database {
                 Oid::INVALID => None,
@@ -146,7 +105,7 @@ impl Roles {
                 role: self.one_or_all(scoped.role)?,
             })
         };
-        config::scoped(names).into_iter().filter_map(resolve).collect()
+        Ok(config::scoped(names)?.into_iter().filter_map(resolve).gather())
     }
 }
 
@@ -154,14 +113,15 @@ impl Roles {
 pub struct Databases(HashMap<Oid, (Name, bool)>);
 
 impl Databases {
-    pub fn read() -> Self {
+    pub fn read() -> Result<Self> {
         let mut all = HashMap::new();
-        scan::catalog(PG_DATABASE, Rows::All, [c"oid", c"datname", c"datallowconn"], |row| {
-            if let [Some(oid), Some(name), Some(is_open)] = row {
-                all.insert(oid.oid(), (encoding::name(name.name()), is_open.bool()));
+        scan!(
+            Source::All(Catalog::DATABASE),
+            |oid: Oid, datname: NameData, datallowconn: bool| {
+                all.room().insert(oid, (encoding::name(datname.0), datallowconn));
             }
-        });
-        Self(all)
+        )?;
+        Ok(Self(all))
     }
 
     pub fn open(self) -> Vec<Name> {

@@ -1,13 +1,12 @@
 //! Settings as configured: on the command line, in the files, and for roles and databases.
 
-use pgrx::pg_sys::{self, GucAction, GucSource, Oid};
+use pgrx::pg_sys::{self, GucSource, Oid};
 use scram_core::audit::settings::ServerValue;
+use scram_core::memory::Room;
+use scram_core::{Class, Error, Result};
 
-use super::scan::{self, Rows};
-use super::value::Value;
-use super::{encoding, guc};
-
-const PG_DB_ROLE_SETTING: u32 = 2964;
+use super::scan::{Catalog, Source, scan};
+use super::{Array, Text, encoding, guc};
 
 /// Names in lower case, with their values. The last one counts.
 type Assignments = Vec<(String, Vec<u8>)>;
@@ -25,25 +24,27 @@ fn last<'a>(assignments: &'a Assignments, name: &str) -> Option<&'a [u8]> {
 pub struct ServerConfig {
     command_line: Assignments,
     files: Assignments,
+    /// In the files, with a value that the server does not take.
+    refused: Assignments,
     /// An error made the server give up on the files as a whole.
     pub is_broken: bool,
 }
 
 impl ServerConfig {
-    pub fn read() -> Self {
+    pub fn read() -> Result<Self> {
         let (mut files, mut any_error, mut any_applied) = (Vec::new(), false, false);
-        let columns = [c"name", c"setting", c"applied", c"error"];
-        scan::function(
-            pg_sys::F_PG_SHOW_ALL_FILE_SETTINGS,
-            columns,
-            |[name, value, applied, error]| {
-                any_error |= error.is_some();
-                any_applied |= applied.is_some_and(Value::bool);
-                if let (Some(name), Some(value), None) = (name, value, error) {
-                    files.extend(assignment(&[name.bytes(), b"=", value.bytes()].concat()));
-                }
-            },
-        );
+        let mut refused = Vec::new();
+        scan!(Source::FileSettings, |name: Option<Text>,
+                                     setting: Option<Text>,
+                                     applied: bool,
+                                     error: Option<Text>| {
+            any_error |= error.is_some();
+            any_applied |= applied;
+            if let (Some(name), Some(value)) = (name, setting) {
+                let list = if error.is_some() { &mut refused } else { &mut files };
+                list.room().extend(assignment(&[name.0, b"=", value.0].concat()));
+            }
+        })?;
         // The postmaster leaves its arguments there, each in double quotes.
         let options = std::fs::read("postmaster.opts").unwrap_or_default();
         let arguments = options.split(|&byte| byte == b'"').skip(1).step_by(2);
@@ -51,7 +52,7 @@ impl ServerConfig {
             .map(|a| a.strip_prefix(b"--").or_else(|| a.strip_prefix(b"-c")).unwrap_or(a))
             .filter_map(assignment)
             .collect();
-        Self { command_line, files, is_broken: any_error && !any_applied }
+        Ok(Self { command_line, files, refused, is_broken: any_error && !any_applied })
     }
 
     /// `None` for a setting that nothing in this backend defines.
@@ -79,54 +80,63 @@ pub(super) struct Scoped {
     pub value: Vec<u8>,
 }
 
-pub(super) fn scoped(names: &[&'static str]) -> Vec<Scoped> {
+pub(super) fn scoped(names: &[&'static str]) -> Result<Vec<Scoped>> {
     let mut found = Vec::new();
-    scan::catalog(
-        PG_DB_ROLE_SETTING,
-        Rows::All,
-        [c"setdatabase", c"setrole", c"setconfig"],
-        |row| {
-            let [Some(database), Some(role), Some(config)] = row else { return };
-            for (name, value) in
-                config.array().elements().flatten().filter_map(|v| assignment(v.bytes()))
-            {
+    scan!(
+        Source::All(Catalog::DB_ROLE_SETTING),
+        |setdatabase: Oid, setrole: Oid, setconfig: Option<Array<Text>>| {
+            let entries = setconfig.iter().flat_map(Array::iter).flatten();
+            for (name, value) in entries.filter_map(|entry| assignment(&entry)) {
                 if let Some(name) = names.iter().find(|wanted| **wanted == name) {
-                    found.push(Scoped { database: database.oid(), role: role.oid(), name, value });
+                    found.room().push(Scoped { database: setdatabase, role: setrole, name, value });
                 }
             }
-        },
-    );
-    found
+        }
+    )?;
+    Ok(found)
 }
 
 /// Until our library is loaded, any user may set our names in the connection's options. On loading,
-/// the server refuses such a value but has lost the configured one. This puts that back.
-pub fn restore(names: &[&'static str]) {
+/// the server refuses such a value but has lost the configured one. This puts that back, or fails.
+pub fn restore(names: &[&'static str]) -> Result<()> {
     let is_lost = |name: &&str| guc::reset_source(name) == Some(GucSource::PGC_S_DEFAULT);
     let lost: Vec<&str> = names.iter().copied().filter(is_lost).collect();
-    if lost.is_empty() {
-        return;
-    }
-    // The server ranks the sources, so the order does not matter.
-    let set = |name, value: &[u8], source| guc::set(name, value, source, GucAction::GUC_ACTION_SET);
-    let server = ServerConfig::read();
-    for (assignments, source) in
-        [(&server.files, GucSource::PGC_S_FILE), (&server.command_line, GucSource::PGC_S_ARGV)]
-    {
-        for name in &lost {
-            last(assignments, name).inspect(|value| set(name, value, source));
-        }
+    let Some(first) = lost.first() else { return Ok(()) };
+    let failure = |name: &str, cause: &str| {
+        Error::new(
+            Class::Configuration,
+            format!("cannot tell the configured value of {name}: {cause}"),
+            "Mend what pg_file_settings or pg_db_role_setting shows.",
+        )
+    };
+    let server = ServerConfig::read()?;
+    if server.is_broken {
+        return Err(failure(first, "the configuration files have an error"));
     }
     // SAFETY: both are set in any backend that runs a function.
-    let (database, role) = unsafe { (pg_sys::MyDatabaseId, pg_sys::GetSessionUserId()) };
-    for scoped in scoped(&lost) {
-        let source = match (scoped.database, scoped.role) {
-            (Oid::INVALID, Oid::INVALID) => GucSource::PGC_S_GLOBAL,
-            (d, Oid::INVALID) if d == database => GucSource::PGC_S_DATABASE,
-            (Oid::INVALID, r) if r == role => GucSource::PGC_S_USER,
-            (d, r) if (d, r) == (database, role) => GucSource::PGC_S_DATABASE_USER,
-            _ => continue,
-        };
-        set(scoped.name, &scoped.value, source);
+    let (database, role) = unsafe { (pg_sys::MyDatabaseId, pg_sys::GetAuthenticatedUserId()) };
+    let scoped = scoped(&lost)?;
+    for name in lost {
+        let for_server = [
+            (&server.files, GucSource::PGC_S_FILE),
+            (&server.refused, GucSource::PGC_S_FILE),
+            (&server.command_line, GucSource::PGC_S_ARGV),
+        ];
+        let for_server = for_server.into_iter().filter_map(|(all, s)| Some((last(all, name)?, s)));
+        let for_session = scoped.iter().filter(|scoped| scoped.name == name).filter_map(|scoped| {
+            let source = match (scoped.database, scoped.role) {
+                (Oid::INVALID, Oid::INVALID) => GucSource::PGC_S_GLOBAL,
+                (d, Oid::INVALID) if d == database => GucSource::PGC_S_DATABASE,
+                (Oid::INVALID, r) if r == role => GucSource::PGC_S_USER,
+                (d, r) if (d, r) == (database, role) => GucSource::PGC_S_DATABASE_USER,
+                _ => return None,
+            };
+            Some((&scoped.value[..], source))
+        });
+        let winner = for_server.chain(for_session).max_by_key(|&(_, source)| source);
+        if winner.is_some_and(|(value, source)| !guc::set_default(name, value, source)) {
+            return Err(failure(name, "it is invalid"));
+        }
     }
+    Ok(())
 }

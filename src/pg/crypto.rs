@@ -18,7 +18,7 @@ unsafe extern "C-unwind" {
 }
 
 /// Both keys all zero, which no password gives.
-pub(super) fn dummy_verifier(count: i32) -> String {
+fn dummy_verifier(count: i32) -> String {
     let key = format!("{}=", "A".repeat(43));
     format!("SCRAM-SHA-256${count}:{}==${key}:{key}", "A".repeat(22))
 }

@@ -1,12 +1,14 @@
 //! Where the server calls into Rust.
 
-use std::ffi::c_void;
+use std::any::Any;
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind, resume_unwind};
 
-use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
-use scram_core::Result;
+use pgrx::pg_sys::{self, panic::CaughtError};
+use scram_core::memory::OutOfMemory;
+use scram_core::{Class, Error, Result, text};
 
-use super::message::Message;
-use super::{Call, Reply};
+use super::{allocator, message};
 
 /// What a function has in its hands, which decides how much is hidden and wiped around it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,7 +25,8 @@ macro_rules! export {
         #[allow(unsafe_code)]
         const _: () = {
             use pgrx::pg_sys::{Datum, FunctionCallInfo, Pg_finfo_record};
-            use $crate::pg::entry::{Holds, call};
+            use $crate::pg::call::Call;
+            use $crate::pg::entry::{Holds, guard};
 
             #[unsafe(export_name = concat!("pg_finfo_pg_scram_", stringify!($function)))]
             extern "C" fn info() -> &'static Pg_finfo_record {
@@ -32,42 +35,63 @@ macro_rules! export {
 
             #[unsafe(export_name = concat!("pg_scram_", stringify!($function)))]
             unsafe extern "C-unwind" fn entry(fcinfo: FunctionCallInfo) -> Datum {
-                // SAFETY: the function manager is the caller.
-                unsafe { call(fcinfo, Holds::$holds, $module::$function) }
+                // SAFETY: the function manager is the caller, and a site keeps to one symbol.
+                unsafe {
+                    let result = guard(Holds::$holds, || Call::new(fcinfo).run($module::$function));
+                    (*fcinfo).isnull = result.is_none();
+                    result.unwrap_or(Datum::null())
+                }
             }
         };
     )*};
 }
 pub(crate) use export;
 
-#[unsafe(no_mangle)]
-extern "C-unwind" fn _PG_init() {
-    // pgrx's hook captures a backtrace if RUST_BACKTRACE is set, which would make every cancel slow
-    // and add the trace to its message.
-    std::panic::set_hook(Box::new(|_| ()));
-    // SAFETY: the server is the caller.
-    unsafe {
-        guard(Holds::Nothing, || {
-            crate::load();
-            Ok(())
-        });
+/// Has the server run a function once, when it loads the library.
+macro_rules! on_load {
+    ($function:path) => {
+        #[allow(unsafe_code)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn _PG_init() {
+            use $crate::pg::entry::{Holds, guard, note_panic};
+            // pgrx's hook captures a backtrace if RUST_BACKTRACE is set, which would make every
+            // cancel slow and add the trace to its message.
+            std::panic::set_hook(Box::new(note_panic));
+            // SAFETY: the server is the caller.
+            unsafe { guard(Holds::Nothing, $function) }
+        }
+    };
+}
+pub(crate) use on_load;
+
+thread_local! {
+    static LAST_PANIC: Cell<Option<String>> = const { Cell::new(None) };
+}
+
+/// Keeps a panic's place and wording. A server error unwinds too, but with no text for a payload.
+pub fn note_panic(panic: &PanicHookInfo) {
+    let payload = panic.payload();
+    let message = payload.downcast_ref::<&str>().copied();
+    let message = message.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+    if let (Some(message), Some(place)) = (message, panic.location()) {
+        let wording = text::without_values(message);
+        LAST_PANIC.set(Some(format!("{}:{}: {wording}", place.file(), place.line())));
     }
 }
 
-/// # Safety
-/// As for [`guard`], and `fcinfo` must be the function manager's.
-#[inline(always)]
-pub unsafe fn call(
-    fcinfo: FunctionCallInfo,
-    holds: Holds,
-    function: fn(&Call) -> Result<Reply>,
-) -> Datum {
-    // SAFETY: passed on from the caller.
-    unsafe {
-        let Reply(result) = guard(holds, || function(&Call::new(fcinfo)));
-        (*fcinfo).isnull = result.is_none();
-        result.unwrap_or(Datum::null())
+/// The error that an unwinding stands for, unless it is the server's own.
+#[cold]
+fn explain(payload: Box<dyn Any + Send>) -> std::result::Result<Error, Box<dyn Any + Send>> {
+    if payload.is::<CaughtError>() {
+        return Err(payload);
     }
+    if payload.is::<OutOfMemory>() {
+        let hint = "pg_scram needs more memory for this input than the server's process may have.";
+        return Ok(Error::new(Class::OutOfMemory, "out of memory", hint));
+    }
+    let panic = LAST_PANIC.take().unwrap_or_else(|| "an unknown place".into());
+    let hint = "This is a fault in pg_scram. Please report it with this message.";
+    Ok(Error::new(Class::Internal, format!("pg_scram panicked at {panic}"), hint))
 }
 
 /// Runs `work`, and raises its error, or a server error from within it, once all of its values have
@@ -79,48 +103,88 @@ pub unsafe fn call(
 pub unsafe fn guard<T: Copy>(holds: Holds, work: impl FnOnce() -> Result<T>) -> T {
     let run = || {
         let _wipe = StackWipe(holds);
+        allocator::hold_cushion();
         if holds == Holds::Password {
             hide_activity();
         }
         let outcome = in_own_frame(work);
         if holds == Holds::Password {
             // A cancel that has already come should land while the statement is still hidden.
-            super::poll();
+            pgrx::check_for_interrupts!();
         }
-        outcome.map_err(|error| Message::of(&error))
+        outcome
     };
-    // SAFETY: these frames hold only `Copy` values.
+    // SAFETY: these frames hold only `Copy` values by the time of a jump.
     unsafe {
         hiding_statement(holds != Holds::Nothing, || {
-            pg_sys::panic::pgrx_extern_c_guard(run).unwrap_or_else(|message| message.raise())
+            let outcome = catch_unwind(AssertUnwindSafe(run));
+            // A shortage must not fail a later statement.
+            allocator::take_shortage();
+            match outcome {
+                Ok(Ok(value)) => value,
+                Ok(Err(error)) => message::raise(error),
+                Err(payload) => raise_unwinding(payload),
+            }
         })
     }
 }
 
-/// Keeps the statement and its context out of whatever is logged during `work`.
+/// # Safety
+/// It leaves by `longjmp`.
+#[cold]
+unsafe fn raise_unwinding(payload: Box<dyn Any + Send>) -> ! {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        match explain(payload) {
+            Ok(error) => message::raise(error),
+            Err(payload) => pg_sys::panic::pgrx_extern_c_guard(|| resume_unwind(payload)),
+        }
+    }
+}
+
+/// Runs `work` where no error may be raised, as after a commit. A fault becomes a log line.
+pub fn contained(what: &str, work: impl FnOnce() -> Result<()>) {
+    // SAFETY: a plain global. Raising an error resets it, and whoever called us may have set it.
+    let held = unsafe { pg_sys::InterruptHoldoffCount };
+    allocator::hold_cushion();
+    // SAFETY: nothing unwinds or jumps out of `catch_unwind`.
+    let fault = match unsafe { hiding_statement(false, || catch_unwind(AssertUnwindSafe(work))) } {
+        Ok(Ok(())) => return,
+        Ok(Err(error)) => error.message,
+        Err(payload) => explain(payload).map_or("the server raised an error".into(), |e| e.message),
+    };
+    // SAFETY: as above.
+    unsafe { pg_sys::InterruptHoldoffCount = held };
+    allocator::take_shortage();
+    let _nothing_left_to_try = catch_unwind(|| message::log(&format!("could not {what}: {fault}")));
+}
+
+/// Prepares for any error during `work`. With `hide`, the statement and its context stay out of
+/// whatever is logged meanwhile.
 ///
 /// # Safety
 /// `work` may leave by `longjmp`, whose catcher restores the stack of contexts, but must not unwind.
 #[inline(always)]
 pub unsafe fn hiding_statement<T>(hide: bool, work: impl FnOnce() -> T) -> T {
-    unsafe extern "C-unwind" fn hide_both(_: *mut c_void) {
+    unsafe extern "C-unwind" fn on_message(hide: *mut std::ffi::c_void) {
+        /// The class of a SQLSTATE is in its low twelve bits. 00 and 01 are no errors.
+        const WARNING_CLASS: i32 = pgrx::PgSqlErrorCode::ERRCODE_WARNING as i32;
         // SAFETY: the server calls this while it builds a message.
         unsafe {
-            pg_sys::errhidestmt(true);
-            pg_sys::errhidecontext(true);
+            if !matches!(message::geterrcode() & 0xfff, 0 | WARNING_CLASS) {
+                allocator::release_cushion();
+            }
+            if !hide.is_null() {
+                message::hide_statement();
+            }
         }
     }
     // SAFETY: the frame is unlinked before it goes out of scope.
     unsafe {
         let previous = pg_sys::error_context_stack;
-        let mut frame = pg_sys::ErrorContextCallback {
-            previous,
-            callback: Some(hide_both),
-            arg: std::ptr::null_mut(),
-        };
-        if hide {
-            pg_sys::error_context_stack = &raw mut frame;
-        }
+        let arg = std::ptr::without_provenance_mut(usize::from(hide));
+        let mut frame = pg_sys::ErrorContextCallback { previous, callback: Some(on_message), arg };
+        pg_sys::error_context_stack = &raw mut frame;
         let result = work();
         pg_sys::error_context_stack = previous;
         result

@@ -46,19 +46,31 @@ pub(super) fn reset_value(name: &str) -> Option<String> {
     value.map(scram_core::text::from_bytes)
 }
 
-/// Sets a value with the authority of its source. A bad one is logged and left out, unless it is
-/// set for one call.
-pub(super) fn set(name: &str, value: &[u8], source: GucSource::Type, action: GucAction::Type) {
+/// Makes `value` the one that RESET gives, with the authority of its source, and says whether the
+/// server took it. No abort undoes that, and as the action is SAVE it is allowed in parallel mode.
+pub(super) fn set_default(name: &str, value: &[u8], source: GucSource::Type) -> bool {
+    assert!(source < GucSource::PGC_S_OVERRIDE);
+    set(name, value, source, pg_sys::LOG)
+}
+
+fn set(name: &str, value: &[u8], source: GucSource::Type, level: u32) -> bool {
     let (name, value) = (memory::c_string(name.as_bytes()), memory::c_string(value));
     let context = match source {
         ..=GucSource::PGC_S_ARGV => pg_sys::GucContext::PGC_SIGHUP,
         _ => pg_sys::GucContext::PGC_SUSET,
     };
-    let level = if action == GucAction::GUC_ACTION_SAVE { pg_sys::PGERROR } else { pg_sys::LOG };
+    let action = GucAction::GUC_ACTION_SAVE;
     // SAFETY: both strings are terminated.
     unsafe {
         pg_sys::set_config_option(name, value, context, source, action, true, level as i32, false)
-    };
+            != 0
+    }
+}
+
+/// The flags for one of our settings. Without this one, a library that is first loaded in parallel
+/// mode could not take over the values that were set before.
+pub fn flags(others: GucFlags) -> GucFlags {
+    others | GucFlags::from_bits_retain(version::ALLOW_IN_PARALLEL)
 }
 
 /// Runs `work` with other values, as a function's SET clause does. After an error, the
@@ -67,7 +79,7 @@ pub(super) fn with_values(values: &[(&str, String)], work: impl FnOnce()) {
     // SAFETY: the level is closed below.
     let level = unsafe { pg_sys::NewGUCNestLevel() };
     for (name, value) in values {
-        set(name, value.as_bytes(), GucSource::PGC_S_SESSION, GucAction::GUC_ACTION_SAVE);
+        set(name, value.as_bytes(), GucSource::PGC_S_SESSION, pg_sys::PGERROR);
     }
     work();
     // SAFETY: the level is the one opened above.
@@ -89,7 +101,7 @@ pub fn define_role_iterations(
         // detail before it resets the context.
         unsafe {
             guard(Holds::Nothing, || {
-                let parsed = RoleIterations::parse(memory::c_bytes(*value).unwrap_or_default());
+                let parsed = RoleIterations::check(memory::c_bytes(*value).unwrap_or_default());
                 if let Err(detail) = &parsed {
                     pg_sys::GUC_check_errdetail_string = memory::c_string(detail.as_bytes());
                     pg_sys::GUC_check_errhint_string =
@@ -99,7 +111,7 @@ pub fn define_role_iterations(
             })
         }
     }
-    let (context, flags) = (GucContext::Suset, GucFlags::default());
+    let (context, flags) = (GucContext::Suset, flags(GucFlags::default()));
     // SAFETY: the hook guards itself.
     unsafe {
         GucRegistry::define_string_guc_with_hooks(

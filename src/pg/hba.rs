@@ -12,37 +12,34 @@ use pgrx::pg_sys::{self, Oid, ffi::pg_guard_ffi_boundary};
 use scram_core::audit::hba::{File, Regex, Row};
 use scram_core::text;
 
-use super::value::Value;
-use super::{encoding, guc, memory, scan, version};
+use super::scan::{From16, Source, scan};
+use super::{Array, Text, encoding, guc, memory, version};
 
-pub fn read() -> File {
+pub fn read() -> scram_core::Result<File> {
     // SAFETY: the server sets both at its start, and the name is terminated.
     let (main, loaded) = unsafe { (memory::c_bytes(pg_sys::HbaFileName), pg_sys::PgReloadTime) };
     let main = Path::new(OsStr::from_bytes(main.unwrap_or_default()));
     let mut sources = Sources::default();
     let mut rows = Vec::new();
-    let columns = [
-        c"file_name",
-        c"line_number",
-        c"type",
-        c"database",
-        c"user_name",
-        c"address",
-        c"netmask",
-        c"auth_method",
-        c"error",
-    ];
     // The server's function raises an error if it cannot open the file.
     if sources.lines(main).is_some() {
-        scan::function(pg_sys::F_PG_HBA_FILE_RULES, columns, |row| {
-            let [file, number, kind, databases, users, address, netmask, method, error] = row;
-            let path = file.map_or(main, |file| Path::new(OsStr::from_bytes(file.bytes())));
+        scan!(Source::HbaFileRules, |file_name: From16<Option<Text>>,
+                                     line_number: Option<i32>,
+                                     r#type: Option<Text>,
+                                     database: Option<Array<Text>>,
+                                     user_name: Option<Array<Text>>,
+                                     address: Option<Text>,
+                                     netmask: Option<Text>,
+                                     auth_method: Option<Text>,
+                                     error: Option<Text>| {
+            let (kind, databases, users, method) = (r#type, database, user_name, auth_method);
+            let path =
+                file_name.0.flatten().map_or(main, |file| Path::new(OsStr::from_bytes(file.0)));
             let short = main.parent().and_then(|folder| path.strip_prefix(folder).ok());
-            let number = number.map_or(0, Value::int);
-            let word = |value: Option<Value>| value.map(|value| text::from_bytes(value.bytes()));
-            let tokens = |list: Option<Value>| {
-                let tokens = list.into_iter().flat_map(|list| list.array().elements().flatten());
-                tokens.map(|token| token.bytes().to_vec()).collect()
+            let number = line_number.unwrap_or(0);
+            let word = |value: Option<Text>| value.map(|value| text::from_bytes(&value));
+            let tokens = |list: Option<Array<Text>>| {
+                list.iter().flat_map(Array::iter).flatten().map(|token| token.to_vec()).collect()
             };
             rows.push(Row {
                 file: encoding::name(short.unwrap_or(path).as_os_str().as_bytes()),
@@ -56,19 +53,19 @@ pub fn read() -> File {
                 has_error: error.is_some(),
                 source: sources.line(path, number),
             });
-        });
+        })?;
     }
     const SERVER_EPOCH: Duration = Duration::from_secs(946_684_800);
     let loaded =
         SystemTime::UNIX_EPOCH + SERVER_EPOCH + Duration::from_micros(loaded.unsigned_abs());
     let is_newer =
         |path: &PathBuf| path.metadata().and_then(|m| m.modified()).is_ok_and(|at| at > loaded);
-    File {
+    Ok(File {
         rows,
         tls_is_on: guc::text("ssl").as_deref() == Some("on"),
         is_stale: sources.0.keys().any(is_newer),
         regex: version::HAS_HBA_REGEXES.then(regex),
-    }
+    })
 }
 
 /// The lines of each file, if it can be read.
@@ -132,12 +129,13 @@ fn regex() -> Regex {
     /// Several times the size of `regex_t`, which the bindings lack.
     const ROOM: usize = 512;
     let wide = |bytes: &[u8]| -> Vec<u32> { bytes.iter().map(|&byte| byte.into()).collect() };
+    let context = memory::Context::new();
     let compiled = RefCell::new(HashMap::<Vec<u8>, Option<*mut c_void>>::new());
     Box::new(move |pattern, name| {
         let mut compiled = compiled.borrow_mut();
         // SAFETY: each call reads as many characters as it is told. A compiled pattern is in the
-        // context of the function call, which outlives the snapshot.
-        unsafe {
+        // context that the closure owns.
+        context.run(|| unsafe {
             if !compiled.contains_key(pattern) {
                 let (regex, text) = (pg_sys::palloc0(ROOM), wide(pattern));
                 let collation = pg_sys::C_COLLATION_OID;
@@ -153,6 +151,6 @@ fn regex() -> Regex {
                         == 0
                 })
             })
-        }
+        })
     })
 }

@@ -3,18 +3,32 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::c_char;
 
-use pgrx::pg_sys::{self, Datum, NodeTag, PasswordType, ffi::pg_guard_ffi_boundary};
+use pgrx::pg_sys::{self, Datum, NodeTag, PasswordType};
+
+use scram_core::Result;
 
 use super::entry::{Holds, guard, hiding_statement};
 use super::memory;
-use crate::policy;
+
+/// A password or secret on its way into `pg_authid`.
+#[derive(Clone, Copy)]
+pub struct NewPassword<'a> {
+    pub role: &'a [u8],
+    pub supplied: &'a [u8],
+}
+
+#[derive(Clone, Copy)]
+pub struct PasswordCheck {
+    pub is_on: fn() -> bool,
+    /// Runs ahead of other extensions' checks, and says whether `after` is to run.
+    pub before: fn(NewPassword) -> Result<bool>,
+    pub after: fn(NewPassword) -> Result<()>,
+}
 
 thread_local! {
-    static IS_INSTALLED: Cell<bool> = const { Cell::new(false) };
+    static CHECK: Cell<Option<PasswordCheck>> = const { Cell::new(None) };
     static NEXT_CHECK: Cell<pg_sys::check_password_hook_type> = const { Cell::new(None) };
     static NEXT_UTILITY: Cell<pg_sys::ProcessUtility_hook_type> = const { Cell::new(None) };
-    /// The count that we will hash the plaintext with, while the chain checks it for us.
-    static OWN_COUNT: Cell<Option<i32>> = const { Cell::new(None) };
     /// The IN ROLE list of the last CREATE ROLE, which the password hook is not told.
     static JOINING: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
@@ -25,25 +39,23 @@ pub fn is_preloading() -> bool {
 }
 
 pub fn is_installed() -> bool {
-    IS_INSTALLED.get()
+    CHECK.get().is_some()
 }
 
-pub fn install() {
+pub fn install(check: PasswordCheck) {
+    if CHECK.replace(Some(check)).is_some() {
+        return;
+    }
     // SAFETY: this runs while the postmaster loads its libraries.
     unsafe {
         NEXT_CHECK.set((&raw mut pg_sys::check_password_hook).replace(Some(on_password)));
         NEXT_UTILITY.set((&raw mut pg_sys::ProcessUtility_hook).replace(Some(on_utility)));
     }
-    IS_INSTALLED.set(true);
 }
 
 pub fn has_password_checks() -> bool {
     // SAFETY: a plain global.
     unsafe { (&raw const pg_sys::check_password_hook).read() }.is_some()
-}
-
-pub fn own_count() -> Option<i32> {
-    OWN_COUNT.get()
 }
 
 /// The groups that the role being created is about to join.
@@ -61,16 +73,16 @@ unsafe extern "C-unwind" fn on_password(
     // SAFETY: the server is the caller, with terminated strings. This frame has nothing to drop, so
     // the next hook's errors may pass straight through it.
     unsafe {
-        let is_on = policy::is_on();
-        let name = memory::c_bytes(role).unwrap_or_default();
-        let supplied = memory::c_bytes(password).unwrap_or_default();
-        // Ahead of the next hook: passwordcheck would start on an excessive count.
-        let goes_on = is_on && guard(Holds::Password, || policy::screen(name, supplied));
+        let Some(check) = CHECK.get() else { return };
+        let is_on = guard(Holds::Nothing, || Ok((check.is_on)()));
+        let [name, supplied] = [role, password].map(|t| memory::c_bytes(t).unwrap_or_default());
+        let new = NewPassword { role: name, supplied };
+        let goes_on = is_on && guard(Holds::Password, || (check.before)(new));
         if let Some(next) = NEXT_CHECK.get() {
             hiding_statement(is_on, || next(role, password, kind, valid_until, never_expires));
         }
         if goes_on {
-            guard(Holds::Password, || policy::judge(name, supplied));
+            guard(Holds::Password, || (check.after)(new));
         }
     }
 }
@@ -85,7 +97,8 @@ unsafe extern "C-unwind" fn on_utility(
     destination: *mut pg_sys::DestReceiver,
     completion: *mut pg_sys::QueryCompletion,
 ) {
-    // Not pgrx's binding: that would catch every command's errors and raise them again, shorn.
+    // Not pgrx's binding: that would catch every command's errors and raise them again without
+    // their context and position.
     unsafe extern "C-unwind" {
         fn standard_ProcessUtility(
             _: *mut pg_sys::PlannedStmt,
@@ -143,38 +156,4 @@ unsafe fn in_role_list(command: *mut pg_sys::CreateRoleStmt) -> Vec<Vec<u8>> {
             .map(<[u8]>::to_vec)
             .collect()
     }
-}
-
-/// Runs the whole chain of checkers on a password or verifier that will be stored at `count`.
-pub(super) fn check_password(role: &[u8], supplied: &[u8], count: i32, valid_until: Option<i64>) {
-    struct Forget;
-    impl Drop for Forget {
-        fn drop(&mut self) {
-            OWN_COUNT.set(None);
-        }
-    }
-    let (role, supplied) = (memory::c_string(role), memory::secret_c_string(supplied));
-    let (expiry, never_expires) = (valid_until.unwrap_or(0).into(), valid_until.is_none());
-    OWN_COUNT.set(Some(count));
-    let _forget = Forget;
-    // SAFETY: the hook gets what ALTER ROLE would give it.
-    unsafe {
-        let Some(hook) = pg_sys::check_password_hook else { return };
-        let supplied = supplied.as_ptr().cast();
-        let kind = pg_sys::get_password_type(supplied);
-        pg_guard_ffi_boundary(|| hook(role, supplied, kind, expiry, never_expires));
-    }
-}
-
-pub(super) fn without_password_checks(work: impl FnOnce()) {
-    struct Restore(pg_sys::check_password_hook_type);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            // SAFETY: a plain global.
-            unsafe { pg_sys::check_password_hook = self.0 }
-        }
-    }
-    // SAFETY: a plain global, which is put back after an error too.
-    let _restore = Restore(unsafe { (&raw mut pg_sys::check_password_hook).replace(None) });
-    work();
 }

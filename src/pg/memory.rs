@@ -32,7 +32,7 @@ pub fn new_varlena(length: usize) -> (Datum, *mut u8) {
     const HEADER: usize = pg_sys::VARHDRSZ;
     // SAFETY: `palloc` refuses what would not fit the header.
     unsafe {
-        let start = pg_sys::palloc(HEADER + length).cast::<u8>();
+        let start = pg_sys::palloc(HEADER.saturating_add(length)).cast::<u8>();
         pgrx::set_varsize_4b(start.cast(), (HEADER + length) as i32);
         (start.into(), start.add(HEADER))
     }
@@ -46,14 +46,53 @@ pub fn varlena(bytes: &[u8]) -> Datum {
     datum
 }
 
-/// Returns freed pages to the system. Unasked, glibc keeps all that lie below a live allocation.
-pub fn release_freed() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        unsafe extern "C" {
-            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
+/// The content of a varlena that grows in the server's memory.
+pub struct Buffer {
+    start: *mut u8,
+    /// Both count the header.
+    length: usize,
+    capacity: usize,
+}
+
+impl Buffer {
+    /// # Safety
+    /// The current context must outlive the buffer.
+    pub unsafe fn new() -> Self {
+        const FIRST: usize = 1024;
+        // SAFETY: it takes any size.
+        let start = unsafe { pg_sys::palloc(FIRST) }.cast();
+        Self { start, length: pg_sys::VARHDRSZ, capacity: FIRST }
+    }
+
+    #[inline]
+    pub fn append(&mut self, bytes: &[u8]) {
+        let end = self.length + bytes.len();
+        // SAFETY: there is room up to `end` before the copy. `repalloc` refuses 1 GB and more.
+        unsafe {
+            if end > self.capacity {
+                self.start = pg_sys::repalloc(self.start.cast(), end + end / 4).cast();
+                self.capacity = end + end / 4;
+            }
+            self.start.add(self.length).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
         }
-        malloc_trim(0);
+        self.length = end;
+    }
+
+    /// Pads to the alignment of an int.
+    pub fn align(&mut self) {
+        self.append(&[0; 3][..self.length.next_multiple_of(4) - self.length]);
+    }
+
+    pub fn bytes(&mut self) -> &mut [u8] {
+        const HEADER: usize = pg_sys::VARHDRSZ;
+        // SAFETY: that much has been written.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(HEADER), self.length - HEADER) }
+    }
+
+    pub fn into_varlena(self) -> Datum {
+        // SAFETY: the header's room was kept free.
+        unsafe { pgrx::set_varsize_4b(self.start.cast(), self.length as i32) };
+        self.start.into()
     }
 }
 
@@ -90,35 +129,46 @@ pub unsafe fn within<T>(context: MemoryContext, work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// A context for the leavings of one row, so that many rows take no more memory than one.
-pub struct Scratch(MemoryContext);
+/// A context that lasts exactly as long as this value, whatever becomes of the others.
+pub struct Context(MemoryContext);
 
-impl Scratch {
+impl Context {
     pub fn new() -> Self {
         const BLOCK: usize = 8192;
-        // SAFETY: the name is static. The parent deletes this context if we do not.
+        // SAFETY: the name is static, and the parent is never deleted.
         Self(unsafe {
-            let parent = pg_sys::CurrentMemoryContext;
+            let parent = pg_sys::TopMemoryContext;
             pg_sys::AllocSetContextCreateInternal(parent, c"pg_scram".as_ptr(), 0, BLOCK, BLOCK)
         })
     }
 
-    /// What `work` allocates in the server is freed when it returns.
     pub fn run<T>(&self, work: impl FnOnce() -> T) -> T {
         // SAFETY: the context lives as long as `self`.
-        unsafe {
-            let result = within(self.0, work);
-            pg_sys::MemoryContextReset(self.0);
-            result
-        }
+        unsafe { within(self.0, work) }
     }
 }
 
-impl Drop for Scratch {
+impl Drop for Context {
     fn drop(&mut self) {
-        if !std::thread::panicking() {
-            // SAFETY: the context is ours and no longer current.
-            unsafe { pg_sys::MemoryContextDelete(self.0) }
-        }
+        // SAFETY: the context is ours and no longer current.
+        unsafe { pg_sys::MemoryContextDelete(self.0) }
+    }
+}
+
+/// A per-tuple context, so that many rows take no more memory than one.
+pub struct Scratch(Context);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(Context::new())
+    }
+
+    /// # Safety
+    /// What `work` allocates in the server is freed when it returns, and must not be used after.
+    pub unsafe fn run<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let result = self.0.run(work);
+        // SAFETY: passed on from the caller.
+        unsafe { pg_sys::MemoryContextReset(self.0.0) };
+        result
     }
 }

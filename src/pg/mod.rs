@@ -1,9 +1,14 @@
-//! The only code that calls the server unsafely. Everything here runs on a backend's one thread,
-//! under `entry::guard`; that is the standing reason why server globals and functions may be used.
+//! The only code that calls the server unsafely, and it imports nothing from the SQL functions.
+//!
+//! Everything here runs on a backend's one thread, under `entry::guard`; that is the standing reason
+//! why server globals and functions may be used. No safe function hands out a pointer into a memory
+//! context, and a borrowed value lives no longer than the call or the row that it came from.
 
 pub mod account;
+mod allocator;
 pub mod alter_role;
-mod call;
+mod array;
+pub mod call;
 pub mod catalog;
 pub mod config;
 pub mod crypto;
@@ -12,20 +17,29 @@ pub mod entry;
 pub mod guc;
 pub mod hba;
 pub mod hooks;
-pub mod jsonb;
+mod jsonb;
 mod memory;
 pub mod message;
-mod reply;
+pub mod output;
 mod scan;
 pub mod server;
+pub mod set_of;
+pub mod transaction;
 mod value;
 pub mod version;
 
-pub use call::Call;
-pub(crate) use entry::export;
-pub use reply::{Cell, Reply};
+pub use array::{Array, Element};
+pub use call::CallSite;
+pub(crate) use entry::{export, on_load};
+pub use set_of::SetOf;
+pub(crate) use set_of::row;
+pub use value::{Bytea, Interval, Text, Timestamp};
 
-/// Lets a cancel land, by unwinding.
+/// Lets a cancel land, or a shortage of memory end the statement, by unwinding.
+#[inline]
 pub fn poll() {
     pgrx::check_for_interrupts!();
+    if allocator::take_shortage() || !allocator::hold_cushion() {
+        scram_core::memory::exhausted();
+    }
 }

@@ -1,84 +1,200 @@
 //! Reads catalogs and built-in views without SQL, so that no `search_path`, privilege or statistics
 //! extension comes between.
 
-use std::ffi::CStr;
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Datum, HeapTuple, Oid, Relation, TupleDesc};
+use scram_core::{Class, Error, Result};
 
 use super::memory::{self, Scratch};
-use super::value::Value;
+use super::value::{FromDatum, Nullable};
+use super::version;
 
-/// The values of the wanted columns. One that this version lacks is NULL.
-pub type Fields<'a, const N: usize> = [Option<Value<'a>>; N];
-
-/// Which rows: all, or those whose key is first in the given index.
+/// A catalog, by its OID.
 #[derive(Clone, Copy)]
-pub enum Rows<'a> {
-    All,
-    WithOid { index: u32, oid: Oid },
-    RoleNamed(&'a [u8]),
+pub struct Catalog(u32);
+
+impl Catalog {
+    pub const ATTRIBUTE: Self = Self(1249);
+    pub const CLASS: Self = Self(1259);
+    pub const AUTHID: Self = Self(1260);
+    pub const AUTH_MEMBERS: Self = Self(1261);
+    pub const DATABASE: Self = Self(1262);
+    pub const DB_ROLE_SETTING: Self = Self(2964);
+
+    pub fn oid(self) -> Oid {
+        self.0.into()
+    }
 }
 
-/// Calls `each` on the rows as last committed, or as this transaction left them.
-pub fn tuples(catalog: u32, rows: Rows, mut each: impl FnMut(Relation, HeapTuple)) {
-    let lock = pg_sys::AccessShareLock as i32;
-    let (index, column, equals, wanted) = match rows {
-        Rows::All => (0, 0, 0, Datum::null()),
-        Rows::WithOid { index, oid } => (index, 1, pg_sys::F_OIDEQ, oid.into()),
-        Rows::RoleNamed(name) => (
-            pg_sys::AuthIdRolnameIndexId,
-            pg_sys::Anum_pg_authid_rolname,
-            pg_sys::F_NAMEEQ,
-            memory::c_string(name).into(),
-        ),
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    All(Catalog),
+    RoleNamed(&'a [u8]),
+    Relation(Oid),
+    ColumnsOf(Oid),
+    FileSettings,
+    HbaFileRules,
+}
+
+/// Runs the body on each row of a [`Source`], with each named column in a variable of that name. A
+/// column that is missing, has another type or is NULL out of place is an error.
+macro_rules! scan {
+    ($source:expr, |$($column:ident: $rust:ty),* $(,)?| $body:expr) => {
+        $crate::pg::scan::rows($source, &[$(stringify!($column)),*], &mut |row| {
+            let mut columns = 0..;
+            $(let $column: $rust = row.get(columns.next().unwrap_or(0))?;)*
+            $body;
+            Ok(())
+        })
     };
+}
+pub(super) use scan;
+
+/// A column that PostgreSQL 14 and 15 lack.
+#[derive(Clone, Copy)]
+pub struct From16<T>(pub Option<T>);
+
+pub trait Column<'a>: Sized {
+    fn read(row: &'a Row, index: usize) -> Option<Self>;
+}
+
+impl<'a, T: Nullable<'a>> Column<'a> for T {
+    #[inline]
+    fn read(row: &'a Row, index: usize) -> Option<Self> {
+        let (position, _) = row.columns[index].filter(|column| column.1 == T::Value::TYPE)?;
+        // SAFETY: the type is the column's. A row is only lent while its tuple and the current
+        // context are live.
+        T::of(
+            (!row.nulls[position])
+                .then(|| unsafe { T::Value::from_datum(T::Value::expand(row.datums[position])) }),
+        )
+    }
+}
+
+impl<'a, T: Nullable<'a>> Column<'a> for From16<T> {
+    fn read(row: &'a Row, index: usize) -> Option<Self> {
+        Some(Self(if version::MAJOR >= 16 { Some(T::read(row, index)?) } else { None }))
+    }
+}
+
+pub struct Row {
+    names: &'static [&'static str],
+    layout: TupleDesc,
+    /// For each name, the column's position and type.
+    columns: Vec<Option<(usize, Oid)>>,
+    datums: Vec<Datum>,
+    nulls: Vec<bool>,
+}
+
+impl Row {
+    /// # Safety
+    /// `layout` must outlive the result.
+    pub unsafe fn new(layout: TupleDesc, names: &'static [&'static str]) -> Self {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            let column = |name: &&str| {
+                let name = [name.trim_start_matches("r#"), "\0"].concat();
+                let number = pg_sys::SPI_fnumber(layout, name.as_ptr().cast());
+                Some((usize::try_from(number - 1).ok()?, pg_sys::SPI_gettypeid(layout, number)))
+            };
+            let (columns, count) = (names.iter().map(column).collect(), (*layout).natts as usize);
+            let (datums, nulls) = (vec![Datum::null(); count], vec![true; count]);
+            Self { names, layout, columns, datums, nulls }
+        }
+    }
+
+    /// # Safety
+    /// `tuple` must have this layout. It and the current context must outlive the result.
+    pub unsafe fn of(&mut self, tuple: HeapTuple) -> &Self {
+        let (datums, nulls) = (self.datums.as_mut_ptr(), self.nulls.as_mut_ptr());
+        // SAFETY: passed on from the caller; both vectors have a place for each column.
+        unsafe { pg_sys::heap_deform_tuple(tuple, self.layout, datums, nulls) };
+        self
+    }
+
+    #[inline]
+    pub fn get<'a, T: Column<'a>>(&'a self, index: usize) -> Result<T> {
+        T::read(self, index).ok_or_else(|| {
+            Error::new(
+                Class::TypeMismatch,
+                format!("catalog column \"{}\" is not as pg_scram expects", self.names[index]),
+                "Build pg_scram for this server.",
+            )
+        })
+    }
+}
+
+type Each<'e> = &'e mut dyn FnMut(&Row) -> Result<()>;
+
+/// Behind [`scan!`].
+pub fn rows(source: Source, names: &'static [&'static str], each: Each) -> Result<()> {
+    // SAFETY: each tuple has the layout that comes with it, and no value outlives its row.
+    unsafe {
+        let (mut scratch, mut row) = (Scratch::new(), None);
+        let mut visit = |layout, tuple| {
+            let row = row.get_or_insert_with(|| Row::new(layout, names));
+            scratch.run(|| each(row.of(tuple)))
+        };
+        match source {
+            Source::FileSettings => function(pg_sys::F_PG_SHOW_ALL_FILE_SETTINGS, &mut visit),
+            Source::HbaFileRules => function(pg_sys::F_PG_HBA_FILE_RULES, &mut visit),
+            _ => tuples(source, &mut |relation, tuple| visit((*relation).rd_att, tuple)),
+        }
+    }
+}
+
+/// Calls `each` on a catalog's rows as last committed, or as this transaction left them.
+pub fn tuples(
+    source: Source,
+    each: &mut dyn FnMut(Relation, HeapTuple) -> Result<()>,
+) -> Result<()> {
+    // The index, the column that leads it, its equality and the key.
+    let by_oid = |index: u32, oid: Oid| Some((index, 1, pg_sys::F_OIDEQ, Datum::from(oid)));
+    let by_name = |index, name| Some((index, 2, pg_sys::F_NAMEEQ, memory::c_string(name).into()));
+    let (catalog, search) = match source {
+        Source::All(catalog) => (catalog, None),
+        Source::RoleNamed(name) => (Catalog::AUTHID, by_name(pg_sys::AuthIdRolnameIndexId, name)),
+        Source::Relation(oid) => (Catalog::CLASS, by_oid(2662, oid)),
+        Source::ColumnsOf(oid) => (Catalog::ATTRIBUTE, by_oid(2659, oid)),
+        Source::FileSettings | Source::HbaFileRules => unreachable!("these are no catalogs"),
+    };
+    let lock = pg_sys::AccessShareLock as i32;
     // SAFETY: the usual catalog scan. After an error, the transaction's abort releases it.
     unsafe {
-        let relation = pg_sys::table_open(catalog.into(), lock);
-        let (mut key, keyed) = (pg_sys::ScanKeyData::default(), index != 0);
-        if keyed {
+        let relation = pg_sys::table_open(catalog.oid(), lock);
+        let (mut key, mut index) = (pg_sys::ScanKeyData::default(), 0);
+        if let Some((oid, column, equals, wanted)) = search {
             let strategy = pg_sys::BTEqualStrategyNumber as u16;
-            pg_sys::ScanKeyInit(&raw mut key, column as i16, strategy, equals.into(), wanted);
+            pg_sys::ScanKeyInit(&raw mut key, column, strategy, equals.into(), wanted);
+            index = oid;
         }
         pg_sys::InvalidateCatalogSnapshot();
+        let (keyed, keys) = (search.is_some(), i32::from(search.is_some()));
         let scan = pg_sys::systable_beginscan(
             relation,
             index.into(),
             keyed,
             null_mut(),
-            keyed.into(),
+            keys,
             &raw mut key,
         );
         while let Some(tuple) = pg_sys::systable_getnext(scan).as_mut() {
             super::poll();
-            each(relation, tuple);
+            each(relation, tuple)?;
         }
         pg_sys::systable_endscan(scan);
         pg_sys::table_close(relation, lock);
     }
+    Ok(())
 }
 
-pub fn catalog<const N: usize>(
-    catalog: u32,
-    rows: Rows,
-    names: [&CStr; N],
-    mut each: impl FnMut(Fields<N>),
-) {
-    let scratch = Scratch::new();
-    let mut columns = None;
-    tuples(catalog, rows, |relation, tuple| {
-        // SAFETY: the tuple is the open relation's.
-        unsafe {
-            let columns = columns.get_or_insert_with(|| Columns::new((*relation).rd_att, names));
-            scratch.run(|| each(columns.of(tuple)));
-        }
-    });
-}
-
-/// The rows of a built-in function that takes no arguments and materialises its result.
-pub fn function<const N: usize>(function: u32, names: [&CStr; N], mut each: impl FnMut(Fields<N>)) {
-    let scratch = Scratch::new();
+/// # Safety
+/// `function` must be a built-in one that takes no arguments and materialises its result.
+unsafe fn function(
+    function: u32,
+    each: &mut dyn FnMut(TupleDesc, HeapTuple) -> Result<()>,
+) -> Result<()> {
     // SAFETY: the function gets the call record that the executor would give it. All that it
     // allocates is in the current context, and its store is ended.
     unsafe {
@@ -102,53 +218,14 @@ pub fn function<const N: usize>(function: u32, names: [&CStr; N], mut each: impl
 
         let slot =
             pg_sys::MakeSingleTupleTableSlot(result.setDesc, &raw const pg_sys::TTSOpsMinimalTuple);
-        let mut columns = Columns::new(result.expectedDesc, names);
         while pg_sys::tuplestore_gettupleslot(result.setResult, true, false, slot) {
             super::poll();
-            scratch
-                .run(|| each(columns.of(pg_sys::ExecFetchSlotHeapTuple(slot, false, null_mut()))));
+            let tuple = pg_sys::ExecFetchSlotHeapTuple(slot, false, null_mut());
+            each(result.expectedDesc, tuple)?;
+            pg_sys::heap_freetuple(tuple);
         }
         pg_sys::ExecDropSingleTupleTableSlot(slot);
         pg_sys::tuplestore_end(result.setResult);
     }
-}
-
-pub struct Columns<const N: usize> {
-    layout: TupleDesc,
-    positions: [Option<usize>; N],
-    datums: Vec<Datum>,
-    nulls: Vec<bool>,
-}
-
-impl<const N: usize> Columns<N> {
-    /// # Safety
-    /// `layout` must outlive the result.
-    pub unsafe fn new(layout: TupleDesc, names: [&CStr; N]) -> Self {
-        // SAFETY: passed on from the caller.
-        unsafe {
-            let number = |name: &CStr| pg_sys::SPI_fnumber(layout, name.as_ptr());
-            let count = (*layout).natts as usize;
-            Self {
-                layout,
-                positions: names.map(|name| usize::try_from(number(name) - 1).ok()),
-                datums: vec![Datum::null(); count],
-                nulls: vec![true; count],
-            }
-        }
-    }
-
-    /// # Safety
-    /// `tuple` must have this layout, and outlive the result.
-    pub unsafe fn of(&mut self, tuple: HeapTuple) -> Fields<'_, N> {
-        // SAFETY: passed on from the caller; both vectors have a place for each column.
-        unsafe {
-            pg_sys::heap_deform_tuple(
-                tuple,
-                self.layout,
-                self.datums.as_mut_ptr(),
-                self.nulls.as_mut_ptr(),
-            );
-            self.positions.map(|position| Value::new(self.datums[position?], self.nulls[position?]))
-        }
-    }
+    Ok(())
 }

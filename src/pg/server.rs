@@ -10,18 +10,13 @@ pub fn now() -> i64 {
     unsafe { pg_sys::GetCurrentTimestamp() }
 }
 
-/// ISO 8601 with the session's offset, whatever its DateStyle.
+/// ISO 8601 in UTC, which reads back in any DateStyle. A session's own offset may not.
 pub fn iso_timestamp(timestamp: i64) -> String {
-    use std::ptr::{null, null_mut};
+    let (kind, utc) = (pg_sys::TIMESTAMPTZOID, 0);
     // SAFETY: with no buffer given, it returns a new terminated string.
     let iso = unsafe {
-        let iso = pg_sys::JsonEncodeDateTime(
-            null_mut(),
-            timestamp.into(),
-            pg_sys::TIMESTAMPTZOID,
-            null(),
-        );
-        memory::c_bytes(iso)
+        let buffer = std::ptr::null_mut();
+        memory::c_bytes(pg_sys::JsonEncodeDateTime(buffer, timestamp.into(), kind, &raw const utc))
     };
     text::from_bytes(iso.unwrap_or_default())
 }
@@ -56,4 +51,9 @@ pub fn current_user() -> Name {
     // SAFETY: the result is null or terminated.
     let name = unsafe { memory::c_bytes(pg_sys::GetUserNameFromId(pg_sys::GetUserId(), true)) };
     encoding::name(name.unwrap_or_default())
+}
+
+pub fn is_parallel_worker() -> bool {
+    // SAFETY: a plain global.
+    unsafe { pg_sys::ParallelWorkerNumber >= 0 }
 }

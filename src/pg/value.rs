@@ -1,109 +1,157 @@
-//! A datum from the server: an argument, a column or an array element.
+//! The Rust type for each SQL type that we read, in an argument or in a catalog.
 
-use std::marker::PhantomData;
+use std::ops::Deref;
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
-/// A non-null value. Its type is not checked: each reader must be the one for the type that the
-/// catalog or `sql/pg_scram.sql` declares, which is why this stays inside `pg`.
-#[derive(Clone, Copy)]
-pub struct Value<'a>(pub Datum, PhantomData<&'a [u8]>);
+/// # Safety
+/// `from_datum` must be sound for every value of the SQL type `TYPE`.
+pub unsafe trait FromDatum<'a>: Sized {
+    const TYPE: Oid;
 
-impl<'a> Value<'a> {
+    /// The datum, or a copy in the current context if it cannot be read as it is.
+    ///
     /// # Safety
-    /// What `datum` points to, if anything, must outlive `'a`.
+    /// `datum` must be of `TYPE`.
     #[inline]
-    pub unsafe fn new(datum: Datum, is_null: bool) -> Option<Self> {
-        (!is_null).then_some(Self(datum, PhantomData))
+    unsafe fn expand(datum: Datum) -> Datum {
+        datum
     }
 
-    pub fn bool(self) -> bool {
-        self.0.value() as u8 != 0
-    }
+    /// # Safety
+    /// `datum` must come from `expand`. It and the current context must outlive `'a`.
+    unsafe fn from_datum(datum: Datum) -> Self;
+}
 
-    pub fn int(self) -> i32 {
-        self.0.value() as i32
-    }
+/// `T` for what is never NULL, and `Option<T>` for the rest.
+pub trait Nullable<'a>: Sized {
+    type Value: FromDatum<'a>;
 
-    pub fn oid(self) -> Oid {
-        Oid::from_u32(self.0.value() as u32)
-    }
+    /// `None` if this type has no place for NULL.
+    fn of(value: Option<Self::Value>) -> Option<Self>;
+}
 
-    pub fn timestamp(self) -> i64 {
-        self.0.value() as i64
-    }
+impl<'a, T: FromDatum<'a>> Nullable<'a> for T {
+    type Value = T;
 
-    /// A value of fixed size that is passed by reference.
-    pub fn read<T: Copy>(self) -> T {
-        // SAFETY: the declared type is `T`.
-        unsafe { self.0.cast_mut_ptr::<T>().read_unaligned() }
-    }
-
-    pub fn name(self) -> &'a [u8] {
-        // SAFETY: a `name` is terminated.
-        unsafe { std::ffi::CStr::from_ptr(self.0.cast_mut_ptr()) }.to_bytes()
-    }
-
-    pub fn is_out_of_line(self) -> bool {
-        // SAFETY: the declared type is of variable length.
-        unsafe { pgrx::varatt_is_1b_e(self.0.cast_mut_ptr()) }
-    }
-
-    /// Itself, or an expanded copy in the current context if it is compressed or out of line.
-    #[inline]
-    pub fn detoasted(self) -> Self {
-        let datum = self.0.cast_mut_ptr();
-        // SAFETY: the declared type is of variable length.
-        unsafe {
-            if !self.is_out_of_line() && !pgrx::varatt_is_4b_c(datum) {
-                return self;
-            }
-            Self(pg_sys::pg_detoast_datum_packed(datum).into(), PhantomData)
-        }
-    }
-
-    /// The content of a `text` or `bytea`.
-    #[inline]
-    pub fn bytes(self) -> &'a [u8] {
-        // SAFETY: the value is in line and not compressed.
-        unsafe { pgrx::varlena_to_byte_slice(self.detoasted().0.cast_mut_ptr()) }
-    }
-
-    /// An array with a full header, which may be a copy.
-    pub fn array(self) -> Array<'a> {
-        // SAFETY: the declared type is an array.
-        Array(unsafe { pg_sys::pg_detoast_datum(self.0.cast_mut_ptr()) }.cast(), PhantomData)
+    fn of(value: Option<T>) -> Option<Self> {
+        value
     }
 }
 
+impl<'a, T: FromDatum<'a>> Nullable<'a> for Option<T> {
+    type Value = T;
+
+    fn of(value: Option<T>) -> Option<Self> {
+        Some(value)
+    }
+}
+
+/// A `timestamptz`: microseconds since 2000.
 #[derive(Clone, Copy)]
-pub struct Array<'a>(pub *mut pg_sys::ArrayType, PhantomData<&'a [u8]>);
+pub struct Timestamp(pub i64);
 
-impl<'a> Array<'a> {
-    /// The length of each dimension, and the lower bound of each.
-    pub fn shape(self) -> (&'a [i32], &'a [i32]) {
-        // SAFETY: both lists follow the header.
-        unsafe {
-            let dimensions = (*self.0).ndim as usize;
-            std::slice::from_raw_parts(self.0.add(1).cast(), 2 * dimensions).split_at(dimensions)
+/// An `interval`, at 24 hours a day and 30 days a month.
+#[derive(Clone, Copy)]
+pub struct Interval {
+    pub seconds: f64,
+}
+
+/// A `name`.
+#[derive(Clone, Copy)]
+pub struct NameData<'a>(pub &'a [u8]);
+
+macro_rules! fixed_length {
+    ($($rust:ty, $sql:ident, |$datum:ident| $read:expr;)*) => {$(
+        // SAFETY: this is how the server's `DatumGet` macro reads the type.
+        unsafe impl<'a> FromDatum<'a> for $rust {
+            const TYPE: Oid = pg_sys::$sql;
+
+            #[inline]
+            unsafe fn from_datum($datum: Datum) -> Self {
+                #[allow(unused_unsafe)]
+                // SAFETY: passed on from the caller.
+                unsafe { $read }
+            }
         }
-    }
+    )*};
+}
 
-    pub fn count(self) -> usize {
-        let lengths = self.shape().0.iter().map(|&length| length as usize);
-        lengths.reduce(|a, b| a * b).unwrap_or(0)
-    }
+fixed_length! {
+    bool, BOOLOID, |datum| datum.value() as u8 != 0;
+    i32, INT4OID, |datum| datum.value() as i32;
+    Oid, OIDOID, |datum| Oid::from_u32(datum.value() as u32);
+    Timestamp, TIMESTAMPTZOID, |datum| Self(datum.value() as i64);
+    NameData<'a>, NAMEOID, |datum| Self(std::ffi::CStr::from_ptr(datum.cast_mut_ptr()).to_bytes());
+    pg_sys::AclItem, ACLITEMOID, |datum| datum.cast_mut_ptr::<Self>().read_unaligned();
+    Interval, INTERVALOID, |datum| {
+        let interval = datum.cast_mut_ptr::<pg_sys::Interval>().read_unaligned();
+        let days = f64::from(interval.month) * 30.0 + f64::from(interval.day);
+        Self { seconds: days * 86_400.0 + interval.time as f64 / 1e6 }
+    };
+}
 
-    pub fn elements(self) -> impl Iterator<Item = Option<Value<'a>>> {
-        // SAFETY: the iterator points into the array, and lives in the current context.
+macro_rules! variable_length {
+    ($($(#[$doc:meta])* $rust:ident, $sql:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy)]
+        pub struct $rust<'a>(pub &'a [u8]);
+
+        impl Deref for $rust<'_> {
+            type Target = [u8];
+
+            fn deref(&self) -> &[u8] {
+                self.0
+            }
+        }
+
+        // SAFETY: the type is a plain varlena.
+        unsafe impl<'a> FromDatum<'a> for $rust<'a> {
+            const TYPE: Oid = pg_sys::$sql;
+
+            #[inline]
+            unsafe fn expand(datum: Datum) -> Datum {
+                let value = datum.cast_mut_ptr();
+                // SAFETY: passed on from the caller.
+                unsafe {
+                    if pgrx::varatt_is_1b_e(value) || pgrx::varatt_is_4b_c(value) {
+                        return pg_sys::pg_detoast_datum_packed(value).into();
+                    }
+                }
+                datum
+            }
+
+            #[inline]
+            unsafe fn from_datum(datum: Datum) -> Self {
+                // SAFETY: it is in line and not compressed.
+                Self(unsafe { pgrx::varlena_to_byte_slice(datum.cast_mut_ptr()) })
+            }
+        }
+    )*};
+}
+
+variable_length! {
+    /// A `text`, as its bytes in the database's encoding.
+    Text, TEXTOID;
+    Bytea, BYTEAOID;
+}
+
+/// A `text` in a catalog, and whether it is in the TOAST table.
+#[derive(Clone, Copy)]
+pub struct StoredText<'a> {
+    pub bytes: &'a [u8],
+    pub is_out_of_line: bool,
+}
+
+// SAFETY: as for `Text`.
+unsafe impl<'a> FromDatum<'a> for StoredText<'a> {
+    const TYPE: Oid = Text::TYPE;
+
+    unsafe fn from_datum(datum: Datum) -> Self {
+        // SAFETY: passed on from the caller.
         unsafe {
-            let iterator = pg_sys::array_create_iterator(self.0, 0, std::ptr::null_mut());
-            std::iter::from_fn(move || {
-                super::poll();
-                let (mut datum, mut is_null) = (Datum::null(), false);
-                pg_sys::array_iterate(iterator, &raw mut datum, &raw mut is_null)
-                    .then(|| Value::new(datum, is_null))
-            })
+            let is_out_of_line = pgrx::varatt_is_1b_e(datum.cast_mut_ptr());
+            Self { bytes: Text::from_datum(Text::expand(datum)).0, is_out_of_line }
         }
     }
 }

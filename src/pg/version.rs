@@ -3,7 +3,7 @@
 use pgrx::pg_sys;
 use scram_core::secret::Dialect;
 
-const MAJOR: u32 = pg_sys::PG_MAJORVERSION_NUM;
+pub(super) const MAJOR: u32 = pg_sys::PG_MAJORVERSION_NUM;
 
 pub const DIALECT: Dialect = if MAJOR >= 18 { Dialect::Strsep } else { Dialect::Strtok };
 /// It has `scram_iterations`, and its own derivations can be cancelled.
@@ -11,6 +11,13 @@ pub const HASHES_ANY_COUNT: bool = MAJOR >= 16;
 /// CREATEROLE needs ADMIN OPTION, and each membership has its own grantor and options.
 pub const HAS_ROLE_OPTIONS: bool = MAJOR >= 16;
 pub const HAS_HBA_REGEXES: bool = MAJOR >= 16;
+
+/// `GUC_ALLOW_IN_PARALLEL`, which the headers of older minor versions lack and their servers ignore.
+pub(super) const ALLOW_IN_PARALLEL: i32 = match MAJOR {
+    14 => 0x20_0000,
+    15 => 0x40_0000,
+    _ => 0x8000,
+};
 
 /// Every setting. The pointers hold until the next one is defined.
 pub(super) fn all_settings() -> Vec<*mut pg_sys::config_generic> {

@@ -42,6 +42,7 @@ fn the_package_and_an_install_from_a_clone_outlive_the_checkout() {
          git -c user.name=test -c user.email=test@test.invalid -c commit.gpgsign=false commit -qm test; cd ..
          git clone -q \"file://$PWD/origin\" clone
          make -C clone; make -C clone install DESTDIR=\"$PWD/installed\"
+         make -C clone installcheck DESTDIR=\"$PWD/installed\"
          make -C clone deb; mv clone/target/*.deb .
          rm -rf origin clone; dpkg-deb -x ./*.deb unpacked",
     );
@@ -82,6 +83,15 @@ fn the_demo_prints_the_readmes_audit_and_logs_in() {
     for expected in [shown, " logged_in_as\n--------------\n billing"] {
         assert!(printed.join("\n").contains(expected), "{printed:#?}");
     }
+}
+
+#[test]
+fn a_filter_that_matches_no_test_fails() {
+    let servers = format!("SERVERS={}", pg_test::Server::under_test().major());
+    let mut make = make(&path_from("PG_TEST_CONFIG"));
+    let printed =
+        attempt(make.args(["test", &servers, "FILTER=nothing_is_called_this"])).unwrap_err();
+    assert!(printed.contains("no test has 'nothing_is_called_this' in its name"), "{printed}");
 }
 
 #[test]

@@ -136,6 +136,8 @@ fn the_file_is_read_anew_however_it_was_saved() {
     let call = "SELECT scram.audit_passwords()";
     assert!(db.fails(call, "58P01").contains("\"banned.txt\""));
 
+    // The built-in list comes after the file.
+    let both = ["high|banned_password|common", "high|banned_password|r"];
     let utf16: Vec<u8> =
         "\u{feff}a\r\n\r\nzwei Wörter".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let million =
@@ -144,14 +146,18 @@ fn the_file_is_read_anew_however_it_was_saved() {
         ["\u{feff}zwei Wörter\r\n".as_bytes(), &utf16, b"zwei W\xf6rter", million.as_bytes()]
     {
         cluster.write("data/banned.txt", file);
-        assert_eq!(audit(&mut db, ""), ["high|banned_password|r"]);
+        assert_eq!(audit(&mut db, ""), both);
     }
     db.notices();
     cluster.write("data/banned.txt", "\r\n");
-    assert_eq!(audit(&mut db, ""), NONE);
+    assert_eq!(audit(&mut db, ""), both[..1]);
     assert!(db.notices().concat().contains("holds no password"));
-    let path = cluster.write("data/banned.txt", "zweiWörter\nzwei Wörter \n");
-    assert_eq!(audit(&mut db, ""), NONE);
+    for padded in ["zwei Wörter \n", "\tzwei Wörter\t\r\n", "zwei Wörter\u{a0}"] {
+        cluster.write("data/banned.txt", padded);
+        assert_eq!(audit(&mut db, ""), both);
+    }
+    let path = cluster.write("data/banned.txt", "zweiWörter\nzwei  Wörter\n");
+    assert_eq!(audit(&mut db, ""), both[..1]);
 
     std::fs::File::options().write(true).open(&path).unwrap().set_len((64 << 20) + 1).unwrap();
     db.fails(call, "54000");

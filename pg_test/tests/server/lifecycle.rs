@@ -51,20 +51,6 @@ fn every_released_script_updates_to_a_fresh_install() {
 }
 
 #[test]
-fn the_library_serves_a_narrower_result_type_and_refuses_a_wrong_one() {
-    let cluster = Cluster::start("");
-    let mut db = cluster.admin();
-    for (name, columns) in [("narrow", "kind text"), ("wrong", "kind int")] {
-        db.run(&format!(
-            "CREATE TYPE {name} AS ({columns});
-             CREATE FUNCTION {name}_parse(text) RETURNS SETOF {name} LANGUAGE c AS '$libdir/pg_scram', 'pg_scram_parse'"
-        ));
-    }
-    assert_eq!(db.value("SELECT * FROM narrow_parse('x')"), "plaintext");
-    db.fails("SELECT * FROM wrong_parse('x')", "42804");
-}
-
-#[test]
 fn dump_and_restore_keep_the_extension_its_grants_and_every_login() {
     let (old, new) = (Cluster::start(""), Cluster::start(""));
     let mut db = old.database("app", "UTF8");

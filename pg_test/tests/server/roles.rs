@@ -148,10 +148,8 @@ fn every_kind_of_write_sets_its_expiry_and_logs_one_line() {
         let until = "SELECT extract(year FROM valid_until) FROM scram.roles WHERE role_name = 'r'";
         assert_eq!(db.value(until), year, "{call}");
     }
-    let log = cluster.log();
-    let ours: Vec<&str> = log.lines().filter_map(|line| line.split("pg_scram: ").nth(1)).collect();
     assert_eq!(
-        ours,
+        cluster.own_log(),
         [
             "password of role \"r\" rehashed by \"postgres\", at 4096 iterations",
             "expiry of role \"r\" changed by \"postgres\"",

@@ -81,3 +81,58 @@ fn connection_options_cannot_discard_a_configured_value() {
     let mut admin = cluster.session_with("postgres", "postgres", options);
     assert_eq!(admin.value(COUNT), "4096");
 }
+
+#[test]
+fn configured_values_hold_however_the_library_is_first_loaded() {
+    let cluster =
+        Cluster::start("pg_scram.min_iterations = 20000\npg_scram.max_iterations = 30000");
+    let force = if cluster.major() >= 16 { "debug_parallel_query" } else { "force_parallel_mode" };
+    cluster.admin().run(
+        "CREATE ROLE u LOGIN;
+         CREATE FUNCTION wrapped(count int) RETURNS text PARALLEL SAFE LANGUAGE plpgsql
+         AS $$ BEGIN RETURN split_part(scram.verifier('p', count), ':', 1); END $$",
+    );
+    let in_worker = format!("SET {force} = on");
+    let in_leader = format!("{in_worker}; SET max_parallel_workers = 0");
+    let loaded = format!("{in_worker}; SELECT scram.hmac('a', 'b')");
+    for options in ["", "-c pg_scram.min_iterations=1 -c pg_scram.max_iterations=99999"] {
+        for prelude in
+            [&in_worker, &in_leader, &loaded, "BEGIN; SET LOCAL pg_scram.min_iterations = 2"]
+        {
+            let mut db = cluster.session_with("u", "postgres", options);
+            db.run(prelude);
+            assert_eq!(db.value("SELECT wrapped(NULL)"), "SCRAM-SHA-256$20000", "{prelude}");
+            db.fails("SELECT wrapped(30001)", "22023");
+            db.run("ROLLBACK; RESET ALL");
+            assert_eq!(db.value(COUNT), "20000", "{prelude}");
+            db.fails("SELECT scram.verifier('p', 30001)", "22023");
+        }
+    }
+    let mut db = cluster.admin();
+    db.run(&format!("{in_leader}; SET pg_scram.min_iterations = 25000"));
+    assert_eq!(db.value("SELECT wrapped(NULL)"), "SCRAM-SHA-256$25000");
+}
+
+#[test]
+fn a_value_that_cannot_be_restored_fails_closed() {
+    let cluster = Cluster::start("pg_scram.max_iterations = 5000");
+    cluster.admin().run("CREATE ROLE u LOGIN");
+    let mut db = cluster.session_with("u", "postgres", "-c pg_scram.max_iterations=99999");
+    let sound = std::fs::read(cluster.path("data/postgresql.conf")).unwrap();
+    for fault in ["this is no setting", "pg_scram.max_iterations = 'many'"] {
+        cluster.configure(fault);
+        db.fails("SELECT scram.verifier('p', 5001)", "F0000");
+        cluster.write("data/postgresql.conf", &sound);
+    }
+    db.fails("SELECT scram.verifier('p', 5001)", "22023");
+}
+
+#[test]
+fn a_minimum_is_the_same_in_the_audit_the_policy_and_the_role_functions() {
+    let cluster = Cluster::start(
+        "shared_preload_libraries = pg_scram\npg_scram.policy = enforce\npg_scram.role_iterations = '+pg_database_owner=9000'",
+    );
+    let mut db = cluster.admin();
+    db.run("ALTER ROLE postgres PASSWORD 'xK29 qq'; SELECT scram.set_password('postgres', 'another one')");
+    assert_eq!(db.value("SELECT iterations, min_iterations FROM scram.roles"), "4096|4096");
+}

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::Poll;
+use crate::memory::{Gather, Room};
 use crate::minimums::RoleIterations;
 use crate::secret::Secret;
 use crate::text::Name;
@@ -11,10 +12,13 @@ use crate::text::Name;
 pub type RoleId = usize;
 
 pub struct Role {
+    pub oid: u32,
     pub name: Name,
     pub can_login: bool,
     pub is_superuser: bool,
     pub replicates: bool,
+    pub inherits: bool,
+    pub creates_roles: bool,
     /// Microseconds on the server's clock.
     pub valid_until: Option<i64>,
     pub is_expired: bool,
@@ -55,8 +59,9 @@ pub struct Directory {
 impl Directory {
     pub fn new(roles: Vec<Role>, memberships: Vec<Membership>, poll: Poll) -> Self {
         let names = roles.iter().map(|role| role.name.as_bytes().into());
-        let by_name = names.inspect(|_| poll()).zip(0..).collect();
-        let (mut by_group, mut by_member) = (memberships.clone(), memberships);
+        let by_name = names.inspect(|_| poll()).zip(0..).gather();
+        let (mut by_group, mut by_member) =
+            (memberships.iter().copied().gather::<Vec<_>>(), memberships);
         by_group.sort_unstable_by_key(|membership| membership.group);
         by_member.sort_unstable_by_key(|membership| membership.member);
         Self { roles, by_name, by_group, by_member, poll }
@@ -97,12 +102,12 @@ impl Directory {
         start: impl IntoIterator<Item = RoleId>,
         next: impl Fn(RoleId) -> I,
     ) -> HashSet<RoleId> {
-        let mut pending: Vec<RoleId> = start.into_iter().collect();
+        let mut pending: Vec<RoleId> = start.into_iter().gather();
         let mut seen = HashSet::new();
         while let Some(role) = pending.pop() {
             (self.poll)();
-            if seen.insert(role) {
-                pending.extend(next(role));
+            if seen.room().insert(role) {
+                next(role).gather_into(&mut pending);
             }
         }
         seen
@@ -110,17 +115,17 @@ impl Directory {
 
     /// Each role's minimum: its first entry, else `general`.
     pub fn minimums(&self, entries: &RoleIterations, general: i32) -> Vec<i32> {
-        let mut minimums = vec![general; self.roles.len()];
-        for entry in entries.0.iter().rev() {
-            let Some(role) = self.find(&entry.name) else { continue };
-            minimums[role] = entry.count;
-            if entry.members {
-                for member in self.with_members([role], |_| true) {
-                    minimums[member] = entry.count;
-                }
-            }
-        }
-        minimums
+        let members: Vec<HashSet<RoleId>> = (entries.0.iter())
+            .map(|entry| {
+                self.with_members(self.find(&entry.name).filter(|_| entry.members), |_| true)
+            })
+            .collect();
+        let minimum = |(id, role): (RoleId, &Role)| {
+            (self.poll)();
+            let is_member = |entry: usize, _: &[u8]| members[entry].contains(&id);
+            entries.lookup(role.name.as_bytes(), is_member).unwrap_or(general)
+        };
+        self.roles.iter().enumerate().map(minimum).gather()
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use serde::{Serialize, Serializer};
-
 use super::Role;
 
 /// Worst first.
@@ -77,19 +75,7 @@ codes! {
     NotChecked "not_checked"
 }
 
-impl Serialize for Severity {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
-}
-
-impl Serialize for Code {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
-}
-
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Finding {
     pub severity: Severity,
     pub code: Code,
@@ -99,7 +85,6 @@ pub struct Finding {
     pub fix: Cow<'static, str>,
     pub fix_sql: Option<String>,
     /// For `not_checked`: the codes that cannot count as passed.
-    #[serde(skip)]
     pub gaps: &'static [Code],
 }
 

@@ -1,70 +1,63 @@
 //! The audit as one JSON document.
 
-use std::collections::BTreeMap;
-
-use serde::Serialize;
-use serde_json::Value;
-
 use super::{Code, Finding, Severity};
+use crate::json::Json;
 
-#[derive(Serialize)]
-pub struct Cluster {
-    pub name: String,
-    /// Text, as it does not fit a JSON number in most readers.
-    pub system_identifier: String,
+/// Which server was audited, when, and against what.
+pub struct Heading {
+    pub generated_at: String,
+    pub cluster_name: String,
+    pub system_identifier: u64,
     pub server_version_num: i32,
     pub in_recovery: bool,
     pub roles: usize,
-}
-
-#[derive(Serialize)]
-pub struct Thresholds {
     pub min_iterations: i32,
     pub role_iterations: String,
     pub max_iterations: i32,
 }
 
-/// Everything but the findings, which are too many to pass through one JSON text.
-#[derive(Serialize)]
-pub struct Head {
-    generated_at: String,
-    cluster: Cluster,
-    thresholds: Thresholds,
-    passed: Vec<Code>,
-    counts: BTreeMap<Severity, usize>,
+pub fn document(heading: Heading, findings: Vec<Finding>) -> Json<'static> {
+    let mut passed: Vec<Code> = Code::ALL.to_vec();
+    passed.retain(|code| {
+        use Code::{BannedPassword, EmptyPassword, NameAsPassword, NotChecked};
+        !matches!(code, EmptyPassword | NameAsPassword | BannedPassword | NotChecked)
+    });
+    for finding in &findings {
+        passed.retain(|code| *code != finding.code && !finding.gaps.contains(code));
+    }
+    let count = |severity| findings.iter().filter(|f| f.severity == severity).count();
+    let counts = Severity::ALL.map(|severity| (severity.name(), Json::count(count(severity))));
+    let cluster = vec![
+        ("name", Json::text(heading.cluster_name)),
+        // Text, as it does not fit a JSON number in most readers.
+        ("system_identifier", Json::text(heading.system_identifier.to_string())),
+        ("server_version_num", Json::Number(heading.server_version_num.into())),
+        ("in_recovery", Json::Bool(heading.in_recovery)),
+        ("roles", Json::count(heading.roles)),
+    ];
+    let thresholds = vec![
+        ("min_iterations", Json::Number(heading.min_iterations.into())),
+        ("role_iterations", Json::text(heading.role_iterations)),
+        ("max_iterations", Json::Number(heading.max_iterations.into())),
+    ];
+    Json::Object(vec![
+        ("generated_at", Json::text(heading.generated_at)),
+        ("cluster", Json::Object(cluster)),
+        ("thresholds", Json::Object(thresholds)),
+        ("passed", Json::array(passed.into_iter().map(|code| Json::text(code.name())))),
+        ("counts", Json::Object(counts.into())),
+        ("findings", Json::array(findings.into_iter().map(finding))),
+    ])
 }
 
-impl Head {
-    pub fn new(
-        generated_at: String,
-        cluster: Cluster,
-        thresholds: Thresholds,
-        findings: &[Finding],
-    ) -> Self {
-        let mut passed: Vec<Code> = Code::ALL.to_vec();
-        passed.retain(|code| {
-            use Code::{BannedPassword, EmptyPassword, NameAsPassword, NotChecked};
-            !matches!(code, EmptyPassword | NameAsPassword | BannedPassword | NotChecked)
-        });
-        let mut counts = BTreeMap::from(Severity::ALL.map(|severity| (severity, 0)));
-        for finding in findings {
-            passed.retain(|code| *code != finding.code && !finding.gaps.contains(code));
-            *counts.entry(finding.severity).or_default() += 1;
-        }
-        Self { generated_at, cluster, thresholds, passed, counts }
-    }
-
-    /// Each key with its value's JSON text.
-    pub fn fields(&self) -> Vec<(String, String)> {
-        let Ok(Value::Object(fields)) = serde_json::to_value(self) else {
-            unreachable!("a struct is an object")
-        };
-        fields.into_iter().map(|(key, value)| (key, value.to_string())).collect()
-    }
-}
-
-impl Finding {
-    pub fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("a finding holds only text")
-    }
+fn finding(finding: Finding) -> Json<'static> {
+    Json::Object(vec![
+        ("severity", Json::text(finding.severity.name())),
+        ("code", Json::text(finding.code.name())),
+        ("role_name", Json::text_or_null(finding.role_name)),
+        ("object", Json::text_or_null(finding.object)),
+        ("detail", Json::text(finding.detail)),
+        ("fix", Json::text(finding.fix)),
+        ("fix_sql", Json::text_or_null(finding.fix_sql)),
+    ])
 }

@@ -68,28 +68,14 @@ impl Engine {
     pub fn fill(self, password: &[u8], salt: &[u8], count: Iterations, output: &mut [u8]) {
         let key = self.key(password);
         let salt = key.begin(salt, self.poll);
-        let blocks = output.chunks_mut(32).zip(1..);
-        let lanes = blocks.map(|(block, number)| (Lane::start(&key, &salt, number), block));
-        self.run(lanes, count, |block, derived| block.copy_from_slice(&derived[..block.len()]));
-    }
-
-    /// Runs every lane to `count` and hands over each result with its tag, in any order.
-    pub fn run<T>(
-        self,
-        lanes: impl IntoIterator<Item = (Lane, T)>,
-        count: Iterations,
-        mut done: impl FnMut(T, Derived),
-    ) {
         let mut pool = Pool::new(self);
-        for (lane, tag) in lanes {
-            while pool.is_full() {
-                pool.step(&mut done);
-            }
-            pool.push(lane, count, tag);
+        let mut write = |block: &mut [u8], derived: Derived| {
+            block.copy_from_slice(&derived[..block.len()]);
+        };
+        for (block, number) in output.chunks_mut(32).zip(1..) {
+            pool.add(Lane::start(&key, &salt, number), count, block, &mut write);
         }
-        while !pool.is_empty() {
-            pool.step(&mut done);
-        }
+        pool.finish(write);
     }
 
     /// Whether this kernel, and each that takes its leftovers, agrees with the pbkdf2 crate.

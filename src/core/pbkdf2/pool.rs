@@ -35,6 +35,20 @@ impl<T> Pool<T> {
         self.jobs.push((count.get().unsigned_abs() - 1, tag));
     }
 
+    /// Adds a derivation once there is room. `done` gets each result with its tag, in any order.
+    pub fn add(&mut self, lane: Lane, count: Iterations, tag: T, mut done: impl FnMut(T, Derived)) {
+        while self.is_full() {
+            self.step(&mut done);
+        }
+        self.push(lane, count, tag);
+    }
+
+    pub fn finish(mut self, mut done: impl FnMut(T, Derived)) {
+        while !self.is_empty() {
+            self.step(&mut done);
+        }
+    }
+
     /// Polls, then runs until a derivation ends or the slice does.
     pub fn step(&mut self, mut done: impl FnMut(T, Derived)) {
         (self.engine.poll)();

@@ -142,9 +142,7 @@ pub struct Salt<'a>(&'a [u8]);
 
 impl<'a> Salt<'a> {
     pub fn new(bytes: &'a [u8], count: Iterations) -> Result<Self> {
-        // Besides the salt: the scheme, the count, four separators and two keys.
-        let rest = SCHEME.len() + count.get().ilog10() as usize + 1 + 4 + 2 * 44;
-        let most = (MAX_BYTES - rest) / 4 * 3;
+        let most = (MAX_BYTES - text_bytes(count, 0)) / 4 * 3;
         if (1..=most).contains(&bytes.len()) {
             return Ok(Self(bytes));
         }
@@ -164,10 +162,15 @@ impl<'a> From<&'a [u8; SALT_BYTES]> for Salt<'a> {
     }
 }
 
+/// The length of a verifier: the scheme, the count, the salt, two keys and four separators.
+pub fn text_bytes(count: Iterations, salt_bytes: usize) -> usize {
+    SCHEME.len() + count.get().ilog10() as usize + 1 + salt_bytes.div_ceil(3) * 4 + 2 * 44 + 4
+}
+
 /// The text of a verifier, byte for byte as the server writes it.
 pub fn format(count: Iterations, salt: Salt, keys: &Keys) -> Zeroizing<String> {
     // Sized once: growing would leave a copy behind.
-    let mut text = Zeroizing::new(String::with_capacity(120 + salt.0.len().div_ceil(3) * 4));
+    let mut text = Zeroizing::new(String::with_capacity(text_bytes(count, salt.0.len())));
     text.push_str(&format!("{SCHEME}${}", count.get()));
     for (separator, field) in [(':', salt.0), ('$', &keys.stored), (':', &keys.server)] {
         text.push(separator);

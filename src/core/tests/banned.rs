@@ -6,7 +6,9 @@ use scram_core::banned::Banned;
 const WORDS: [&str; 5] = ["hunter2", "two words", " padded ", "pässwörd€", "#not a comment"];
 
 fn words(file: &[u8]) -> Vec<Vec<u8>> {
-    Banned::parse(file, || ()).unwrap().words().map(<[u8]>::to_vec).collect()
+    let list = Banned::parse(file.to_vec().into(), || ()).unwrap();
+    assert_eq!(list.count(), list.own_count() + Banned::built_in().count());
+    list.words().take(list.own_count()).map(|word| word.to_vec()).collect()
 }
 
 #[test]
@@ -23,7 +25,8 @@ fn every_way_of_saving_gives_the_same_words() {
         let text = format!("{start}{}{end}", WORDS.join(newline));
         let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
         for file in [text.as_bytes().to_vec(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
-            assert_eq!(words(&file), WORDS.map(str::as_bytes), "{text:?}");
+            let expected = [&WORDS[..3], &["padded"], &WORDS[3..]].concat();
+            assert!(words(&file).iter().eq(expected.iter().map(|w| w.as_bytes())), "{text:?}");
         }
     }
     assert!(words(b"").is_empty() && words(b"\xff\xfe").is_empty());
@@ -36,8 +39,9 @@ fn a_windows_1252_line_counts_in_both_readings() {
 
 #[test]
 fn what_is_not_a_list_is_refused_with_its_line() {
-    let error =
-        |file: &[u8]| Banned::parse(file, || ()).err().map(|e| (e.class, e.message)).unwrap();
+    let error = |file: &[u8]| {
+        Banned::parse(file.to_vec().into(), || ()).err().map(|e| (e.class, e.message)).unwrap()
+    };
     assert_eq!(
         error(b"one\r\nt\0o\r\n"),
         (Class::InvalidArgument, "line 2 holds a NUL byte".into())

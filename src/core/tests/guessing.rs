@@ -17,7 +17,7 @@ fn secret_of(password: &str, count: i32, engine: Engine) -> Secret {
 #[test]
 fn stopping_early_has_tried_the_likeliest_guesses_on_every_role() {
     let engine = Engine { kernel: Kernel::best(), poll: || () };
-    let banned = Banned::of(&[b"first", b"second", b"third", b"last"]).unwrap();
+    let banned = Banned::of(["first", "second", "third", "last"].map(str::as_bytes)).unwrap();
     // The last role has the likeliest password, and the first one the least likely.
     let password = |i| {
         if i == 0 {

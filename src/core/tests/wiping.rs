@@ -59,9 +59,9 @@ fn passwords_and_keys_are_wiped_before_they_are_freed() {
         let text = secret::mint(&password, count, (&salt).into(), engine);
         let secret = Box::new(Secret::parse(text.as_bytes(), Dialect::Strsep));
         drop(secret.verifier().unwrap().keys_for(&password, count, engine).for_libpq());
-        let banned = Banned::parse(PASSWORD.as_bytes(), || ()).unwrap();
+        let banned = Banned::parse([PASSWORD, " "].concat().into_bytes().into(), || ()).unwrap();
         let mut targets = [Target::new(b"role", &secret, 50).unwrap().unwrap()];
-        Search { engine, saslprep, banned: &banned, depth: 3 }.run(&mut targets, |_| true).unwrap();
+        Search { engine, saslprep, banned: &banned, depth: 4 }.run(&mut targets, |_| true).unwrap();
         assert_eq!(targets[0].found, Some(Guess::Banned));
     }
     assert_eq!(LEFT_BEHIND.load(Relaxed), 0);
