@@ -8,7 +8,7 @@ SOURCES := Cargo.toml Cargo.lock $(shell find src -type f)
 LIBDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --pkglibdir)
 EXTDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --sharedir)/extension
 
-.PHONY: all install uninstall clean demo test test-all test-pgrx installcheck lint bench fuzz deb version
+.PHONY: all install uninstall clean demo test test-all test-long test-pgrx installcheck lint bench fuzz deb version
 
 all: $(LIBRARY)
 
@@ -39,6 +39,10 @@ test:
 
 test-all:
 	@pg_test/run.sh 14 15 16 17 18
+
+# The differential tests at full length.
+test-long:
+	@LONG=1 FILTER=differential pg_test/run.sh $(or $(SERVERS),14 15 16 17 18)
 
 test-pgrx:
 	@pg_test/pgrx.sh

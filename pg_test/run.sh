@@ -36,6 +36,7 @@ for major in "${majors[@]}"; do
     say "Tests on $("$pg_config" --version)"
     PG_TEST_BIN=$(stage "$pg_config")
     build_probe "$pg_config"
+    stage_pgaudit "$pg_config"
     bins[$major]=$PG_TEST_BIN
     run -p pg_test --test server
 done

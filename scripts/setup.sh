@@ -96,6 +96,21 @@ need_node_postgres() {
     npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$CACHE/node" "$package"
 }
 
+# Debian's pgaudit for its server, in the staged copy of that server.
+stage_pgaudit() {
+    local major root=$CACHE/pgaudit library
+    major=$(major_of "$1")
+    library=$("$1" --pkglibdir)/pgaudit.so
+    [[ $library == /usr/lib/postgresql/* ]] || return 0
+    if [[ ! -f $root$library ]]; then
+        say "Unpacking Debian's pgaudit into $root"
+        mkdir -p "$root"
+        apt_get check
+        (cd "$root" && rm -f ./*.deb && apt-get download -qq "postgresql-$major-pgaudit" 2>/dev/null && dpkg-deb -x ./*.deb .)
+    fi
+    ln -sf "$root$library" "$WORK/pg$major$library"
+}
+
 # Unpacked rather than installed, as installing it would start a service.
 need_pgbouncer() {
     local root=$CACHE/pgbouncer

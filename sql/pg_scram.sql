@@ -203,6 +203,19 @@ COMMENT ON FUNCTION scram.clients IS 'the counts that drivers and poolers take';
 CREATE VIEW scram.clients AS SELECT * FROM scram.clients();
 COMMENT ON VIEW scram.clients IS 'the rows of scram.clients()';
 
+-- Access through pg_hba
+
+CREATE TYPE scram.hba_route AS (role_name text, object text, rule text, method text, outcome text);
+COMMENT ON TYPE scram.hba_route IS 'a pg_hba line that a role can reach, and what it does to the role';
+
+CREATE FUNCTION scram.hba_access(roles text[] DEFAULT NULL)
+RETURNS SETOF scram.hba_route VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_hba_access';
+COMMENT ON FUNCTION scram.hba_access IS 'each LOGIN role with the pg_hba lines that it can reach';
+
+CREATE VIEW scram.hba_access AS SELECT * FROM scram.hba_access();
+COMMENT ON VIEW scram.hba_access IS 'the rows of scram.hba_access()';
+
 -- Privileges. First clear whatever ALTER DEFAULT PRIVILEGES has handed out.
 
 DO $$
@@ -223,7 +236,7 @@ $$;
 
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA scram FROM PUBLIC;
 GRANT USAGE ON SCHEMA scram TO PUBLIC;
-GRANT SELECT ON scram.roles, scram.findings, scram.summary, scram.clients TO PUBLIC;
+GRANT SELECT ON ALL TABLES IN SCHEMA scram TO PUBLIC;
 GRANT EXECUTE ON FUNCTION
     scram.verifier, scram.verifier_batch, scram.verify, scram.parse, scram.client_keys, scram.pbkdf2,
     scram.hmac, scram.cost, scram.calibrate, scram.clients

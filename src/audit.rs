@@ -31,7 +31,7 @@ pg::row! {
         code: &'static str,
         role_name: Option<String>,
         object: Option<String>,
-        detail: String,
+        detail: Cow<'static, str>,
         fix: Cow<'static, str>,
         fix_sql: Option<String>,
     }
@@ -75,7 +75,7 @@ pub fn roles() -> Result<SetOf<'static, RoleSecret>> {
 
 pub fn audit(min_iterations: Option<i32>) -> Result<SetOf<'static, FindingRow>> {
     let findings = audit::audit(&snapshot::take(Settings::get()?, checked(min_iterations)?)?);
-    Ok(SetOf::new(findings.into_iter().map(FindingRow::from)))
+    Ok(SetOf::new(findings.into_findings().map(FindingRow::from)))
 }
 
 pub fn report(min_iterations: Option<i32>) -> Result<Json<'static>> {

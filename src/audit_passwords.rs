@@ -8,11 +8,10 @@ use scram_core::guess::{FIRST_GUESSES, Search};
 use scram_core::{Error, Result, cost};
 
 use crate::audit::FindingRow;
-use crate::inputs;
 use crate::pg::account::{self, RoleOid};
-use crate::pg::catalog::Roles;
-use crate::pg::{Array, Interval, SetOf, Text, crypto, message, server};
+use crate::pg::{Array, Interval, SetOf, Text, crypto, message};
 use crate::settings::Settings;
+use crate::{inputs, snapshot};
 
 /// Work of more seconds than this is announced, and reports no more often.
 const QUIET_SECONDS: f64 = 3.0;
@@ -35,7 +34,7 @@ pub fn audit_passwords(
         Some(words) => Banned::of(inputs::limited(words)?.iter().flatten().map(|word| word.0))?,
         None => configured_list(settings)?,
     };
-    let directory = Roles::read(server::now())?.directory;
+    let directory = snapshot::directory()?;
     let reads_all = account::caller_may_read_secrets();
     let mut audit = PasswordAudit::default();
     for id in inputs::chosen_roles(roles, &directory)? {

@@ -5,6 +5,7 @@ mod audit;
 mod audit_passwords;
 mod changes;
 mod cost;
+mod hba_access;
 mod inputs;
 #[allow(unsafe_code)]
 mod pg;
@@ -33,6 +34,7 @@ pg::export! {
     audit::audit holds Nothing;
     audit::report holds Nothing;
     audit_passwords::audit_passwords holds Password;
+    hba_access::hba_access holds Nothing;
     cost::cost holds Nothing;
     cost::calibrate holds Nothing;
     cost::clients holds Nothing;
@@ -46,7 +48,12 @@ pg::on_load!(load);
 fn load() -> scram_core::Result<()> {
     settings::define();
     if pg::hooks::is_preloading() {
-        pg::hooks::install(policy::CHECK);
+        pg::hooks::at_startup(start);
     }
+    Ok(())
+}
+
+fn start() -> scram_core::Result<()> {
+    pg::hooks::install(policy::CHECK);
     Ok(())
 }

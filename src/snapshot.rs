@@ -1,12 +1,13 @@
 //! Reads all that the audit's rules look at.
 
+use scram_core::Result;
 use scram_core::audit::settings::{self, Configuration};
-use scram_core::audit::{Directory, Snapshot};
+use scram_core::audit::{self, Directory, Snapshot};
 use scram_core::minimums::RoleIterations;
 
-use crate::pg::catalog::{Databases, Roles};
+use crate::pg::catalog::{self, Databases, Roles};
 use crate::pg::config::ServerConfig;
-use crate::pg::{hba, hooks, server};
+use crate::pg::{exposures, hba, hooks, reload, server};
 use crate::settings::Settings;
 
 /// Each role's minimum. One `for_all` overrides every entry.
@@ -17,23 +18,49 @@ pub fn minimums(directory: &Directory, settings: Settings, for_all: Option<i32>)
     }
 }
 
-pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> scram_core::Result<Snapshot> {
+/// The roles alone, with what it takes to weigh a finding by its role.
+pub fn directory() -> Result<Directory> {
+    let mut directory = Roles::read(server::now())?.directory;
+    if directory.expired_logins().next().is_some() {
+        audit::note_who_bypasses_expiry(
+            &mut directory,
+            &hba::read()?.0,
+            &Databases::read()?.open(),
+        );
+    }
+    Ok(directory)
+}
+
+pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot> {
     let now = server::now();
-    let (roles, databases, config) = (Roles::read(now)?, Databases::read()?, ServerConfig::read()?);
-    let names: Vec<&str> = settings::names().collect();
+    let (mut roles, databases) = (Roles::read(now)?, Databases::read()?);
+    let ((hba, hba_paths), open) = (hba::read()?, databases.open());
+    audit::note_who_bypasses_expiry(&mut roles.directory, &hba, &open);
     Ok(Snapshot {
         now,
         version: server::version(),
         minimums: minimums(&roles.directory, settings, minimum_for_all),
-        secret_grants: roles.secret_grants()?,
-        settings: Configuration {
-            server: names.iter().filter_map(|name| config.value(name)).collect(),
-            overrides: roles.overrides(&names, &databases)?,
-            is_broken: config.is_broken,
-            is_preloaded: hooks::is_installed(),
-        },
-        databases: databases.open(),
-        hba: hba::read()?,
+        role_iterations: settings.role_iterations(),
+        exposures: exposures::read(&roles, &databases)?,
+        stored_passwords: catalog::stored_passwords(&roles)?,
+        settings: configuration(&roles, &databases)?,
+        databases: open,
+        hba,
+        hba_is_loaded: reload::has_loaded(&hba_paths),
         directory: roles.directory,
+    })
+}
+
+fn configuration(roles: &Roles, databases: &Databases) -> Result<Configuration> {
+    let (config, names) = (ServerConfig::read()?, settings::names());
+    let server: std::collections::HashMap<_, _> =
+        names.iter().map(|&name| (name, config.value(name))).collect();
+    Ok(Configuration {
+        hides_a_change: server.values().any(|value| value.is_hidden)
+            && !reload::has_loaded(&config.paths),
+        server,
+        overrides: roles.overrides(&names, databases)?,
+        is_broken: config.is_broken,
+        is_preloaded: hooks::is_installed(),
     })
 }

@@ -94,7 +94,7 @@ static void
 on_log(ErrorData *error)
 {
 	if (error->elevel == FATAL && MyProcPort && MyProcPort->hba)
-		error->hint = matched_line();
+		error->hint = psprintf("%s|%s", matched_line(), error->detail_log ? error->detail_log : "");
 	if (next_log)
 		next_log(error);
 }

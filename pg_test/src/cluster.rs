@@ -123,6 +123,16 @@ impl Cluster {
         self.write("data/postgresql.conf", format!("{old}{settings}\n"));
     }
 
+    /// From the next start or reload. The certificate is for the name `app`, and also serves as a
+    /// client's, under the stem `data/server`.
+    pub fn enable_tls(&self) {
+        let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=app \
+                       -keyout data/server.key -out data/server.crt";
+        let openssl = output(command("sh").args(["-c", "command -v openssl"]));
+        output(self.as_owner(openssl).args(request.split(' ')));
+        self.configure("ssl = on\nssl_ca_file = 'server.crt'");
+    }
+
     fn make_private(&self) {
         self.configure(&format!(
             "listen_addresses = '127.0.0.1'\nport = {}\nunix_socket_directories = '{}'\n\

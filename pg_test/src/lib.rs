@@ -2,6 +2,8 @@
 //! `PG_TEST_*` variables.
 
 mod cluster;
+mod login;
+mod pgbouncer;
 mod session;
 
 use std::ffi::OsStr;
@@ -10,6 +12,8 @@ use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
 pub use cluster::{Cluster, Server, free_port};
+pub use login::{Answer, Login};
+pub use pgbouncer::PgBouncer;
 pub use session::Session;
 
 /// RFC 7677's example: the password is `pencil`.

@@ -8,6 +8,7 @@ pub mod cost;
 mod error;
 pub mod file;
 pub mod guess;
+pub mod hba;
 pub mod hmac;
 pub mod iterations;
 pub mod json;

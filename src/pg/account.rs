@@ -87,6 +87,7 @@ pub(super) fn role(row: &Row, now: i64) -> Result<(Role, Option<&[u8]>)> {
         creates_roles: row.get(6)?,
         valid_until,
         is_expired: valid_until.is_some_and(|end| end < now),
+        bypasses_expiry: false,
         secret: secret.map(|secret| Secret::parse(secret.bytes, version::DIALECT)),
         out_of_line: secret.is_some_and(|secret| secret.is_out_of_line),
     };

@@ -2,16 +2,23 @@
 
 use std::collections::HashMap;
 
-use pgrx::pg_sys::{self, AclItem, Oid};
+use pgrx::pg_sys::{self, Oid};
 use scram_core::Result;
+use scram_core::audit::conninfo::Login;
 use scram_core::audit::settings::Override;
-use scram_core::audit::{Directory, Membership, RoleId, SecretGrant};
+use scram_core::audit::stored::StoredPassword;
+use scram_core::audit::{Directory, Membership, RoleId};
 use scram_core::memory::{Gather, Room};
 use scram_core::text::Name;
 
 use super::scan::{self, Catalog, From16, Source, scan};
 use super::value::NameData;
-use super::{Array, account, config, encoding, version};
+use super::{Array, Text, account, config, encoding, version};
+
+fn own_database() -> Oid {
+    // SAFETY: a plain global.
+    unsafe { pg_sys::MyDatabaseId }
+}
 
 /// Each catalog is read once. What refers to a role dropped in between is left out.
 pub struct Roles {
@@ -44,47 +51,26 @@ impl Roles {
                         inherits: inherit_option.0.unwrap_or(roles[member].inherits),
                         can_set: set_option.0.unwrap_or(true),
                         is_admin: admin_option,
+                        is_implicit: false,
                     });
                 }
             }
         )?;
+        scan!(Source::ByOid(Catalog::DATABASE, own_database()), |datdba: Oid| {
+            let group = ids.get(&pg_sys::ROLE_PG_DATABASE_OWNER.into());
+            if let (Some(&group), Some(&member)) = (group, ids.get(&datdba)) {
+                let inherits = version::HAS_ROLE_OPTIONS || roles[member].inherits;
+                let implicit =
+                    Membership { can_set: true, is_implicit: true, ..Membership::default() };
+                memberships.room().push(Membership { group, member, inherits, ..implicit });
+            }
+        })?;
         Ok(Self { directory: Directory::new(roles, memberships, super::poll), ids })
     }
 
     /// `None` for a role that is gone; `Some(None)` for the invalid OID, which stands for all.
-    fn one_or_all(&self, oid: Oid) -> Option<Option<RoleId>> {
+    pub(super) fn one_or_all(&self, oid: Oid) -> Option<Option<RoleId>> {
         if oid == Oid::INVALID { Some(None) } else { self.ids.get(&oid).copied().map(Some) }
-    }
-
-    /// The grants in this database; each has its own.
-    pub fn secret_grants(&self) -> Result<Vec<SecretGrant>> {
-        let mut grants = Vec::new();
-        for (relation, column) in [("pg_authid", "rolpassword"), ("pg_shadow", "passwd")] {
-            let name = super::memory::c_string(relation.as_bytes());
-            // SAFETY: the name is terminated.
-            let oid =
-                unsafe { pg_sys::get_relname_relid(name, pg_sys::PG_CATALOG_NAMESPACE.into()) };
-            let mut add = |acl: Option<Array<AclItem>>| {
-                for item in acl.iter().flat_map(Array::iter).flatten() {
-                    let select = pg_sys::ACL_SELECT as pg_sys::AclMode;
-                    let grantable = select << (pg_sys::AclMode::BITS / 2);
-                    let is_plain = item.ai_grantor == pg_sys::BOOTSTRAP_SUPERUSERID.into()
-                        && item.ai_privs & grantable == 0;
-                    let grantee =
-                        self.one_or_all(item.ai_grantee).filter(|_| item.ai_privs & select != 0);
-                    grants.extend(grantee.map(|grantee| SecretGrant {
-                        grantee,
-                        relation,
-                        is_plain,
-                    }));
-                }
-            };
-            scan!(Source::Relation(oid), |relacl: Option<Array<AclItem>>| add(relacl))?;
-            scan!(Source::ColumnsOf(oid), |attname: NameData, attacl: Option<Array<AclItem>>| {
-                add(attacl.filter(|_| attname.0 == column.as_bytes()));
-            })?;
-        }
-        Ok(grants)
     }
 
     pub fn overrides(
@@ -124,7 +110,50 @@ impl Databases {
         Ok(Self(all))
     }
 
-    pub fn open(self) -> Vec<Name> {
-        self.0.into_values().filter_map(|(name, is_open)| is_open.then_some(name)).collect()
+    pub fn open(&self) -> Vec<Name> {
+        self.0.values().filter(|(_, is_open)| *is_open).map(|(name, _)| name.clone()).gather()
     }
+
+    /// Those that take connections, but for this one.
+    pub(super) fn others(&self) -> impl Iterator<Item = (Oid, &Name)> {
+        let others =
+            self.0.iter().filter(|&(&oid, (_, is_open))| *is_open && oid != own_database());
+        others.map(|(&oid, (name, _))| (oid, name))
+    }
+}
+
+/// In this database's user mappings, and in every database's subscriptions.
+pub fn stored_passwords(roles: &Roles) -> Result<Vec<StoredPassword>> {
+    let mut found = Vec::new();
+    let mut add = |login: Login, place| {
+        found
+            .room()
+            .push(StoredPassword { place, user: login.user.map(|user| encoding::name(&user)) });
+    };
+    scan!(
+        Source::All(Catalog::USER_MAPPING),
+        |umuser: Oid, umserver: Oid, umoptions: Option<Array<Text>>| {
+            let mut login = Login::default();
+            for option in umoptions.iter().flat_map(Array::iter).flatten() {
+                let mut parts = option.0.splitn(2, |&byte| byte == b'=');
+                login.note(parts.next().unwrap_or_default(), parts.flatten().copied());
+            }
+            let Some(role) = roles.one_or_all(umuser).filter(|_| login.has_password) else {
+                return Ok(());
+            };
+            let role =
+                role.map_or("PUBLIC".into(), |id| roles.directory.roles[id].name.to_string());
+            let mut server = String::new();
+            scan!(Source::ByOid(Catalog::FOREIGN_SERVER, umserver), |srvname: NameData| server =
+                encoding::name(srvname.0).to_string())?;
+            add(login, format!("user mapping for {role} on server {server}"));
+        }
+    )?;
+    scan!(Source::All(Catalog::SUBSCRIPTION), |subname: NameData, subconninfo: Text| {
+        let login = Login::parse(&subconninfo);
+        if login.has_password {
+            add(login, format!("subscription {}", encoding::name(subname.0)));
+        }
+    })?;
+    Ok(found)
 }

@@ -1,21 +1,17 @@
 //! Settings as configured: on the command line, in the files, and for roles and databases.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
 use pgrx::pg_sys::{self, GucSource, Oid};
 use scram_core::audit::settings::ServerValue;
+use scram_core::audit::settings::command_line::{self, Assignments, assignment};
 use scram_core::memory::Room;
 use scram_core::{Class, Error, Result};
 
 use super::scan::{Catalog, Source, scan};
 use super::{Array, Text, encoding, guc};
-
-/// Names in lower case, with their values. The last one counts.
-type Assignments = Vec<(String, Vec<u8>)>;
-
-fn assignment(text: &[u8]) -> Option<(String, Vec<u8>)> {
-    let equals = text.iter().position(|&byte| byte == b'=')?;
-    let name = String::from_utf8_lossy(&text[..equals]).to_ascii_lowercase().replace('-', "_");
-    Some((name, text[equals + 1..].to_vec()))
-}
 
 fn last<'a>(assignments: &'a Assignments, name: &str) -> Option<&'a [u8]> {
     assignments.iter().rev().find(|(other, _)| other == name).map(|(_, value)| &value[..])
@@ -28,16 +24,27 @@ pub struct ServerConfig {
     refused: Assignments,
     /// An error made the server give up on the files as a whole.
     pub is_broken: bool,
+    pub paths: Vec<PathBuf>,
 }
 
 impl ServerConfig {
     pub fn read() -> Result<Self> {
         let (mut files, mut any_error, mut any_applied) = (Vec::new(), false, false);
         let mut refused = Vec::new();
-        scan!(Source::FileSettings, |name: Option<Text>,
+        let known = [guc::text("config_file"), Some("./postgresql.auto.conf".into())];
+        let mut paths: Vec<PathBuf> = known
+            .iter()
+            .flatten()
+            .map(|path| OsStr::from_bytes(&scram_core::text::to_bytes(path)).into())
+            .collect();
+        scan!(Source::FileSettings, |sourcefile: Option<Text>,
+                                     name: Option<Text>,
                                      setting: Option<Text>,
                                      applied: bool,
                                      error: Option<Text>| {
+            let path = sourcefile.map(|path| PathBuf::from(OsStr::from_bytes(&path)));
+            let path = path.filter(|path| paths.last() != Some(path));
+            paths.room().extend(path);
             any_error |= error.is_some();
             any_applied |= applied;
             if let (Some(name), Some(value)) = (name, setting) {
@@ -45,30 +52,26 @@ impl ServerConfig {
                 list.room().extend(assignment(&[name.0, b"=", value.0].concat()));
             }
         })?;
-        // The postmaster leaves its arguments there, each in double quotes.
-        let options = std::fs::read("postmaster.opts").unwrap_or_default();
-        let arguments = options.split(|&byte| byte == b'"').skip(1).step_by(2);
-        let command_line = arguments
-            .map(|a| a.strip_prefix(b"--").or_else(|| a.strip_prefix(b"-c")).unwrap_or(a))
-            .filter_map(assignment)
-            .collect();
-        Ok(Self { command_line, files, refused, is_broken: any_error && !any_applied })
+        let command_line =
+            command_line::parse(&std::fs::read("postmaster.opts").unwrap_or_default());
+        Ok(Self { command_line, files, refused, paths, is_broken: any_error && !any_applied })
     }
 
-    /// `None` for a setting that nothing in this backend defines.
-    pub fn value(&self, name: &'static str) -> Option<ServerValue> {
-        let is_servers = guc::reset_source(name)? <= GucSource::PGC_S_ARGV;
-        let running = is_servers.then(|| guc::reset_value(name)).flatten();
+    pub fn value(&self, name: &str) -> ServerValue {
         let text = |value| encoding::name(value).to_string();
+        let is_hidden =
+            guc::reset_source(name).is_some_and(|source| source > GucSource::PGC_S_ARGV);
+        let running = if is_hidden { None } else { guc::reset_value(name) };
         let on_command_line = last(&self.command_line, name).map(text);
         let in_files =
             if self.is_broken { running.clone() } else { last(&self.files, name).map(text) };
-        Some(ServerValue {
-            name,
+        let configured = on_command_line.clone().or(in_files);
+        ServerValue {
             on_command_line: on_command_line.is_some(),
-            configured: on_command_line.or(in_files),
-            running,
-        })
+            running: if is_hidden { configured.clone() } else { running },
+            configured,
+            is_hidden,
+        }
     }
 }
 

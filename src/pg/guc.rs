@@ -27,23 +27,34 @@ pub fn scram_iterations() -> i32 {
     int("scram_iterations").unwrap_or(scram_core::iterations::STANDARD)
 }
 
-/// Where the value that RESET would give came from; `None` unless some library defines the setting.
-pub(super) fn reset_source(name: &str) -> Option<GucSource::Type> {
-    // SAFETY: no setting is defined while the pointers are in use, and their names are terminated.
-    unsafe {
-        let mut settings = version::all_settings().into_iter().map(|setting| &*setting);
-        let setting = settings.find(|s| memory::c_bytes(s.name) == Some(name.as_bytes()))?;
-        (setting.flags & pg_sys::GUC_CUSTOM_PLACEHOLDER as i32 == 0).then_some(setting.reset_source)
-    }
+/// A setting or a placeholder. The pointer holds until the next setting is defined.
+fn find(name: &str) -> Option<*mut pg_sys::config_generic> {
+    // SAFETY: no setting is defined meanwhile, and their names are terminated.
+    let is_it = |&setting: &*mut pg_sys::config_generic| unsafe {
+        memory::c_bytes((*setting).name)
+            .is_some_and(|own| own.eq_ignore_ascii_case(name.as_bytes()))
+    };
+    version::all_settings().into_iter().find(is_it)
 }
 
-/// The value that RESET would give. The setting must exist and be one that anybody may see.
+/// Where the value that RESET would give came from.
+pub(super) fn reset_source(name: &str) -> Option<GucSource::Type> {
+    // SAFETY: the pointer is used at once.
+    find(name).map(|setting| unsafe { (*setting).reset_source })
+}
+
+/// The value that RESET would give, whether or not the caller may see it.
 pub(super) fn reset_value(name: &str) -> Option<String> {
-    // SAFETY: the result is null or terminated, and is copied at once.
+    let setting = find(name)?;
+    // SAFETY: the record is of the type that it says. The text is null or terminated, and is copied
+    // at once. Of the settings that we ask for, only texts are hidden from some roles.
     let value = unsafe {
-        memory::c_bytes(pg_sys::GetConfigOptionResetString(memory::c_string(name.as_bytes())))
+        memory::c_bytes(match (*setting).vartype {
+            pg_sys::config_type::PGC_STRING => (*setting.cast::<pg_sys::config_string>()).reset_val,
+            _ => pg_sys::GetConfigOptionResetString((*setting).name),
+        })
     };
-    value.map(scram_core::text::from_bytes)
+    value.map(|value| encoding::name(value).to_string())
 }
 
 /// Makes `value` the one that RESET gives, with the authority of its source, and says whether the

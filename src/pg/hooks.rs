@@ -10,6 +10,8 @@ use scram_core::Result;
 use super::entry::{Holds, guard, hiding_statement};
 use super::memory;
 
+pub type Task = fn() -> Result<()>;
+
 /// A password or secret on its way into `pg_authid`.
 #[derive(Clone, Copy)]
 pub struct NewPassword<'a> {
@@ -27,6 +29,8 @@ pub struct PasswordCheck {
 
 thread_local! {
     static CHECK: Cell<Option<PasswordCheck>> = const { Cell::new(None) };
+    static NEXT_STARTUP: Cell<pg_sys::shmem_startup_hook_type> = const { Cell::new(None) };
+    static ON_STARTUP: Cell<Option<Task>> = const { Cell::new(None) };
     static NEXT_CHECK: Cell<pg_sys::check_password_hook_type> = const { Cell::new(None) };
     static NEXT_UTILITY: Cell<pg_sys::ProcessUtility_hook_type> = const { Cell::new(None) };
     /// The IN ROLE list of the last CREATE ROLE, which the password hook is not told.
@@ -42,11 +46,28 @@ pub fn is_installed() -> bool {
     CHECK.get().is_some()
 }
 
+/// Has the postmaster run `work` once every library is loaded, and again after a crash. A hook that
+/// is set then comes first, and so is called even beside a library that passes nothing on.
+pub fn at_startup(work: Task) {
+    unsafe extern "C-unwind" fn on_startup() {
+        // SAFETY: the postmaster is the caller, and this frame has nothing to drop.
+        unsafe {
+            NEXT_STARTUP.get().inspect(|next| next());
+            ON_STARTUP.get().inspect(|work| guard(Holds::Nothing, work));
+        }
+    }
+    if ON_STARTUP.replace(Some(work)).is_none() {
+        // SAFETY: a plain global.
+        NEXT_STARTUP
+            .set(unsafe { (&raw mut pg_sys::shmem_startup_hook).replace(Some(on_startup)) });
+    }
+}
+
 pub fn install(check: PasswordCheck) {
     if CHECK.replace(Some(check)).is_some() {
         return;
     }
-    // SAFETY: this runs while the postmaster loads its libraries.
+    // SAFETY: plain globals, and each hook is set once.
     unsafe {
         NEXT_CHECK.set((&raw mut pg_sys::check_password_hook).replace(Some(on_password)));
         NEXT_UTILITY.set((&raw mut pg_sys::ProcessUtility_hook).replace(Some(on_utility)));

@@ -10,17 +10,25 @@ use super::memory::{self, Scratch};
 use super::value::{FromDatum, Nullable};
 use super::version;
 
-/// A catalog, by its OID.
+/// A catalog's OID, and that of the index that its first column leads.
 #[derive(Clone, Copy)]
-pub struct Catalog(u32);
+pub struct Catalog(u32, u32);
 
 impl Catalog {
-    pub const ATTRIBUTE: Self = Self(1249);
-    pub const CLASS: Self = Self(1259);
-    pub const AUTHID: Self = Self(1260);
-    pub const AUTH_MEMBERS: Self = Self(1261);
-    pub const DATABASE: Self = Self(1262);
-    pub const DB_ROLE_SETTING: Self = Self(2964);
+    pub const ATTRIBUTE: Self = Self(1249, 2659);
+    pub const AUTH_MEMBERS: Self = Self(1261, 0);
+    pub const AUTHID: Self = Self(1260, 2677);
+    pub const CLASS: Self = Self(1259, 2662);
+    pub const DATABASE: Self = Self(1262, 2672);
+    pub const DB_ROLE_SETTING: Self = Self(2964, 0);
+    pub const FOREIGN_SERVER: Self = Self(1417, 113);
+    pub const NAMESPACE: Self = Self(2615, 2685);
+    pub const PARAMETER_ACL: Self = Self(6243, 0);
+    pub const PROC: Self = Self(1255, 2690);
+    pub const REWRITE: Self = Self(2618, 0);
+    pub const SUBSCRIPTION: Self = Self(6100, 0);
+    pub const USER_MAPPING: Self = Self(1418, 0);
+    const SHDEPEND: Self = Self(1214, 1232);
 
     pub fn oid(self) -> Oid {
         self.0.into()
@@ -30,9 +38,11 @@ impl Catalog {
 #[derive(Clone, Copy)]
 pub enum Source<'a> {
     All(Catalog),
+    /// The rows whose first column is this OID.
+    ByOid(Catalog, Oid),
     RoleNamed(&'a [u8]),
-    Relation(Oid),
-    ColumnsOf(Oid),
+    /// What `pg_shdepend` has on an object, by its database, catalog and OID.
+    GrantsOn(Oid, Catalog, Oid),
     FileSettings,
     HbaFileRules,
 }
@@ -149,36 +159,35 @@ pub fn tuples(
     source: Source,
     each: &mut dyn FnMut(Relation, HeapTuple) -> Result<()>,
 ) -> Result<()> {
-    // The index, the column that leads it, its equality and the key.
-    let by_oid = |index: u32, oid: Oid| Some((index, 1, pg_sys::F_OIDEQ, Datum::from(oid)));
-    let by_name = |index, name| Some((index, 2, pg_sys::F_NAMEEQ, memory::c_string(name).into()));
-    let (catalog, search) = match source {
-        Source::All(catalog) => (catalog, None),
-        Source::RoleNamed(name) => (Catalog::AUTHID, by_name(pg_sys::AuthIdRolnameIndexId, name)),
-        Source::Relation(oid) => (Catalog::CLASS, by_oid(2662, oid)),
-        Source::ColumnsOf(oid) => (Catalog::ATTRIBUTE, by_oid(2659, oid)),
+    let by_oid = |(column, oid): (i16, Oid)| (column, pg_sys::F_OIDEQ, Datum::from(oid));
+    let (catalog, index, wanted) = match source {
+        Source::All(catalog) => (catalog, 0, vec![]),
+        Source::ByOid(catalog, oid) => (catalog, catalog.1, vec![by_oid((1, oid))]),
+        Source::RoleNamed(name) => {
+            let key = (2, pg_sys::F_NAMEEQ, memory::c_string(name).into());
+            (Catalog::AUTHID, pg_sys::AuthIdRolnameIndexId, vec![key])
+        }
+        Source::GrantsOn(database, catalog, object) => {
+            let keys = (1..).zip([database, catalog.oid(), object]).map(by_oid).collect();
+            (Catalog::SHDEPEND, Catalog::SHDEPEND.1, keys)
+        }
         Source::FileSettings | Source::HbaFileRules => unreachable!("these are no catalogs"),
     };
     let lock = pg_sys::AccessShareLock as i32;
     // SAFETY: the usual catalog scan. After an error, the transaction's abort releases it.
     unsafe {
         let relation = pg_sys::table_open(catalog.oid(), lock);
-        let (mut key, mut index) = (pg_sys::ScanKeyData::default(), 0);
-        if let Some((oid, column, equals, wanted)) = search {
+        let mut keys = vec![pg_sys::ScanKeyData::default(); wanted.len()];
+        for (key, (column, equals, value)) in keys.iter_mut().zip(wanted) {
             let strategy = pg_sys::BTEqualStrategyNumber as u16;
-            pg_sys::ScanKeyInit(&raw mut key, column, strategy, equals.into(), wanted);
-            index = oid;
+            pg_sys::ScanKeyInit(key, column, strategy, equals.into(), value);
         }
         pg_sys::InvalidateCatalogSnapshot();
-        let (keyed, keys) = (search.is_some(), i32::from(search.is_some()));
-        let scan = pg_sys::systable_beginscan(
-            relation,
-            index.into(),
-            keyed,
-            null_mut(),
-            keys,
-            &raw mut key,
-        );
+        // Early in a login no index can be opened yet.
+        let uses_index = index != 0 && pg_sys::criticalSharedRelcachesBuilt;
+        let (count, keys) = (keys.len() as i32, keys.as_mut_ptr());
+        let scan =
+            pg_sys::systable_beginscan(relation, index.into(), uses_index, null_mut(), count, keys);
         while let Some(tuple) = pg_sys::systable_getnext(scan).as_mut() {
             super::poll();
             each(relation, tuple)?;

@@ -10,6 +10,12 @@ pub fn now() -> i64 {
     unsafe { pg_sys::GetCurrentTimestamp() }
 }
 
+pub fn system_time(timestamp: i64) -> std::time::SystemTime {
+    const MICROSECONDS_TO_2000: u64 = 946_684_800_000_000;
+    let since_1970 = MICROSECONDS_TO_2000.saturating_add_signed(timestamp);
+    std::time::UNIX_EPOCH + std::time::Duration::from_micros(since_1970)
+}
+
 /// ISO 8601 in UTC, which reads back in any DateStyle. A session's own offset may not.
 pub fn iso_timestamp(timestamp: i64) -> String {
     let (kind, utc) = (pg_sys::TIMESTAMPTZOID, 0);

@@ -57,6 +57,10 @@ pub struct Interval {
     pub seconds: f64,
 }
 
+/// A `"char"`.
+#[derive(Clone, Copy)]
+pub struct Char(pub u8);
+
 /// A `name`.
 #[derive(Clone, Copy)]
 pub struct NameData<'a>(pub &'a [u8]);
@@ -79,6 +83,8 @@ macro_rules! fixed_length {
 
 fixed_length! {
     bool, BOOLOID, |datum| datum.value() as u8 != 0;
+    Char, CHAROID, |datum| Self(datum.value() as u8);
+    i16, INT2OID, |datum| datum.value() as i16;
     i32, INT4OID, |datum| datum.value() as i32;
     Oid, OIDOID, |datum| Oid::from_u32(datum.value() as u32);
     Timestamp, TIMESTAMPTZOID, |datum| Self(datum.value() as i64);
@@ -134,6 +140,7 @@ variable_length! {
     /// A `text`, as its bytes in the database's encoding.
     Text, TEXTOID;
     Bytea, BYTEAOID;
+    NodeTree, PG_NODE_TREEOID;
 }
 
 /// A `text` in a catalog, and whether it is in the TOAST table.

@@ -2,6 +2,7 @@
 
 mod audit;
 mod derivation;
+mod growth;
 mod logins;
 mod plot;
 mod sql;
@@ -12,13 +13,14 @@ use std::time::Instant;
 use pg_test::Cluster;
 
 fn main() {
-    let sections: [(&str, fn()); 7] = [
+    let sections: [(&str, fn()); _] = [
         ("derivation", derivation::single),
         ("batch", derivation::batch),
         ("hmac", sql::hmac),
         ("guessing", sql::guessing),
         ("cancel", sql::cancel),
         ("audit", audit::run),
+        ("growth", growth::run),
         ("logins", logins::run),
     ];
     let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();

@@ -90,7 +90,7 @@ fn the_report_holds_the_audit_and_what_passed() {
         (&json!("main"), &json!(71))
     );
     let passed = report["passed"].as_array().unwrap();
-    assert!(passed.len() == 17 && passed.contains(&json!("md5_secret")), "{passed:?}");
+    assert!(passed.len() == 20 && passed.contains(&json!("md5_secret")), "{passed:?}");
 
     // The value is assembled by us, so it must behave as one that the server parsed.
     let checks = "SELECT r->'findings' = (SELECT jsonb_agg(f) FROM scram.findings f), r = r::text::jsonb,
@@ -106,7 +106,8 @@ fn the_audit_can_be_cancelled() {
     let cluster = Cluster::start("");
     let mut db = cluster.admin();
     db.many_roles(20_000, "'md5' || md5(rolname)");
-    // Each role under the one before: 200 million steps through the memberships.
+    // Each role under the one before, and a line for each group: 200 million steps.
+    cluster.set_hba(&(1..=20_000).map(|n| format!("host all +r{n} all md5\n")).collect::<String>());
     db.run(
         "INSERT INTO pg_auth_members SELECT (jsonb_populate_record(m, jsonb_build_object('oid', a.oid, 'member', a.oid, 'roleid', a.previous))).*
          FROM (SELECT oid, lag(oid) OVER (ORDER BY oid) AS previous FROM pg_authid WHERE rolname ~ '^r[0-9]') a,

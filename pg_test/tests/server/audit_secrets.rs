@@ -10,9 +10,7 @@ fn a_fresh_cluster_has_one_finding_and_debians_has_none_above_info() {
     db.run("CREATE EXTENSION pg_scram");
     assert_eq!(db.rows("SELECT severity, code FROM scram.findings"), ["high|hba_trust"]);
 
-    db.run(
-        "CREATE ROLE app LOGIN PASSWORD 'sound'; CREATE ROLE readers; CREATE ROLE by_peer LOGIN",
-    );
+    db.run("CREATE ROLE app LOGIN PASSWORD 'sound'; CREATE ROLE readers");
     let rules = ["all", "replication"].map(|database| {
         format!("local {database} all peer\nhost {database} all 127.0.0.1/32 scram-sha-256\nhost {database} all ::1/128 scram-sha-256\n")
     });
@@ -51,6 +49,7 @@ fn counts_are_judged_at_their_edges() {
 #[test]
 fn severity_follows_what_the_role_can_do() {
     let cluster = Cluster::start("");
+    cluster.set_hba("host all all 127.0.0.1/32 scram-sha-256");
     let mut db = cluster.admin();
     for (role, attributes, count) in [
         ("plain", "LOGIN", 2000),

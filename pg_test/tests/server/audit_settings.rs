@@ -66,6 +66,9 @@ fn settings_that_record_passwords_are_found() {
         "medium|7"
     );
     assert_fixes_clear(&cluster, &mut db, "password_logging");
+    // That one is an audit trail, and so has no fix_sql.
+    assert_eq!(db.findings("password_logging"), ["medium||log_statement"]);
+    db.run("ALTER SYSTEM SET log_statement = 'none'");
     // Mended in the files, but not yet in force.
     assert_eq!(db.findings("not_checked").len(), 7);
     assert_eq!(db.value("SELECT scram.report()->'passed' ? 'password_logging'"), "f");
@@ -103,40 +106,4 @@ fn a_policy_without_preloading_is_inactive() {
     cluster.configure("shared_preload_libraries = pg_scram");
     cluster.launch("");
     assert_eq!(cluster.admin().findings("policy_inactive"), NONE);
-}
-
-#[test]
-fn readers_of_secrets_are_those_that_really_can() {
-    let cluster = Cluster::start("");
-    let mut db = cluster.admin();
-    let odd = identifier(HOSTILE);
-    db.run(&format!(
-        "CREATE ROLE {odd} LOGIN IN ROLE pg_read_all_data; CREATE ROLE readers IN ROLE pg_read_all_data;
-         CREATE ROLE nested LOGIN NOINHERIT IN ROLE readers; CREATE ROLE deputy LOGIN IN ROLE postgres;
-         CREATE ROLE by_column LOGIN; GRANT SELECT (rolpassword) ON pg_authid TO by_column;
-         CREATE ROLE by_view LOGIN; GRANT SELECT ON pg_shadow TO by_view;
-         CREATE ROLE names_only LOGIN IN ROLE pg_monitor; GRANT SELECT (rolname) ON pg_authid TO names_only;
-         CREATE ROLE barred LOGIN"
-    ));
-    if cluster.major() >= 16 {
-        db.run("GRANT readers TO barred WITH INHERIT FALSE, SET FALSE");
-    }
-    let can_read = |role: &&str| {
-        let routes = [
-            "SELECT rolpassword FROM pg_authid",
-            "SELECT passwd FROM pg_shadow",
-            "SET ROLE readers; TABLE pg_authid",
-        ];
-        routes.iter().any(|sql| cluster.session(role).state(sql) == "ok")
-    };
-    let roles = [HOSTILE, "barred", "by_column", "by_view", "deputy", "names_only", "nested"];
-    let readers: Vec<String> =
-        roles.into_iter().filter(can_read).map(|role| format!("medium|{role}|")).collect();
-    assert_eq!((readers.len(), db.findings("reads_secrets")), (5, readers));
-
-    db.run("GRANT SELECT ON pg_authid TO PUBLIC");
-    assert_eq!(db.findings("reads_secrets")[0], "medium||pg_authid");
-    assert_fixes_clear(&cluster, &mut db, "reads_secrets");
-    assert_eq!(db.findings("reads_secrets"), ["medium|deputy|", "medium|nested|"]);
-    assert_eq!(roles.into_iter().filter(can_read).collect::<Vec<_>>(), ["deputy", "nested"]);
 }

@@ -1,8 +1,8 @@
 //! Real drivers and a real pooler, at the limits that `scram.clients` gives for them.
 
-use std::process::{Child, Command};
+use std::process::Command;
 
-use pg_test::{Cluster, attempt, command, free_port, output, tool, wait_until};
+use pg_test::{Cluster, PgBouncer, attempt, command, output, tool};
 
 /// Checks the client's row for its version, then logs in at and beyond its limits.
 fn assert_limits(
@@ -78,38 +78,9 @@ fn rust_postgres() {
     });
 }
 
-struct PgBouncer(Child, u16);
-
-impl PgBouncer {
-    fn start(cluster: &Cluster, verifier: &str) -> Self {
-        let port = free_port();
-        let users = cluster.write("users.txt", format!("\"app\" \"{verifier}\"\n"));
-        let settings = format!(
-            "[databases]\npostgres = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
-             listen_port = {port}\nunix_socket_dir =\nauth_type = scram-sha-256\nauth_file = {users}\n\
-             client_login_timeout = 5\n",
-            cluster.port
-        );
-        let mut pgbouncer = cluster.as_owner(tool("pgbouncer/usr/sbin/pgbouncer"));
-        let started = Self(
-            pgbouncer.arg("-q").arg(cluster.write("pgbouncer.ini", settings)).spawn().unwrap(),
-            port,
-        );
-        wait_until("PgBouncer listens", || {
-            std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
-        });
-        started
-    }
-
-    fn logs_in(&self, cluster: &Cluster, password: &str) -> bool {
-        attempt(over_tcp(cluster.psql().args(["-c", "SELECT 1"]), self.1, password)).is_ok()
-    }
-}
-
-impl Drop for PgBouncer {
-    fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).unwrap();
-    }
+fn pooled(cluster: &Cluster, verifier: &str, password: &str) -> bool {
+    PgBouncer::start(cluster, &format!("\"app\" \"{verifier}\"\n"), "")
+        .logs_in(cluster, "app", password)
 }
 
 #[test]
@@ -119,13 +90,13 @@ fn pgbouncer_works_from_the_returned_verifier_until_the_salt_changes() {
     let version = output(command(tool("pgbouncer/usr/sbin/pgbouncer")).arg("--version"));
     assert_limits(&cluster, "PgBouncer", version.split_whitespace().nth(1).unwrap(), |password| {
         let verifier = db.value("SELECT verifier FROM scram.set_password('app', 'pencil', (SELECT iterations FROM scram.roles WHERE role_name = 'app'))");
-        PgBouncer::start(&cluster, &verifier).logs_in(&cluster, password)
+        pooled(&cluster, &verifier, password)
     });
 
     let converge = "SELECT verifier FROM scram.set_password('app', 'pencil')";
     let verifier = db.value(converge);
     db.run(converge);
-    assert!(PgBouncer::start(&cluster, &verifier).logs_in(&cluster, "pencil"));
+    assert!(pooled(&cluster, &verifier, "pencil"));
     db.run("ALTER ROLE app PASSWORD 'pencil'");
-    assert!(!PgBouncer::start(&cluster, &verifier).logs_in(&cluster, "pencil"));
+    assert!(!pooled(&cluster, &verifier, "pencil"));
 }

@@ -120,7 +120,7 @@ fn the_fleet_examples_span_two_clusters() {
     let rows =
         run_sql(&hub, &sql.replace(place, &format!("host '127.0.0.1', port '{}'", remote.port)));
     for expected in
-        ["here|high|md5_secret|billing", "east|high|weak_iterations|weak", "high|2", "critical|0"]
+        ["here|high|md5_secret|billing", "east|high|weak_iterations|weak", "high|3", "critical|0"]
     {
         assert!(rows.lines().any(|row| row == expected), "{expected}: {rows}");
     }
@@ -138,7 +138,7 @@ fn the_fleet_examples_span_two_clusters() {
 #[test]
 fn every_code_and_function_is_documented() {
     let page = |name: &str| fs::read_to_string(checkout().join("docs").join(name)).unwrap();
-    for code in scram_core::audit::Code::ALL {
+    for code in scram_core::audit::RULES.iter().map(|rule| rule.code) {
         assert!(page("findings.md").contains(&format!("`{}`", code.name())), "{}", code.name());
     }
     let declared = include_str!("surface.txt").lines().filter_map(|line| {

@@ -1,5 +1,6 @@
 //! What runs on every supported version. Each test has a cluster of its own.
 
+mod advice;
 mod audit_access;
 mod audit_hba;
 mod audit_passwords;
@@ -9,7 +10,13 @@ mod boundary;
 mod clients;
 mod concurrency;
 mod cost;
+mod differential_logins;
+mod differential_logs;
+mod differential_readers;
 mod docs;
+mod generated;
+mod hba_access;
+mod hba_loaded;
 mod leaks;
 mod lifecycle;
 mod memory;

@@ -22,12 +22,33 @@ pub struct Role {
     /// Microseconds on the server's clock.
     pub valid_until: Option<i64>,
     pub is_expired: bool,
+    /// It has expired, but some pg_hba line lets it in without its secret.
+    pub bypasses_expiry: bool,
     pub secret: Option<Secret>,
     /// The secret is in the TOAST table, which a login cannot read.
     pub out_of_line: bool,
 }
 
 impl Role {
+    /// A LOGIN role without a secret.
+    #[cfg(test)]
+    pub(crate) fn sample(oid: u32, name: &str) -> Self {
+        Self {
+            oid,
+            name: name.into(),
+            can_login: true,
+            is_superuser: false,
+            replicates: false,
+            inherits: true,
+            creates_roles: false,
+            valid_until: None,
+            is_expired: false,
+            bypasses_expiry: false,
+            secret: None,
+            out_of_line: false,
+        }
+    }
+
     pub fn is_built_in(&self) -> bool {
         self.name.as_bytes().starts_with(b"pg_")
     }
@@ -37,7 +58,7 @@ impl Role {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Membership {
     pub group: RoleId,
     pub member: RoleId,
@@ -46,6 +67,8 @@ pub struct Membership {
     pub inherits: bool,
     pub can_set: bool,
     pub is_admin: bool,
+    /// That of this database's owner in `pg_database_owner`, which a login does not see.
+    pub is_implicit: bool,
 }
 
 pub struct Directory {
@@ -80,9 +103,12 @@ impl Directory {
         run_of(&self.by_member, member, |membership| membership.member)
     }
 
-    /// The role and every group that it is in, directly or not.
-    pub fn with_groups(&self, role: RoleId) -> HashSet<RoleId> {
-        self.closure([role], |role| self.memberships_of(role).iter().map(|m| m.group))
+    pub fn members_of(&self, group: RoleId) -> &[Membership] {
+        run_of(&self.by_group, group, |membership| membership.group)
+    }
+
+    pub fn expired_logins(&self) -> impl Iterator<Item = RoleId> {
+        self.audited().filter(|(_, role)| role.can_login && role.is_expired).map(|(id, _)| id)
     }
 
     /// The groups and all their members, through the memberships that `passes` lets through.
@@ -91,23 +117,13 @@ impl Directory {
         groups: impl IntoIterator<Item = RoleId>,
         passes: fn(&Membership) -> bool,
     ) -> HashSet<RoleId> {
-        self.closure(groups, |group| {
-            let direct = run_of(&self.by_group, group, |membership| membership.group);
-            direct.iter().filter(move |m| passes(m)).map(|m| m.member)
-        })
-    }
-
-    fn closure<I: Iterator<Item = RoleId>>(
-        &self,
-        start: impl IntoIterator<Item = RoleId>,
-        next: impl Fn(RoleId) -> I,
-    ) -> HashSet<RoleId> {
-        let mut pending: Vec<RoleId> = start.into_iter().gather();
+        let mut pending: Vec<RoleId> = groups.into_iter().gather();
         let mut seen = HashSet::new();
         while let Some(role) = pending.pop() {
             (self.poll)();
             if seen.room().insert(role) {
-                next(role).gather_into(&mut pending);
+                let members = self.members_of(role).iter().filter(|m| passes(m));
+                members.map(|m| m.member).gather_into(&mut pending);
             }
         }
         seen

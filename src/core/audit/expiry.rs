@@ -1,34 +1,28 @@
 //! Passwords that have run out, or soon will.
 
-use super::{Code, Finding, Severity, Snapshot};
+use super::{Code, Context, Finding, Role, Severity, Verdict};
 
 const DAY: i64 = 86_400_000_000;
 const SOON: i64 = 14 * DAY;
+const FIX: &str = "Change the password and its date with scram.set_password(), extend the date \
+                   with ALTER ROLE ... VALID UNTIL, or drop the role if it is unused.";
 
-pub fn check(snapshot: &Snapshot, findings: &mut Vec<Finding>) {
-    const FIX: &str = "Change the password and its date with scram.set_password(), extend the date \
-                       with ALTER ROLE ... VALID UNTIL, or drop the role if it is unused.";
-    for (_, role) in snapshot.directory.audited().filter(|(_, role)| role.can_login) {
-        let Some(left) = role.valid_until.map(|end| end.saturating_sub(snapshot.now)) else {
-            continue;
-        };
-        let (code, severity, detail) = match left {
-            _ if role.is_expired => (
-                Code::Expired,
-                Severity::Low,
-                "VALID UNTIL has passed: password logins fail.".into(),
-            ),
-            ..=SOON => {
-                let days = left / DAY + 1;
-                let unit = if days == 1 { "day" } else { "days" };
-                (
-                    Code::ExpiresSoon,
-                    Severity::Info,
-                    format!("VALID UNTIL is under {days} {unit} away."),
-                )
-            }
-            _ => continue,
-        };
-        findings.push(Finding::new(code, severity, detail, FIX).of_role(role));
-    }
+fn login_roles<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Role> {
+    context.snapshot.directory.audited().map(|(_, role)| role).filter(|role| role.can_login)
+}
+
+pub fn expired(context: &Context) -> Verdict {
+    let detail = "VALID UNTIL has passed: password logins fail.";
+    let finding = |role| Finding::new(Code::Expired, Severity::Low, detail, FIX).of_role(role);
+    Verdict::of(login_roles(context).filter(|role| role.is_expired).map(finding))
+}
+
+pub fn expires_soon(context: &Context) -> Verdict {
+    Verdict::of(login_roles(context).filter(|role| !role.is_expired).filter_map(|role| {
+        let left = role.valid_until?.saturating_sub(context.snapshot.now);
+        let days = Some(left).filter(|&left| left <= SOON)? / DAY + 1;
+        let unit = if days == 1 { "day" } else { "days" };
+        let detail = format!("VALID UNTIL is under {days} {unit} away.");
+        Some(Finding::new(Code::ExpiresSoon, Severity::Info, detail, FIX).of_role(role))
+    }))
 }

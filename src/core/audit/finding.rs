@@ -1,8 +1,10 @@
-//! Findings, their codes and their severities.
+//! Findings and their severities.
 
 use std::borrow::Cow;
 
-use super::Role;
+use super::{Code, Role};
+use crate::hba::{self, Line};
+use crate::memory::Gather;
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,54 +27,12 @@ impl Severity {
     fn for_role(self, role: &Role) -> Self {
         match self {
             Self::Low | Self::Info => self,
-            _ if !role.can_login || role.is_expired => Self::Low,
+            _ if !role.can_login || role.is_expired && !role.bypasses_expiry => Self::Low,
             _ if !role.is_superuser && !role.replicates => self,
             Self::Medium => Self::High,
             Self::High | Self::Critical => Self::Critical,
         }
     }
-}
-
-macro_rules! codes {
-    ($($variant:ident $name:literal)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum Code { $($variant),* }
-
-        impl Code {
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name),* }
-            }
-        }
-    };
-}
-
-codes! {
-    WeakIterations "weak_iterations"
-    InvalidIterations "invalid_iterations"
-    Md5Secret "md5_secret"
-    UnreadableSecret "unreadable_secret"
-    ClientLimit "client_limit"
-    PredictableSalt "predictable_salt"
-    ShortSalt "short_salt"
-    SharedSalt "shared_salt"
-    Expired "expired"
-    ExpiresSoon "expires_soon"
-    NoPassword "no_password"
-    ReadsSecrets "reads_secrets"
-    HbaLockout "hba_lockout"
-    HbaTrust "hba_trust"
-    HbaCleartext "hba_cleartext"
-    HbaMd5 "hba_md5"
-    Md5Default "md5_default"
-    PasswordLogging "password_logging"
-    EnumerableRoles "enumerable_roles"
-    PolicyInactive "policy_inactive"
-    EmptyPassword "empty_password"
-    NameAsPassword "name_as_password"
-    BannedPassword "banned_password"
-    NotChecked "not_checked"
 }
 
 #[derive(Clone, Debug)]
@@ -81,46 +41,44 @@ pub struct Finding {
     pub code: Code,
     pub role_name: Option<String>,
     pub object: Option<String>,
-    pub detail: String,
+    pub detail: Cow<'static, str>,
     pub fix: Cow<'static, str>,
     pub fix_sql: Option<String>,
-    /// For `not_checked`: the codes that cannot count as passed.
-    pub gaps: &'static [Code],
+    /// If it is about pg_hba lines and no role: the rule of each.
+    pub rules: Box<[String]>,
+    pub(super) position: u32,
 }
+
+pub(super) const RELOAD: &str = "Reload with SELECT pg_reload_conf(), and audit again.";
+/// The most names that a detail lists.
+pub(super) const NAMES_SHOWN: usize = 5;
 
 impl Finding {
     pub(super) fn new(
         code: Code,
         severity: Severity,
-        detail: impl Into<String>,
+        detail: impl Into<Cow<'static, str>>,
         fix: impl Into<Cow<'static, str>>,
     ) -> Self {
         let (detail, fix) = (detail.into(), fix.into());
-        Self {
-            severity,
-            code,
-            role_name: None,
-            object: None,
-            detail,
-            fix,
-            fix_sql: None,
-            gaps: &[],
-        }
+        let (role_name, object, fix_sql, rules, position) = Default::default();
+        Self { severity, code, role_name, object, detail, fix, fix_sql, rules, position }
     }
 
     pub(super) fn not_checked(
-        gaps: &'static [Code],
-        detail: impl Into<String>,
-        fix: &'static str,
+        detail: impl Into<Cow<'static, str>>,
+        fix: impl Into<Cow<'static, str>>,
     ) -> Self {
-        Self { gaps, ..Self::new(Code::NotChecked, Severity::Medium, detail, fix) }
+        Self::new(Code::NotChecked, Severity::Medium, detail, fix)
     }
 
-    pub(super) fn of_role(mut self, role: &Role) -> Self {
-        // A gap is as wide whoever falls into it.
-        if self.code != Code::NotChecked {
-            self.severity = self.severity.for_role(role);
-        }
+    /// With its severity weighed by what the role can do.
+    pub(super) fn of_role(self, role: &Role) -> Self {
+        Self { severity: self.severity.for_role(role), ..self.naming(role) }
+    }
+
+    /// With its severity as it is.
+    pub(super) fn naming(self, role: &Role) -> Self {
         Self { role_name: Some(role.name.to_string()), ..self }
     }
 
@@ -128,17 +86,22 @@ impl Finding {
         Self { object: Some(object.into()), ..self }
     }
 
+    pub(super) fn of_lines(self, lines: &[&Line]) -> Self {
+        let rules: Vec<String> = lines.iter().map(|line| line.rule.to_string()).gather();
+        Self {
+            rules: rules.into(),
+            ..self.of_object(hba::label(lines.iter().copied(), lines.len()))
+        }
+    }
+
     pub(super) fn with_sql(self, fix_sql: Option<String>) -> Self {
         Self { fix_sql, ..self }
     }
-}
 
-/// Worst first, then by code and role; findings of lines and settings keep their order.
-pub(super) fn sorted(mut findings: Vec<Finding>) -> Vec<Finding> {
-    findings.sort_by(|a, b| {
-        (a.severity, a.code, &a.role_name).cmp(&(b.severity, b.code, &b.role_name))
-    });
-    findings
+    /// The role, or else the object.
+    pub fn subject(&self) -> Option<&str> {
+        self.role_name.as_deref().or(self.object.as_deref())
+    }
 }
 
 /// Makes a sentence of a lower-case clause.

@@ -1,19 +1,30 @@
-//! The audit. Every rule is a pure function of one [`Snapshot`].
+//! The audit. Every rule is a pure function of one [`Snapshot`], and `rules.rs` lists them.
 
+pub mod conninfo;
 mod directory;
 mod expiry;
 mod finding;
-pub mod hba;
+mod hba_lines;
+mod hba_roles;
 pub mod passwords;
-mod readers;
+pub mod readers;
 pub mod report;
+mod rules;
 mod secrets;
 pub mod settings;
+pub mod stored;
+mod verdict;
+
+use std::cell::OnceCell;
 
 pub use directory::{Directory, Membership, Role, RoleId};
-pub use finding::{Code, Finding, Severity};
-pub use readers::SecretGrant;
+pub use finding::{Finding, Severity};
+pub use hba_roles::note_who_bypasses_expiry;
+pub use rules::{Code, RULES, Rule};
+pub use verdict::{Audit, State, Verdict};
 
+use crate::hba::{self, LineReach, Model};
+use crate::minimums::RoleIterations;
 use crate::text::Name;
 
 pub struct Snapshot {
@@ -24,20 +35,37 @@ pub struct Snapshot {
     pub directory: Directory,
     /// By [`RoleId`].
     pub minimums: Vec<i32>,
-    pub secret_grants: Vec<SecretGrant>,
+    pub role_iterations: RoleIterations,
+    pub exposures: Vec<readers::Exposure>,
+    pub stored_passwords: Vec<stored::StoredPassword>,
     /// Those that take connections.
     pub databases: Vec<Name>,
     pub hba: hba::File,
+    /// Whether the server surely goes by the pg_hba that is on disk.
+    pub hba_is_loaded: bool,
     pub settings: settings::Configuration,
 }
 
-/// All findings, worst first.
-pub fn audit(snapshot: &Snapshot) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    let routes = hba::check(snapshot, &mut findings);
-    secrets::check(snapshot, &routes, &mut findings);
-    expiry::check(snapshot, &mut findings);
-    readers::check(snapshot, &mut findings);
-    settings::check(snapshot, &mut findings);
-    finding::sorted(findings)
+/// A snapshot, and what several rules work out from it.
+pub struct Context<'a> {
+    snapshot: &'a Snapshot,
+    model: OnceCell<Model<'a>>,
+    reach: OnceCell<Vec<LineReach>>,
+}
+
+impl<'a> Context<'a> {
+    fn model(&self) -> &Model<'a> {
+        let Snapshot { hba, directory, databases, .. } = self.snapshot;
+        self.model.get_or_init(|| Model::new(hba, directory, databases))
+    }
+
+    /// No role is judged against a file that the server would refuse.
+    fn model_for_roles(&self) -> Option<&Model<'a>> {
+        self.snapshot.hba.loads().then(|| self.model())
+    }
+}
+
+pub fn audit(snapshot: &Snapshot) -> Audit {
+    let context = Context { snapshot, model: OnceCell::new(), reach: OnceCell::new() };
+    Audit::new(|rule| (rule.judge)(&context))
 }

@@ -1,10 +1,18 @@
 //! The findings of `audit_passwords`: a weak password, or why a role went unchecked.
 
-use super::finding::{sentence, sorted};
+use super::finding::sentence;
 use super::secrets::REPLACE;
-use super::{Code, Finding, Role, Severity};
+use super::{Code, Context, Finding, Role, Severity, Verdict, verdict};
 use crate::Result;
 use crate::guess::{Guess, Search, Target};
+use crate::memory::Room;
+
+/// The verdict of the rules about passwords, unless a [`PasswordAudit`] has given another.
+pub fn not_run(_: &Context) -> Verdict {
+    Verdict::Off(
+        "Guessing takes time, so only scram.audit_passwords() and those who call it do it.",
+    )
+}
 
 /// The roles to try, and the findings for those that cannot be.
 #[derive(Default)]
@@ -26,8 +34,8 @@ impl<'a> PasswordAudit<'a> {
             ),
             None => return,
             Some(Ok(Some(target))) => {
-                self.roles.push(role);
-                return self.targets.push(target);
+                self.roles.room().push(role);
+                return self.targets.room().push(target);
             }
             Some(Ok(None)) => ("The server cannot parse the secret.", REPLACE),
             Some(Err(_)) => (
@@ -35,7 +43,7 @@ impl<'a> PasswordAudit<'a> {
                 "Raise that setting for this session, and audit this role again.",
             ),
         };
-        self.findings.push(Finding::not_checked(&[], detail, fix).of_role(role));
+        self.findings.room().push(Finding::not_checked(detail, fix).naming(role));
     }
 
     /// The work if no guess matches, in the unit that `run` reports.
@@ -57,20 +65,21 @@ impl<'a> PasswordAudit<'a> {
                         Guess::Name => (Code::NameAsPassword, Severity::Critical),
                         Guess::Banned => (Code::BannedPassword, Severity::High),
                     };
-                    Finding::new(code, severity, sentence(guess.describe()), REPLACE)
+                    Finding::new(code, severity, sentence(guess.describe()), REPLACE).of_role(role)
                 }
                 None if target.tried < search.depth => Finding::not_checked(
-                    &[],
                     format!(
                         "The time limit came after {} of {} guesses.",
                         target.tried, search.depth
                     ),
                     "Allow more time, or audit this role alone.",
-                ),
+                )
+                .naming(role),
                 None => continue,
             };
-            self.findings.push(finding.of_role(role));
+            self.findings.room().push(finding);
         }
-        Ok(sorted(self.findings))
+        verdict::sort(&mut self.findings);
+        Ok(self.findings)
     }
 }

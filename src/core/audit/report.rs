@@ -1,6 +1,6 @@
 //! The audit as one JSON document.
 
-use super::{Code, Finding, Severity};
+use super::{Audit, Finding, Severity, State};
 use crate::json::Json;
 
 /// Which server was audited, when, and against what.
@@ -16,17 +16,13 @@ pub struct Heading {
     pub max_iterations: i32,
 }
 
-pub fn document(heading: Heading, findings: Vec<Finding>) -> Json<'static> {
-    let mut passed: Vec<Code> = Code::ALL.to_vec();
-    passed.retain(|code| {
-        use Code::{BannedPassword, EmptyPassword, NameAsPassword, NotChecked};
-        !matches!(code, EmptyPassword | NameAsPassword | BannedPassword | NotChecked)
-    });
-    for finding in &findings {
-        passed.retain(|code| *code != finding.code && !finding.gaps.contains(code));
-    }
-    let count = |severity| findings.iter().filter(|f| f.severity == severity).count();
-    let counts = Severity::ALL.map(|severity| (severity.name(), Json::count(count(severity))));
+pub fn document(heading: Heading, audit: Audit) -> Json<'static> {
+    let passed = audit.verdicts().filter(|(_, verdict)| verdict.state() == State::Passed);
+    let passed: Vec<Json> = passed.map(|(rule, _)| Json::text(rule.code.name())).collect();
+    let counts = audit.counts();
+    let total = counts.iter().sum();
+    let counts =
+        Severity::ALL.map(|severity| (severity.name(), Json::count(counts[severity as usize])));
     let cluster = vec![
         ("name", Json::text(heading.cluster_name)),
         // Text, as it does not fit a JSON number in most readers.
@@ -44,9 +40,9 @@ pub fn document(heading: Heading, findings: Vec<Finding>) -> Json<'static> {
         ("generated_at", Json::text(heading.generated_at)),
         ("cluster", Json::Object(cluster)),
         ("thresholds", Json::Object(thresholds)),
-        ("passed", Json::array(passed.into_iter().map(|code| Json::text(code.name())))),
+        ("passed", Json::array(passed.into_iter())),
         ("counts", Json::Object(counts.into())),
-        ("findings", Json::array(findings.into_iter().map(finding))),
+        ("findings", Json::Array(total, Box::new(audit.into_findings().map(finding)))),
     ])
 }
 

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::finding::sentence;
-use super::hba::Routes;
-use super::{Code, Finding, Role, RoleId, Severity, Snapshot};
+use super::finding::{NAMES_SHOWN, sentence};
+use super::{Code, Context, Finding, Role, RoleId, Severity, Verdict, hba_lines, hba_roles};
 use crate::clients;
+use crate::hba::Kind;
 use crate::iterations::{CLIENT_LIMIT, STANDARD};
+use crate::memory::{Gather, Room};
 use crate::secret::{SALT_BYTES, Secret, Verifier};
 use crate::text::some_of;
 use crate::weakness::Weakness;
@@ -18,22 +19,56 @@ pub(super) const REPLACE: &str = "Change the password with scram.set_password() 
                                   scram.set_random_password(). Then update its clients and poolers.";
 /// libpq refuses a challenge over 2,000 bytes, and the rest of ours takes up to 74.
 const MAX_SALT_TEXT_BYTES: usize = 1926;
-const NAMES_SHOWN: usize = 5;
 
-pub fn check(snapshot: &Snapshot, routes: &Routes, findings: &mut Vec<Finding>) {
-    for (id, role) in snapshot.directory.audited() {
-        let Some(secret) = &role.secret else { continue };
-        let weaknesses = Weakness::all(secret, role.name.as_bytes(), snapshot.minimums[id]);
-        let found = weaknesses.map(|weakness| of_weakness(weakness, routes.of_md5_role(id)));
-        let unusable = [unreadable(role, secret), secret.verifier().and_then(client_limit)];
-        findings.extend(found.chain(unusable.into_iter().flatten()).map(|f| f.of_role(role)));
-    }
-    shared_salts(snapshot, findings);
-    findings.extend(enumerable_roles(snapshot));
+fn secrets<'a>(context: &Context<'a>) -> impl Iterator<Item = (RoleId, &'a Role, &'a Secret)> {
+    let roles = context.snapshot.directory.audited();
+    roles.filter_map(|(id, role)| Some((id, role, role.secret.as_ref()?)))
 }
 
-fn of_weakness(weakness: Weakness, routes: Option<&str>) -> Finding {
-    let (code, severity) = match weakness {
+/// Defines the rule for each code that `weigh` gives.
+macro_rules! weakness_rules {
+    ($($rule:ident $code:ident)*) => {$(
+        pub fn $rule(context: &Context) -> Verdict {
+            weaknesses(context, Code::$code)
+        }
+    )*};
+}
+
+weakness_rules! {
+    weak_iterations WeakIterations
+    invalid_iterations InvalidIterations
+    md5_secret Md5Secret
+    predictable_salt PredictableSalt
+    short_salt ShortSalt
+}
+
+fn weaknesses(context: &Context, code: Code) -> Verdict {
+    Verdict::of(secrets(context).filter_map(|(id, role, secret)| {
+        let mut all = Weakness::all(secret, role.name.as_bytes(), context.snapshot.minimums[id]);
+        let weakness = all.find(|&weakness| weigh(weakness).0 == code)?;
+        let routes = role.has_md5().then(|| hba_roles::md5_routes(context, id, role)).flatten();
+        let parts: Vec<String> =
+            [Some(sentence(&weakness.describe())), routes].into_iter().flatten().collect();
+        Some(Finding::new(code, weigh(weakness).1, parts.join(" "), REHASH).of_role(role))
+    }))
+}
+
+pub fn unreadable_secret(context: &Context) -> Verdict {
+    Verdict::of(
+        secrets(context)
+            .filter_map(|(_, role, secret)| Some(unreadable(role, secret)?.of_role(role))),
+    )
+}
+
+pub fn client_limit(context: &Context) -> Verdict {
+    Verdict::of(
+        secrets(context)
+            .filter_map(|(_, role, secret)| Some(too_costly(secret.verifier()?)?.of_role(role))),
+    )
+}
+
+fn weigh(weakness: Weakness) -> (Code, Severity) {
+    match weakness {
         Weakness::Md5 => (Code::Md5Secret, Severity::High),
         Weakness::InvalidCount(_) => (Code::InvalidIterations, Severity::High),
         Weakness::LowCount { count: ..1000, .. } => (Code::WeakIterations, Severity::High),
@@ -41,12 +76,7 @@ fn of_weakness(weakness: Weakness, routes: Option<&str>) -> Finding {
         Weakness::SaltIsName | Weakness::SaltIsOneByte => (Code::PredictableSalt, Severity::Medium),
         Weakness::ShortSalt(..12) => (Code::ShortSalt, Severity::Medium),
         Weakness::ShortSalt(_) => (Code::ShortSalt, Severity::Low),
-    };
-    let mut detail = sentence(&weakness.describe());
-    if let Some(routes) = routes {
-        detail = format!("{detail} {routes}");
     }
-    Finding::new(code, severity, detail, REHASH)
 }
 
 fn unreadable(role: &Role, secret: &Secret) -> Option<Finding> {
@@ -62,7 +92,7 @@ fn unreadable(role: &Role, secret: &Secret) -> Option<Finding> {
     Some(Finding::new(Code::UnreadableSecret, Severity::High, detail, REPLACE))
 }
 
-fn client_limit(verifier: &Verifier) -> Option<Finding> {
+fn too_costly(verifier: &Verifier) -> Option<Finding> {
     const FIX: &str = "Run scram.rehash() with a count of 100000 or less, which needs the password \
                        and keeps it. Then update any pooler that holds the secret.";
     (verifier.count > CLIENT_LIMIT).then(|| {
@@ -81,18 +111,18 @@ fn sharing<'a, K: Hash + Eq>(
     let mut sets: HashMap<RoleId, Vec<RoleId>> = HashMap::new();
     for (id, role) in roles {
         let Some(key) = role.secret.as_ref().and_then(&key) else { continue };
-        let earliest = *first.entry(key).or_insert(id);
+        let earliest = *first.room().entry(key).or_insert(id);
         if earliest != id {
-            sets.entry(earliest).or_insert_with(|| vec![earliest]).push(id);
+            sets.room().entry(earliest).or_insert_with(|| vec![earliest]).room().push(id);
         }
     }
     sets.into_values()
 }
 
-fn shared_salts(snapshot: &Snapshot, findings: &mut Vec<Finding>) {
+pub fn shared_salt(context: &Context) -> Verdict {
     const NEW_SALT: &str = "Run scram.rehash() with another count, which needs the password and \
                             keeps it, or change the password. Then update any pooler.";
-    let directory = &snapshot.directory;
+    let (directory, mut findings) = (&context.snapshot.directory, Vec::new());
     let others = |set: &[RoleId], id| {
         let names = set.iter().filter(|&&other| other != id).map(|&o| &directory.roles[o].name);
         some_of(names, set.len() - 1, NAMES_SHOWN)
@@ -107,9 +137,9 @@ fn shared_salts(snapshot: &Snapshot, findings: &mut Vec<Finding>) {
         let roles =
             || set.iter().inspect(|_| (directory.poll)()).map(|&id| (id, &directory.roles[id]));
         let copies: Vec<_> =
-            sharing(roles(), |secret| Some(secret.verifier().map(|v| &v.stored_key))).collect();
+            sharing(roles(), |secret| Some(secret.verifier().map(|v| &v.stored_key))).gather();
         let copies_of: HashMap<RoleId, &[RoleId]> =
-            copies.iter().flat_map(|set| set.iter().map(move |&id| (id, &set[..]))).collect();
+            copies.iter().flat_map(|set| set.iter().map(move |&id| (id, &set[..]))).gather();
         for (id, role) in roles() {
             let (severity, detail, fix) = match copies_of.get(&id) {
                 Some(copies) => {
@@ -117,9 +147,12 @@ fn shared_salts(snapshot: &Snapshot, findings: &mut Vec<Finding>) {
                 }
                 None => (Severity::Medium, format!("Same salt as {}.", others(&set, id)), NEW_SALT),
             };
-            findings.push(Finding::new(Code::SharedSalt, severity, detail, fix).of_role(role));
+            findings
+                .room()
+                .push(Finding::new(Code::SharedSalt, severity, detail, fix).of_role(role));
         }
     }
+    Verdict::of(findings)
 }
 
 /// The count that the server shows for a role that does not exist.
@@ -128,25 +161,39 @@ fn decoy_count(version: i32, scram_iterations: Option<i32>) -> i32 {
     scram_iterations.filter(|_| follows_setting).unwrap_or(STANDARD)
 }
 
-fn enumerable_roles(snapshot: &Snapshot) -> Option<Finding> {
-    let setting = snapshot.settings.configured("scram_iterations");
-    let decoy = decoy_count(snapshot.version, setting.and_then(|count| count.parse().ok()));
-    let differs =
-        |verifier: &Verifier| verifier.count != decoy || verifier.salt.len() != SALT_BYTES;
-    // An expired role gets the decoy too.
-    let shows = |role: &&Role| {
-        !role.is_expired && role.secret.as_ref().and_then(Secret::verifier).is_some_and(differs)
+pub fn enumerable_roles(context: &Context) -> Verdict {
+    let settings = &context.snapshot.settings;
+    let setting = settings.configured("scram_iterations").and_then(|count| count.parse().ok());
+    let decoy = decoy_count(context.snapshot.version, setting);
+    // At an md5 line an unknown name gets the challenge of the default kind of secret.
+    let decoy_is_md5 = settings.running("password_encryption") == Some("md5");
+    let at_md5_line = |id| {
+        context
+            .model_for_roles()
+            .is_some_and(|model| !model.access(id).of_kinds(&[Kind::Md5]).is_empty)
     };
-    let roles: Vec<&Role> =
-        snapshot.directory.audited().map(|(_, role)| role).filter(shows).collect();
-    let names = some_of(roles.iter().map(|role| &role.name), roles.len(), NAMES_SHOWN);
+    // An expired role gets the decoy too.
+    let shows = |&(id, role, secret): &(RoleId, &Role, &Secret)| match secret {
+        _ if role.is_expired => false,
+        Secret::Scram(v) => {
+            v.count != decoy || v.salt.len() != SALT_BYTES || decoy_is_md5 && at_md5_line(id)
+        }
+        Secret::Md5(_) => !decoy_is_md5 && at_md5_line(id),
+        Secret::Plaintext { .. } => false,
+    };
+    let names: Vec<_> = secrets(context).filter(shows).map(|(_, role, _)| &role.name).gather();
     let detail = format!(
-        "Unknown roles are shown {decoy} iterations and a 16-byte salt, so anyone who can reach a \
-         SCRAM login can tell that these exist: {names}."
+        "Unknown roles are shown {decoy} iterations and a 16-byte salt, and at an md5 line {} \
+         challenge, so anyone who can reach a login can tell that these exist: {}.",
+        if decoy_is_md5 { "an md5" } else { "a SCRAM" },
+        some_of(&names, names.len(), NAMES_SHOWN)
     );
     let fix = "Nothing, unless role names are confidential. Then rehash every role to the decoy's \
                count, which needs the passwords and a pooler update.";
-    (!roles.is_empty()).then(|| Finding::new(Code::EnumerableRoles, Severity::Info, detail, fix))
+    let finding = (!names.is_empty())
+        .then(|| Finding::new(Code::EnumerableRoles, Severity::Info, detail, fix));
+    let hangs_on_hba = decoy_is_md5 || secrets(context).any(|(_, role, _)| role.has_md5());
+    Verdict::with_gaps(finding, hba_lines::gaps(context.snapshot).filter(|_| hangs_on_hba))
 }
 
 #[cfg(test)]

@@ -37,7 +37,7 @@ fn md5(text: &[u8]) -> Option<Md5Secret> {
 
 fn verifier(text: &[u8], dialect: Dialect) -> Result<Verifier, &'static str> {
     let mut rest = text;
-    let mut field = |separator: u8| {
+    let mut field = |separator: u8| -> Result<&[u8], &'static str> {
         if dialect == Dialect::Strtok {
             rest = &rest[rest.iter().take_while(|&&byte| byte == separator).count()..];
         }

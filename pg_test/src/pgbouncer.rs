@@ -1,0 +1,47 @@
+//! A real PgBouncer in front of a cluster.
+
+use std::process::Child;
+
+use crate::{Cluster, attempt, free_port, tool, wait_until};
+
+pub struct PgBouncer {
+    process: Child,
+    pub port: u16,
+}
+
+impl PgBouncer {
+    /// `users` is the text of its `auth_file`, which is `users.txt` in the cluster's folder.
+    pub fn start(cluster: &Cluster, users: &str, settings: &str) -> Self {
+        let port = free_port();
+        let settings = format!(
+            "[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+             listen_port = {port}\nunix_socket_dir =\nauth_type = scram-sha-256\nauth_file = {}\n\
+             client_login_timeout = 5\n{settings}\n[databases]\npostgres = host=127.0.0.1 port={}\n",
+            cluster.write("users.txt", users),
+            cluster.port
+        );
+        let mut pgbouncer = cluster.as_owner(tool("pgbouncer/usr/sbin/pgbouncer"));
+        let process =
+            pgbouncer.arg("-q").arg(cluster.write("pgbouncer.ini", settings)).spawn().unwrap();
+        let started = Self { process, port };
+        wait_until("PgBouncer listens", || {
+            std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
+        started
+    }
+
+    pub fn logs_in(&self, cluster: &Cluster, role: &str, password: &str) -> bool {
+        cluster.login(role, password, &format!("port={}", self.port)).is_ok()
+    }
+
+    /// As RELOAD on its console.
+    pub fn reload(&self) {
+        attempt(crate::command("kill").args(["-HUP", &self.process.id().to_string()])).unwrap();
+    }
+}
+
+impl Drop for PgBouncer {
+    fn drop(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+    }
+}

@@ -1,0 +1,99 @@
+//! `hba_access` and the findings on roles, against real logins under made-up files.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+
+use pg_test::{Answer, Cluster};
+use proptest::prelude::*;
+
+use crate::generated::{self, ROLES};
+use crate::samples;
+
+/// `line|outcome`, or nothing if no line took it.
+fn observed(answer: &Answer) -> Option<String> {
+    let outcome = match (&*answer.message, &*answer.reason) {
+        _ if answer.is_in => "allowed",
+        (message, _) if message.starts_with("no pg_hba.conf entry") => return None,
+        (message, _) if message.starts_with("pg_hba.conf rejects") => "rejected",
+        (_, reason) if reason.contains("does not have a valid SCRAM") => "needs_scram",
+        (_, reason) if reason.contains("has no password") => "no_password",
+        (_, reason) if reason.contains("expired password") => "expired",
+        _ => panic!("{answer:?}"),
+    };
+    Some(format!("{}|{outcome}", answer.line))
+}
+
+/// The logins made, the rows, and those of them that are `unknown`.
+fn compare(cluster: &Cluster, lines: &[String], roles: &[&str]) -> [usize; 3] {
+    let (mut db, mut totals, file) = (cluster.admin(), [0; 3], lines.join("\n"));
+    for role in roles {
+        let answers: Vec<Answer> =
+            generated::logins(role).iter().map(|login| login.at(cluster)).collect();
+        let real: BTreeSet<String> = answers.iter().filter_map(observed).collect();
+        let rows = db.rows(&format!(
+            "SELECT regexp_replace(object, '.*/', ''), outcome FROM scram.hba_access('{{{role}}}')"
+        ));
+        let doubtful: Vec<&str> =
+            rows.iter().filter_map(|row| row.strip_suffix("unknown")).collect();
+        let is_sure = |row: &&String| !doubtful.iter().any(|line| row.starts_with(line));
+        let sure: BTreeSet<&String> = rows.iter().filter(is_sure).collect();
+        let seen = real.iter().filter(is_sure).collect();
+        // `samenet` takes all of loopback, so no client of ours can come from what it leaves.
+        let agree = if file.contains("samenet") { sure.is_superset(&seen) } else { sure == seen };
+        assert!(agree, "{role}: {sure:?} against {seen:?}\n{file}");
+        totals = [totals[0] + answers.len(), totals[1] + rows.len(), totals[2] + doubtful.len()];
+        if doubtful.is_empty() && ["ann", "boss"].contains(role) {
+            let is_refused = real.iter().any(|row| row.ends_with("needs_scram"));
+            let is_taken =
+                answers.iter().any(|answer| answer.is_in && !answer.challenge.is_empty());
+            let found = db.value(&format!(
+                "SELECT count(*) FILTER (WHERE code = 'hba_lockout' AND role_name = '{role}') = 1,
+                     count(*) FILTER (WHERE code = 'hba_partial_lockout' AND detail ~ '{role}')
+                 FROM scram.findings"
+            ));
+            let lines = real.iter().filter(|row| is_taken && row.ends_with("needs_scram")).count();
+            assert_eq!(
+                found,
+                format!("{}|{lines}", if is_refused && !is_taken { 't' } else { 'f' }),
+                "{role}:\n{file}"
+            );
+        }
+    }
+    totals
+}
+
+#[test]
+fn differential_logins_agree_with_the_model() {
+    let cluster = generated::cluster("probe");
+    let cases = (generated::lines(), proptest::sample::subsequence(ROLES.to_vec(), 2));
+    let mut totals = [0; 3];
+    for (lines, roles) in samples(cases, generated::rounds(20, 190)) {
+        generated::write(&cluster, &lines);
+        cluster.reload();
+        let counts = compare(&cluster, &lines, &roles);
+        totals = [0, 1, 2].map(|at| totals[at] + counts[at]);
+    }
+    let [logins, rows, unknown] = totals;
+    writeln!(
+        std::io::stderr(),
+        "compared {logins} logins with {rows} rows, {unknown} of them unknown"
+    )
+    .unwrap();
+    assert!(logins >= generated::rounds(2000, 20_000) && rows > logins / 50 && unknown * 20 < rows);
+}
+
+#[test]
+fn differential_logins_agree_where_an_address_is_in_doubt() {
+    let cluster = generated::cluster("probe");
+    // No host name: the server would look up each of these addresses, and no test asks a resolver.
+    let name = prop::sample::select(&["samehost", "samenet", "127.0.0.1 255.0.0.255"][..]);
+    for (mut lines, name, position) in
+        samples((generated::lines(), name, 0..3_usize), generated::rounds(6, 20))
+    {
+        let line = format!("host all all {name} scram-sha-256");
+        lines.insert(position.min(lines.len()), line);
+        generated::write(&cluster, &lines);
+        cluster.reload();
+        compare(&cluster, &lines, &["ann"]);
+    }
+}

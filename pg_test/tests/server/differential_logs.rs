@@ -1,0 +1,137 @@
+//! `password_logging` against a marker password in the real log, for every setting that could matter.
+
+use std::io::Write;
+
+use pg_test::{Cluster, Session, wait_until};
+use postgres::types::Type;
+
+use crate::NONE;
+
+const MARKER: &str = "Marker7Secret";
+
+/// Whether a new connection's passwords, as literals and as parameters, are recorded anywhere.
+fn is_recorded(cluster: &Cluster, role: &str) -> bool {
+    let start = cluster.log().len();
+    let mut db = cluster.session(role);
+    let alter = format!("ALTER ROLE r PASSWORD '{MARKER}'");
+    db.run(&alter);
+    db.client.execute(&alter, &[]).unwrap();
+    db.run(&format!("SELECT scram.set_password('r', '{MARKER}1')"));
+    db.run(&format!("INSERT INTO t SELECT scram.verifier('{MARKER}')"));
+    let parameter = [(&MARKER as _, Type::TEXT)];
+    db.client.query_typed("SELECT count(*) FROM scram.set_password('r', $1)", &parameter).unwrap();
+    db.client.query_typed("SELECT 1 / (length(scram.verifier($1)) * 0)", &parameter).unwrap_err();
+    let kept = db.attempt("SELECT query FROM pg_stat_statements").unwrap_or_default().concat();
+    let _not_loaded = db.attempt("SELECT pg_stat_statements_reset()");
+    cluster.log()[start..].contains(MARKER) || kept.contains(MARKER)
+}
+
+fn start(libraries: &str) -> (Cluster, Session) {
+    let settings = format!(
+        "shared_preload_libraries = '{libraries}'\npg_stat_statements.track_utility = off\njit = off"
+    );
+    let cluster = Cluster::start(&settings);
+    let mut db = cluster.admin();
+    db.run("CREATE ROLE r; CREATE TABLE t (secret text); CREATE EXTENSION pg_stat_statements");
+    (cluster, db)
+}
+
+/// Each assignment is `name = value`. Says whether they record the marker, which the audit must too.
+#[track_caller]
+fn agree(cluster: &Cluster, db: &mut Session, assignments: &[&str]) -> bool {
+    let loaded = || cluster.admin().value("SELECT pg_conf_load_time()");
+    let before = loaded();
+    cluster.write("data/postgresql.auto.conf", assignments.join("\n"));
+    db.run("SELECT pg_reload_conf()");
+    wait_until("it reloads", || loaded() != before);
+    let (recorded, found) = (is_recorded(cluster, "postgres"), db.findings("password_logging"));
+    assert_eq!(recorded, !found.is_empty(), "{assignments:?}: {found:?}");
+    assert_eq!(db.findings("not_checked"), NONE, "{assignments:?}");
+    recorded
+}
+
+#[test]
+fn differential_logs_agree_for_every_setting() {
+    let has_pgaudit = pg_test::Server::under_test().0.join("../lib/pgaudit.so").exists();
+    if !has_pgaudit {
+        writeln!(std::io::stderr(), "NOT RUN: pgaudit, which comes only with Debian's server")
+            .unwrap();
+    }
+    let (cluster, mut db) = start(&format!(
+        "auto_explain, pg_stat_statements{}",
+        if has_pgaudit { ", pgaudit" } else { "" }
+    ));
+    // Each with every other value of a flag or a list, and the ends of a number's useful range.
+    let mut assignments = db.rows(
+        "SELECT format('%s = %L', name, value) FROM pg_settings, unnest(CASE vartype
+             WHEN 'bool' THEN '{on,off}' WHEN 'enum' THEN enumvals ELSE '{-1,0,1,100}' END) value
+         WHERE (category ~ 'Logging|Statistics|Developer' OR name ~ '^(log|debug|trace|track)_|^(auto_explain|pg_stat_statements|pgaudit)\\.')
+             AND context NOT IN ('internal', 'postmaster') AND vartype <> 'string' AND value <> setting
+             AND (min_val IS NULL OR value::float8 BETWEEN min_val::float8 AND max_val::float8)
+             AND (value <> '1' OR unit IS NULL AND name <> 'debug_discard_caches') AND (value <> '100' OR unit = 'B')",
+    );
+    let classes = ["read", "write", "ddl", "role", "misc", "all", "all, -read, -write, -function"];
+    assignments.extend(
+        classes.iter().filter(|_| has_pgaudit).map(|class| format!("pgaudit.log = '{class}'")),
+    );
+    let recording = assignments.iter().filter(|one| agree(&cluster, &mut db, &[one])).count();
+    writeln!(
+        std::io::stderr(),
+        "tried {} values, of which {recording} record a password",
+        assignments.len()
+    )
+    .unwrap();
+    assert!(assignments.len() > 120 && recording >= 20);
+
+    for (pair, records) in [
+        (["log_statement = all", "log_min_messages = fatal"], false),
+        (["log_executor_stats = on", "log_min_error_statement = fatal"], false),
+        (["debug_print_parse = on", "log_min_error_statement = fatal"], true),
+        (["log_min_duration_sample = 0", "log_statement_sample_rate = 0"], false),
+        (["auto_explain.log_min_duration = 0", "auto_explain.sample_rate = 0"], false),
+        (["pg_stat_statements.track_utility = on", "pg_stat_statements.track = none"], false),
+        (["pgaudit.log = read", "pgaudit.log_statement = off"], false),
+        (["pgaudit.log = read", "pgaudit.log_parameter = on"], has_pgaudit),
+    ] {
+        assert_eq!(agree(&cluster, &mut db, &pair), records, "{pair:?}");
+    }
+}
+
+#[test]
+fn what_takes_effect_for_one_role_or_database_is_found() {
+    let (cluster, mut db) = start("");
+    cluster.configure("auto_explain.log_min_duration = 0\nlog_min_duration_sample = 0\nlog_statement_sample_rate = 0");
+    cluster.reload();
+    db.run("CREATE ROLE u LOGIN SUPERUSER; CREATE ROLE other");
+    for (commands, records) in [
+        (&[][..], false),
+        (&["ROLE u SET session_preload_libraries = auto_explain"], true),
+        (&["DATABASE postgres SET session_preload_libraries = '$libdir/auto_explain'"], true),
+        (&["ROLE u SET log_statement_sample_rate = 1"], true),
+        (&["ROLE u SET log_statement = 'all'", "ROLE u SET log_min_messages = panic"], false),
+        (&["ROLE u SET log_statement = 'all'", "ROLE other SET log_min_messages = panic"], true),
+    ] {
+        commands.iter().for_each(|command| db.run(&format!("ALTER {command}")));
+        let found = !db.findings("password_logging").is_empty();
+        assert_eq!((is_recorded(&cluster, "u"), found), (records, records), "{commands:?}");
+        db.run("DELETE FROM pg_db_role_setting");
+    }
+}
+
+#[test]
+fn short_options_on_the_command_line_count() {
+    let (cluster, _) = start("");
+    for (options, records) in [("-d 1", false), ("-d 2", true), ("-s", true), ("-te", true)] {
+        cluster.stop();
+        cluster.launch(options);
+        let found = cluster
+            .admin()
+            .rows("SELECT fix_sql FROM scram.findings WHERE code = 'password_logging'");
+        assert_eq!(
+            (is_recorded(&cluster, "postgres"), !found.is_empty()),
+            (records, records),
+            "{options}"
+        );
+        assert_eq!(found.concat(), "");
+    }
+}

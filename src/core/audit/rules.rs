@@ -1,0 +1,76 @@
+//! The one table of rules. Findings of equal severity come in its order.
+
+use super::{
+    Context, Verdict, expiry, hba_lines, hba_roles, passwords, readers, secrets, settings, stored,
+};
+
+pub struct Rule {
+    pub code: Code,
+    /// What it checks, as a sentence that is true when it passes.
+    pub checks: &'static str,
+    /// The controls that it is evidence for.
+    pub controls: &'static [&'static str],
+    pub(super) judge: fn(&Context) -> Verdict,
+}
+
+macro_rules! rules {
+    ($($variant:ident $name:literal $judge:path, [$($control:ident),*], $checks:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Code { $($variant,)* NotChecked }
+
+        impl Code {
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* Self::NotChecked => "not_checked" }
+            }
+        }
+
+        /// By [`Code`].
+        pub static RULES: &[Rule] = &[$(
+            Rule { code: Code::$variant, checks: $checks, controls: &[$($control),*], judge: $judge },
+        )*];
+    };
+}
+
+const CIS_LOCAL: &str = "CIS PostgreSQL 5.3";
+const CIS_HOST: &str = "CIS PostgreSQL 5.4";
+const STIG_STORED: &str = "DISA STIG CD16-00-003800";
+const STIG_SENT: &str = "DISA STIG CD16-00-003900";
+const PCI_DEFAULTS: &str = "PCI DSS 4 2.2.2";
+const PCI_UNREADABLE: &str = "PCI DSS 4 8.3.2";
+const RFC_COUNT: &str = "RFC 7677 4";
+const NIST: &str = "NIST SP 800-63B-4 3.1.1.2";
+
+rules! {
+    WeakIterations "weak_iterations" secrets::weak_iterations, [RFC_COUNT, NIST], "Every verifier has its role's minimum count.";
+    InvalidIterations "invalid_iterations" secrets::invalid_iterations, [], "Every verifier has a count that clients take.";
+    Md5Secret "md5_secret" secrets::md5_secret, [STIG_STORED, PCI_UNREADABLE], "No secret is md5.";
+    UnreadableSecret "unreadable_secret" secrets::unreadable_secret, [STIG_STORED], "The server can use every secret.";
+    ClientLimit "client_limit" secrets::client_limit, [], "No count is above what common drivers take.";
+    PredictableSalt "predictable_salt" secrets::predictable_salt, [NIST], "No salt can be foreseen.";
+    ShortSalt "short_salt" secrets::short_salt, [NIST], "Every salt has 16 bytes or more.";
+    SharedSalt "shared_salt" secrets::shared_salt, [NIST], "No two roles share a salt or a secret.";
+    Expired "expired" expiry::expired, [], "No LOGIN role is past its VALID UNTIL.";
+    ExpiresSoon "expires_soon" expiry::expires_soon, [], "No LOGIN role expires within 14 days.";
+    NoPassword "no_password" hba_roles::no_password, [], "No LOGIN role lacks a password that it needs.";
+    ReadsSecrets "reads_secrets" readers::reads_secrets, [], "Only superusers can get at the secrets.";
+    HbaLockout "hba_lockout" hba_roles::lockout, [], "No md5 role is shut out by lines that want SCRAM.";
+    HbaPartialLockout "hba_partial_lockout" hba_roles::partial_lockout, [], "No SCRAM line refuses an md5 role that another line takes.";
+    HbaTrust "hba_trust" hba_lines::trust, [CIS_LOCAL, CIS_HOST], "No pg_hba line lets anyone in unasked.";
+    HbaCleartext "hba_cleartext" hba_lines::cleartext, [CIS_HOST, STIG_SENT, PCI_UNREADABLE], "No pg_hba line has the password sent in the clear.";
+    HbaMd5 "hba_md5" hba_lines::md5, [CIS_HOST, STIG_SENT], "No pg_hba line takes md5.";
+    Md5Default "md5_default" settings::md5_default, [STIG_STORED], "New passwords are stored as SCRAM verifiers.";
+    PasswordLogging "password_logging" settings::password_logging, [PCI_UNREADABLE], "No setting records the statements that set passwords.";
+    StoredPassword "stored_password" stored::stored_password, [PCI_UNREADABLE], "No password for another server is stored in the clear.";
+    EnumerableRoles "enumerable_roles" secrets::enumerable_roles, [], "A login's challenge does not show which roles exist.";
+    PolicyInactive "policy_inactive" settings::policy_inactive, [], "A policy that is set is also in force.";
+    UnknownRole "unknown_role" settings::unknown_role, [], "Every entry of pg_scram.role_iterations names a role.";
+    EmptyPassword "empty_password" passwords::not_run, [PCI_DEFAULTS], "No password is empty.";
+    NameAsPassword "name_as_password" passwords::not_run, [PCI_DEFAULTS, NIST], "No password is its role's name.";
+    BannedPassword "banned_password" passwords::not_run, [PCI_DEFAULTS, NIST], "No password is banned or a common default.";
+}
+
+impl Code {
+    /// Those that only `audit_passwords` can find.
+    pub const OF_PASSWORDS: [Self; 3] =
+        [Self::EmptyPassword, Self::NameAsPassword, Self::BannedPassword];
+}

@@ -1,0 +1,210 @@
+//! The settings that do harm, and when.
+
+use crate::audit::Code;
+
+/// A test of a value in lower case.
+type Test = fn(&str) -> bool;
+
+pub struct Hazard {
+    pub name: &'static str,
+    pub code: Code,
+    pub default: &'static str,
+    pub harmless: &'static str,
+    pub harms: Test,
+    pub needs: &'static [Condition],
+    pub effect: &'static str,
+    /// Someone may have to keep what it records, so there is no `fix_sql`.
+    pub is_audit_trail: bool,
+}
+
+/// It is met if it `holds` for any of these settings.
+pub struct Condition {
+    pub names: &'static [&'static str],
+    pub default: &'static str,
+    pub holds: Test,
+}
+
+const fn condition(
+    names: &'static [&'static str],
+    default: &'static str,
+    holds: Test,
+) -> Condition {
+    Condition { names, default, holds }
+}
+
+const fn logging(
+    (name, harmless, harms): (&'static str, &'static str, Test),
+    needs: &'static [Condition],
+    effect: &'static str,
+) -> Hazard {
+    let (code, default) = (Code::PasswordLogging, harmless);
+    Hazard { name, code, default, harmless, harms, needs, effect, is_audit_trail: false }
+}
+
+/// Its message does not quote the statement, but the server adds that to any message of its level.
+const fn statistics(name: &'static str) -> Hazard {
+    logging(
+        (name, "off", is_true),
+        &[LOGS, ADDS_STATEMENTS],
+        "its message is logged with the statement and the passwords in it",
+    )
+}
+
+const fn tree(name: &'static str) -> Hazard {
+    logging(
+        (name, "off", is_true),
+        &[LOGS],
+        "a statement's tree is logged with the passwords in it",
+    )
+}
+
+const SHARED: &[&str] = &["shared_preload_libraries"];
+const ANY_LIBRARIES: &[&str] =
+    &["shared_preload_libraries", "session_preload_libraries", "local_preload_libraries"];
+const LOGS: Condition = condition(&["log_min_messages"], "warning", reaches_log);
+const ADDS_STATEMENTS: Condition = condition(&["log_min_error_statement"], "error", reaches_log);
+const PGAUDIT: Condition = condition(SHARED, "", |list| loads(list, "pgaudit"));
+const SLOW: &str = "a slow statement is logged with the passwords in it";
+pub const POLICY: &str = "pg_scram.policy";
+
+pub static HAZARDS: &[Hazard] = &[
+    Hazard {
+        code: Code::Md5Default,
+        ..logging(
+            ("password_encryption", "scram-sha-256", |v| v == "md5"),
+            &[],
+            "new passwords are stored as md5",
+        )
+    },
+    Hazard {
+        code: Code::PolicyInactive,
+        ..logging(
+            (POLICY, "off", |v| v != "off"),
+            &[],
+            "nothing is checked, as pg_scram is not preloaded",
+        )
+    },
+    Hazard {
+        is_audit_trail: true,
+        ..logging(
+            ("log_statement", "none", |v| v != "none"),
+            &[LOGS],
+            "ALTER ROLE is logged with its password",
+        )
+    },
+    logging(("log_min_duration_statement", "-1", is_enabled), &[LOGS], SLOW),
+    logging(
+        ("log_min_duration_sample", "-1", is_enabled),
+        &[LOGS, condition(&["log_statement_sample_rate"], "1", is_nonzero)],
+        SLOW,
+    ),
+    logging(
+        ("log_transaction_sample_rate", "0", is_nonzero),
+        &[LOGS],
+        "sampled statements are logged with their passwords",
+    ),
+    logging(
+        ("log_parameter_max_length_on_error", "0", is_nonzero),
+        &[LOGS],
+        "a failed statement is logged with its parameters",
+    ),
+    logging(
+        ("log_min_messages", "warning", |v| v.starts_with("debug") && v != "debug1"),
+        &[],
+        "each prepared statement is logged with the passwords in it",
+    ),
+    statistics("log_statement_stats"),
+    statistics("log_parser_stats"),
+    statistics("log_planner_stats"),
+    statistics("log_executor_stats"),
+    tree("debug_print_parse"),
+    tree("debug_print_rewritten"),
+    tree("debug_print_plan"),
+    logging(
+        ("auto_explain.log_min_duration", "-1", is_enabled),
+        &[
+            LOGS,
+            condition(ANY_LIBRARIES, "", |list| loads(list, "auto_explain")),
+            condition(&["auto_explain.sample_rate"], "1", is_nonzero),
+        ],
+        SLOW,
+    ),
+    Hazard {
+        is_audit_trail: true,
+        ..logging(
+            ("pgaudit.log", "none", audits_calls),
+            &[LOGS, PGAUDIT, condition(&["pgaudit.log_statement"], "on", is_true)],
+            "a statement that passes a password to a function is logged with it",
+        )
+    },
+    Hazard {
+        is_audit_trail: true,
+        ..logging(
+            ("pgaudit.log_parameter", "off", is_true),
+            &[LOGS, PGAUDIT, condition(&["pgaudit.log"], "none", audits_calls)],
+            "audited statements are logged with their parameters",
+        )
+    },
+    Hazard {
+        default: "on",
+        ..logging(
+            ("pg_stat_statements.track_utility", "off", is_true),
+            &[
+                condition(SHARED, "", |list| loads(list, "pg_stat_statements")),
+                condition(&["pg_stat_statements.track"], "top", |v| v != "none"),
+            ],
+            "pg_stat_statements keeps ALTER ROLE with its password",
+        )
+    },
+];
+
+/// In the server's log, LOG ranks between ERROR and FATAL.
+fn reaches_log(level: &str) -> bool {
+    level != "fatal" && level != "panic"
+}
+
+fn is_enabled(duration: &str) -> bool {
+    !duration.starts_with('-') || !is_nonzero(duration)
+}
+
+fn is_nonzero(number: &str) -> bool {
+    number.trim_end_matches(|c: char| c.is_ascii_alphabetic() || c == ' ').parse() != Ok(0.0)
+}
+
+/// The server takes any unambiguous start of a word.
+pub fn is_true(flag: &str) -> bool {
+    flag.starts_with(['t', 'y', '1']) || flag == "on"
+}
+
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(|item| item.trim().trim_matches('"'))
+}
+
+fn loads(list: &str, library: &str) -> bool {
+    items(list).any(|path| {
+        path.rsplit('/').next().map(|file| file.trim_end_matches(".so")) == Some(library)
+    })
+}
+
+/// pgaudit masks the password of `ALTER ROLE`, but not one in a query, a write or a DO block. A later
+/// `-class` takes a class out again.
+fn audits_calls(classes: &str) -> bool {
+    ["read", "write", "function"].into_iter().any(|class| {
+        let mentions =
+            items(classes).filter(|item| [class, "all"].contains(&item.trim_start_matches('-')));
+        mentions.last().is_some_and(|item| !item.starts_with('-'))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_are_read_as_their_owners_read_them() {
+        assert!(["all", "ddl, write", "all, -read", "-read, read"].into_iter().all(audits_calls));
+        assert!(!["none", "ddl, role", "read, -read", "read, -all"].into_iter().any(audits_calls));
+        assert!(loads("a, \"$libdir/auto_explain.so\"", "auto_explain"));
+        assert!(!loads("pgauditlogtofile", "pgaudit"));
+    }
+}

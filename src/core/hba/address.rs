@@ -1,0 +1,147 @@
+//! The client addresses of a pg_hba line.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use super::tokens::Token;
+use crate::text;
+
+/// An inclusive run of addresses of one family.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Range {
+    pub is_v6: bool,
+    pub low: u128,
+    pub high: u128,
+}
+
+pub const EVERYWHERE: [Range; 2] = [
+    Range { is_v6: false, low: 0, high: u32::MAX as u128 },
+    Range { is_v6: true, low: 0, high: u128::MAX },
+];
+const LOCALHOST: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+const LOOPBACK: [Range; 3] = [
+    Range { is_v6: false, low: 0x7f00_0000, high: 0x7fff_ffff },
+    Range { is_v6: true, low: 1, high: 1 },
+    Range { is_v6: true, low: 0xffff_7f00_0000, high: 0xffff_7fff_ffff },
+];
+/// IPv4 clients never show up as these, since the server's IPv6 sockets take IPv6 only.
+pub const MAPPED: Range = Range { is_v6: true, low: 0xffff << 32, high: (0x1_0000 << 32) - 1 };
+
+impl Range {
+    fn single(address: IpAddr) -> Self {
+        let bits = match address {
+            IpAddr::V4(address) => address.to_bits().into(),
+            IpAddr::V6(address) => address.to_bits(),
+        };
+        Self { is_v6: address.is_ipv6(), low: bits, high: bits }
+    }
+
+    pub fn contains(&self, other: &Self) -> bool {
+        self.is_v6 == other.is_v6 && self.low <= other.low && other.high <= self.high
+    }
+}
+
+/// Whether 127.0.0.1 and ::1 are known to be called `localhost`.
+#[derive(Clone, Copy, Default)]
+pub struct Localhost([bool; 2]);
+
+impl Localhost {
+    /// From the text of `/etc/hosts`, where an address's name is the first on its first line.
+    pub fn from_hosts(hosts: &str) -> Self {
+        Self(LOCALHOST.map(|address| {
+            let mut lines = hosts.lines().map(str::split_whitespace);
+            let name = lines.find_map(|mut words| {
+                words.next().filter(|word| word.parse() == Ok(address)).and(words.next())
+            });
+            name.is_some_and(|name| name.eq_ignore_ascii_case("localhost"))
+        }))
+    }
+}
+
+/// What an address may match besides its ranges.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Doubt {
+    /// Any loopback address.
+    Loopback,
+    /// Whatever a host name, `samehost` or `samenet` stands for.
+    Name(String),
+    /// Those whose bits under a mask with holes are as given: known, but no range.
+    Masked { is_v6: bool, bits: u128, mask: u128 },
+}
+
+#[derive(Clone, Debug)]
+pub struct Address {
+    /// What it surely matches.
+    pub ranges: Vec<Range>,
+    pub doubt: Option<Doubt>,
+}
+
+impl Address {
+    pub fn everywhere() -> Self {
+        Self { ranges: EVERYWHERE.into(), doubt: None }
+    }
+
+    pub fn network(address: IpAddr, mask: IpAddr) -> Self {
+        let (Range { is_v6, low, .. }, mask) = (Range::single(address), Range::single(mask).low);
+        let hosts = !mask & EVERYWHERE[usize::from(is_v6)].high;
+        match hosts & hosts.wrapping_add(1) {
+            0 => Self {
+                ranges: vec![Range { is_v6, low: low & mask, high: low | hosts }],
+                doubt: None,
+            },
+            _ => Self {
+                ranges: vec![],
+                doubt: Some(Doubt::Masked { is_v6, bits: low & mask, mask }),
+            },
+        }
+    }
+
+    /// Keywords are in lower case and without quotes. Anything else is a host name.
+    pub fn word(token: &Token, localhost: Localhost) -> Self {
+        let name = text::from_bytes(&token.text);
+        let own = LOCALHOST.map(Range::single);
+        let (ranges, doubt) = match (&*name, token.is_quoted) {
+            ("all", false) => return Self::everywhere(),
+            ("samehost" | "samenet", false) => (own.into(), Doubt::Name(name)),
+            _ if name.eq_ignore_ascii_case("localhost") => {
+                let known = own.into_iter().zip(localhost.0).filter(|(_, is_known)| *is_known);
+                (known.map(|(range, _)| range).collect(), Doubt::Loopback)
+            }
+            // In quotes, so that it differs from the keyword of the same spelling.
+            _ => (vec![], Doubt::Name(format!("\"{}\"", name.to_ascii_lowercase()))),
+        };
+        Self { ranges, doubt: Some(doubt) }
+    }
+
+    /// `None` if only a login would tell.
+    pub fn matches(&self, client: IpAddr) -> Option<bool> {
+        let client = Range::single(client);
+        match &self.doubt {
+            _ if self.ranges.iter().any(|range| range.contains(&client)) => Some(true),
+            Some(Doubt::Masked { is_v6, bits, mask }) => {
+                Some(client.is_v6 == *is_v6 && client.low & mask == *bits)
+            }
+            Some(_) if self.doubtful().iter().any(|range| range.contains(&client)) => None,
+            _ => Some(false),
+        }
+    }
+
+    /// The ranges within which it is in doubt.
+    pub fn doubtful(&self) -> &'static [Range] {
+        match self.doubt {
+            None => &[],
+            Some(Doubt::Loopback) => &LOOPBACK[..2],
+            Some(Doubt::Name(_)) => &EVERYWHERE,
+            Some(Doubt::Masked { is_v6, .. }) => &EVERYWHERE[usize::from(is_v6)..][..1],
+        }
+    }
+
+    pub fn is_this_machine(&self) -> bool {
+        let is_loopback = |range| LOOPBACK.iter().any(|loopback| loopback.contains(range));
+        self.ranges.iter().all(is_loopback)
+            && match &self.doubt {
+                None | Some(Doubt::Loopback) => true,
+                Some(Doubt::Name(name)) => name == "samehost",
+                Some(Doubt::Masked { .. }) => false,
+            }
+    }
+}

@@ -1,0 +1,261 @@
+//! The questions that can be put to pg_hba.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
+use std::rc::Rc;
+
+use super::databases::Classes;
+use super::line::{self, Database, File, Line, MOST_LABELLED, Offer, Transport};
+use super::reach::{Effect, Kind, Question, Solver};
+use super::users::{Subject, Users};
+use crate::audit::{Directory, RoleId};
+use crate::memory::{self, Gather, Room};
+use crate::text::Name;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Connection<'a> {
+    pub role: RoleId,
+    /// `None` for physical replication.
+    pub database: Option<&'a [u8]>,
+    /// `None` on the socket.
+    pub address: Option<IpAddr>,
+    pub transport: Transport,
+}
+
+/// The line that takes a connection.
+#[derive(Default)]
+pub struct Match<'a> {
+    /// Earlier lines that may take it, depending on what a name stands for.
+    pub doubtful: Vec<&'a Line>,
+    pub line: Option<&'a Line>,
+}
+
+/// Whether anyone can end at a line, counting roles, databases and transports that are yet to come.
+#[derive(Clone, Copy, Default)]
+pub struct LineReach {
+    pub possibly: bool,
+    pub surely: bool,
+    pub unencrypted: bool,
+}
+
+/// The lines that one subject reaches, with doubts settled one way.
+struct Reached<'a> {
+    solver: Rc<Solver<'a>>,
+    effect: Rc<Effect>,
+    /// Sorted, and none of them among the solver's shared lines.
+    own: Vec<usize>,
+}
+
+impl Reached<'_> {
+    fn contains(&self, line: usize) -> bool {
+        let has = |lines: &[usize]| lines.binary_search(&line).is_ok();
+        has(&self.own) || has(&self.solver.shared) && !has(&self.effect.hidden)
+    }
+}
+
+/// The lines that a role can reach, with the databases and transports that there are now.
+pub struct Access<'a> {
+    lines: &'a [Line],
+    possibly: Reached<'a>,
+    /// `None` where no address is in doubt.
+    surely: Option<Reached<'a>>,
+    summaries: RefCell<Vec<(&'static [Kind], Rc<Lines>)>>,
+}
+
+/// Some of the lines that a role can reach.
+pub struct Lines {
+    pub is_empty: bool,
+    /// One of them is reached whatever host names stand for.
+    pub is_sure: bool,
+    pub label: String,
+}
+
+impl<'a> Access<'a> {
+    fn is_sure(&self, line: usize) -> bool {
+        self.possibly.contains(line) && self.surely.as_ref().is_none_or(|sure| sure.contains(line))
+    }
+
+    /// Every line in order, and whether it is surely reached.
+    pub fn all(&self) -> impl Iterator<Item = (&'a Line, bool)> {
+        let shared = self.shared().iter().filter(|line| self.hidden().binary_search(line).is_err());
+        let mut lines: Vec<usize> = shared.chain(self.own()).copied().gather();
+        lines.sort_unstable();
+        lines.into_iter().map(|line| (&self.lines[line], self.is_sure(line)))
+    }
+
+    /// The lines that it reaches, by their position in the file, are those of `shared` that are not
+    /// `hidden`, and `own`. Many roles have the same `shared`, at the same place in memory.
+    pub fn shared(&self) -> &[usize] {
+        &self.possibly.solver.shared
+    }
+
+    pub fn hidden(&self) -> &[usize] {
+        &self.possibly.effect.hidden
+    }
+
+    pub fn own(&self) -> &[usize] {
+        &self.possibly.own
+    }
+
+    pub fn of_kinds(&self, kinds: &'static [Kind]) -> Rc<Lines> {
+        let mut summaries = self.summaries.borrow_mut();
+        if let Some((_, lines)) = summaries.iter().find(|(known, _)| *known == kinds) {
+            return Rc::clone(lines);
+        }
+        let first = |reached: &Reached| {
+            let own = reached.own.iter().filter(|&&l| kinds.contains(&Kind::of(&self.lines[l])));
+            let tallies = kinds.iter().map(|&kind| &reached.effect.tally[kind as usize]);
+            let count = own.clone().count() + tallies.clone().map(|tally| tally.0).sum::<usize>();
+            let shared = tallies.flat_map(|tally| &tally.1);
+            let mut first: Vec<usize> = own.take(MOST_LABELLED).chain(shared).copied().collect();
+            first.sort_unstable();
+            (first, count)
+        };
+        let (lines, count) = first(&self.possibly);
+        let likely_sure = self.surely.iter().flat_map(|surely| first(surely).0);
+        let summary = Rc::new(Lines {
+            is_empty: count == 0,
+            is_sure: lines.iter().copied().chain(likely_sure).any(|line| self.is_sure(line)),
+            label: line::label(lines.iter().map(|&line| &self.lines[line]), count),
+        });
+        summaries.push((kinds, Rc::clone(&summary)));
+        summary
+    }
+}
+
+pub struct Model<'a> {
+    pub file: &'a File,
+    directory: &'a Directory,
+    classes: Rc<Classes<'a>>,
+    users: Users<'a>,
+    has_doubts: bool,
+    /// By whether replication is asked about, then by whether names hide what they could.
+    solvers: [[OnceCell<Rc<Solver<'a>>>; 2]; 2],
+    accesses: RefCell<HashMap<Subject, Rc<Access<'a>>>>,
+}
+
+impl<'a> Model<'a> {
+    /// `databases` are those that take connections.
+    pub fn new(file: &'a File, directory: &'a Directory, databases: &'a [Name]) -> Self {
+        let classes = Rc::new(Classes::new(file, databases, directory, directory.poll));
+        let users = Users::new(file, directory, &classes);
+        let has_doubts = file.lines.iter().any(|line| line.address.doubt.is_some());
+        let (solvers, accesses) = Default::default();
+        Self { file, directory, classes, users, has_doubts, solvers, accesses }
+    }
+
+    fn solver(&self, question: Question) -> Solver<'a> {
+        let (classes, poll) = (Rc::clone(&self.classes), self.directory.poll);
+        Solver::new(&self.file.lines, &self.users.for_all, classes, question, poll)
+    }
+
+    /// Which line takes this connection?
+    pub fn first_match(&self, connection: Connection) -> Match<'a> {
+        let subject = self.users.subject(connection.role, &self.classes);
+        let role = self.directory.roles[connection.role].name.as_bytes();
+        let covers = |token: &Database| match (token, connection.database) {
+            (token, None) => *token == Database::Replication,
+            (Database::All, _) => true,
+            (Database::Replication, _) => false,
+            (Database::SameUser, Some(name)) => name == role,
+            (Database::SameRole, Some(name)) => {
+                self.users.has_group_database(&subject, name, &self.classes)
+            }
+            (Database::Named(own), Some(name)) => own == name,
+            (Database::Regex(pattern), Some(name)) => {
+                self.file.regex.as_ref().is_some_and(|regex| regex(pattern, name))
+            }
+        };
+        let own = self.users.own_lines(&subject);
+        let (mut own, mut for_all) = (own.iter().peekable(), self.users.for_all.iter().peekable());
+        let in_order = std::iter::from_fn(|| {
+            own.next_if(|own| for_all.peek().is_none_or(|next| own < next))
+                .or_else(|| for_all.next())
+        });
+        let mut found = Match::default();
+        for line in in_order.map(|&index| &self.file.lines[index]) {
+            (self.directory.poll)();
+            let matches =
+                connection.address.map_or(Some(true), |client| line.address.matches(client));
+            if matches == Some(false)
+                || !line.transports.contains(&connection.transport)
+                || !line.databases.iter().any(covers)
+            {
+                continue;
+            }
+            if matches.is_some() {
+                found.line = Some(line);
+                break;
+            }
+            found.doubtful.room().push(line);
+        }
+        found
+    }
+
+    /// Which lines can this role reach?
+    pub fn access(&self, role: RoleId) -> Rc<Access<'a>> {
+        let mut accesses = self.accesses.borrow_mut();
+        let entry = accesses.room().entry(self.users.subject(role, &self.classes));
+        Rc::clone(entry.or_insert_with_key(|subject| {
+            let pieces = self.users.pieces(subject, &self.classes);
+            let reached = |is_sure: bool| {
+                let solver = &self.solvers[usize::from(subject.replicates)][usize::from(is_sure)];
+                let solver = Rc::clone(solver.get_or_init(|| {
+                    Rc::new(self.solver(Question {
+                        offer: self.file.offer,
+                        with_replication: subject.replicates,
+                        with_future_databases: false,
+                        names_hide_what_they_could: is_sure,
+                    }))
+                }));
+                let effect = solver.effect(&pieces);
+                let added = pieces.iter().zip(&effect.adds).filter(|(_, adds)| **adds);
+                let mut own: Vec<usize> = added.map(|(piece, _)| piece.line).gather();
+                own.dedup();
+                Reached { solver, effect, own }
+            };
+            let (possibly, surely) = (reached(false), self.has_doubts.then(|| reached(true)));
+            Rc::new(Access {
+                lines: &self.file.lines,
+                possibly,
+                surely,
+                summaries: RefCell::default(),
+            })
+        }))
+    }
+
+    /// For each line, whether anyone could ever reach it.
+    pub fn reach_of_lines(&self) -> Vec<LineReach> {
+        let subjects: HashSet<Subject> = self.users.conceivable(&self.classes).gather();
+        let reached = |offer, names_hide_what_they_could| {
+            let solver = self.solver(Question {
+                offer,
+                with_replication: true,
+                with_future_databases: true,
+                names_hide_what_they_could,
+            });
+            let mut is_reached = memory::filled(false, self.file.lines.len());
+            solver.shared.iter().for_each(|&line| is_reached[line] = true);
+            for subject in &subjects {
+                let pieces = self.users.pieces(subject, &self.classes);
+                for (piece, adds) in pieces.iter().zip(&solver.effect(&pieces).adds) {
+                    is_reached[piece.line] |= adds;
+                }
+            }
+            is_reached
+        };
+        let possibly = reached(Offer::ALL, false);
+        let surely = self.has_doubts.then(|| reached(Offer::ALL, true));
+        let plain =
+            Offer { transports: Transport::ALL.map(|t| t == Transport::Plain), ..Offer::ALL };
+        let is_wanted = self.file.lines.iter().any(|line| line.method.sends_password());
+        let unencrypted = is_wanted.then(|| reached(plain, false));
+        let of_line = |(line, possibly): (usize, bool)| LineReach {
+            possibly,
+            surely: possibly && surely.as_ref().is_none_or(|surely| surely[line]),
+            unencrypted: unencrypted.as_ref().is_some_and(|unencrypted| unencrypted[line]),
+        };
+        possibly.into_iter().enumerate().map(of_line).gather()
+    }
+}

@@ -1,0 +1,368 @@
+//! Which lines some connection ends at, given that the first matching line wins.
+//!
+//! The lines for `all` users are judged once, and each that can be reached keeps a witness: one
+//! connection that ends there. A role's own lines can only hide those whose witness they cover, so a
+//! role costs time in proportion to its own lines and not to the file.
+
+use std::cell::RefCell;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+use std::rc::Rc;
+
+use super::address::{Doubt, EVERYWHERE, MAPPED, Range};
+use super::databases::{Class, Classes, REPLICATION};
+use super::line::{Line, MOST_LABELLED, Method, Offer, Transport};
+use crate::Poll;
+use crate::memory::{self, Gather, Interner, Room};
+
+/// A line, for one set of databases.
+#[derive(Clone, Copy)]
+pub struct Piece {
+    pub line: usize,
+    pub set: usize,
+}
+
+/// Lines as the rules tell them apart. `Local` and `Network` let a role in without its secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Reject,
+    Password,
+    Md5,
+    Scram,
+    Local,
+    Network,
+}
+
+impl Kind {
+    pub const ALL: [Self; 6] =
+        [Self::Reject, Self::Password, Self::Md5, Self::Scram, Self::Local, Self::Network];
+
+    pub fn of(line: &Line) -> Self {
+        match line.method {
+            Method::Reject => Self::Reject,
+            Method::Password => Self::Password,
+            Method::Md5 => Self::Md5,
+            Method::Scram => Self::Scram,
+            _ if line.is_local() => Self::Local,
+            _ => Self::Network,
+        }
+    }
+}
+
+/// Which connections are asked about, and how doubts are settled.
+#[derive(Clone, Copy)]
+pub struct Question {
+    pub offer: Offer,
+    pub with_replication: bool,
+    pub with_future_databases: bool,
+    /// Else a host name is taken to be where no other line is.
+    pub names_hide_what_they_could: bool,
+}
+
+/// A transport and a family, whether it is the made-up address of a name, and the address.
+type Point = ((Transport, bool, bool), u128);
+/// A half-open run of points, by their rank among the ends of all runs.
+type Span = (u32, u32);
+
+/// Where a line can be reached from, and where it hides later lines from.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+struct Footprint<T> {
+    claims: Vec<T>,
+    hides: Vec<T>,
+}
+
+fn footprint(
+    line: &Line,
+    question: Question,
+    names: &mut Interner<Doubt>,
+) -> Footprint<[Point; 2]> {
+    let address = &line.address;
+    let real = |range: &Range| (*range, false);
+    let made_up = |is_v6, low, high| (Range { is_v6, low, high }, true);
+    let mut claims: Vec<(Range, bool)> = address.ranges.iter().map(real).collect();
+    let mut hides = claims.clone();
+    for whole in address.ranges.iter().filter(|range| EVERYWHERE.contains(range)) {
+        hides.push(made_up(whole.is_v6, 0, u128::MAX));
+        // No name stands for a whole family, so some address is far from all of them.
+        claims.extend(question.names_hide_what_they_could.then(|| made_up(whole.is_v6, 0, 0)));
+    }
+    match &address.doubt {
+        None => {}
+        Some(_) if question.names_hide_what_they_could => {
+            hides.extend(address.doubtful().iter().map(real))
+        }
+        Some(Doubt::Loopback) => claims.extend(address.doubtful().iter().map(real)),
+        Some(doubt) => {
+            let id = names.id(doubt.clone()) as u128 + 1;
+            let own = address.doubtful().iter().map(|range| made_up(range.is_v6, id, id));
+            claims.extend(own.clone());
+            hides.extend(own);
+        }
+    }
+    let Offer { transports, families } = question.offer;
+    let spread = |ranges: &[(Range, bool)]| {
+        let offered = line.transports.iter().filter(|&&transport| transports[transport as usize]);
+        let on = |&transport: &Transport| {
+            let is_open = move |(range, is_made_up): &&(Range, bool)| {
+                transport == Transport::Local
+                    || families[usize::from(range.is_v6)]
+                        && (*is_made_up
+                            || question.with_future_databases
+                            || !MAPPED.contains(range))
+            };
+            ranges.iter().filter(is_open).map(move |&(range, is_made_up)| {
+                [range.low, range.high].map(|end| ((transport, range.is_v6, is_made_up), end))
+            })
+        };
+        offered.flat_map(on).collect()
+    };
+    Footprint { claims: spread(&claims), hides: spread(&hides) }
+}
+
+/// For disjoint spans in order, the first line that takes each.
+#[derive(Default)]
+struct Layer(Vec<(Span, usize)>);
+
+impl Layer {
+    fn new(mut spans: Vec<(Span, usize)>, poll: Poll) -> Self {
+        spans.sort_unstable();
+        let (mut layer, mut open, mut at) = (Vec::new(), BinaryHeap::new(), 0);
+        let mut spans = spans.into_iter().peekable();
+        loop {
+            poll();
+            while let Some(((_, end), line)) = spans.next_if(|((start, _), _)| *start <= at) {
+                open.room().push(Reverse((line, end)));
+            }
+            while open.peek().is_some_and(|Reverse((_, end))| *end <= at) {
+                open.pop();
+            }
+            let next_start = spans.peek().map(|((start, _), _)| *start);
+            at = match (open.peek(), next_start) {
+                (None, None) => return Self(layer),
+                (None, Some(start)) => start,
+                (Some(&Reverse((line, end))), _) => {
+                    let end = next_start.map_or(end, |start| start.min(end));
+                    match layer.last_mut() {
+                        Some(((_, last), same)) if (*last, *same) == (at, line) => *last = end,
+                        _ => layer.room().push(((at, end), line)),
+                    }
+                    end
+                }
+            };
+        }
+    }
+
+    /// If a line before `line` takes `point`: up to where.
+    fn taken_until(&self, point: u32, line: usize) -> Option<u32> {
+        let ((start, end), first) =
+            *self.0.get(self.0.partition_point(|((_, end), _)| *end <= point))?;
+        (start <= point && first < line).then_some(end)
+    }
+}
+
+#[derive(Default)]
+struct Layers {
+    for_all_databases: Layer,
+    by_class: HashMap<Class, Layer>,
+}
+
+/// How many lines of each [`Kind`] there are, and the first few.
+pub type Tally = [(usize, Vec<usize>); Kind::ALL.len()];
+
+/// What a subject's pieces change. Subjects whose pieces are laid out alike share one.
+pub struct Effect {
+    /// By piece: whether it adds its line.
+    pub adds: Vec<bool>,
+    /// The lines for `all` that it hides; sorted.
+    pub hidden: Vec<usize>,
+    /// Of those that are left.
+    pub tally: Tally,
+}
+
+/// A piece's footprint and set, the lines for `all` before it, its line if that is one of them, and
+/// whether it shares its line with the piece before.
+type Layout = Vec<(usize, usize, usize, Option<usize>, bool)>;
+
+pub struct Solver<'a> {
+    lines: &'a [Line],
+    classes: Rc<Classes<'a>>,
+    asked: Vec<Class>,
+    footprints: Vec<Footprint<Span>>,
+    footprint_of: Vec<usize>,
+    for_all: Vec<usize>,
+    layers: Layers,
+    /// The lines for `all` that a role with no piece can reach: in order, and by kind.
+    pub shared: Vec<usize>,
+    by_kind: [Vec<usize>; Kind::ALL.len()],
+    /// Class, point and line. Each is there twice: under its class, and under none.
+    witnesses: Vec<(Option<Class>, u32, usize)>,
+    effects: RefCell<HashMap<Layout, Rc<Effect>>>,
+    poll: Poll,
+}
+
+impl<'a> Solver<'a> {
+    pub fn new(
+        lines: &'a [Line],
+        for_all: &[usize],
+        classes: Rc<Classes<'a>>,
+        question: Question,
+        poll: Poll,
+    ) -> Self {
+        let (mut names, mut distinct) = (Interner::default(), Interner::default());
+        let footprint_of = (lines.iter().inspect(|_| poll()))
+            .map(|line| distinct.id(footprint(line, question, &mut names)))
+            .gather();
+        let distinct = distinct.into_values();
+        // A run ends just before the point that follows its last.
+        let ends = |&[(space, low), (_, high)]: &[Point; 2]| {
+            let space = 2 * (space.0 as u8 * 4 + u8::from(space.1) * 2 + u8::from(space.2));
+            [(space, low), high.checked_add(1).map_or((space + 1, 0), |next| (space, next))]
+        };
+        let mut ranked: Vec<_> =
+            distinct.iter().flat_map(|f| f.claims.iter().chain(&f.hides)).flat_map(ends).gather();
+        ranked.sort_unstable();
+        ranked.dedup();
+        let span = |run| ends(run).map(|end| ranked.partition_point(|&e| e < end) as u32).into();
+        let footprints = (distinct.iter().inspect(|_| poll()))
+            .map(|f| Footprint {
+                claims: f.claims.iter().map(span).collect(),
+                hides: f.hides.iter().map(span).collect(),
+            })
+            .gather();
+        let is_asked = |&class: &Class| match class {
+            REPLICATION => question.with_replication,
+            _ => question.with_future_databases || classes.exists[class],
+        };
+        let mut solver = Self {
+            lines,
+            asked: (0..classes.exists.len()).filter(is_asked).gather(),
+            classes,
+            footprints,
+            footprint_of,
+            for_all: for_all.iter().copied().gather(),
+            layers: Layers::default(),
+            shared: Vec::new(),
+            by_kind: Default::default(),
+            witnesses: Vec::new(),
+            effects: RefCell::default(),
+            poll,
+        };
+        let pieces: Vec<Piece> = for_all.iter().map(|&line| solver.whole(line)).gather();
+        solver.layers = solver.layers(&pieces);
+        for piece in pieces {
+            let Some((class, point)) = solver.witness(piece, &Layers::default()) else { continue };
+            solver.shared.room().push(piece.line);
+            solver.by_kind[Kind::of(&lines[piece.line]) as usize].room().push(piece.line);
+            solver
+                .witnesses
+                .room_for(2)
+                .extend([Some(class), None].map(|c| (c, point, piece.line)));
+        }
+        solver.witnesses.sort_unstable();
+        solver
+    }
+
+    fn whole(&self, line: usize) -> Piece {
+        Piece { line, set: self.classes.of_line[line] }
+    }
+
+    fn footprint(&self, piece: Piece) -> &Footprint<Span> {
+        &self.footprints[self.footprint_of[piece.line]]
+    }
+
+    fn layers(&self, pieces: &[Piece]) -> Layers {
+        let (mut for_all, mut by_class) = (Vec::new(), HashMap::<Class, Vec<_>>::new());
+        for &piece in pieces {
+            (self.poll)();
+            let (set, hides) = (&self.classes.sets[piece.set], &self.footprint(piece).hides);
+            let spans = || hides.iter().map(|&span| (span, piece.line));
+            spans().filter(|_| set.has_all).gather_into(&mut for_all);
+            for &class in &set.classes {
+                spans().gather_into(by_class.room().entry(class).or_default());
+            }
+        }
+        let by_class = by_class.into_iter().map(|(c, spans)| (c, Layer::new(spans, self.poll)));
+        Layers { for_all_databases: Layer::new(for_all, self.poll), by_class: by_class.gather() }
+    }
+
+    /// A connection that ends at `piece`, past the lines for `all` and those of `own`.
+    fn witness(&self, piece: Piece, own: &Layers) -> Option<(Class, u32)> {
+        let open_point = |class: Option<Class>| {
+            let layers = [&self.layers, own].map(|layers| {
+                let general =
+                    Some(&layers.for_all_databases).filter(|_| class != Some(REPLICATION));
+                [general, class.and_then(|class| layers.by_class.get(&class))]
+            });
+            self.footprint(piece).claims.iter().find_map(|&(mut point, end)| {
+                while point < end {
+                    (self.poll)();
+                    let layers = layers.as_flattened().iter().flatten();
+                    match layers.filter_map(|layer| layer.taken_until(point, piece.line)).max() {
+                        Some(next) => point = next,
+                        None => return Some(point),
+                    }
+                }
+                None
+            })
+        };
+        let set = &self.classes.sets[piece.set];
+        let has_room = open_point(None).is_some();
+        let general = self.asked.iter().filter(|&&class| class != REPLICATION);
+        let listed = set.classes.iter().filter(|class| self.asked.binary_search(class).is_ok());
+        let classes = general.take_while(|_| set.has_all && has_room).chain(listed);
+        classes.copied().find_map(|class| Some((class, open_point(Some(class))?)))
+    }
+
+    /// The lines for `all` whose witness a piece covers.
+    fn threatened(&self, piece: Piece) -> impl Iterator<Item = usize> {
+        let set = &self.classes.sets[piece.set];
+        let classes =
+            set.has_all.then_some(None).into_iter().chain(set.classes.iter().copied().map(Some));
+        let covered = move |class| {
+            self.footprint(piece).hides.iter().flat_map(move |&(start, end)| {
+                let at = |point| self.witnesses.partition_point(|w| (w.0, w.1) < (class, point));
+                &self.witnesses[at(start)..at(end)]
+            })
+        };
+        classes.flat_map(covered).map(|witness| witness.2).filter(move |&line| line > piece.line)
+    }
+
+    pub fn effect(&self, pieces: &[Piece]) -> Rc<Effect> {
+        let layout: Layout = (pieces.iter().enumerate())
+            .map(|(index, piece)| {
+                let position = self.for_all.binary_search(&piece.line);
+                let (Ok(rank) | Err(rank)) = position;
+                let shares_line = index > 0 && pieces[index - 1].line == piece.line;
+                (self.footprint_of[piece.line], piece.set, rank, position.ok(), shares_line)
+            })
+            .gather();
+        let mut effects = self.effects.borrow_mut();
+        Rc::clone(effects.room().entry(layout).or_insert_with(|| Rc::new(self.work_out(pieces))))
+    }
+
+    fn work_out(&self, pieces: &[Piece]) -> Effect {
+        let own = self.layers(pieces);
+        let mut hidden: Vec<usize> =
+            pieces.iter().flat_map(|&piece| self.threatened(piece)).gather();
+        hidden.sort_unstable();
+        hidden.dedup();
+        hidden.retain(|&line| self.witness(self.whole(line), &own).is_none());
+        let mut adds = memory::filled(false, pieces.len());
+        for (adds, &piece) in adds.iter_mut().zip(pieces) {
+            if self.witness(piece, &own).is_some() {
+                // A line for `all` with `sameuser` may be open to this subject alone.
+                match hidden.binary_search(&piece.line) {
+                    Ok(position) => drop(hidden.remove(position)),
+                    Err(_) => *adds = self.shared.binary_search(&piece.line).is_err(),
+                }
+            }
+        }
+        let tally = Kind::ALL.map(|kind| {
+            let lines = &self.by_kind[kind as usize];
+            let lost = hidden.iter().filter(|&&line| Kind::of(&self.lines[line]) == kind).count();
+            let left = lines.iter().copied().filter(|line| hidden.binary_search(line).is_err());
+            (lines.len() - lost, left.take(MOST_LABELLED).collect())
+        });
+        Effect { adds, hidden, tally }
+    }
+}
