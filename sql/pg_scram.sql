@@ -216,6 +216,53 @@ COMMENT ON FUNCTION scram.hba_access IS 'each LOGIN role with the pg_hba lines t
 CREATE VIEW scram.hba_access AS SELECT * FROM scram.hba_access();
 COMMENT ON VIEW scram.hba_access IS 'the rows of scram.hba_access()';
 
+-- The login record
+
+CREATE TYPE scram.login_way AS (
+    role_name text, database text, address inet, transport text, method text, application_name text,
+    logins bigint, failures bigint, hangups bigint,
+    first_login timestamptz, last_login timestamptz, last_failure timestamptz
+);
+COMMENT ON TYPE scram.login_way IS 'one way in which a role has logged in, or tried to';
+
+CREATE TYPE scram.role_activity AS (
+    role_name text, last_login timestamptz, last_method text, last_failure timestamptz,
+    recent_failures bigint, sessions int, password_changed timestamptz, watched interval
+);
+COMMENT ON TYPE scram.role_activity IS 'what this server has seen of a LOGIN role';
+
+CREATE TYPE scram.lockout AS (
+    role_name text, database text, address inet, transport text, application_name text,
+    logins bigint, last_login timestamptz, object text, reason text, detail text
+);
+COMMENT ON TYPE scram.lockout IS 'a way of logging in that would fail, or is in doubt';
+
+CREATE FUNCTION scram.logins()
+RETURNS SETOF scram.login_way VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_logins';
+COMMENT ON FUNCTION scram.logins IS 'each role, database, address, transport and method that was seen';
+
+CREATE VIEW scram.logins AS SELECT * FROM scram.logins();
+COMMENT ON VIEW scram.logins IS 'the rows of scram.logins()';
+
+CREATE FUNCTION scram.activity()
+RETURNS SETOF scram.role_activity VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_activity';
+COMMENT ON FUNCTION scram.activity IS 'when each LOGIN role was last seen, and for how long it was watched';
+
+CREATE VIEW scram.activity AS SELECT * FROM scram.activity();
+COMMENT ON VIEW scram.activity IS 'the rows of scram.activity()';
+
+CREATE FUNCTION scram.lockouts(since interval DEFAULT NULL)
+RETURNS SETOF scram.lockout VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_lockouts';
+COMMENT ON FUNCTION scram.lockouts IS 'the recorded logins that pg_hba on disk and this transaction would refuse';
+
+CREATE FUNCTION scram.reset_logins(role_name text DEFAULT NULL)
+RETURNS void VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_reset_logins';
+COMMENT ON FUNCTION scram.reset_logins IS 'forgets the logins of one role, or of all';
+
 -- Privileges. First clear whatever ALTER DEFAULT PRIVILEGES has handed out.
 
 DO $$

@@ -87,7 +87,7 @@ pub fn report(min_iterations: Option<i32>) -> Result<Json<'static>> {
         cluster_name: guc::text("cluster_name").unwrap_or_default(),
         system_identifier: server::system_identifier(),
         server_version_num: snapshot.version,
-        in_recovery: server::is_in_recovery(),
+        in_recovery: snapshot.in_recovery,
         roles: snapshot.directory.audited().count(),
         min_iterations: minimum.unwrap_or(settings.min),
         role_iterations: encoding::name(&entries).to_string(),

@@ -5,6 +5,7 @@ use std::time::Instant;
 use scram_core::audit::passwords::PasswordAudit;
 use scram_core::banned::Banned;
 use scram_core::guess::{FIRST_GUESSES, Search};
+use scram_core::text::span;
 use scram_core::{Error, Result, cost};
 
 use crate::audit::FindingRow;
@@ -84,12 +85,4 @@ fn configured_list(settings: Settings) -> Result<Banned<'static>> {
         );
     }
     Ok(banned)
-}
-
-fn span(seconds: f64) -> String {
-    match seconds {
-        ..120.0 => format!("{seconds:.0} seconds"),
-        ..7200.0 => format!("{:.0} minutes", seconds / 60.0),
-        _ => format!("{:.0} hours", seconds / 3600.0),
-    }
 }

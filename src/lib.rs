@@ -7,9 +7,11 @@ mod changes;
 mod cost;
 mod hba_access;
 mod inputs;
+mod logins;
 #[allow(unsafe_code)]
 mod pg;
 mod policy;
+mod record;
 mod roles;
 mod settings;
 mod snapshot;
@@ -35,6 +37,10 @@ pg::export! {
     audit::report holds Nothing;
     audit_passwords::audit_passwords holds Password;
     hba_access::hba_access holds Nothing;
+    logins::logins holds Nothing;
+    logins::activity holds Nothing;
+    logins::lockouts holds Nothing;
+    logins::reset_logins holds Nothing;
     cost::cost holds Nothing;
     cost::calibrate holds Nothing;
     cost::clients holds Nothing;
@@ -44,16 +50,25 @@ pg::export! {
 pgrx::extension_sql_file!("../sql/pg_scram.sql", name = "install");
 
 pg::on_load!(load);
+pg::export_worker!(pg_scram_keep_record = record::keeper::run);
 
 fn load() -> scram_core::Result<()> {
     settings::define();
-    if pg::hooks::is_preloading() {
+    // pg_upgrade's own connections are nobody's logins, and it must be able to store any secret.
+    if pg::hooks::is_preloading() && !pg::server::is_binary_upgrade() {
+        pg::shared::request(record::words());
+        pg::worker::register("pg_scram login record", "pg_scram_keep_record");
         pg::hooks::at_startup(start);
     }
     Ok(())
 }
 
 fn start() -> scram_core::Result<()> {
+    pg::shared::create(|| record::storage::save(true));
+    record::tag_key();
+    pg::entry::contained("load the login record", record::storage::load);
     pg::hooks::install(policy::CHECK);
+    pg::utility::install(changes::on_command);
+    pg::login::install(record::logins::on_authentication);
     Ok(())
 }

@@ -6,8 +6,8 @@ use scram_core::{Error, Result};
 
 use crate::inputs;
 use crate::pg::account::RoleOid;
-use crate::pg::hooks::{self, NewPassword, PasswordCheck};
-use crate::pg::{alter_role, crypto, encoding, guc, message, server};
+use crate::pg::hooks::{NewPassword, PasswordCheck};
+use crate::pg::{alter_role, crypto, encoding, guc, message, utility};
 use crate::settings::{POLICY, Policy, Settings};
 
 pub const CHECK: PasswordCheck = PasswordCheck {
@@ -20,7 +20,7 @@ pub const CHECK: PasswordCheck = PasswordCheck {
 };
 
 fn is_on() -> bool {
-    POLICY.get() != Policy::Off && !server::is_binary_upgrade()
+    POLICY.get() != Policy::Off
 }
 
 /// Catches what is too costly to work on. False if there is no more to judge.
@@ -82,7 +82,7 @@ fn with_attempt<T>(
     let members: Vec<RoleOid> = match RoleOid::named(role) {
         Some(oid) => vec![oid],
         None => {
-            hooks::groups_being_joined().iter().filter_map(|name| RoleOid::named(name)).collect()
+            utility::groups_being_joined().iter().filter_map(|name| RoleOid::named(name)).collect()
         }
     };
     let attempt = Attempt {

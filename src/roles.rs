@@ -1,7 +1,9 @@
 //! Setting, rehashing and comparing the passwords of roles, with the caller's own rights.
 
+use scram_core::audit::Role;
 use scram_core::change::{self, CurrentSecret, Plan};
 use scram_core::password::{self, Password};
+use scram_core::record::Change;
 use scram_core::secret::{self, Secret, Verifier};
 use scram_core::text::{self, Name};
 use scram_core::{Class, Error, Iterations, Result};
@@ -12,7 +14,7 @@ use crate::pg::alter_role::{self, AlterRole};
 use crate::pg::hooks::NewPassword;
 use crate::pg::{self, SetOf, Text, Timestamp, crypto, message, server};
 use crate::settings::Settings;
-use crate::{changes, inputs, policy};
+use crate::{changes, inputs, policy, record};
 
 pg::row! {
     pub struct PasswordChange {
@@ -119,6 +121,21 @@ fn current(account: &Account, settings: Settings) -> CurrentSecret<'_> {
     }
 }
 
+/// Has the log and the login record told of a write, if it commits.
+fn announce(plan: Plan, status: &str, before: &Role, after: &Role) {
+    let (role, [old, new]) = (after.oid, [before, after].map(|r| record::tag(r.secret.as_ref())));
+    let line = changes::log_line(after, status);
+    let (change, line) = match plan {
+        Plan::Rehash(_) => (Some(Change::Rehash { role, old, new }), line),
+        Plan::Replace(_) => (Some(Change::Password { role, tag: new }), line),
+        Plan::Keep | Plan::Mismatch => (
+            None,
+            format!("expiry of role \"{}\" changed by \"{}\"", after.name, server::current_user()),
+        ),
+    };
+    changes::at_commit(change, Some(line));
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Goal {
     Set,
@@ -189,9 +206,11 @@ impl Request {
                 Plan::Replace(count) => ("changed", Some(count)),
             };
             if account.lock()? {
-                self.write(&AlterRole { account: &account, valid_until }, supplied, count, status)?;
-                let written = Account::read(self.name.as_bytes())?;
-                break (status, plan, written.ok_or_else(inputs::no_such_role)?);
+                self.write(&AlterRole { account: &account, valid_until }, supplied, count)?;
+                let written =
+                    Account::read(self.name.as_bytes())?.ok_or_else(inputs::no_such_role)?;
+                announce(plan, status, &account.role, &written.role);
+                break (status, plan, written);
             }
             earlier = Some((account, plan));
         };
@@ -238,12 +257,9 @@ impl Request {
         alter: &AlterRole,
         supplied: &Supplied,
         count: Option<Iterations>,
-        status: &str,
     ) -> Result<()> {
-        let (role, caller) = (&self.name, server::current_user());
         let Some(count) = count else {
             alter.set_expiry();
-            changes::log_at_commit(format!("expiry of role \"{role}\" changed by \"{caller}\""));
             return Ok(());
         };
         let minted;
@@ -257,15 +273,11 @@ impl Request {
             }
         };
         alter.set_password(supplied.text(), count, verifier);
-        let count = count.get();
-        changes::log_at_commit(format!(
-            "password of role \"{role}\" {status} by \"{caller}\", at {count} iterations"
-        ));
         let preparation = match supplied {
             Supplied::Password(password) => Some(password.preparation()),
             Supplied::Verifier(..) => None,
         };
-        inputs::warn_of_clients_of(role, count, preparation);
+        inputs::warn_of_clients_of(&self.name, count.get(), preparation);
         Ok(())
     }
 }

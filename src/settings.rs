@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
+use scram_core::audit::usage::Limits;
 use scram_core::banned::Banned;
 use scram_core::iterations::STANDARD;
 use scram_core::minimums::RoleIterations;
@@ -45,6 +46,10 @@ static MAX_ITERATIONS: GucSetting<i32> = GucSetting::<i32>::new(10_000_000);
 static ROLE_ITERATIONS: Text = Text::new(Some(c""));
 static BANNED_FILE: Text = Text::new(Some(c""));
 static KERNEL: GucSetting<KernelChoice> = GucSetting::<KernelChoice>::new(KernelChoice::Auto);
+static UNUSED_AFTER: GucSetting<i32> = GucSetting::<i32>::new(90 * 86_400);
+static MAX_PASSWORD_AGE: GucSetting<i32> = GucSetting::<i32>::new(0);
+pub static TRACK_LOGINS: GucSetting<bool> = GucSetting::<bool>::new(true);
+pub static MAX_LOGINS: GucSetting<i32> = GucSetting::<i32>::new(10_000);
 pub static POLICY: GucSetting<Policy> = GucSetting::<Policy>::new(Policy::Off);
 
 thread_local! {
@@ -65,21 +70,39 @@ pub fn define() {
         name
     };
     let plain = || guc::flags(GucFlags::default());
-    for (setting, count, description) in [
-        (c"pg_scram.min_iterations", &MIN_ITERATIONS, c"Below this count a verifier is weak."),
-        (c"pg_scram.max_iterations", &MAX_ITERATIONS, c"Above this count nothing is derived."),
-    ] {
+    // The server ends a connection that defines a setting of the start any later.
+    let at_start =
+        if pg::hooks::is_preloading() { GucContext::Postmaster } else { GucContext::Sighup };
+    let (count, time) = ((1..=i32::MAX, GucFlags::default()), (0..=i32::MAX, GucFlags::UNIT_S));
+    #[rustfmt::skip]
+    let numbers = [
+        (c"pg_scram.min_iterations", &MIN_ITERATIONS, &count, GucContext::Suset, c"Below this count a verifier is weak."),
+        (c"pg_scram.max_iterations", &MAX_ITERATIONS, &count, GucContext::Suset, c"Above this count nothing is derived."),
+        (c"pg_scram.max_logins", &MAX_LOGINS, &(1..=1_000_000, GucFlags::default()), at_start, c"Ways of logging in that are kept."),
+        (c"pg_scram.unused_after", &UNUSED_AFTER, &time, GucContext::Suset, c"Watched time without a login after which a role is unused; 0 is off."),
+        (c"pg_scram.max_password_age", &MAX_PASSWORD_AGE, &time, GucContext::Suset, c"Watched time after which a password is stale; 0 is off."),
+    ];
+    for (setting, value, (range, unit), context, description) in numbers {
+        let (min, max, flags) = (*range.start(), *range.end(), guc::flags(*unit));
         GucRegistry::define_int_guc(
             name(setting),
             description,
             c"",
-            count,
-            1,
-            i32::MAX,
-            GucContext::Suset,
-            plain(),
+            value,
+            min,
+            max,
+            context,
+            flags,
         );
     }
+    GucRegistry::define_bool_guc(
+        name(c"pg_scram.track_logins"),
+        c"Keeps a record of the ways in which roles log in.",
+        c"Needs pg_scram in shared_preload_libraries.",
+        &TRACK_LOGINS,
+        GucContext::Sighup,
+        plain(),
+    );
     guc::define_role_iterations(
         name(c"pg_scram.role_iterations"),
         c"Minimum counts for single roles and +groups; the first match wins.",
@@ -149,6 +172,14 @@ impl Settings {
     pub fn entry_of(self, name: &[u8], members: &[RoleOid]) -> Option<i32> {
         let is_member = |_, group: &[u8]| members.iter().any(|member| member.is_member_of(group));
         self.role_iterations().lookup(name, is_member)
+    }
+
+    pub fn limits(self) -> Limits {
+        let microseconds = |seconds: &GucSetting<i32>| seconds.get() as u64 * 1_000_000;
+        Limits {
+            unused_after: microseconds(&UNUSED_AFTER),
+            max_password_age: microseconds(&MAX_PASSWORD_AGE),
+        }
     }
 
     pub fn has_banned_file(self) -> bool {

@@ -2,12 +2,14 @@
 
 use scram_core::Result;
 use scram_core::audit::settings::{self, Configuration};
+use scram_core::audit::usage::Usage;
 use scram_core::audit::{self, Directory, Snapshot};
 use scram_core::minimums::RoleIterations;
 
 use crate::pg::catalog::{self, Databases, Roles};
 use crate::pg::config::ServerConfig;
 use crate::pg::{exposures, hba, hooks, reload, server};
+use crate::record;
 use crate::settings::Settings;
 
 /// Each role's minimum. One `for_all` overrides every entry.
@@ -44,6 +46,17 @@ pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot
         exposures: exposures::read(&roles, &databases)?,
         stored_passwords: catalog::stored_passwords(&roles)?,
         settings: configuration(&roles, &databases)?,
+        in_recovery: server::is_in_recovery(),
+        usage: record::is_on().then(|| {
+            let to_the_second = |time: i64| server::iso_timestamp(time - time % 1_000_000);
+            Usage::new(
+                record::contents(),
+                server::processes_by_role(),
+                settings.limits(),
+                now,
+                to_the_second,
+            )
+        }),
         databases: open,
         hba,
         hba_is_loaded: reload::has_loaded(&hba_paths),

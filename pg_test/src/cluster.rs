@@ -133,7 +133,7 @@ impl Cluster {
         self.configure("ssl = on\nssl_ca_file = 'server.crt'");
     }
 
-    fn make_private(&self) {
+    pub fn make_private(&self) {
         self.configure(&format!(
             "listen_addresses = '127.0.0.1'\nport = {}\nunix_socket_directories = '{}'\n\
              fsync = off\nshared_buffers = 32MB\nlog_line_prefix = '%e '",

@@ -18,6 +18,7 @@ pub mod minimums;
 pub mod password;
 pub mod pbkdf2;
 pub mod policy;
+pub mod record;
 pub mod secret;
 pub mod text;
 pub mod weakness;

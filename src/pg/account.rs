@@ -71,6 +71,7 @@ pub(super) const ROLE_COLUMNS: &[&str] = &[
     "rolcreaterole",
     "rolvaliduntil",
     "rolpassword",
+    "rolconnlimit",
 ];
 
 /// A row of [`ROLE_COLUMNS`], and its secret as it is stored.
@@ -85,6 +86,7 @@ pub(super) fn role(row: &Row, now: i64) -> Result<(Role, Option<&[u8]>)> {
         replicates: row.get(4)?,
         inherits: row.get(5)?,
         creates_roles: row.get(6)?,
+        has_connections: row.get::<i32>(9)? != 0,
         valid_until,
         is_expired: valid_until.is_some_and(|end| end < now),
         bypasses_expiry: false,

@@ -105,7 +105,7 @@ impl AlterRole<'_> {
             if let Some(end) = &valid_until {
                 add(c"validUntil", memory::c_string(end.as_bytes()));
             }
-            let role = node(pg_sys::RoleSpec {
+            let role = memory::boxed(pg_sys::RoleSpec {
                 type_: NodeTag::T_RoleSpec,
                 roletype: pg_sys::RoleSpecType::ROLESPEC_CSTRING,
                 rolename: memory::c_string(name.as_bytes()),
@@ -113,10 +113,10 @@ impl AlterRole<'_> {
             });
             let command =
                 pg_sys::AlterRoleStmt { type_: NodeTag::T_AlterRoleStmt, role, options, action: 1 };
-            let statement = node(pg_sys::PlannedStmt {
+            let statement = memory::boxed(pg_sys::PlannedStmt {
                 type_: NodeTag::T_PlannedStmt,
                 commandType: pg_sys::CmdType::CMD_UTILITY,
-                utilityStmt: node(command).cast(),
+                utilityStmt: memory::boxed(command).cast(),
                 stmt_len: shown.len() as i32,
                 ..Default::default()
             });
@@ -132,16 +132,6 @@ impl AlterRole<'_> {
             );
             pg_sys::CommandCounterIncrement();
         }
-    }
-}
-
-fn node<T>(value: T) -> *mut T {
-    const { assert!(align_of::<T>() <= 8) };
-    // SAFETY: the allocation has the size and the alignment of `T`.
-    unsafe {
-        let node = pg_sys::palloc(size_of::<T>()).cast::<T>();
-        node.write(value);
-        node
     }
 }
 

@@ -7,8 +7,10 @@ use scram_core::Result;
 use scram_core::audit::conninfo::Login;
 use scram_core::audit::settings::Override;
 use scram_core::audit::stored::StoredPassword;
-use scram_core::audit::{Directory, Membership, RoleId};
+use scram_core::audit::{Directory, Membership, Role, RoleId};
 use scram_core::memory::{Gather, Room};
+use scram_core::record::Label;
+use scram_core::record::replay::Reason;
 use scram_core::text::Name;
 
 use super::scan::{self, Catalog, From16, Source, scan};
@@ -81,7 +83,7 @@ impl Roles {
         let resolve = |scoped: config::Scoped| {
             let database = match scoped.database {
                 Oid::INVALID => None,
-                oid => Some(databases.0.get(&oid)?.0.clone()),
+                oid => Some(databases.0.get(&oid)?.name.clone()),
             };
             let value = encoding::name(&scoped.value).to_string();
             Some(Override {
@@ -95,30 +97,70 @@ impl Roles {
     }
 }
 
-/// Each one's name, and whether it takes connections.
-pub struct Databases(HashMap<Oid, (Name, bool)>);
+/// The OID and the name of each role but the built-in ones, and whether it has LOGIN. It reads no
+/// secret, and so needs no database.
+pub fn role_names() -> Result<Vec<(u32, Label, bool)>> {
+    let mut roles = Vec::new();
+    scan!(Source::All(Catalog::AUTHID), |oid: Oid, rolname: NameData, rolcanlogin: bool| {
+        if !rolname.0.starts_with(b"pg_") {
+            roles.room().push((oid.to_u32(), Label::new(rolname.0), rolcanlogin));
+        }
+    })?;
+    Ok(roles)
+}
+
+pub struct Database {
+    oid: Oid,
+    name: Name,
+    is_open: bool,
+    /// Its CONNECTION LIMIT is not 0.
+    has_connections: bool,
+}
+
+impl Database {
+    /// What keeps a role out, once it is authenticated.
+    pub fn refusal(&self, role: &Role) -> Option<Reason> {
+        let has_room = role.is_superuser || self.has_connections && role.has_connections;
+        if !self.is_open || !has_room {
+            return Some(Reason::NO_CONNECTIONS);
+        }
+        (!version::may_connect(role.oid.into(), self.oid)).then_some(Reason::NO_CONNECT)
+    }
+}
+
+pub struct Databases(HashMap<Oid, Database>);
 
 impl Databases {
     pub fn read() -> Result<Self> {
+        /// The limit of a database whose DROP was cut short.
+        const INVALID: i32 = -2;
         let mut all = HashMap::new();
         scan!(
             Source::All(Catalog::DATABASE),
-            |oid: Oid, datname: NameData, datallowconn: bool| {
-                all.room().insert(oid, (encoding::name(datname.0), datallowconn));
+            |oid: Oid, datname: NameData, datallowconn: bool, datconnlimit: i32| {
+                let (name, is_open) =
+                    (encoding::name(datname.0), datallowconn && datconnlimit != INVALID);
+                all.room().insert(
+                    oid,
+                    Database { oid, name, is_open, has_connections: datconnlimit != 0 },
+                );
             }
         )?;
         Ok(Self(all))
     }
 
     pub fn open(&self) -> Vec<Name> {
-        self.0.values().filter(|(_, is_open)| *is_open).map(|(name, _)| name.clone()).gather()
+        self.0.values().filter(|database| database.is_open).map(|d| d.name.clone()).gather()
+    }
+
+    pub fn by_name(&self) -> HashMap<&[u8], &Database> {
+        self.0.values().map(|database| (database.name.as_bytes(), database)).gather()
     }
 
     /// Those that take connections, but for this one.
     pub(super) fn others(&self) -> impl Iterator<Item = (Oid, &Name)> {
-        let others =
-            self.0.iter().filter(|&(&oid, (_, is_open))| *is_open && oid != own_database());
-        others.map(|(&oid, (name, _))| (oid, name))
+        let others = self.0.values().filter(|d| d.is_open && d.oid != own_database());
+        others.map(|database| (database.oid, &database.name))
     }
 }
 

@@ -64,6 +64,22 @@ macro_rules! on_load {
 }
 pub(crate) use on_load;
 
+/// Exports a function as the main one of a background worker, which is started again when it ends.
+macro_rules! export_worker {
+    ($symbol:ident = $function:path) => {
+        #[allow(unsafe_code)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $symbol(_: pgrx::pg_sys::Datum) {
+            // SAFETY: the postmaster is the caller, and this frame has nothing to drop.
+            unsafe {
+                $crate::pg::entry::guard($crate::pg::entry::Holds::Nothing, $function);
+                pgrx::pg_sys::proc_exit(1)
+            }
+        }
+    };
+}
+pub(crate) use export_worker;
+
 thread_local! {
     static LAST_PANIC: Cell<Option<String>> = const { Cell::new(None) };
 }

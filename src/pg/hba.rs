@@ -103,3 +103,9 @@ fn offer() -> Offer {
         ),
     }
 }
+
+/// When `pg_ident.conf` last changed.
+pub fn maps_changed_at() -> Option<std::time::SystemTime> {
+    // SAFETY: the server sets the name at its start.
+    path(unsafe { memory::c_bytes(pg_sys::IdentFileName) }?).metadata().ok()?.modified().ok()
+}

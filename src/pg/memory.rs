@@ -26,6 +26,17 @@ pub fn secret_c_string(bytes: &[u8]) -> zeroize::Zeroizing<Vec<u8>> {
     [bytes, b"\0"].concat().into()
 }
 
+/// A copy in the current context.
+pub fn boxed<T: Copy>(value: T) -> *mut T {
+    const { assert!(align_of::<T>() <= 8) };
+    // SAFETY: the allocation has the size and the alignment of `T`.
+    unsafe {
+        let copy = pg_sys::palloc(size_of::<T>()).cast::<T>();
+        copy.write(value);
+        copy
+    }
+}
+
 /// Room for a `text` or `bytea` of `length` bytes, under 1 GB: the datum, and where they go.
 #[inline]
 pub fn new_varlena(length: usize) -> (Datum, *mut u8) {

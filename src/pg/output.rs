@@ -9,7 +9,7 @@ use zeroize::{Zeroize, Zeroizing};
 use super::array::Array;
 use super::call::{Call, Output};
 use super::memory;
-use super::value::{Text, Timestamp};
+use super::value::{Interval, Text, Timestamp};
 
 /// The most that a `bytea` holds.
 pub const MAX_BYTES: usize = (1 << 30) - 1 - pg_sys::VARHDRSZ;
@@ -65,6 +65,17 @@ fn text_datum(value: &str) -> Datum {
 outputs! {
     bool, BOOLOID, |value| value.into();
     i32, INT4OID, |value| value.into();
+    (), VOIDOID, |()| Datum::null();
+    i64, INT8OID, |value| value.into();
+    Interval, INTERVALOID, |Interval { seconds }| {
+        let (day, time) = ((seconds / 86_400.0) as i32, (seconds % 86_400.0 * 1e6) as i64);
+        memory::boxed(pg_sys::Interval { time, day, month: 0 }).into()
+    };
+    std::net::IpAddr, INETOID, |address| {
+        let text = memory::c_string(address.to_string().as_bytes());
+        // SAFETY: the text is terminated.
+        unsafe { pgrx::direct_function_call_as_datum(pg_sys::inet_in, &[Some(text.into())]) }.expect("inet_in is never NULL")
+    };
     f64, FLOAT8OID, |value| value.to_bits().into();
     Timestamp, TIMESTAMPTZOID, |Timestamp(value)| value.into();
     Vec<u8>, BYTEAOID, |bytes| memory::varlena(&bytes);

@@ -41,6 +41,7 @@ pub enum Source<'a> {
     /// The rows whose first column is this OID.
     ByOid(Catalog, Oid),
     RoleNamed(&'a [u8]),
+    DatabaseNamed(&'a [u8]),
     /// What `pg_shdepend` has on an object, by its database, catalog and OID.
     GrantsOn(Oid, Catalog, Oid),
     FileSettings,
@@ -160,13 +161,12 @@ pub fn tuples(
     each: &mut dyn FnMut(Relation, HeapTuple) -> Result<()>,
 ) -> Result<()> {
     let by_oid = |(column, oid): (i16, Oid)| (column, pg_sys::F_OIDEQ, Datum::from(oid));
+    let by_name = |name| vec![(2, pg_sys::F_NAMEEQ, memory::c_string(name).into())];
     let (catalog, index, wanted) = match source {
         Source::All(catalog) => (catalog, 0, vec![]),
         Source::ByOid(catalog, oid) => (catalog, catalog.1, vec![by_oid((1, oid))]),
-        Source::RoleNamed(name) => {
-            let key = (2, pg_sys::F_NAMEEQ, memory::c_string(name).into());
-            (Catalog::AUTHID, pg_sys::AuthIdRolnameIndexId, vec![key])
-        }
+        Source::RoleNamed(name) => (Catalog::AUTHID, pg_sys::AuthIdRolnameIndexId, by_name(name)),
+        Source::DatabaseNamed(name) => (Catalog::DATABASE, 2671, by_name(name)),
         Source::GrantsOn(database, catalog, object) => {
             let keys = (1..).zip([database, catalog.oid(), object]).map(by_oid).collect();
             (Catalog::SHDEPEND, Catalog::SHDEPEND.1, keys)

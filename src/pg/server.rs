@@ -1,6 +1,9 @@
 //! Facts about the server and the session.
 
+use std::collections::HashMap;
+
 use pgrx::pg_sys;
+use scram_core::memory::Room;
 use scram_core::text::{self, Name};
 
 use super::{encoding, guc, memory};
@@ -62,4 +65,28 @@ pub fn current_user() -> Name {
 pub fn is_parallel_worker() -> bool {
     // SAFETY: a plain global.
     unsafe { pg_sys::ParallelWorkerNumber >= 0 }
+}
+
+/// Random bytes from the control file, which a standby shares with its primary.
+pub fn cluster_nonce() -> [u8; 32] {
+    // SAFETY: the control file has been read by the time that shared memory exists.
+    unsafe { pg_sys::GetMockAuthenticationNonce().cast::<[u8; 32]>().read() }
+}
+
+/// For each role that some process runs as: how many of those are clients' sessions.
+pub fn processes_by_role() -> HashMap<u32, u32> {
+    let mut sessions = HashMap::new();
+    // SAFETY: the array has a slot for each backend: clients first, workers, and walsenders last.
+    // Others write to it meanwhile, which at worst gives the answer of a moment ago.
+    unsafe {
+        let workers = pg_sys::MaxConnections..pg_sys::MaxBackends - pg_sys::max_wal_senders;
+        for index in 0..pg_sys::MaxBackends {
+            let process = (*pg_sys::ProcGlobal).allProcs.add(index as usize);
+            let role = (&raw const (*process).roleId).read_volatile().to_u32();
+            if role != 0 && (&raw const (*process).procLatch.owner_pid).read_volatile() != 0 {
+                *sessions.room().entry(role).or_default() += u32::from(!workers.contains(&index));
+            }
+        }
+    }
+    sessions
 }

@@ -1,6 +1,6 @@
 //! How the current transaction ends.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::ffi::c_void;
 
 use pgrx::pg_sys::{self, SubTransactionId, SubXactEvent, XactEvent};
@@ -17,7 +17,7 @@ pub enum Ending {
 }
 
 thread_local! {
-    static LISTENER: Cell<Option<fn(Ending)>> = const { Cell::new(None) };
+    static LISTENERS: RefCell<Vec<fn(Ending)>> = const { RefCell::new(Vec::new()) };
 }
 
 /// These only grow within a transaction.
@@ -28,19 +28,23 @@ pub fn subtransaction() -> SubTransactionId {
 
 /// Tells `listener` of every ending in this backend from now on. It cannot raise an error.
 pub fn listen(listener: fn(Ending)) {
-    if LISTENER.get().is_none() {
+    if LISTENERS.with_borrow(Vec::is_empty) {
         // SAFETY: neither callback raises an error or unwinds.
         unsafe {
             pg_sys::RegisterXactCallback(Some(on_transaction), std::ptr::null_mut());
             pg_sys::RegisterSubXactCallback(Some(on_subtransaction), std::ptr::null_mut());
         }
     }
-    LISTENER.set(Some(listener));
+    LISTENERS.with_borrow_mut(|all| {
+        if !all.iter().any(|&known| std::ptr::fn_addr_eq(known, listener)) {
+            all.push(listener);
+        }
+    });
 }
 
 fn tell(ending: Ending) {
     contained("note the end of a transaction", || {
-        LISTENER.get().inspect(|listener| listener(ending));
+        LISTENERS.with_borrow(|all| all.iter().for_each(|listener| listener(ending)));
         Ok(())
     });
 }

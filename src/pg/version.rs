@@ -43,3 +43,50 @@ pub fn reserve_setting_prefix() {
     // SAFETY: the name is a static C string.
     unsafe { reserve(c"pg_scram".as_ptr()) }
 }
+
+/// Runs `request` when the server takes requests for shared memory, which on 14 is now.
+pub(super) fn when_shared_memory_is_requested(request: fn()) {
+    #[cfg(feature = "pg14")]
+    request();
+    #[cfg(not(feature = "pg14"))]
+    {
+        use std::cell::Cell;
+        thread_local! {
+            static CHAIN: Cell<(pg_sys::shmem_request_hook_type, fn())> = const { Cell::new((None, || ())) };
+        }
+        unsafe extern "C-unwind" fn on_request() {
+            let (next, request) = CHAIN.get();
+            // SAFETY: the postmaster is the caller, and this frame has nothing to drop.
+            unsafe {
+                next.inspect(|next| next());
+                super::entry::guard(super::entry::Holds::Nothing, || {
+                    request();
+                    Ok(())
+                });
+            }
+        }
+        // SAFETY: a plain global.
+        CHAIN.set((
+            unsafe { (&raw mut pg_sys::shmem_request_hook).replace(Some(on_request)) },
+            request,
+        ));
+    }
+}
+
+/// Whether a role has CONNECT on a database; true if the database is gone meanwhile.
+pub(super) fn may_connect(role: pg_sys::Oid, database: pg_sys::Oid) -> bool {
+    let connect = pg_sys::ACL_CONNECT as pg_sys::AclMode;
+    // SAFETY: these take any OIDs.
+    unsafe {
+        let cache = pg_sys::SysCacheIdentifier::DATABASEOID as i32;
+        if !pg_sys::SearchSysCacheExists(cache, database.into(), 0.into(), 0.into(), 0.into()) {
+            return true;
+        }
+        #[cfg(any(feature = "pg14", feature = "pg15"))]
+        let verdict = pg_sys::pg_database_aclcheck(database, role, connect);
+        #[cfg(not(any(feature = "pg14", feature = "pg15")))]
+        let verdict =
+            pg_sys::object_aclcheck(super::scan::Catalog::DATABASE.oid(), database, role, connect);
+        verdict == pg_sys::AclResult::ACLCHECK_OK
+    }
+}

@@ -1,8 +1,12 @@
 //! Background workers.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_int};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
+use pgrx::bgworkers::{BackgroundWorker, SignalWakeFlags};
 use pgrx::pg_sys;
+use scram_core::Result;
 
 /// One that runs `function` of this library once.
 pub(super) fn describe(name: &str, function: &str) -> pg_sys::BackgroundWorker {
@@ -20,5 +24,62 @@ pub(super) fn describe(name: &str, function: &str) -> pg_sys::BackgroundWorker {
         bgw_start_time: pg_sys::BgWorkerStartTime::BgWorkerStart_ConsistentState,
         bgw_restart_time: pg_sys::BGW_NEVER_RESTART,
         ..Default::default()
+    }
+}
+
+/// Has the postmaster keep a worker running. Only while the library is being preloaded.
+pub fn register(name: &str, function: &str) {
+    let mut worker = pg_sys::BackgroundWorker { bgw_restart_time: 1, ..describe(name, function) };
+    worker.bgw_flags |= pg_sys::BGWORKER_BACKEND_DATABASE_CONNECTION as i32;
+    // SAFETY: the server copies the record.
+    unsafe { pg_sys::RegisterBackgroundWorker(&raw mut worker) }
+}
+
+static ROLES_HAVE_CHANGED: AtomicBool = AtomicBool::new(true);
+
+/// This process, as a worker that can read the shared catalogs and is in no database.
+pub struct Worker(());
+
+impl Worker {
+    pub fn start() -> Self {
+        extern "C-unwind" fn on_change(_: pg_sys::Datum, _: c_int, _: u32) {
+            ROLES_HAVE_CHANGED.store(true, Relaxed);
+        }
+        BackgroundWorker::attach_signal_handlers(
+            SignalWakeFlags::SIGHUP | SignalWakeFlags::SIGTERM,
+        );
+        BackgroundWorker::connect_worker_to_spi(None, None);
+        let cache = pg_sys::SysCacheIdentifier::AUTHOID as c_int;
+        // SAFETY: the callback only sets a flag.
+        unsafe {
+            pg_sys::CacheRegisterSyscacheCallback(cache, Some(on_change), pg_sys::Datum::null())
+        };
+        Self(())
+    }
+
+    /// An error ends the worker.
+    pub fn in_transaction(&mut self, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        // SAFETY: a worker starts outside any transaction, and `work` cannot start another.
+        unsafe { pg_sys::StartTransactionCommand() };
+        work(self)?;
+        // SAFETY: it is the one started above.
+        unsafe { pg_sys::CommitTransactionCommand() };
+        Ok(())
+    }
+
+    /// Whether `pg_authid` may have changed since the last call.
+    pub fn take_role_changes(&self) -> bool {
+        ROLES_HAVE_CHANGED.swap(false, Relaxed)
+    }
+
+    /// Sleeps, and takes in a reload. False when it is time to stop.
+    pub fn wait(&mut self, time: Duration) -> bool {
+        let goes_on = BackgroundWorker::wait_latch(Some(time));
+        super::poll();
+        if BackgroundWorker::sighup_received() {
+            // SAFETY: this is outside any transaction.
+            unsafe { pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP) };
+        }
+        goes_on
     }
 }

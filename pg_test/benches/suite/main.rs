@@ -5,6 +5,7 @@ mod derivation;
 mod growth;
 mod logins;
 mod plot;
+mod record;
 mod sql;
 
 use std::ops::RangeBounds;
@@ -22,6 +23,7 @@ fn main() {
         ("audit", audit::run),
         ("growth", growth::run),
         ("logins", logins::run),
+        ("record", record::run),
     ];
     let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model =

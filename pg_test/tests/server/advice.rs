@@ -24,7 +24,11 @@ fn every_fix_sql_leaves_dumps_backups_the_pooler_and_the_audit_trail_working() {
                 "\"pooler\" \"pw\"",
                 &format!("auth_user = pooler\n{query}"),
             );
-            assert!(pooler.logs_in(&cluster, "app", "pw"));
+            assert!(
+                pooler.logs_in(&cluster, "app", "pw"),
+                "{:?}",
+                std::fs::read_to_string(cluster.path("pgbouncer.log"))
+            );
         }
         assert!(output(cluster.client("pg_dump").args(["-U", "dumper"])).contains("kept"));
         output(

@@ -42,7 +42,7 @@ fn compare(cluster: &Cluster, lines: &[String], roles: &[&str]) -> [usize; 3] {
         let agree = if file.contains("samenet") { sure.is_superset(&seen) } else { sure == seen };
         assert!(agree, "{role}: {sure:?} against {seen:?}\n{file}");
         totals = [totals[0] + answers.len(), totals[1] + rows.len(), totals[2] + doubtful.len()];
-        if doubtful.is_empty() && ["ann", "boss"].contains(role) {
+        if doubtful.is_empty() && !file.contains("samenet") && ["ann", "boss"].contains(role) {
             let is_refused = real.iter().any(|row| row.ends_with("needs_scram"));
             let is_taken =
                 answers.iter().any(|answer| answer.is_in && !answer.challenge.is_empty());

@@ -23,7 +23,10 @@ fn is_recorded(cluster: &Cluster, role: &str) -> bool {
     db.client.query_typed("SELECT 1 / (length(scram.verifier($1)) * 0)", &parameter).unwrap_err();
     let kept = db.attempt("SELECT query FROM pg_stat_statements").unwrap_or_default().concat();
     let _not_loaded = db.attempt("SELECT pg_stat_statements_reset()");
-    cluster.log()[start..].contains(MARKER) || kept.contains(MARKER)
+    // A tree shows a constant as the numbers of its bytes.
+    let in_bytes: String = MARKER.bytes().map(|byte| byte.to_string()).collect();
+    let log: String = cluster.log()[start..].split_whitespace().collect();
+    log.contains(MARKER) || log.contains(&in_bytes) || kept.contains(MARKER)
 }
 
 fn start(libraries: &str) -> (Cluster, Session) {

@@ -30,9 +30,16 @@ pub fn run_shell(cluster: &Cluster, page: &str, needle: &str) -> Result<String, 
     )
 }
 
+/// A page's SQL. Its example of a host must never be contacted, so it has to be found and replaced.
+pub fn with_remote(page: &str, host: &str, port: u16) -> String {
+    let (sql, place) = (blocks(page, "sql").concat(), format!("host '{host}', port '5432'"));
+    assert_eq!((sql.matches("host '").count(), sql.matches(&place).count()), (1, 1));
+    sql.replace(&place, &format!("host '127.0.0.1', port '{port}'"))
+}
+
 /// The roles that the examples speak of.
 fn example_cluster() -> Cluster {
-    let cluster = Cluster::start("");
+    let cluster = Cluster::start(crate::record::PRELOAD);
     let mut db = cluster.admin();
     db.run("DROP EXTENSION pg_scram; CREATE ROLE monitor LOGIN; CREATE ROLE staff; CREATE ROLE app LOGIN");
     db.md5_role("billing", "correct horse");
@@ -59,9 +66,9 @@ fn every_sql_example_runs() {
     let pages = fs::read_dir(checkout().join("docs"))
         .unwrap()
         .map(|e| e.unwrap().file_name().into_string().unwrap());
-    let pages = pages
-        .chain(["../README.md".into()])
-        .filter(|page| page.ends_with(".md") && page != "fleet.md");
+    let pages = pages.chain(["../README.md".into()]).filter(|page| {
+        page.ends_with(".md") && !["fleet.md", "logins.md"].contains(&page.as_str())
+    });
     let with_sql: Vec<String> = pages.filter(|page| !blocks(page, "sql").is_empty()).collect();
     assert!(with_sql.len() >= 6, "{with_sql:?}");
     for page in with_sql {
@@ -114,11 +121,7 @@ fn the_fleet_examples_span_two_clusters() {
     hub.admin().run("CREATE EXTENSION pg_scram");
     remote.admin().run("CREATE ROLE monitor LOGIN PASSWORD 'its password'; GRANT EXECUTE ON FUNCTION scram.roles, scram.audit TO monitor");
     remote.admin().scram_role("weak", "pw", 10);
-    // The example's host must never be contacted, so it has to be found and replaced.
-    let (sql, place) = (blocks("fleet.md", "sql").concat(), "host 'east.example', port '5432'");
-    assert_eq!((sql.matches("host '").count(), sql.matches(place).count()), (1, 1));
-    let rows =
-        run_sql(&hub, &sql.replace(place, &format!("host '127.0.0.1', port '{}'", remote.port)));
+    let rows = run_sql(&hub, &with_remote("fleet.md", "east.example", remote.port));
     for expected in
         ["here|high|md5_secret|billing", "east|high|weak_iterations|weak", "high|3", "critical|0"]
     {

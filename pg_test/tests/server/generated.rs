@@ -32,8 +32,11 @@ pub fn cluster(libraries: &str) -> Cluster {
     );
     DATABASES[1..].iter().for_each(|name| db.run(&format!("CREATE DATABASE \"{name}\"")));
     db.run("ALTER DATABASE template1 ALLOW_CONNECTIONS false");
-    cluster.write("data/people", "ann, \"all\" # and\n+team\n");
-    cluster.write("data/places", "bob\n\"replication\"\n");
+    std::fs::create_dir(cluster.path("data/hba.d")).unwrap();
+    for folder in ["data", "data/hba.d"] {
+        cluster.write(&format!("{folder}/people"), "ann, \"all\" # and\n+team\n");
+        cluster.write(&format!("{folder}/places"), "bob\n\"replication\"\n");
+    }
     cluster
 }
 
@@ -80,7 +83,6 @@ pub fn lines() -> impl Strategy<Value = Vec<String>> {
 pub fn write(cluster: &Cluster, lines: &[String]) {
     let mut text = lines.join("\n");
     if cluster.major() >= 16 && lines.len() > 4 {
-        std::fs::create_dir_all(cluster.path("data/hba.d")).unwrap();
         cluster.write("data/hba.d/b.conf", lines[3..].join("\r\n"));
         cluster.write("data/hba.d/a.conf", &lines[2]);
         cluster.write("data/more.conf", &lines[1]);

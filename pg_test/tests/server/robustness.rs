@@ -13,6 +13,7 @@ fn edge_values(sql_type: &str) -> Vec<String> {
             "repeat('x', 2000000)",
         ],
         "bytea" => &["''", "'\\x00'", "repeat('x', 2000000)"],
+        "boolean" => &["true", "false"],
         "integer" => &["-2147483648", "0", "1", "4096", "4097", "2147483647"],
         "text[]" => &[
             "'{}'",
@@ -34,7 +35,9 @@ fn edge_values(sql_type: &str) -> Vec<String> {
 
 #[test]
 fn no_argument_gives_an_internal_error_or_a_crash() {
-    let cluster = Cluster::start("pg_scram.max_iterations = 4096\nlog_min_error_statement = panic");
+    let cluster = Cluster::start(
+        "shared_preload_libraries = pg_scram\npg_scram.max_iterations = 4096\nlog_min_error_statement = panic",
+    );
     let mut db = cluster.admin();
     db.scram_role("r", "r", 2);
     let functions = db.rows(

@@ -19,6 +19,8 @@ pub struct Role {
     pub replicates: bool,
     pub inherits: bool,
     pub creates_roles: bool,
+    /// Its CONNECTION LIMIT is not 0.
+    pub has_connections: bool,
     /// Microseconds on the server's clock.
     pub valid_until: Option<i64>,
     pub is_expired: bool,
@@ -41,6 +43,7 @@ impl Role {
             replicates: false,
             inherits: true,
             creates_roles: false,
+            has_connections: true,
             valid_until: None,
             is_expired: false,
             bypasses_expiry: false,
@@ -51,6 +54,11 @@ impl Role {
 
     pub fn is_built_in(&self) -> bool {
         self.name.as_bytes().starts_with(b"pg_")
+    }
+
+    /// The superuser that initdb made.
+    pub fn is_bootstrap(&self) -> bool {
+        self.oid == 10
     }
 
     pub fn has_md5(&self) -> bool {

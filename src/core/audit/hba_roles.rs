@@ -9,7 +9,6 @@ use crate::hba::{Access, File, Kind, Method, Model};
 use crate::memory::{Gather, Room};
 use crate::text::{Name, some_of};
 
-const BOOTSTRAP_SUPERUSER: u32 = 10;
 const TAKE_MD5: &[Kind] = &[Kind::Password, Kind::Md5];
 const WANT_A_SECRET: &[Kind] = &[Kind::Password, Kind::Md5, Kind::Scram];
 const IGNORE_THE_SECRET: &[Kind] = &[Kind::Local, Kind::Network];
@@ -86,9 +85,9 @@ fn shut_out(
 }
 
 pub fn no_password(context: &Context) -> Verdict {
-    let admitting = |role: &Role| match role.oid {
-        BOOTSTRAP_SUPERUSER => IGNORE_THE_SECRET,
-        _ => &[Kind::Network],
+    let admitting = |role: &Role| match role.is_bootstrap() {
+        true => IGNORE_THE_SECRET,
+        false => &[Kind::Network],
     };
     let chosen = |role: &Role| role.can_login && role.secret.is_none();
     let (findings, gaps) = shut_out(context, chosen, (WANT_A_SECRET, admitting), |access| {

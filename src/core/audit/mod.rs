@@ -13,6 +13,7 @@ mod rules;
 mod secrets;
 pub mod settings;
 pub mod stored;
+pub mod usage;
 mod verdict;
 
 use std::cell::OnceCell;
@@ -44,6 +45,9 @@ pub struct Snapshot {
     /// Whether the server surely goes by the pg_hba that is on disk.
     pub hba_is_loaded: bool,
     pub settings: settings::Configuration,
+    pub in_recovery: bool,
+    /// `None` without the login record.
+    pub usage: Option<usage::Usage>,
 }
 
 /// A snapshot, and what several rules work out from it.

@@ -2,6 +2,7 @@
 
 use super::{
     Context, Verdict, expiry, hba_lines, hba_roles, passwords, readers, secrets, settings, stored,
+    usage,
 };
 
 pub struct Rule {
@@ -31,12 +32,15 @@ macro_rules! rules {
     };
 }
 
+const CIS_UNUSED: &str = "CIS PostgreSQL 4.4";
 const CIS_LOCAL: &str = "CIS PostgreSQL 5.3";
 const CIS_HOST: &str = "CIS PostgreSQL 5.4";
 const STIG_STORED: &str = "DISA STIG CD16-00-003800";
 const STIG_SENT: &str = "DISA STIG CD16-00-003900";
 const PCI_DEFAULTS: &str = "PCI DSS 4 2.2.2";
 const PCI_UNREADABLE: &str = "PCI DSS 4 8.3.2";
+const PCI_INACTIVE: &str = "PCI DSS 4 8.2.6";
+const PCI_AGE: &str = "PCI DSS 4 8.3.9";
 const RFC_COUNT: &str = "RFC 7677 4";
 const NIST: &str = "NIST SP 800-63B-4 3.1.1.2";
 
@@ -64,6 +68,9 @@ rules! {
     EnumerableRoles "enumerable_roles" secrets::enumerable_roles, [], "A login's challenge does not show which roles exist.";
     PolicyInactive "policy_inactive" settings::policy_inactive, [], "A policy that is set is also in force.";
     UnknownRole "unknown_role" settings::unknown_role, [], "Every entry of pg_scram.role_iterations names a role.";
+    LoginFailing "login_failing" usage::login_failing, [], "No client that used to log in keeps failing.";
+    UnusedRole "unused_role" usage::unused_role, [CIS_UNUSED, PCI_INACTIVE], "Every LOGIN role is in use.";
+    StalePassword "stale_password" usage::stale_password, [PCI_AGE], "No password is older than pg_scram.max_password_age.";
     EmptyPassword "empty_password" passwords::not_run, [PCI_DEFAULTS], "No password is empty.";
     NameAsPassword "name_as_password" passwords::not_run, [PCI_DEFAULTS, NIST], "No password is its role's name.";
     BannedPassword "banned_password" passwords::not_run, [PCI_DEFAULTS, NIST], "No password is banned or a common default.";

@@ -99,6 +99,15 @@ impl Method {
         ][self as usize]
     }
 
+    /// What takes place: an `md5` line uses SCRAM for a verifier.
+    pub fn with(self, secret: Option<&Secret>) -> Self {
+        if self == Self::Md5 && matches!(secret, Some(Secret::Scram(_))) {
+            Self::Scram
+        } else {
+            self
+        }
+    }
+
     pub fn checks_secret(self) -> bool {
         matches!(self, Self::Password | Self::Md5 | Self::Scram)
     }
@@ -267,7 +276,7 @@ impl Line {
             rule.iter().flat_map(|f| b" ".iter().chain(&f.written)).copied().gather();
         let (mut options, mut password_options) = (Vec::new(), Vec::new());
         for (option, value) in tokens::options(rest) {
-            match ["ldapbindpasswd", "radiussecrets"].iter().find(|o| o.as_bytes() == option) {
+            match password_option(option) {
                 Some(option) => password_options.extend((!value.is_empty()).then_some(option)),
                 None => options.room().push((option.to_vec(), value.to_vec())),
             }
@@ -315,6 +324,11 @@ impl Line {
     pub fn label(&self) -> String {
         label([self], 1)
     }
+}
+
+/// The name of an option, if its value is a password.
+pub fn password_option(name: &[u8]) -> Option<&'static str> {
+    ["ldapbindpasswd", "radiussecrets"].into_iter().find(|option| option.as_bytes() == name)
 }
 
 /// The most lines that a label names.

@@ -11,6 +11,8 @@ pub mod tokens;
 mod users;
 
 pub use address::Localhost;
-pub use line::{File, Line, Method, Offer, Outcome, Parsed, Regex, Transport, label};
+pub use line::{
+    File, Line, Method, Offer, Outcome, Parsed, Regex, Transport, label, password_option,
+};
 pub use model::{Access, Connection, LineReach, Lines, Match, Model};
 pub use reach::Kind;

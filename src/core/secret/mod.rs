@@ -11,6 +11,7 @@ use zeroize::{ZeroizeOnDrop, Zeroizing};
 
 pub use parse::Dialect;
 
+use crate::hmac::HmacKey;
 use crate::keys::Keys;
 use crate::password::Password;
 use crate::pbkdf2::Engine;
@@ -56,6 +57,16 @@ impl Secret {
             Self::Md5(_) => "md5",
             Self::Plaintext { .. } => "plaintext",
         }
+    }
+
+    /// Tells whether a role's secret is still the same, and gives nothing to guess at without `key`.
+    pub fn tag(secret: Option<&Self>, key: &HmacKey) -> u32 {
+        let mac = match secret {
+            Some(Self::Scram(verifier)) => key.mac(&verifier.stored_key, || ()),
+            Some(Self::Md5(secret)) => key.mac(&secret.0, || ()),
+            Some(Self::Plaintext { .. }) | None => return 0,
+        };
+        u32::from_be_bytes(mac.as_chunks().0[0])
     }
 
     pub fn verifier(&self) -> Option<&Verifier> {

@@ -1,0 +1,75 @@
+//! What the login record costs a login, and how long the dry run takes.
+
+use pg_test::{Cluster, Login};
+use scram_core::record::Record;
+
+use crate::{fastest, header, in_turns, seconds, target};
+
+fn start(settings: &str) -> Cluster {
+    let cluster = Cluster::start(&format!("jit = off\nautovacuum = off\n{settings}"));
+    cluster.admin().md5_role("app", "pw");
+    let lines = (1..199).map(|n| format!("host all all 10.{n}.0.0/16 scram-sha-256\n"));
+    cluster.set_hba(&(lines.collect::<String>() + "host all all 127.0.0.0/8 md5"));
+    cluster
+}
+
+fn preloaded(max_logins: u32) -> Cluster {
+    start(&format!("shared_preload_libraries = pg_scram\npg_scram.max_logins = {max_logins}"))
+}
+
+/// From the loopback address with this number.
+fn log_in(cluster: &Cluster, host: u32) {
+    let place = format!("127.{}.{}.{}", 1 + host / 62_500, host / 250 % 250, 1 + host % 250);
+    assert!(Login::new("app", "pw").via(&place).at(cluster).is_in);
+}
+
+pub fn run() {
+    let clusters = [start(""), preloaded(10_000), preloaded(10_000)];
+    (0..10_000).for_each(|host| log_in(&clusters[2], host));
+    // One login each in turn, since the host's speed drifts by more than the difference sought.
+    let mut host = 10_000;
+    let times = in_turns(4000, 3, |index| {
+        host += 1;
+        seconds(|| log_in(&clusters[index], if index == 2 { host } else { 0 }))
+    });
+    let median = |mut times: Vec<f64>| *times.select_nth_unstable_by(2000, f64::total_cmp).1;
+    let times: Vec<f64> = times.into_iter().map(median).collect();
+    header(&["Server", "logins a second", "share of stock"]);
+    for (name, time) in
+        ["stock", "with the record", "full, and evicting at each login"].iter().zip(&times)
+    {
+        println!("| {name} | {:.0} | {:.3} |", 1.0 / time, times[0] / time);
+    }
+    target("Lowest share of a stock server's logins", times[0] / times[1].max(times[2]), 0.98..);
+
+    let size =
+        clusters[1].admin().value("SELECT size FROM pg_shmem_allocations WHERE name = 'pg_scram'");
+    println!(
+        "\nShared memory for each further entry: {} bytes",
+        (Record::words(20_000) - Record::words(10_000)) * 8 / 10_000
+    );
+    target("Shared memory at the default, MB", size.parse::<f64>().unwrap() / 1e6, ..5.0);
+
+    let large = preloaded(100_000);
+    (0..100_000).for_each(|host| log_in(&large, host));
+    let peer = start("");
+    peer.admin().many_roles(100_000, "replace(scram.verifier(rolname, 1), '$1:', '$4096:')");
+    let mut sessions = [&clusters[2], &large, &peer].map(Cluster::admin);
+    for cluster in [&clusters[2], &large] {
+        let hba = std::fs::read_to_string(cluster.path("data/pg_hba.conf")).unwrap();
+        cluster.write("data/pg_hba.conf", hba.replace("md5", "scram-sha-256"));
+    }
+    let calls = ["lockouts", "lockouts", "audit"]
+        .map(|call| format!("SELECT count(*) FROM scram.{call}()"));
+    let times = fastest(5, 3, |index| seconds(|| sessions[index].run(&calls[index])) * 1e3);
+    println!(
+        "\nlockouts: {:.0} ms for 10,000 ways, {:.0} ms for 100,000; the audit: {:.0} ms",
+        times[0], times[1], times[2]
+    );
+    target(
+        "lockouts of 10,000 ways against the audit of 100,000 roles",
+        times[0] / times[2],
+        ..=1.0,
+    );
+    target("lockouts for ten times the ways", times[1] / times[0], ..=15.0);
+}

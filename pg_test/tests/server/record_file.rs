@@ -1,0 +1,166 @@
+//! The record's file through restarts, crashes, damage and the server's own tools.
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+
+use pg_test::{Cluster, Login, Session, checkout, command, output, wait_until};
+
+use crate::NONE;
+use crate::record::{start, ways};
+
+const FILE: &str = "data/pg_stat/pg_scram.logins";
+
+fn worker(db: &mut Session) -> Option<String> {
+    db.rows("SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_scram login record'").pop()
+}
+
+/// Signals the worker of this test's own cluster, which saves as soon as it is started again.
+fn signal_worker(db: &mut Session, signal: &str) -> String {
+    wait_until("there is a worker", || worker(db).is_some());
+    let pid = worker(db).unwrap();
+    output(command("kill").args([signal, &pid]));
+    pid
+}
+
+fn has_lost_logins(cluster: &Cluster) -> bool {
+    let mut db = cluster.admin();
+    db.run("SELECT scram.lockouts()");
+    db.notices().concat().contains("may be missing")
+}
+
+#[test]
+fn a_restart_keeps_everything_in_a_private_file() {
+    let (cluster, mut db) = start("");
+    assert!(cluster.logs_in("app", "pw") && !cluster.logs_in("new", "wrong"));
+    let before = ways(&mut db, "*");
+    signal_worker(&mut db, "-TERM");
+    cluster.stop();
+    assert_eq!(fs::metadata(cluster.path(FILE)).unwrap().mode() & 0o777, 0o600);
+    output(cluster.as_owner("pg_checksums").args(["--check", "data"]));
+    cluster.launch("-c pg_scram.max_logins=50");
+    assert_eq!(ways(&mut cluster.admin(), "*"), before);
+    assert!(!has_lost_logins(&cluster));
+
+    let backup =
+        ["-D", "backup", "-cfast", "-N", "-U", "postgres", "-p", &cluster.port.to_string(), "-h"];
+    output(cluster.as_owner("pg_basebackup").args(backup).arg(cluster.home()));
+    output(cluster.as_owner("pg_verifybackup").args(["-n", "backup"]));
+}
+
+#[test]
+fn a_crash_during_logins_and_saves_loses_only_what_was_not_saved() {
+    let (cluster, mut db) = start("");
+    assert!(cluster.logs_in("new", "pw"));
+    let saved =
+        || scram_core::record::file::read(&fs::read(cluster.path(FILE)).unwrap()).unwrap().0;
+    wait_until("it is saved", || {
+        cluster.path(FILE).exists()
+            && saved().ways.iter().any(|way| way.role_name.as_bytes() == b"new")
+    });
+    let is_done = std::sync::atomic::AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let load = scope.spawn(|| {
+            for _ in (0..20_000).take_while(|_| !is_done.load(std::sync::atomic::Ordering::Relaxed))
+            {
+                Login::new("app", "pw").at(&cluster);
+            }
+        });
+        // The worker saves as it starts, so the later kills land in or about a save.
+        for crashes in 1..=3 {
+            signal_worker(&mut db, "-KILL");
+            wait_until("it is back", || {
+                cluster.log().matches("ready to accept connections").count() > crashes
+            });
+            // And this is what a kill in the middle of one leaves.
+            fs::write(cluster.path(&format!("{FILE}.new")), "pg_scram_log").unwrap();
+            db = cluster.admin();
+        }
+        is_done.store(true, std::sync::atomic::Ordering::Relaxed);
+        load.join().unwrap();
+    });
+    assert_eq!(db.value("SELECT logins FROM scram.logins WHERE role_name = 'new'"), "1");
+    assert!(has_lost_logins(&cluster) && cluster.logs_in("app", "pw"));
+    let log = cluster.take_log();
+    assert!(
+        log.matches("terminated by signal").count() == 3 && !log.contains("starts again"),
+        "{log}"
+    );
+}
+
+#[test]
+fn a_damaged_or_newer_file_is_set_aside() {
+    let (cluster, _) = start("");
+    for (at, cause) in [(100, "it is damaged"), (12, "a newer pg_scram wrote it")] {
+        assert!(cluster.logs_in("app", "pw"));
+        cluster.stop();
+        let mut bytes = fs::read(cluster.path(FILE)).unwrap();
+        bytes[at] += 1;
+        cluster.write(FILE, &bytes);
+        cluster.launch("");
+        assert!(cluster.own_log().last().unwrap().contains(cause));
+        assert_eq!(fs::read(cluster.path(&format!("{FILE}.bad"))).unwrap(), bytes);
+        assert_eq!(ways(&mut cluster.admin(), "*"), NONE);
+        assert!(has_lost_logins(&cluster));
+    }
+}
+
+#[test]
+fn a_disk_that_takes_nothing_fails_no_login() {
+    let (cluster, mut db) = start("");
+    let set_mode = |mode| {
+        fs::set_permissions(cluster.path("data/pg_stat"), PermissionsExt::from_mode(mode)).unwrap()
+    };
+    set_mode(0o500);
+    signal_worker(&mut db, "-TERM");
+    wait_until("it says so", || {
+        cluster.own_log().concat().contains("could not save the login record")
+    });
+    assert!(cluster.logs_in("app", "pw"));
+    set_mode(0o700);
+    // A limit on the size of files stands in for a full disk.
+    let pid = worker(&mut db).unwrap();
+    output(cluster.as_owner("/usr/bin/prlimit").args(["--pid", &pid, "--fsize=10"]));
+    let before = fs::read(cluster.path(FILE)).unwrap();
+    std::thread::sleep(std::time::Duration::from_secs(11));
+    assert!(cluster.logs_in("app", "pw") && fs::read(cluster.path(FILE)).unwrap() == before);
+    assert_eq!((ways(&mut db, "logins"), worker(&mut db)), (vec!["2".into()], Some(pid)));
+}
+
+#[test]
+fn a_rewound_server_does_not_take_the_others_record() {
+    let (old, _) = start("wal_keep_size = 64");
+    let new = old.standby();
+    new.admin().run("SELECT pg_promote()");
+    assert!(new.logs_in("new", "pw"));
+    old.admin().run("CREATE TABLE diverged ()");
+    [&old, &new].into_iter().for_each(Cluster::stop);
+    output(
+        old.as_owner("pg_rewind")
+            .args(["-N", "-D", "data", "--source-pgdata"])
+            .arg(new.path("data")),
+    );
+    old.make_private();
+    old.launch("");
+    assert_eq!(ways(&mut old.admin(), "*"), NONE);
+}
+
+#[test]
+fn the_file_of_each_release_opens_whole() {
+    let bytes = fs::read(checkout().join("pg_test/released/0.2.0.logins")).unwrap();
+    let (contents, _) = scram_core::record::file::read(&bytes).unwrap();
+    let shown = contents.ways.iter().map(|way| {
+        let [role, application] =
+            [&way.role_name, &way.application_name].map(|name| name.as_bytes().escape_ascii());
+        format!(
+            "{role} {:?} {} {} {application} {}",
+            way.place.address(),
+            way.transport().name(),
+            way.method().name(),
+            way.logins
+        )
+    });
+    assert_eq!(
+        shown.collect::<Vec<_>>(),
+        ["postgres None local peer psql 3", "billing None local md5 psql 2"]
+    );
+}
