@@ -5,7 +5,7 @@ source "$(dirname "$0")/../scripts/setup.sh"
 need_build_tools
 need_packages openssl libssl-dev libkrb5-dev pkg-config
 need_python_tools
-need_node_postgres
+need_node_tools
 need_pgbouncer
 
 own=$(major_of "$PG_CONFIG")
@@ -40,6 +40,10 @@ for major in "${majors[@]}"; do
     bins[$major]=$PG_TEST_BIN
     run -p pg_test --test server
 done
+
+say "Tests of the report in a browser"
+has chromium || need_packages chromium fonts-dejavu-core
+run -p pg_test --test browser
 
 old=${bins[15]:-${bins[$own]:-}}
 if [[ -n ${bins[18]:-} && -n $old && $old != "${bins[18]}" ]]; then

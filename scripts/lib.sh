@@ -76,7 +76,8 @@ stage() {
     echo "$root$bin"
 }
 
-# Starts a cluster under WORK from the programs in $1, on a private socket only. `sql` is its psql.
+# Starts a cluster under WORK from the programs in $1 with the options in $2, on a private socket
+# only. `sql` is its psql.
 start_throwaway() {
     local owner=()
     THROWAWAY_BIN=$1 THROWAWAY=$WORK/cluster
@@ -91,7 +92,8 @@ start_throwaway() {
         "${owner[@]}" "$1/initdb" -D data -U postgres -E UTF8 --no-locale --no-sync -A trust >/dev/null
         printf '%s\n' "local all postgres peer map=owner" "local all all md5" >data/pg_hba.conf
         printf '%s\n' "owner $(id -un) postgres" >data/pg_ident.conf
-        "${owner[@]}" "$1/pg_ctl" -s -w -D data -l log -o "-c listen_addresses= -k $THROWAWAY" start
+        "${owner[@]}" "$1/pg_ctl" -s -w -D data -l log -p "${POSTGRES:-$1/postgres}" \
+            -o "-c listen_addresses= -k $THROWAWAY ${2:-}" start
     )
 }
 

@@ -5,6 +5,7 @@ source "$(dirname "$0")/setup.sh"
 need_build_tools
 need_packages shellcheck cppcheck libssl-dev pkg-config
 need_python_tools
+need_node_tools
 
 say "Linting"
 cargo fmt --all --check
@@ -18,6 +19,10 @@ cppcheck --quiet --error-exitcode=1 --enable=warning,portability '-Dforeach(cell
 "$CACHE/python/bin/ruff" check --quiet --no-cache pg_test
 "$CACHE/python/bin/ruff" format --quiet --no-cache --check pg_test/benches/*/*.py
 "$CACHE/python/bin/mypy" --strict --no-error-summary --cache-dir=/dev/null pg_test/benches/*/*.py
+modules=$CACHE/node/node_modules
+"$modules/.bin/oxlint" --silent --deny-warnings pg_test/tests/browser >/dev/null
+"$modules/.bin/tsc" --allowJs --checkJs --strict --noEmit --skipLibCheck --target es2022 --module commonjs \
+    --baseUrl "$modules" --typeRoots "$modules/@types" pg_test/tests/browser/*.js
 
 if [[ -n ${CI:-} || -x $CACHE/actionlint/bin/actionlint ]] || conda_client >/dev/null; then
     actionlint=$(from_conda actionlint actionlint actionlint)

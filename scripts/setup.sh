@@ -88,12 +88,14 @@ need_python_tools() {
     cp pg_test/requirements.txt "$venv"
 }
 
-need_node_postgres() {
-    local package=pg@8.23.1
+# node-postgres, the browser's driver, and the checkers of our own JavaScript.
+need_node_tools() {
+    local packages="pg@8.23.1 playwright-core@1.64.1 typescript@5.9.3 @types/node@20 oxlint@1.14.0"
     has npm || need_packages nodejs npm
-    grep -qs "\"version\": \"${package#*@}\"" "$CACHE/node/node_modules/pg/package.json" && return
-    say "Installing $package from npm into $CACHE/node"
-    npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$CACHE/node" "$package"
+    [[ $(cat "$CACHE/node/packages" 2>/dev/null) == "$packages" ]] && return
+    say "Installing from npm into $CACHE/node: $packages"
+    xargs npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$CACHE/node" <<<"$packages"
+    echo "$packages" >"$CACHE/node/packages"
 }
 
 # Debian's pgaudit for its server, in the staged copy of that server.

@@ -60,12 +60,49 @@ RETURNS void VOLATILE PARALLEL UNSAFE
 LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_reset_logins';
 COMMENT ON FUNCTION scram.reset_logins IS 'forgets the logins of one role, or of all';
 
+-- Staying clean
+
+CREATE TYPE scram.accepted_entry AS (
+    code text, subject text, reason text, until date, state text, findings int
+);
+COMMENT ON TYPE scram.accepted_entry IS 'an entry of the accepted file, and what it comes to';
+
+CREATE TYPE scram.check_state AS (code text, state text, findings int, detail text, controls text[]);
+COMMENT ON TYPE scram.check_state IS 'a rule of the audit and its verdict';
+
+CREATE FUNCTION scram.accepted()
+RETURNS SETOF scram.accepted_entry VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_accepted';
+COMMENT ON FUNCTION scram.accepted IS 'the exceptions in pg_scram.accepted_file';
+
+CREATE VIEW scram.accepted AS SELECT * FROM scram.accepted();
+COMMENT ON VIEW scram.accepted IS 'the rows of scram.accepted()';
+
+CREATE FUNCTION scram.checks()
+RETURNS SETOF scram.check_state VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_checks';
+COMMENT ON FUNCTION scram.checks IS 'every check with its state, and what it is evidence for';
+
+CREATE VIEW scram.checks AS SELECT * FROM scram.checks();
+COMMENT ON VIEW scram.checks IS 'the rows of scram.checks()';
+
+CREATE FUNCTION scram.gate(severity text DEFAULT 'high', passwords boolean DEFAULT true)
+RETURNS void VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_gate';
+COMMENT ON FUNCTION scram.gate IS 'fails on any finding of that severity or above, and on what was not checked';
+
+CREATE FUNCTION scram.report_html(passwords boolean DEFAULT false)
+RETURNS text VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_report_html';
+COMMENT ON FUNCTION scram.report_html IS 'the audit as one page for people';
+
 -- Privileges. What is new goes to nobody, whatever ALTER DEFAULT PRIVILEGES has handed out, and what
 -- is old stays as it is.
 
 DO $$
 DECLARE
-    added CONSTANT pg_catalog.name[] := '{hba_access,logins,activity,lockouts,reset_logins}';
+    added CONSTANT pg_catalog.name[] :=
+        '{hba_access,logins,activity,lockouts,reset_logins,accepted,checks,gate,report_html}';
     schema CONSTANT pg_catalog.oid := 'scram'::pg_catalog.regnamespace;
     item record;
 BEGIN
@@ -86,4 +123,4 @@ BEGIN
 END
 $$;
 
-GRANT SELECT ON scram.hba_access, scram.logins, scram.activity TO PUBLIC;
+GRANT SELECT ON scram.hba_access, scram.logins, scram.activity, scram.accepted, scram.checks TO PUBLIC;

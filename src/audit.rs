@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 
+use scram_core::audit::accepted::AcceptedFile;
 use scram_core::audit::report::{self, Heading};
-use scram_core::audit::{self, Finding};
+use scram_core::audit::{self, Audit, Finding, Snapshot};
 use scram_core::json::Json;
 use scram_core::memory::Gather;
 use scram_core::secret::Secret;
 use scram_core::{Error, Result};
 
 use crate::pg::catalog::Roles;
-use crate::pg::{self, SetOf, Timestamp, encoding, guc, server};
+use crate::pg::{self, SetOf, Timestamp, account, encoding, guc, server};
 use crate::settings::Settings;
 use crate::snapshot;
 
@@ -74,26 +75,67 @@ pub fn roles() -> Result<SetOf<'static, RoleSecret>> {
 }
 
 pub fn audit(min_iterations: Option<i32>) -> Result<SetOf<'static, FindingRow>> {
-    let findings = audit::audit(&snapshot::take(Settings::get()?, checked(min_iterations)?)?);
-    Ok(SetOf::new(findings.into_findings().map(FindingRow::from)))
+    Ok(finding_rows(Run::new(checked(min_iterations)?)?.finish().0))
 }
 
 pub fn report(min_iterations: Option<i32>) -> Result<Json<'static>> {
-    let (settings, minimum) = (Settings::get()?, checked(min_iterations)?);
-    let snapshot = snapshot::take(settings, minimum)?;
-    let entries = if minimum.is_some() { Vec::new() } else { settings.role_iterations_text() };
-    let heading = Heading {
-        generated_at: server::iso_timestamp(snapshot.now),
-        cluster_name: guc::text("cluster_name").unwrap_or_default(),
-        system_identifier: server::system_identifier(),
-        server_version_num: snapshot.version,
-        in_recovery: snapshot.in_recovery,
-        roles: snapshot.directory.audited().count(),
-        min_iterations: minimum.unwrap_or(settings.min),
-        role_iterations: encoding::name(&entries).to_string(),
-        max_iterations: settings.max,
-    };
-    Ok(report::document(heading, audit::audit(&snapshot)))
+    let run = Run::new(checked(min_iterations)?)?;
+    Ok(report::document(run.heading(), run.finish().0))
+}
+
+pub fn finding_rows(audit: Audit) -> SetOf<'static, FindingRow> {
+    SetOf::new(audit.into_findings().map(FindingRow::from))
+}
+
+/// An audit whose accepted findings have not been taken out yet.
+pub struct Run {
+    pub settings: Settings,
+    pub snapshot: Snapshot,
+    pub audit: Audit,
+    pub accepted: AcceptedFile,
+    minimum: Option<i32>,
+}
+
+impl Run {
+    pub fn new(minimum: Option<i32>) -> Result<Self> {
+        Self::showing(minimum, true)
+    }
+
+    /// With `shows_logins`, details say when a role last logged in.
+    pub fn showing(minimum: Option<i32>, shows_logins: bool) -> Result<Self> {
+        let settings = Settings::get()?;
+        let (mut accepted, mut snapshot) =
+            (settings.accepted(), snapshot::take(settings, minimum)?);
+        if let (Ok(entries), false) =
+            (&mut accepted, account::caller_may_execute("audit_passwords")?)
+        {
+            entries.retain(|entry| !entry.is_about_passwords());
+        }
+        snapshot.usage.iter_mut().for_each(|usage| usage.shows_logins = shows_logins);
+        Ok(Self { settings, audit: audit::audit(&snapshot), snapshot, accepted, minimum })
+    }
+
+    pub fn heading(&self) -> Heading {
+        let Self { settings, snapshot, minimum, .. } = self;
+        let entries = if minimum.is_some() { Vec::new() } else { settings.role_iterations_text() };
+        Heading {
+            generated_at: server::iso_timestamp(snapshot.now),
+            cluster_name: guc::text("cluster_name").unwrap_or_default(),
+            host: server::host(),
+            system_identifier: server::system_identifier(),
+            server_version_num: snapshot.version,
+            in_recovery: snapshot.in_recovery,
+            roles: snapshot.directory.audited().count(),
+            min_iterations: minimum.unwrap_or(settings.min),
+            role_iterations: encoding::name(&entries).to_string(),
+            max_iterations: settings.max,
+        }
+    }
+
+    pub fn finish(mut self) -> (Audit, Snapshot) {
+        self.audit.accept(self.accepted, self.snapshot.now, pg::poll);
+        (self.audit, self.snapshot)
+    }
 }
 
 /// Nothing is derived at this count, so `max_iterations` does not bound it.

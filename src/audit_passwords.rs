@@ -3,14 +3,15 @@
 use std::time::Instant;
 
 use scram_core::audit::passwords::PasswordAudit;
+use scram_core::audit::{Audit, Directory, Finding, RoleId};
 use scram_core::banned::Banned;
 use scram_core::guess::{FIRST_GUESSES, Search};
 use scram_core::text::span;
 use scram_core::{Error, Result, cost};
 
-use crate::audit::FindingRow;
+use crate::audit::{self, FindingRow};
 use crate::pg::account::{self, RoleOid};
-use crate::pg::{Array, Interval, SetOf, Text, crypto, message};
+use crate::pg::{self, Array, Interval, SetOf, Text, crypto, message, server};
 use crate::settings::Settings;
 use crate::{inputs, snapshot};
 
@@ -22,7 +23,6 @@ pub fn audit_passwords(
     roles: Option<Array<Text>>,
     time_limit: Option<Interval>,
 ) -> Result<SetOf<'static, FindingRow>> {
-    let start = Instant::now();
     let limit = time_limit.map_or(f64::INFINITY, |limit| limit.seconds);
     if limit < 0.0 {
         return Err(Error::invalid(
@@ -30,16 +30,28 @@ pub fn audit_passwords(
             "Pass a length of time, or NULL for no limit.",
         ));
     }
-    let settings = Settings::get()?;
-    let banned = match banned {
-        Some(words) => Banned::of(inputs::limited(words)?.iter().flatten().map(|word| word.0))?,
-        None => configured_list(settings)?,
-    };
-    let directory = snapshot::directory()?;
+    let banned =
+        banned.map(|words| Banned::of(inputs::limited(words)?.iter().flatten().map(|word| word.0)));
+    let (directory, mut audit) = (snapshot::directory()?, Audit::blank());
+    let ids = inputs::chosen_roles(roles, &directory)?;
+    audit.add_passwords(find(&directory, ids, banned.transpose()?, limit)?, pg::poll);
+    audit.accept(Settings::get()?.accepted(), server::now(), pg::poll);
+    Ok(audit::finding_rows(audit))
+}
+
+/// Tries `banned`, or else the configured list, for `limit` seconds at most.
+pub fn find(
+    directory: &Directory,
+    ids: Vec<RoleId>,
+    banned: Option<Banned>,
+    limit: f64,
+) -> Result<Vec<Finding>> {
+    let (start, settings) = (Instant::now(), Settings::get()?);
+    let banned = banned.map_or_else(|| configured_list(settings), Ok)?;
     let reads_all = account::caller_may_read_secrets();
     let mut audit = PasswordAudit::default();
-    for id in inputs::chosen_roles(roles, &directory)? {
-        crate::pg::poll();
+    for id in ids {
+        pg::poll();
         let role = &directory.roles[id];
         audit.add(role, reads_all || RoleOid::of(role).caller_may_alter(role, false), settings.max);
     }
@@ -61,7 +73,7 @@ pub fn audit_passwords(
     }
     let pause = QUIET_SECONDS.max(expected.min(limit) / 20.0).min(60.0);
     let mut next_report = pause;
-    let findings = audit.run(&search, |done| {
+    audit.run(&search, |done| {
         let elapsed = start.elapsed().as_secs_f64();
         if elapsed >= next_report {
             next_report = elapsed + pause;
@@ -71,8 +83,7 @@ pub fn audit_passwords(
             );
         }
         elapsed < limit
-    })?;
-    Ok(SetOf::new(findings.into_iter().map(FindingRow::from)))
+    })
 }
 
 /// A failed export leaves an empty file, and that must not read as a pass.

@@ -4,6 +4,7 @@
 mod audit;
 mod audit_passwords;
 mod changes;
+mod checks;
 mod cost;
 mod hba_access;
 mod inputs;
@@ -41,6 +42,10 @@ pg::export! {
     logins::activity holds Nothing;
     logins::lockouts holds Nothing;
     logins::reset_logins holds Nothing;
+    checks::checks holds Nothing;
+    checks::accepted holds Password;
+    checks::gate holds Password;
+    checks::report_html holds Password;
     cost::cost holds Nothing;
     cost::calibrate holds Nothing;
     cost::clients holds Nothing;

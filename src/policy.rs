@@ -92,6 +92,8 @@ fn with_attempt<T>(
         hashing,
         minimum: settings.entry_of(role, &members).unwrap_or(settings.min),
         max: settings.max,
+        characters: encoding::characters(supplied),
+        min_length: settings.min_length(),
         engine: settings.engine()?,
         saslprep: crypto::saslprep,
     };

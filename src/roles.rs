@@ -71,7 +71,8 @@ pub fn set_random_password(
     let request = Request::new(role_name, Goal::Replace, iterations, valid_until)?;
     // passwordcheck refuses a password that contains the name, as a short one often would be.
     let avoided = pg::hooks::has_password_checks().then(|| request.name.as_bytes());
-    let password = change::random_password(avoided, crypto::fill_random)?;
+    let password =
+        change::random_password(request.settings.min_length(), avoided, crypto::fill_random)?;
     let verifier = request.carry_out(&Supplied::Password(inputs::password(&password)?))?.verifier;
     Ok(SetOf::new([RandomPassword { password: text::from_bytes(&password).into(), verifier }]))
 }

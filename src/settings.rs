@@ -5,12 +5,13 @@ use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
+use scram_core::audit::accepted::{self, AcceptedFile};
 use scram_core::audit::usage::Limits;
 use scram_core::banned::Banned;
 use scram_core::iterations::STANDARD;
 use scram_core::minimums::RoleIterations;
 use scram_core::pbkdf2::{Engine, Kernel};
-use scram_core::{Class, Error, Iterations, Result};
+use scram_core::{Class, Error, Iterations, Result, file};
 
 use crate::pg::account::RoleOid;
 use crate::pg::message::{self, PerStatement};
@@ -45,6 +46,8 @@ static MIN_ITERATIONS: GucSetting<i32> = GucSetting::<i32>::new(STANDARD);
 static MAX_ITERATIONS: GucSetting<i32> = GucSetting::<i32>::new(10_000_000);
 static ROLE_ITERATIONS: Text = Text::new(Some(c""));
 static BANNED_FILE: Text = Text::new(Some(c""));
+static ACCEPTED_FILE: Text = Text::new(Some(c""));
+static MIN_PASSWORD_LENGTH: GucSetting<i32> = GucSetting::<i32>::new(0);
 static KERNEL: GucSetting<KernelChoice> = GucSetting::<KernelChoice>::new(KernelChoice::Auto);
 static UNUSED_AFTER: GucSetting<i32> = GucSetting::<i32>::new(90 * 86_400);
 static MAX_PASSWORD_AGE: GucSetting<i32> = GucSetting::<i32>::new(0);
@@ -78,6 +81,7 @@ pub fn define() {
     let numbers = [
         (c"pg_scram.min_iterations", &MIN_ITERATIONS, &count, GucContext::Suset, c"Below this count a verifier is weak."),
         (c"pg_scram.max_iterations", &MAX_ITERATIONS, &count, GucContext::Suset, c"Above this count nothing is derived."),
+        (c"pg_scram.min_password_length", &MIN_PASSWORD_LENGTH, &(0..=1024, GucFlags::default()), GucContext::Suset, c"The fewest characters that the policy takes in a password."),
         (c"pg_scram.max_logins", &MAX_LOGINS, &(1..=1_000_000, GucFlags::default()), at_start, c"Ways of logging in that are kept."),
         (c"pg_scram.unused_after", &UNUSED_AFTER, &time, GucContext::Suset, c"Watched time without a login after which a role is unused; 0 is off."),
         (c"pg_scram.max_password_age", &MAX_PASSWORD_AGE, &time, GucContext::Suset, c"Watched time after which a password is stale; 0 is off."),
@@ -116,14 +120,17 @@ pub fn define() {
         GucContext::Suset,
         plain(),
     );
-    GucRegistry::define_string_guc(
-        name(c"pg_scram.banned_passwords_file"),
-        c"A file of banned passwords, one a line.",
-        c"The built-in list is tried after it.",
-        &BANNED_FILE,
-        GucContext::Sighup,
-        guc::flags(GucFlags::SUPERUSER_ONLY),
-    );
+    for (setting, path, description) in [
+        (
+            c"pg_scram.banned_passwords_file",
+            &BANNED_FILE,
+            c"A file of banned passwords, one a line.",
+        ),
+        (c"pg_scram.accepted_file", &ACCEPTED_FILE, c"A TOML file of findings that are accepted."),
+    ] {
+        let (context, flags) = (GucContext::Sighup, guc::flags(GucFlags::SUPERUSER_ONLY));
+        GucRegistry::define_string_guc(name(setting), description, c"", path, context, flags);
+    }
     GucRegistry::define_enum_guc(
         name(c"pg_scram.kernel"),
         c"The code that derives keys; for tests and benchmarks.",
@@ -180,6 +187,18 @@ impl Settings {
             unused_after: microseconds(&UNUSED_AFTER),
             max_password_age: microseconds(&MAX_PASSWORD_AGE),
         }
+    }
+
+    pub fn min_length(self) -> usize {
+        MIN_PASSWORD_LENGTH.get() as usize
+    }
+
+    pub fn accepted(self) -> AcceptedFile {
+        let Some(path) = ACCEPTED_FILE.get().filter(|path| !path.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let bytes = file::read(OsStr::from_bytes(path.as_bytes()).as_ref(), 1, pg::poll);
+        accepted::file::parse(&bytes.map_err(|error| error.message)?, encoding::localise, pg::poll)
     }
 
     pub fn has_banned_file(self) -> bool {

@@ -16,7 +16,7 @@ impl PgBouncer {
         let settings = format!(
             "[pgbouncer]\nlisten_addr = 127.0.0.1\n\
              listen_port = {port}\nunix_socket_dir =\nauth_type = scram-sha-256\nauth_file = {}\n\
-             logfile = pgbouncer.log\nclient_login_timeout = 5\n{settings}\n[databases]\npostgres = host=127.0.0.1 port={}\n",
+             client_login_timeout = 5\n{settings}\n[databases]\npostgres = host=127.0.0.1 port={}\n",
             cluster.write("users.txt", users),
             cluster.port
         );

@@ -98,27 +98,30 @@ pub fn storable(verifier: &Verifier, max: i32, engine: Engine) -> Result<Iterati
     Ok(count)
 }
 
-/// 32 letters and digits with both cases and a digit, each such string equally likely. It
-/// will not contain `avoided`.
+/// Letters and digits with both cases and a digit: 32, or `min_length` if that is more. It will not
+/// contain `avoided`; but for that, each such string is equally likely.
 pub fn random_password(
+    min_length: usize,
     avoided: Option<&[u8]>,
     mut fill: impl FnMut(&mut [u8]) -> Result<()>,
 ) -> Result<Zeroizing<Vec<u8>>> {
-    const LENGTH: usize = 32;
     const SYMBOLS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
+    let length = min_length.max(32);
     let classes = [u8::is_ascii_uppercase, u8::is_ascii_lowercase, u8::is_ascii_digit];
-    let is_fit = |password: &[u8]| {
-        password.len() == LENGTH
-            && classes.iter().all(|class| password.iter().any(class))
-            && avoided.is_none_or(|part| !password.windows(part.len().max(1)).any(|w| w == part))
-    };
-    let mut noise = Zeroizing::new([0; 2 * LENGTH]);
-    let mut password = Zeroizing::new(Vec::with_capacity(LENGTH));
+    let mut noise = Zeroizing::new(vec![0; 2 * length]);
+    let mut password = Zeroizing::new(Vec::with_capacity(length));
     // Drawing again, where wrapping around or patching a class in would bias the result.
-    while !is_fit(&password) {
-        fill(&mut *noise)?;
+    while password.len() < length || !classes.iter().all(|class| password.iter().any(class)) {
+        fill(&mut noise)?;
         password.clear();
-        password.extend(noise.iter().filter_map(|n| SYMBOLS.get(usize::from(n & 63))).take(LENGTH));
+        for &symbol in noise.iter().filter_map(|n| SYMBOLS.get(usize::from(n & 63))) {
+            if password.len() < length {
+                password.push(symbol);
+            }
+            if avoided.is_some_and(|part| !part.is_empty() && password.ends_with(part)) {
+                password.pop();
+            }
+        }
     }
     Ok(password)
 }
@@ -137,6 +140,9 @@ mod tests {
             noise.copy_from_slice(&draw);
             Ok(())
         };
-        assert_eq!(&random_password(None, fill).unwrap()[..], b"987A543210zyxwvutsrqponmlkjihgfe");
+        assert_eq!(
+            &random_password(0, None, fill).unwrap()[..],
+            b"987A543210zyxwvutsrqponmlkjihgfe"
+        );
     }
 }

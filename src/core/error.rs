@@ -15,6 +15,7 @@ pub enum Class {
     FileUnreadable,
     TypeMismatch,
     Configuration,
+    GateFailed,
     NotReady,
     OutOfMemory,
     System,

@@ -27,6 +27,9 @@ pub struct Attempt<'a> {
     pub hashing: Hashing,
     pub minimum: i32,
     pub max: i32,
+    /// Those of `supplied`, and the fewest that a password may have.
+    pub characters: usize,
+    pub min_length: usize,
     pub engine: Engine,
     pub saslprep: SaslPrep,
 }
@@ -99,6 +102,13 @@ impl Attempt<'_> {
             Secret::Plaintext { near_miss: Some(problem) } => {
                 let error = secret::near_miss_error(problem);
                 flaws.push(self.violation(&error.message, error.hint));
+            }
+            Secret::Plaintext { .. } if self.characters < self.min_length => {
+                let clause = format!("it is shorter than {} characters", self.min_length);
+                flaws.push(self.violation(
+                    &clause,
+                    "Choose a longer one, or call scram.set_random_password().",
+                ));
             }
             Secret::Scram(verifier) if verifier.text_bytes > secret::MAX_BYTES => {
                 flaws.push(self.violation("the verifier is over 512 bytes", "Use a 16-byte salt."));
@@ -174,5 +184,55 @@ impl Attempt<'_> {
     fn refused(&self, guess: Guess) -> Guessed {
         let hint = "Choose another password, or call scram.set_random_password().";
         Guessed::Refused(self.violation(guess.describe(), hint))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pbkdf2::Kernel;
+    use crate::secret::Dialect;
+
+    /// The clauses of all that is wrong with `supplied`, for role `someone`.
+    fn faults(supplied: &str, hashing: Hashing) -> Vec<String> {
+        let attempt = Attempt {
+            role: &"someone".into(),
+            supplied: supplied.as_bytes(),
+            secret: &Secret::parse(supplied.as_bytes(), Dialect::Strsep),
+            hashing,
+            minimum: 10,
+            max: 100,
+            characters: supplied.len(),
+            min_length: 7,
+            engine: Engine { kernel: Kernel::Portable, poll: || () },
+            saslprep: |_| None,
+        };
+        let guessed = match attempt.guess(&Banned::built_in(), None).unwrap() {
+            Guessed::Refused(error) | Guessed::Partly(error) => Some(error),
+            Guessed::Clean => None,
+        };
+        let all = attempt.excess().into_iter().chain(attempt.flaws()).chain(guessed);
+        all.map(|error| error.message.split_once("policy: ").unwrap().1.into()).collect()
+    }
+
+    #[test]
+    fn plaintext_and_its_verifier_are_judged_alike_but_for_the_length() {
+        let (count, engine) =
+            (Iterations::new(10, 10).unwrap(), Engine { kernel: Kernel::Portable, poll: || () });
+        for (password, fault) in
+            [("xK29 qq", None), ("someone", Some(Guess::Name)), ("changeme", Some(Guess::Banned))]
+        {
+            let prepared = Password::new(password.as_bytes(), |_| None).unwrap();
+            let verifier = secret::mint(&prepared, count, b"0123456789abcdef".into(), engine);
+            let expected = Vec::from_iter(fault.map(Guess::describe));
+            assert_eq!(faults(password, Hashing::Scram(10)), expected);
+            assert_eq!(faults(&verifier, Hashing::Md5), expected);
+        }
+        assert_eq!(faults("xK29 q", Hashing::Scram(10)), ["it is shorter than 7 characters"]);
+        for (hashing, part) in
+            [(Hashing::Md5, "md5"), (Hashing::Scram(9), "below"), (Hashing::Scram(101), "above")]
+        {
+            assert!(faults("xK29 qq", hashing).concat().contains(part));
+        }
     }
 }

@@ -30,6 +30,12 @@ pub fn escape_controls(text: &str) -> String {
     text.chars().map(show).collect()
 }
 
+/// One line of about `most` bytes at most. It is cut after ASCII, so that no character is split.
+pub fn clipped(text: &str, most: usize) -> String {
+    let Some((end, _)) = text.char_indices().nth(most) else { return escape_controls(text) };
+    escape_controls(text[..end].trim_end_matches(|c: char| !c.is_ascii())) + "..."
+}
+
 /// The fixed start of a panic's message. Values follow a colon or stand in quotes, or are numbers.
 pub fn without_values(message: &str) -> String {
     let is_wording = |c: &char| c.is_ascii_alphanumeric() || " _-.,()".contains(*c);

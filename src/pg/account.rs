@@ -6,8 +6,8 @@ use scram_core::audit::Role;
 use scram_core::secret::Secret;
 use zeroize::Zeroizing;
 
-use super::scan::{self, Catalog, Row, Source};
-use super::value::{NameData, StoredText, Timestamp};
+use super::scan::{self, Catalog, Row, Source, scan};
+use super::value::{NameData, StoredText, Text, Timestamp};
 use super::{encoding, memory, server, version};
 
 #[derive(Clone, Copy)]
@@ -59,6 +59,20 @@ pub fn caller_may_read_secrets() -> bool {
             || pg_sys::pg_attribute_aclcheck(table, column, caller, select)
                 == pg_sys::AclResult::ACLCHECK_OK
     }
+}
+
+/// Whether the caller has EXECUTE on one of our functions. Only a superuser can declare their like.
+pub fn caller_may_execute(function: &str) -> Result<bool> {
+    let (symbol, mut may) = (format!("pg_scram_{function}"), false);
+    scan!(
+        Source::FunctionsNamed(function.as_bytes()),
+        |oid: Oid, prosrc: Text, probin: Option<Text>| {
+            let is_ours = prosrc.0 == symbol.as_bytes()
+                && probin.is_some_and(|library| library.ends_with(b"pg_scram"));
+            may |= is_ours && version::caller_may_execute(oid);
+        }
+    )?;
+    Ok(may)
 }
 
 pub(super) const ROLE_COLUMNS: &[&str] = &[

@@ -51,3 +51,40 @@ pub(super) unsafe fn take_secret(text: *mut std::ffi::c_char) -> Zeroizing<Vec<u
         copy
     }
 }
+
+fn is_utf8_or_unknown() -> bool {
+    // SAFETY: it reads a global.
+    let encoding = unsafe { pg_sys::GetDatabaseEncoding() } as u32;
+    matches!(encoding, pg_sys::pg_enc::PG_UTF8 | pg_sys::pg_enc::PG_SQL_ASCII)
+}
+
+/// Text of the database's encoding as Unicode, if it can be read.
+pub fn decode(text: &[u8]) -> Option<String> {
+    let bytes = if is_utf8_or_unknown() { text.to_vec() } else { in_utf8(text)?.to_vec() };
+    String::from_utf8(bytes).ok()
+}
+
+/// Unicode as text of the database's encoding, with escapes if that cannot hold it.
+pub fn localise(text: &str) -> String {
+    let text = text.replace('\0', "\\x00");
+    if text.is_ascii() || is_utf8_or_unknown() {
+        return name(text.as_bytes()).to_string();
+    }
+    let (start, length) = (text.as_ptr().cast(), text.len() as i32);
+    // SAFETY: it reads `length` bytes, and as the encodings differ returns a new terminated string.
+    let local = unsafe {
+        convert(|| pg_sys::pg_any_to_server(start, length, pg_sys::pg_enc::PG_UTF8 as i32))
+            .map(|local| take_secret(local))
+    };
+    local.map_or_else(|| Name::new(text.as_bytes(), false), |local| name(&local)).to_string()
+}
+
+pub fn characters(text: &[u8]) -> usize {
+    match str::from_utf8(text) {
+        Ok(text) if is_utf8_or_unknown() => text.chars().count(),
+        // SAFETY: it reads at most this many bytes.
+        _ => unsafe {
+            pg_sys::pg_mbstrlen_with_len(text.as_ptr().cast(), text.len() as i32) as usize
+        },
+    }
+}

@@ -18,6 +18,15 @@ pub fn text(name: &str) -> Option<String> {
     value.map(|value| encoding::name(value).to_string())
 }
 
+/// As SHOW has it, with its unit. The setting must be one that anybody may see.
+pub fn shown(name: &str) -> String {
+    let name = memory::c_string(name.as_bytes());
+    // SAFETY: the result is null or terminated, and is copied at once.
+    let value =
+        unsafe { memory::c_bytes(pg_sys::GetConfigOptionByName(name, std::ptr::null_mut(), true)) };
+    encoding::name(value.unwrap_or_default()).to_string()
+}
+
 pub fn int(name: &str) -> Option<i32> {
     text(name)?.parse().ok()
 }

@@ -34,6 +34,7 @@ fn sqlstate(class: Class) -> State {
         Class::FileUnreadable => State::ERRCODE_IO_ERROR,
         Class::TypeMismatch => State::ERRCODE_DATATYPE_MISMATCH,
         Class::Configuration => State::ERRCODE_CONFIG_FILE_ERROR,
+        Class::GateFailed => State::ERRCODE_CHECK_VIOLATION,
         Class::NotReady => State::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         Class::OutOfMemory => State::ERRCODE_OUT_OF_MEMORY,
         Class::System => State::ERRCODE_SYSTEM_ERROR,

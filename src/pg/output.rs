@@ -57,6 +57,9 @@ macro_rules! outputs {
     )*};
 }
 
+/// A `date`: days since 2000.
+pub struct Date(pub i32);
+
 /// Text has one `char` to a byte, as `scram_core::text` explains.
 fn text_datum(value: &str) -> Datum {
     memory::varlena(&text::to_bytes(value))
@@ -66,6 +69,7 @@ outputs! {
     bool, BOOLOID, |value| value.into();
     i32, INT4OID, |value| value.into();
     (), VOIDOID, |()| Datum::null();
+    Date, DATEOID, |Date(value)| value.into();
     i64, INT8OID, |value| value.into();
     Interval, INTERVALOID, |Interval { seconds }| {
         let (day, time) = ((seconds / 86_400.0) as i32, (seconds % 86_400.0 * 1e6) as i64);

@@ -42,6 +42,7 @@ pub enum Source<'a> {
     ByOid(Catalog, Oid),
     RoleNamed(&'a [u8]),
     DatabaseNamed(&'a [u8]),
+    FunctionsNamed(&'a [u8]),
     /// What `pg_shdepend` has on an object, by its database, catalog and OID.
     GrantsOn(Oid, Catalog, Oid),
     FileSettings,
@@ -167,6 +168,7 @@ pub fn tuples(
         Source::ByOid(catalog, oid) => (catalog, catalog.1, vec![by_oid((1, oid))]),
         Source::RoleNamed(name) => (Catalog::AUTHID, pg_sys::AuthIdRolnameIndexId, by_name(name)),
         Source::DatabaseNamed(name) => (Catalog::DATABASE, 2671, by_name(name)),
+        Source::FunctionsNamed(name) => (Catalog::PROC, 2691, by_name(name)),
         Source::GrantsOn(database, catalog, object) => {
             let keys = (1..).zip([database, catalog.oid(), object]).map(by_oid).collect();
             (Catalog::SHDEPEND, Catalog::SHDEPEND.1, keys)

@@ -90,3 +90,14 @@ pub fn processes_by_role() -> HashMap<u32, u32> {
     }
     sessions
 }
+
+/// The machine's name and the server's port.
+pub fn host() -> String {
+    let mut name = [0; 256];
+    // SAFETY: the last byte is never written, so the name is terminated.
+    let name = unsafe {
+        libc::gethostname(name.as_mut_ptr(), name.len() - 1);
+        memory::c_bytes(name.as_ptr())
+    };
+    format!("{}:{}", encoding::name(name.unwrap_or_default()), guc::shown("port"))
+}

@@ -90,3 +90,20 @@ pub(super) fn may_connect(role: pg_sys::Oid, database: pg_sys::Oid) -> bool {
         verdict == pg_sys::AclResult::ACLCHECK_OK
     }
 }
+
+pub(super) fn caller_may_execute(function: pg_sys::Oid) -> bool {
+    let execute = pg_sys::ACL_EXECUTE as pg_sys::AclMode;
+    // SAFETY: these take any OIDs.
+    unsafe {
+        #[cfg(any(feature = "pg14", feature = "pg15"))]
+        let verdict = pg_sys::pg_proc_aclcheck(function, pg_sys::GetUserId(), execute);
+        #[cfg(not(any(feature = "pg14", feature = "pg15")))]
+        let verdict = pg_sys::object_aclcheck(
+            super::scan::Catalog::PROC.oid(),
+            function,
+            pg_sys::GetUserId(),
+            execute,
+        );
+        verdict == pg_sys::AclResult::ACLCHECK_OK
+    }
+}

@@ -6,6 +6,7 @@ mod growth;
 mod logins;
 mod plot;
 mod record;
+mod reports;
 mod sql;
 
 use std::ops::RangeBounds;
@@ -22,6 +23,7 @@ fn main() {
         ("cancel", sql::cancel),
         ("audit", audit::run),
         ("growth", growth::run),
+        ("reports", reports::run),
         ("logins", logins::run),
         ("record", record::run),
     ];

@@ -27,7 +27,7 @@ fn every_fix_sql_leaves_dumps_backups_the_pooler_and_the_audit_trail_working() {
             assert!(
                 pooler.logs_in(&cluster, "app", "pw"),
                 "{:?}",
-                std::fs::read_to_string(cluster.path("pgbouncer.log"))
+                cluster.log().lines().filter(|line| line.contains("ERROR")).collect::<Vec<_>>()
             );
         }
         assert!(output(cluster.client("pg_dump").args(["-U", "dumper"])).contains("kept"));

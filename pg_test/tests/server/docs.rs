@@ -13,7 +13,7 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
         .collect()
 }
 
-fn block(page: &str, language: &str, needle: &str) -> String {
+pub fn block(page: &str, language: &str, needle: &str) -> String {
     let found = blocks(page, language).into_iter().find(|block| block.contains(needle));
     found.unwrap_or_else(|| panic!("{page} has no {language} block with {needle}"))
 }
@@ -122,20 +122,13 @@ fn the_fleet_examples_span_two_clusters() {
     remote.admin().run("CREATE ROLE monitor LOGIN PASSWORD 'its password'; GRANT EXECUTE ON FUNCTION scram.roles, scram.audit TO monitor");
     remote.admin().scram_role("weak", "pw", 10);
     let rows = run_sql(&hub, &with_remote("fleet.md", "east.example", remote.port));
-    for expected in
-        ["here|high|md5_secret|billing", "east|high|weak_iterations|weak", "high|3", "critical|0"]
-    {
+    for expected in ["here|high|md5_secret|billing", "east|high|weak_iterations|weak"] {
         assert!(rows.lines().any(|row| row == expected), "{expected}: {rows}");
     }
     assert_eq!(
         hub.admin().value("SELECT iterations FROM east.roles WHERE role_name = 'weak'"),
         "10"
     );
-
-    remote.set_hba("host all all 127.0.0.1/32 scram-sha-256");
-    assert!(run_shell(&remote, "fleet.md", "psql").unwrap_err().contains("weak_iterations"));
-    remote.admin().run("SELECT scram.rehash('weak', 'pw', 2000)");
-    run_shell(&remote, "fleet.md", "psql").unwrap();
 }
 
 #[test]

@@ -30,6 +30,7 @@ mod robustness;
 mod role_hooks;
 mod roles;
 mod settings;
+mod staying_clean;
 mod verifiers;
 
 use proptest::strategy::{Strategy, ValueTree};

@@ -73,7 +73,15 @@ fn a_large_banned_file_fails_alone_in_the_audit_and_the_policy() {
 fn the_audit_of_many_roles_fails_alone() {
     let cluster = Cluster::start("jit = off");
     cluster.admin().many_roles(40_000, "'md5' || md5((oid::int % 10000)::text)");
-    for call in ["roles()", "audit()", "report()", "hba_access()", "audit_passwords('{}')"] {
+    for call in [
+        "roles()",
+        "audit()",
+        "report()",
+        "hba_access()",
+        "checks()",
+        "report_html()",
+        "audit_passwords('{}')",
+    ] {
         sweep(&cluster, &format!("SELECT count(*) FROM scram.{call}"));
     }
 }

@@ -6,6 +6,7 @@ fn edge_values(sql_type: &str) -> Vec<String> {
         "text" => &[
             "''",
             "'r'",
+            "'critical'",
             &pencil,
             "repeat('x', 63)",
             "repeat('x', 65535)",
@@ -65,7 +66,8 @@ fn no_argument_gives_an_internal_error_or_a_crash() {
                     format!("SELECT count(*) FROM scram.{name}({variadic}{})", list.join(", "));
                 let state = db.state(&sql);
                 assert!(
-                    ["ok", "22023", "54000", "42622", "42704", "28P01"].contains(&state.as_str()),
+                    ["ok", "22023", "54000", "42622", "42704", "28P01", "23514"]
+                        .contains(&state.as_str()),
                     "{state}: {sql}"
                 );
                 state

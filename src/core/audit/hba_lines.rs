@@ -120,16 +120,17 @@ fn md5_readiness(context: &Context) -> (String, &'static str) {
         return (detail.into(), "Change the method to scram-sha-256, which needs a reload.");
     }
     let names = some_of(roles.iter().map(|role| &role.name), roles.len(), NAMES_SHOWN);
-    let latest = context.snapshot.usage.as_ref().and_then(|usage| {
-        let role =
-            roles.iter().max_by_key(|role| usage.of(role).map(|watched| watched.last_login))?;
-        let whom = if usage.of(role).is_some_and(|w| w.last_login != 0) {
-            "The latest"
-        } else {
-            "Like the rest"
-        };
-        Some(format!(" {whom}, {}, {}.", role.name, usage.last_login(role)))
-    });
+    let latest =
+        context.snapshot.usage.as_ref().filter(|usage| usage.shows_logins).and_then(|usage| {
+            let role =
+                roles.iter().max_by_key(|role| usage.of(role).map(|watched| watched.last_login))?;
+            let whom = if usage.of(role).is_some_and(|w| w.last_login != 0) {
+                "The latest"
+            } else {
+                "Like the rest"
+            };
+            Some(format!(" {whom}, {}, {}.", role.name, usage.last_login(role)))
+        });
     let latest = latest.unwrap_or_default();
     (
         format!(

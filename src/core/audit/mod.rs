@@ -1,11 +1,14 @@
 //! The audit. Every rule is a pure function of one [`Snapshot`], and `rules.rs` lists them.
 
+pub mod accepted;
 pub mod conninfo;
 mod directory;
 mod expiry;
 mod finding;
+pub mod gate;
 mod hba_lines;
 mod hba_roles;
+pub mod html;
 pub mod passwords;
 pub mod readers;
 pub mod report;

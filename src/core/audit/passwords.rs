@@ -2,7 +2,7 @@
 
 use super::finding::sentence;
 use super::secrets::REPLACE;
-use super::{Code, Context, Finding, Role, Severity, Verdict, verdict};
+use super::{Code, Context, Finding, Role, Severity, Verdict};
 use crate::Result;
 use crate::guess::{Guess, Search, Target};
 use crate::memory::Room;
@@ -10,7 +10,7 @@ use crate::memory::Room;
 /// The verdict of the rules about passwords, unless a [`PasswordAudit`] has given another.
 pub fn not_run(_: &Context) -> Verdict {
     Verdict::Off(
-        "Guessing takes time, so only scram.audit_passwords() and those who call it do it.",
+        "Guessing takes time, so it is left to audit_passwords(), gate() and report_html(true).",
     )
 }
 
@@ -79,7 +79,6 @@ impl<'a> PasswordAudit<'a> {
             };
             self.findings.room().push(finding);
         }
-        verdict::sort(&mut self.findings);
         Ok(self.findings)
     }
 }

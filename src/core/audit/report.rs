@@ -1,5 +1,6 @@
 //! The audit as one JSON document.
 
+use super::accepted::Exception;
 use super::{Audit, Finding, Severity, State};
 use crate::json::Json;
 
@@ -7,6 +8,8 @@ use crate::json::Json;
 pub struct Heading {
     pub generated_at: String,
     pub cluster_name: String,
+    /// The machine and the port.
+    pub host: String,
     pub system_identifier: u64,
     pub server_version_num: i32,
     pub in_recovery: bool,
@@ -16,9 +19,10 @@ pub struct Heading {
     pub max_iterations: i32,
 }
 
-pub fn document(heading: Heading, audit: Audit) -> Json<'static> {
+pub fn document(heading: Heading, mut audit: Audit) -> Json<'static> {
     let passed = audit.verdicts().filter(|(_, verdict)| verdict.state() == State::Passed);
     let passed: Vec<Json> = passed.map(|(rule, _)| Json::text(rule.code.name())).collect();
+    let exceptions = std::mem::take(&mut audit.exceptions);
     let counts = audit.counts();
     let total = counts.iter().sum();
     let counts =
@@ -41,6 +45,7 @@ pub fn document(heading: Heading, audit: Audit) -> Json<'static> {
         ("cluster", Json::Object(cluster)),
         ("thresholds", Json::Object(thresholds)),
         ("passed", Json::array(passed.into_iter())),
+        ("accepted", Json::array(exceptions.into_iter().map(exception))),
         ("counts", Json::Object(counts.into())),
         ("findings", Json::Array(total, Box::new(audit.into_findings().map(finding)))),
     ])
@@ -55,5 +60,16 @@ fn finding(finding: Finding) -> Json<'static> {
         ("detail", Json::text(finding.detail)),
         ("fix", Json::text(finding.fix)),
         ("fix_sql", Json::text_or_null(finding.fix_sql)),
+    ])
+}
+
+fn exception(exception: Exception) -> Json<'static> {
+    Json::Object(vec![
+        ("code", Json::text(exception.entry.code.name())),
+        ("subject", Json::text_or_null(exception.entry.subject().map(String::from))),
+        ("until", Json::text(exception.entry.until.to_string())),
+        ("state", Json::text(exception.state())),
+        ("findings", exception.findings.map_or(Json::Null, Json::count)),
+        ("reason", Json::text(exception.entry.reason)),
     ])
 }

@@ -47,7 +47,11 @@ fn weaknesses(context: &Context, code: Code) -> Verdict {
         let mut all = Weakness::all(secret, role.name.as_bytes(), context.snapshot.minimums[id]);
         let weakness = all.find(|&weakness| weigh(weakness).0 == code)?;
         let routes = role.has_md5().then(|| hba_roles::md5_routes(context, id, role)).flatten();
-        let usage = context.snapshot.usage.as_ref().filter(|_| role.has_md5() && role.can_login);
+        let usage = context
+            .snapshot
+            .usage
+            .as_ref()
+            .filter(|usage| usage.shows_logins && role.has_md5() && role.can_login);
         let last = usage.map(|usage| format!("It {}.", usage.last_login(role)));
         let parts: Vec<String> =
             [Some(sentence(&weakness.describe())), routes, last].into_iter().flatten().collect();

@@ -1,7 +1,7 @@
 //! Rules that go by the login record. Their details name no address or database: EXECUTE on the audit
 //! is no right to read the record.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Code, Context, Finding, Role, Severity, Verdict};
 use crate::hba::Method;
@@ -22,7 +22,11 @@ pub struct Usage {
     failing: HashMap<u32, (u16, i64)>,
     /// By role: its processes now.
     busy: HashMap<u32, u32>,
+    /// The roles that have logged in by md5 from somewhere.
+    by_md5: HashSet<u32>,
     pub limits: Limits,
+    /// Whether details may say when a role last logged in.
+    pub shows_logins: bool,
     format_time: fn(i64) -> String,
 }
 
@@ -48,6 +52,9 @@ impl Usage {
                 *worst = std::cmp::max(*worst, (way.misses, way.last_miss));
             }
         }
+        let by_md5 =
+            contents.ways.iter().filter(|way| way.logins > 0 && way.method() == Method::Md5);
+        let by_md5 = by_md5.map(|way| way.place.role).gather();
         let roles = contents.roles.into_iter().map(|watched| (watched.role, watched)).gather();
         Self {
             watch: contents.watch,
@@ -55,6 +62,8 @@ impl Usage {
             roles,
             failing,
             busy,
+            by_md5,
+            shows_logins: true,
             limits,
             format_time,
         }
@@ -62,6 +71,10 @@ impl Usage {
 
     pub fn of(&self, role: &Role) -> Option<&Watched> {
         self.roles.get(&role.oid)
+    }
+
+    pub fn logs_in_by_md5(&self, role: &Role) -> bool {
+        role.has_md5() && self.by_md5.contains(&role.oid)
     }
 
     fn since(&self, moment: u64) -> u64 {

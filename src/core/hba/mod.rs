@@ -12,7 +12,8 @@ mod users;
 
 pub use address::Localhost;
 pub use line::{
-    File, Line, Method, Offer, Outcome, Parsed, Regex, Transport, label, password_option,
+    File, Line, MOST_LABELLED, Method, Offer, Outcome, Parsed, Regex, Transport, label,
+    password_option,
 };
 pub use model::{Access, Connection, LineReach, Lines, Match, Model};
 pub use reach::Kind;

@@ -1,0 +1,194 @@
+//! The accepted file's text, as people save and type it.
+
+use std::ops::Range;
+
+use serde::Deserialize;
+use toml::Spanned;
+use toml::value::{Date, Datetime, Value};
+
+use super::{Entry, Subject};
+use crate::audit::{Code, RULES};
+use crate::hba::tokens;
+use crate::memory::{self, Room};
+use crate::{Poll, file};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    #[serde(default)]
+    accept: Vec<Spanned<Table>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    code: Spanned<String>,
+    role: Option<String>,
+    rule: Option<String>,
+    setting: Option<String>,
+    object: Option<String>,
+    reason: Spanned<String>,
+    until: Spanned<Value>,
+}
+
+/// Where in the text, and a clause that says what.
+type Fault = (Range<usize>, String);
+
+/// `localise` turns UTF-8 into text of the database's encoding. The error names the line and the cause.
+pub fn parse(
+    bytes: &[u8],
+    localise: impl Fn(&str) -> String,
+    poll: Poll,
+) -> Result<Vec<Entry>, String> {
+    /// The most that the toml crate is seen to need for a byte. It cannot be refused halfway.
+    const EXPANSION: usize = 100;
+    drop(std::hint::black_box(memory::with_capacity::<Vec<u8>>(EXPANSION * bytes.len())));
+    let text = decode(bytes)?;
+    let explain = |(place, cause): Fault| {
+        format!("line {}: {}", line_at(text.as_bytes(), place.start), localise(&cause))
+    };
+    let document: Document = toml::from_str(&text).map_err(|error| {
+        explain((error.span().unwrap_or(0..0), error.message().chars().take(200).collect()))
+    })?;
+    let mut entries = Vec::new();
+    for table in document.accept {
+        poll();
+        entries.room().push(entry(table, &localise).map_err(explain)?);
+    }
+    Ok(entries)
+}
+
+fn line_at(text: &[u8], offset: usize) -> usize {
+    1 + text.iter().take(offset).filter(|&&byte| byte == b'\n').count()
+}
+
+fn decode(bytes: &[u8]) -> Result<String, String> {
+    let text = match (file::utf16_order(bytes), bytes.as_chunks()) {
+        (None, _) => String::from_utf8(bytes.into()).map_err(|error| {
+            format!(
+                "line {}: it is not UTF-8; save the file as that",
+                line_at(bytes, error.utf8_error().valid_up_to())
+            )
+        })?,
+        (Some(unit), (units, rest)) => {
+            let text: Result<String, _> =
+                char::decode_utf16(units.iter().copied().map(unit)).collect();
+            text.ok()
+                .filter(|_| rest.is_empty())
+                .ok_or("line 1: it starts as UTF-16, but is not valid UTF-16")?
+        }
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn entry(table: Spanned<Table>, localise: impl Fn(&str) -> String) -> Result<Entry, Fault> {
+    let whole = table.span();
+    let Table { code, role, rule, setting, object, reason, until } = table.into_inner();
+    let subjects = [
+        role.map(|role| Subject::Role(localise(&role))),
+        rule.map(|rule| Subject::Rule(localise(&normal_rule(&rule)))),
+        setting.map(|name| Subject::Object(localise(&name.trim().to_ascii_lowercase()))),
+        object.map(|object| Subject::Object(localise(&object))),
+    ];
+    let mut subjects = subjects.into_iter().flatten();
+    let subject = subjects.next().unwrap_or(Subject::None);
+    if subjects.next().is_some() {
+        return Err((whole, "an entry takes only one of role, rule, setting and object".into()));
+    }
+    if reason.get_ref().trim().is_empty() {
+        return Err((reason.span(), "the reason is empty".into()));
+    }
+    let date = date(until.get_ref())
+        .ok_or_else(|| (until.span(), "until must be a date, written as 2027-03-31".into()))?;
+    Ok(Entry { code: known_code(&code)?, subject, reason: localise(reason.get_ref()), until: date })
+}
+
+fn known_code(code: &Spanned<String>) -> Result<Code, Fault> {
+    let is_it = |known: &Code| known.name().eq_ignore_ascii_case(code.get_ref().trim());
+    RULES.iter().map(|rule| rule.code).find(is_it).ok_or_else(|| {
+        let cause = match is_it(&Code::NotChecked) {
+            true => "not_checked cannot be accepted, as it stands for what is unknown".into(),
+            false => format!("unknown code \"{:.63}\"; scram.checks lists them", code.get_ref()),
+        };
+        (code.span(), cause)
+    })
+}
+
+fn date(value: &Value) -> Option<Date> {
+    let Datetime { date, time, .. } = match value {
+        Value::Datetime(datetime) => *datetime,
+        Value::String(text) => text.trim().parse().ok()?,
+        _ => return None,
+    };
+    date.filter(|date| time.is_none() && date.year > 0)
+}
+
+/// As `hba_access` shows it, so that a line can be pasted from pg_hba with its options and comment.
+fn normal_rule(rule: &str) -> String {
+    let fields = tokens::split(rule.trim().as_bytes());
+    let kept = fields
+        .iter()
+        .enumerate()
+        .take_while(|(at, field)| *at < 4 || !field.written.contains(&b'='));
+    String::from_utf8_lossy(
+        &kept.map(|(_, field)| &field.written[..]).collect::<Vec<_>>().join(&b' '),
+    )
+    .into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PLAIN: &str = "[[accept]]\ncode = \"hba_md5\"\nrule = \"host a,b all all md5\"\nreason = \"Café\"\nuntil = 2028-02-29\n";
+
+    fn read(bytes: &[u8]) -> Result<Vec<Entry>, String> {
+        parse(bytes, str::to_owned, || ())
+    }
+
+    #[test]
+    fn every_way_of_saving_and_typing_gives_the_same_entry() {
+        let expected = read(PLAIN.as_bytes()).unwrap();
+        assert_eq!(expected[0].last_day(), 10_286);
+        for text in [
+            format!("\u{feff}{}", PLAIN.replace('\n', "\r\n")),
+            PLAIN.replace('\n', "\r"),
+            PLAIN.replace("2028-02-29", "\"2028-02-29\""),
+            PLAIN.replace("hba_md5", "HBA_MD5"),
+            PLAIN.replace(
+                "host a,b all all md5",
+                " host\ta, b   all all md5 clientcert=verify-ca # why",
+            ),
+        ] {
+            let utf16 = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
+            for bytes in
+                [text.as_bytes().to_vec(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
+            {
+                assert_eq!(read(&bytes).as_ref(), Ok(&expected), "{text:?}");
+            }
+        }
+        assert_eq!(read(b"# nothing yet"), Ok(vec![]));
+    }
+
+    #[test]
+    fn each_error_names_its_line_and_cause() {
+        for (old, new, start) in [
+            ("hba_md5", "hba_md6", "line 2: unknown code \"hba_md6\""),
+            ("hba_md5", "not_checked", "line 2: not_checked cannot"),
+            ("rule", "line", "line 3: unknown field `line`"),
+            ("[[accept]]", "[[accepted]]", "line 1: unknown field `accepted`"),
+            ("reason", "role = \"r\"\nreason", "line 1: an entry takes only one"),
+            ("Café", " ", "line 4: the reason is empty"),
+            ("until = 2028-02-29", "", "line 1: missing field `until`"),
+            ("2028-02-29", "\"31/03/2027\"", "line 5: until must be a date"),
+            ("2028-02-29", "2028-02-29T10:00:00", "line 5: until must be a date"),
+            ("2028-02-29", "2027-02-29", "line 5: "),
+            ("2028-02-29", &"[".repeat(100_000), "line 5: "),
+            ("until", &"a.".repeat(100_000), "line "),
+        ] {
+            let error = read(PLAIN.replace(old, new).as_bytes()).unwrap_err();
+            assert!(error.starts_with(start) && error.len() < 300, "{new:.20}: {error}");
+        }
+        assert!(read(b"\n# caf\xe9").unwrap_err().starts_with("line 2: it is not UTF-8"));
+    }
+}
