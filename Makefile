@@ -8,7 +8,7 @@ SOURCES := Cargo.toml Cargo.lock $(shell find src -type f)
 LIBDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --pkglibdir)
 EXTDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --sharedir)/extension
 
-.PHONY: all install uninstall clean demo test test-all test-long test-pgrx installcheck lint bench fuzz deb version
+.PHONY: all install uninstall clean demo test test-all test-long test-arm test-pgrx installcheck lint bench fuzz deb version
 
 all: $(LIBRARY)
 
@@ -17,9 +17,10 @@ $(LIBRARY): $(SOURCES)
 	@scripts/cargo.sh build
 	install -D -m 755 "$${CARGO_TARGET_DIR:-target}/release/libpg_scram.so" $@
 
-install: $(LIBRARY)
+LIBRARY_SOURCE ?= $(LIBRARY)
+install: $(LIBRARY_SOURCE)
 	install -d "$(LIBDIR)" "$(EXTDIR)"
-	install -m 755 $(LIBRARY) "$(LIBDIR)/pg_scram.so"
+	install -m 755 $(LIBRARY_SOURCE) "$(LIBDIR)/pg_scram.so"
 	install -m 644 sql/pg_scram.sql "$(EXTDIR)/pg_scram--$(VERSION).sql"
 	find sql -name 'pg_scram--*--*.sql' -exec install -m 644 {} "$(EXTDIR)" ';'
 	sed 's/@CARGO_VERSION@/$(VERSION)/' pg_scram.control | install -m 644 /dev/stdin "$(EXTDIR)/pg_scram.control"
@@ -43,6 +44,9 @@ test-all:
 # The differential tests at full length.
 test-long:
 	@LONG=1 FILTER=differential pg_test/run.sh $(or $(SERVERS),14 15 16 17 18)
+
+test-arm:
+	@pg_test/arm.sh
 
 test-pgrx:
 	@pg_test/pgrx.sh

@@ -105,3 +105,24 @@ build_probe() {
         -isystem "$("$1" --includedir)" -isystem target/include pg_test/probe/probe.c \
         -o "$WORK/pg$(major_of "$1")$("$1" --pkglibdir)/probe.so"
 }
+
+# The source of the last release, from git. Prints its folder.
+release_source() {
+    local commit=0f92743 folder=target/released
+    if [[ ! -d $folder ]]; then
+        git cat-file -e "$commit" 2>/dev/null || die "the tests build release $commit; run git fetch --unshallow"
+        mkdir -p "$folder.new"
+        git archive "$commit" | tar -xmC "$folder.new"
+        mv "$folder.new" "$folder"
+    fi
+    echo "$folder"
+}
+
+# As `stage`, with the last release in place of this checkout.
+stage_release() {
+    local bin
+    bin=$(WORK=$WORK/released stage "$1" --bare)
+    CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}") make -s -C "$(release_source)" install \
+        PG_CONFIG="$1" DESTDIR="$WORK/released/pg$(major_of "$1")" >&2
+    echo "$bin"
+}

@@ -13,7 +13,7 @@ jobs:
     name: PostgreSQL ${{ matrix.servers }}
     runs-on: ubuntu-latest
     container: debian:bookworm
-    timeout-minutes: 45
+    timeout-minutes: 75
     strategy:
       fail-fast: false
       matrix:
@@ -22,6 +22,10 @@ jobs:
     steps:
       - run: apt-get update && apt-get install -y bzip2 ca-certificates git make
       - uses: actions/checkout@v4
+        with:
+          # The tests build the last release.
+          fetch-depth: 0
+      - run: git config --global --add safe.directory "$PWD"
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none

@@ -166,6 +166,13 @@ impl Cluster {
         psql
     }
 
+    /// Runs a script in the cluster's folder, with its clients aimed at it.
+    pub fn shell(&self, script: &str, arguments: &[&str]) -> Result<String, String> {
+        let mut shell = self.client("/bin/sh");
+        shell.current_dir(self.home()).env("PATH", format!("{}:/usr/bin:/bin", self.bin.display()));
+        attempt(shell.args(["-ec", script, "sh"]).args(arguments))
+    }
+
     fn pg_ctl(&self, arguments: &[&str]) -> Result<String, String> {
         attempt(
             self.as_owner("pg_ctl").args(["-s", "-w", "-D", "data", "-l", "log"]).args(arguments),

@@ -3,6 +3,7 @@
 
 mod cluster;
 mod login;
+pub mod manual;
 mod pgbouncer;
 mod session;
 

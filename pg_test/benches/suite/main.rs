@@ -2,10 +2,12 @@
 
 mod audit;
 mod derivation;
+mod floors;
 mod growth;
 mod logins;
 mod plot;
 mod record;
+mod release;
 mod reports;
 mod sql;
 
@@ -18,6 +20,9 @@ fn main() {
     let sections: [(&str, fn()); _] = [
         ("derivation", derivation::single),
         ("batch", derivation::batch),
+        ("floors", floors::run),
+        ("release", release::run),
+        ("cores", release::cores),
         ("hmac", sql::hmac),
         ("guessing", sql::guessing),
         ("cancel", sql::cancel),

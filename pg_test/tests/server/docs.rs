@@ -2,32 +2,12 @@
 
 use std::fs;
 
-use pg_test::{Cluster, attempt, checkout, command, output, tool};
+use pg_test::manual::{block, blocks};
+use pg_test::{Cluster, checkout, command, output, tool};
 
-fn blocks(page: &str, language: &str) -> Vec<String> {
-    let text = fs::read_to_string(checkout().join("docs").join(page)).unwrap();
-    let fenced = text.split("```").skip(1).step_by(2);
-    fenced
-        .filter_map(|block| block.strip_prefix(&format!("{language}\n")))
-        .map(String::from)
-        .collect()
-}
-
-pub fn block(page: &str, language: &str, needle: &str) -> String {
-    let found = blocks(page, language).into_iter().find(|block| block.contains(needle));
-    found.unwrap_or_else(|| panic!("{page} has no {language} block with {needle}"))
-}
-
-/// Runs the page's shell example that holds `needle`, in the cluster's folder.
+/// Runs the page's shell example that holds `needle`.
 pub fn run_shell(cluster: &Cluster, page: &str, needle: &str) -> Result<String, String> {
-    let path = format!("{}:/usr/bin:/bin", pg_test::path_from("PG_TEST_BIN").display());
-    let mut shell = cluster.client("/bin/sh");
-    attempt(
-        shell
-            .current_dir(cluster.home())
-            .env("PATH", path)
-            .args(["-ec", &block(page, "sh", needle)]),
-    )
+    cluster.shell(&block(page, "sh", needle), &[])
 }
 
 /// A page's SQL. Its example of a host must never be contacted, so it has to be found and replaced.
@@ -146,4 +126,23 @@ fn every_code_and_function_is_documented() {
     for name in declared {
         assert!(page("reference.md").contains(&format!("`{name}")), "{name}");
     }
+}
+
+#[test]
+fn a_split_audit_finds_what_one_call_does_and_fails_if_a_part_does() {
+    let primary = Cluster::start("");
+    let mut db = primary.admin();
+    db.many_roles(
+        30,
+        "scram.verifier((ARRAY['sound', 'changeme', rolname])[oid::int % 3 + 1], 10)",
+    );
+    let standby = primary.standby();
+    let there = format!("host={} port={}", standby.home().display(), standby.port);
+    let mut whole = db.rows("SELECT * FROM scram.audit_passwords()");
+    whole.sort();
+    let script = block("fleet.md", "sh", "audit_passwords");
+    for servers in [&["", "", "", ""][..], &["", &there]] {
+        assert!(whole.len() == 20 && primary.shell(&script, servers).unwrap().lines().eq(&whole));
+    }
+    primary.shell(&script, &["", "dbname=missing"]).unwrap_err();
 }

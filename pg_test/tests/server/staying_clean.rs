@@ -207,8 +207,8 @@ fn the_collectors_queries_give_a_row_for_every_series() {
     let cluster = Cluster::start(crate::record::PRELOAD);
     let mut db = cluster.admin();
     db.run("CREATE ROLE monitor LOGIN; GRANT EXECUTE ON FUNCTION scram.audit, scram.checks, scram.activity TO monitor");
-    let collector =
-        cluster.write("collector.yml", crate::docs::block("fleet.md", "yaml", "collector_name"));
+    let collector = cluster
+        .write("collector.yml", pg_test::manual::block("fleet.md", "yaml", "collector_name"));
     let list = "import json, sys, yaml; json.dump(yaml.safe_load(open(sys.argv[1])), sys.stdout)";
     let json = pg_test::output(
         pg_test::command(pg_test::tool("python/bin/python")).args(["-c", list, &collector]),

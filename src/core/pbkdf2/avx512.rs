@@ -4,11 +4,32 @@
 use std::arch::x86_64::*;
 
 use super::Lane;
-use super::rounds::{K, operations, unroll, vector_kernel};
+use super::rounds::{K, operations, schedule, unroll, vector_kernel};
 use crate::hmac::{DIGEST_PADDING, Words};
 
 type Vector = __m512i;
 const LANES: usize = 16;
+
+macro_rules! compress {
+    ($state:ident, $w:ident) => {
+        unroll!(R in [
+            0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31
+            32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58 59 60
+            61 62 63
+        ] {
+            if R >= 16 {
+                schedule!($w, R);
+            }
+            let [a, b, c, d, e, f, g, h] = $state;
+            // The new `e` feeds the next round first, so its sum is kept the shortest.
+            let early = pin(add(h, pin(add($w[R % 16], splat(K[R])))));
+            let (partial, sigma) = (pin(add(early, choose(e, f, g))), big_sigma1(e));
+            let next_e = pin(add(pin(add(d, partial)), sigma));
+            let rest = pin(add(pin(add(partial, sigma)), majority(a, b, c)));
+            $state = [add(big_sigma0(a), rest), a, b, c, next_e, e, f, g];
+        });
+    };
+}
 
 vector_kernel!("avx512f", zmm_reg);
 

@@ -17,7 +17,8 @@ pub struct Pool<T> {
 
 impl<T> Pool<T> {
     pub fn new(engine: Engine) -> Self {
-        let width = engine.kernel.width();
+        // Those that wait behind a full set let the last few be shared out evenly.
+        let width = 2 * engine.kernel.width();
         Self { engine, lanes: vec![Lane::default(); width].into(), jobs: Vec::with_capacity(width) }
     }
 
@@ -52,8 +53,8 @@ impl<T> Pool<T> {
     /// Polls, then runs until a derivation ends or the slice does.
     pub fn step(&mut self, mut done: impl FnMut(T, Derived)) {
         (self.engine.poll)();
-        let Some(nearest) = self.jobs.iter().map(|job| job.0).min() else { return };
-        let busy = self.jobs.len();
+        let busy = if self.is_full() { self.engine.kernel.width() } else { self.jobs.len() };
+        let Some(nearest) = self.jobs[..busy].iter().map(|job| job.0).min() else { return };
         let rounds = nearest.min(SLICE / busy as u32);
         if rounds > 0 {
             self.engine.kernel.advance(&mut self.lanes[..busy], rounds);
@@ -62,8 +63,9 @@ impl<T> Pool<T> {
             self.jobs[index].0 -= rounds;
             if self.jobs[index].0 == 0 {
                 let derived = Derived::new(to_bytes(&self.lanes[index].sum));
-                let (_, tag) = self.jobs.swap_remove(index);
-                self.lanes.swap(index, self.jobs.len());
+                // In order, so that those that have waited longest run next.
+                (index + 1..self.jobs.len()).for_each(|next| self.lanes.swap(next - 1, next));
+                let (_, tag) = self.jobs.remove(index);
                 done(tag, derived);
             }
         }

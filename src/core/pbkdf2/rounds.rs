@@ -28,10 +28,20 @@ macro_rules! operations {
 }
 pub(super) use operations;
 
+/// Puts word `$t` of the schedule in the place of the one 16 before it.
+macro_rules! schedule {
+    ($w:ident, $t:ident) => {
+        let old = add($w[$t % 16], small_sigma0($w[($t + 1) % 16]));
+        let new = add($w[($t + 9) % 16], small_sigma1($w[($t + 14) % 16]));
+        $w[$t % 16] = add(old, new);
+    };
+}
+pub(super) use schedule;
+
 /// Defines `advance`, which runs up to a vector of lanes, one derivation to an element.
 ///
-/// The calling module supplies `Vector`, `LANES`, `add`, `xor`, `choose`, `majority` and the four
-/// sigma functions.
+/// The calling module supplies `Vector`, `LANES`, `add`, `xor`, and the macro `compress!`, which runs
+/// the 64 rounds on a state and a block.
 macro_rules! vector_kernel {
     ($features:literal, $register:ident) => {
         /// Keeps a partial sum as it is. The compiler would reorder the additions of a round and put
@@ -87,24 +97,7 @@ macro_rules! vector_kernel {
                     for i in 0..8 {
                         (w[i], w[8 + i]) = (last[i], splat(DIGEST_PADDING[i]));
                     }
-                    unroll!(R in [
-                        0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28
-                        29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53
-                        54 55 56 57 58 59 60 61 62 63
-                    ] {
-                        if R >= 16 {
-                            let old = add(w[R % 16], small_sigma0(w[(R + 1) % 16]));
-                            let new = add(w[(R + 9) % 16], small_sigma1(w[(R + 14) % 16]));
-                            w[R % 16] = add(old, new);
-                        }
-                        let [a, b, c, d, e, f, g, h] = state;
-                        // The new `e` feeds the next round first, so its sum is kept the shortest.
-                        let early = pin(add(h, pin(add(w[R % 16], splat(K[R])))));
-                        let (partial, sigma) = (pin(add(early, choose(e, f, g))), big_sigma1(e));
-                        let next_e = pin(add(pin(add(d, partial)), sigma));
-                        let rest = pin(add(pin(add(partial, sigma)), majority(a, b, c)));
-                        state = [add(big_sigma0(a), rest), a, b, c, next_e, e, f, g];
-                    });
+                    compress!(state, w);
                     for i in 0..8 {
                         last[i] = add(state[i], key[i]);
                     }

@@ -15,16 +15,40 @@ type Pair = [__m128i; 2];
 
 #[target_feature(enable = "sha,sse4.1")]
 pub fn advance(lanes: &mut [Lane], rounds: u32) -> usize {
-    match lanes.len() {
-        1 => run::<1>(lanes, rounds),
-        2 => run::<2>(lanes, rounds),
-        3 | 5 => run::<3>(lanes, rounds),
-        _ => run::<4>(lanes, rounds),
+    // Two chains take no longer than one, so none is left to run alone.
+    let streams = match lanes.len() {
+        5 | 6 => 3,
+        count => count.min(4),
+    };
+    match streams {
+        1 => with_sse::<1>(lanes, rounds),
+        2 => with_sse::<2>(lanes, rounds),
+        // SAFETY: the CPU has AVX, as just checked.
+        3 if is_x86_feature_detected!("avx") => unsafe { with_avx::<3>(lanes, rounds) },
+        // SAFETY: as above.
+        _ if is_x86_feature_detected!("avx") => unsafe { with_avx::<4>(lanes, rounds) },
+        _ => with_sse::<2>(lanes, rounds),
     }
 }
 
 #[target_feature(enable = "sha,sse4.1")]
-fn run<const N: usize>(lanes: &mut [Lane], rounds: u32) -> usize {
+fn with_sse<const N: usize>(lanes: &mut [Lane], rounds: u32) -> usize {
+    // SAFETY: this function has the features.
+    unsafe { run::<N>(lanes, rounds) }
+}
+
+/// More than two chains run out of registers, and three operands spare them most of the copies.
+#[target_feature(enable = "sha,avx")]
+fn with_avx<const N: usize>(lanes: &mut [Lane], rounds: u32) -> usize {
+    // SAFETY: this function has the features.
+    unsafe { run::<N>(lanes, rounds) }
+}
+
+/// # Safety
+/// The caller must have the features `sha` and `sse4.1`. It lends them, and any others, by inlining.
+#[inline(always)]
+#[allow(unsafe_op_in_unsafe_fn)]
+unsafe fn run<const N: usize>(lanes: &mut [Lane], rounds: u32) -> usize {
     let keys: [[Pair; N]; 2] = [
         from_fn(|n| round_order(lanes[n].key.inner)),
         from_fn(|n| round_order(lanes[n].key.outer)),
@@ -40,19 +64,22 @@ fn run<const N: usize>(lanes: &mut [Lane], rounds: u32) -> usize {
             unroll!(S in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15] {
                 let k = load(K.as_chunks().0[S / 2])[S % 2];
                 for ([abef, cdgh], w) in state.iter_mut().zip(&mut w) {
-                    if (4..).contains(&S) {
-                        let old = _mm_sha256msg1_epu32(w[S % 4], w[(S + 1) % 4]);
-                        let middle = _mm_alignr_epi8::<4>(w[(S + 3) % 4], w[(S + 2) % 4]);
-                        w[S % 4] = _mm_sha256msg2_epu32(_mm_add_epi32(old, middle), w[(S + 3) % 4]);
-                    }
                     let wk = _mm_add_epi32(w[S % 4], k);
                     *cdgh = _mm_sha256rnds2_epu32(*cdgh, *abef, wk);
                     *abef = _mm_sha256rnds2_epu32(*abef, *cdgh, _mm_shuffle_epi32::<0x0e>(wk));
+                    // The words for four steps on, so that they are ready in time.
+                    if (..12).contains(&S) {
+                        // Among the padding's words, the first half of the schedule adds only zeros.
+                        let old = if S == 2 { w[2] } else { _mm_sha256msg1_epu32(w[S % 4], w[(S + 1) % 4]) };
+                        let middle = _mm_alignr_epi8::<4>(w[(S + 3) % 4], w[(S + 2) % 4]);
+                        w[S % 4] = _mm_sha256msg2_epu32(_mm_add_epi32(old, middle), w[(S + 3) % 4]);
+                    }
                 }
             });
             for n in 0..N {
-                let (digest, key) = (message_order(state[n]), message_order(key[n]));
-                last[n] = [_mm_add_epi32(digest[0], key[0]), _mm_add_epi32(digest[1], key[1])];
+                let [abef, cdgh] = state[n];
+                last[n] =
+                    message_order([_mm_add_epi32(abef, key[n][0]), _mm_add_epi32(cdgh, key[n][1])]);
             }
         }
         for (sum, last) in sum.as_flattened_mut().iter_mut().zip(last.as_flattened()) {

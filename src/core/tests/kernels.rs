@@ -41,14 +41,10 @@ fn every_kernel_agrees_with_the_pbkdf2_crate() {
                     |i: usize, key: zeroize::Zeroizing<[u8; 32]>| derived[i] = Some(*key);
                 let mut pool = Pool::new(engine);
                 for i in 0..size {
-                    while pool.is_full() {
-                        pool.step(&mut keep);
-                    }
-                    pool.push(engine.lane(&engine.key(job(i).0), job(i).1), count(count_of(i)), i);
+                    let lane = engine.lane(&engine.key(job(i).0), job(i).1);
+                    pool.add(lane, count(count_of(i)), i, &mut keep);
                 }
-                while !pool.is_empty() {
-                    pool.step(&mut keep);
-                }
+                pool.finish(keep);
                 let expected = (0..size).map(|i| Some(reference(job(i).0, job(i).1, count_of(i))));
                 assert!(derived.into_iter().eq(expected), "{:?}, {size} lanes", engine.kernel);
             }

@@ -1,0 +1,89 @@
+//! This version against the last release, through SQL, on servers that differ in nothing else.
+
+use pg_test::{Server, Session, path_from};
+use scram_core::pbkdf2::Kernel;
+
+use crate::{fastest, header, seconds, target};
+
+fn batch(size: u32, count: u32) -> String {
+    format!(
+        "SELECT cardinality(scram.verifier_batch(array_fill('p'::text, '{{{size}}}'), {count}))"
+    )
+}
+
+/// The release's time divided by ours.
+fn speed(sessions: &mut [Session; 2], rounds: usize, sql: &str) -> f64 {
+    let times = fastest(rounds, 2, |index| seconds(|| sessions[index].run(sql)));
+    times[0] / times[1]
+}
+
+pub fn run() {
+    let settings =
+        "jit = off\nmax_parallel_workers_per_gather = 0\nautovacuum = off\nshared_buffers = 256MB";
+    let clusters = [Server(path_from("PG_TEST_RELEASED_BIN")), Server::under_test()]
+        .map(|server| server.start(settings));
+    let sessions = &mut clusters.each_ref().map(|cluster| {
+        let mut db = cluster.admin();
+        db.run("CREATE TABLE t AS SELECT sha256(int4send(n)) AS data, sha256(int4send(-n)) AS key FROM generate_series(1, 300000) n");
+        db.many_roles(30_000, "replace(scram.verifier(rolname, 1), '$1:', '$4096:')");
+        db.run("VACUUM FULL FREEZE");
+        db
+    });
+    header(&["Work", "speed against 0.1.0"]);
+    let mut worst = f64::INFINITY;
+    for (name, sql) in [
+        ("one derivation", "SELECT scram.verifier('p', 100000)"),
+        ("`hmac`, the same key", "SELECT count(scram.hmac(data, 'k')) FROM t"),
+        ("`hmac`, varying keys", "SELECT count(scram.hmac(data, key)) FROM t"),
+        (
+            "`audit_passwords`",
+            "SELECT scram.audit_passwords(array_fill('w'::text, '{600}'), '{r1}')",
+        ),
+        ("`audit` of 30,000 sound roles", "SELECT count(*) FROM scram.audit()"),
+        ("`report` of 30,000 findings", "SELECT scram.report(5000) IS NULL"),
+    ] {
+        let speed = speed(sessions, 25, sql);
+        println!("| {name} | {speed:.2} |");
+        worst = worst.min(speed);
+    }
+    target("The lowest of these", worst, 0.95..);
+    let by_size = (1..=100).map(|size| speed(sessions, 9, &batch(size, 4096)));
+    target("A batch at its worst size from 1 to 100", by_size.fold(f64::INFINITY, f64::min), 1.0..);
+    for (kernel, goal) in [(Kernel::Avx512, 1.25), (Kernel::ShaNi, 1.1), (Kernel::Avx2, 1.15)] {
+        if !kernel.is_available() {
+            println!("\n{}: NOT RUN on this CPU", kernel.name());
+            continue;
+        }
+        sessions
+            .iter_mut()
+            .for_each(|db| db.run(&format!("SET pg_scram.kernel = '{}'", kernel.name())));
+        target(
+            &format!("A batch on {}", kernel.name()),
+            speed(sessions, 15, &batch(480, 4096)),
+            goal..,
+        );
+    }
+}
+
+/// The manual's recipe on one connection and on two.
+pub fn cores() {
+    let cluster = crate::cluster();
+    cluster.admin().many_roles(40, "scram.verifier('sound')");
+    // The rest of the suite keeps to one core.
+    let postmaster = std::fs::read_to_string(cluster.path("data/postmaster.pid")).unwrap();
+    let all_cores = std::env::var("PG_TEST_CORES").unwrap();
+    pg_test::output(cluster.as_owner("/usr/bin/taskset").args([
+        "-pc",
+        &all_cores,
+        postmaster.lines().next().unwrap(),
+    ]));
+    let script = pg_test::manual::block("fleet.md", "sh", "audit_passwords");
+    let times =
+        fastest(7, 2, |index| seconds(|| cluster.shell(&script, &["", ""][..=index]).unwrap()));
+    let guesses = 40.0 * (2 + scram_core::banned::Banned::built_in().count()) as f64;
+    println!(
+        "10,000 words against 1,000 roles at 4096 would take {:.0} minutes on one core.",
+        times[0] / guesses * 1e7 / 60.0
+    );
+    target("Speed on two connections", times[0] / times[1], 1.8..);
+}
