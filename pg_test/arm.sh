@@ -9,11 +9,12 @@ major=$(major_of "$PG_CONFIG") target=aarch64-unknown-linux-gnu
 root=$CACHE/arm/root rust=$CACHE/arm/rust
 if [[ ! -x $rust/bin/cargo ]]; then
     say "Installing Rust with its library for Arm from conda-forge into $rust"
-    "$(conda_client)" create -q -y -p "$rust" --override-channels -c conda-forge "rust=1.95" "rust-std-$target=1.95" >&2
+    "$(conda_client)" create -q -y -p "$rust" --override-channels -c conda-forge "rust=1.94" "rust-std-$target=1.94" >&2
 fi
 if [[ ! -x $root$("$PG_CONFIG" --bindir)/postgres ]]; then
     say "Unpacking Debian's server for Arm into $root"
     rm -rf "$root"
+    mkdir -p "$CACHE/arm"
     sources=$(find /etc/apt/sources.list /etc/apt/sources.list.d/debian.sources 2>/dev/null | head -n 1) || true
     mmdebstrap --quiet --variant=extract --arch=arm64 --skip=check/qemu --include="postgresql-$major" \
         "$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" "$root" "$sources"

@@ -68,7 +68,7 @@ mod tests {
     #[test]
     fn limits_are_inclusive() {
         assert!(refusing(STANDARD).is_empty());
-        assert_eq!(refusing(STANDARD - 1), ["pgjdbc", "pg8000", "Supavisor"]);
+        assert_eq!(refusing(STANDARD - 1), ["pgjdbc", "pg8000", "Bun", "Supavisor"]);
         assert_eq!(refusing(CLIENT_LIMIT), ["Supavisor", "PgDog"]);
         assert_eq!(refusing(CLIENT_LIMIT + 1)[..3], ["pgjdbc", "node-postgres", "rust-postgres"]);
         assert_eq!(warning(CLIENT_LIMIT, &[Preparation::Untouched]), None);

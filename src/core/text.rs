@@ -46,6 +46,7 @@ pub fn without_values(message: &str) -> String {
 /// A length of time, roughly.
 pub fn span(seconds: f64) -> String {
     match seconds {
+        0.5..1.5 => "1 second".into(),
         ..120.0 => format!("{seconds:.0} seconds"),
         ..7200.0 => format!("{:.0} minutes", seconds / 60.0),
         ..172_800.0 => format!("{:.0} hours", seconds / 3600.0),

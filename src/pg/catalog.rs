@@ -25,7 +25,22 @@ fn own_database() -> Oid {
 /// Each catalog is read once. What refers to a role dropped in between is left out.
 pub struct Roles {
     pub directory: Directory,
-    ids: HashMap<Oid, RoleId>,
+    ids: Ids,
+}
+
+/// Sorted by OID, which the catalog's own order nearly is.
+struct Ids(Vec<(u32, RoleId)>);
+
+impl Ids {
+    fn of(roles: &[Role]) -> Self {
+        let mut ids: Vec<_> = roles.iter().map(|role| role.oid).zip(0..).gather();
+        ids.sort_unstable();
+        Self(ids)
+    }
+
+    fn get(&self, oid: Oid) -> Option<RoleId> {
+        self.0.binary_search_by_key(&oid.to_u32(), |entry| entry.0).ok().map(|at| self.0[at].1)
+    }
 }
 
 impl Roles {
@@ -35,7 +50,7 @@ impl Roles {
             roles.room().push(account::role(row, now)?.0);
             Ok(())
         })?;
-        let ids: HashMap<Oid, RoleId> = roles.iter().map(|r| r.oid.into()).zip(0..).gather();
+        let ids = Ids::of(&roles);
         let mut memberships = Vec::new();
         scan!(
             Source::All(Catalog::AUTH_MEMBERS),
@@ -45,11 +60,11 @@ impl Roles {
              admin_option: bool,
              inherit_option: From16<bool>,
              set_option: From16<bool>| {
-                if let (Some(&group), Some(&member)) = (ids.get(&roleid), ids.get(&member)) {
+                if let (Some(group), Some(member)) = (ids.get(roleid), ids.get(member)) {
                     memberships.room().push(Membership {
                         group,
                         member,
-                        grantor: ids.get(&grantor).copied().filter(|_| version::HAS_ROLE_OPTIONS),
+                        grantor: ids.get(grantor).filter(|_| version::HAS_ROLE_OPTIONS),
                         inherits: inherit_option.0.unwrap_or(roles[member].inherits),
                         can_set: set_option.0.unwrap_or(true),
                         is_admin: admin_option,
@@ -59,8 +74,8 @@ impl Roles {
             }
         )?;
         scan!(Source::ByOid(Catalog::DATABASE, own_database()), |datdba: Oid| {
-            let group = ids.get(&pg_sys::ROLE_PG_DATABASE_OWNER.into());
-            if let (Some(&group), Some(&member)) = (group, ids.get(&datdba)) {
+            let group = ids.get(pg_sys::ROLE_PG_DATABASE_OWNER.into());
+            if let (Some(group), Some(member)) = (group, ids.get(datdba)) {
                 let inherits = version::HAS_ROLE_OPTIONS || roles[member].inherits;
                 let implicit =
                     Membership { can_set: true, is_implicit: true, ..Membership::default() };
@@ -72,7 +87,7 @@ impl Roles {
 
     /// `None` for a role that is gone; `Some(None)` for the invalid OID, which stands for all.
     pub(super) fn one_or_all(&self, oid: Oid) -> Option<Option<RoleId>> {
-        if oid == Oid::INVALID { Some(None) } else { self.ids.get(&oid).copied().map(Some) }
+        if oid == Oid::INVALID { Some(None) } else { self.ids.get(oid).map(Some) }
     }
 
     pub fn overrides(

@@ -96,11 +96,9 @@ fn offer() -> Offer {
     let sockets = |table| file::head(format!("/proc/net/{table}").as_ref());
     Offer {
         transports: [has_socket, true, setting("ssl") == "on", has_keytab],
-        families: Offer::families(
-            &setting("listen_addresses"),
-            port,
-            [sockets("tcp"), sockets("tcp6")],
-        ),
+        families: Offer::families(&setting("listen_addresses"), port, || {
+            [sockets("tcp"), sockets("tcp6")]
+        }),
     }
 }
 

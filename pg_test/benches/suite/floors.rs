@@ -8,7 +8,8 @@ use scram_core::pbkdf2::Kernel;
 use crate::derivation::bare;
 use crate::{fastest, header, seconds, target};
 
-const REPEATS: u32 = 20_000;
+/// A kernel and its floor are timed for about as long, and briefly, so that both get quiet moments.
+const REPEATS: u32 = 32_768;
 
 /// The seconds for one run of the instructions, which may change any vector register.
 #[cfg(target_arch = "x86_64")]
@@ -80,11 +81,11 @@ fn floor(kernel: Kernel) -> f64 {
 }
 
 pub fn run() {
-    const WORK: (usize, u32) = (96, 2048);
+    const WORK: (usize, u32) = (16, 2048);
     let kernels: Vec<Kernel> =
         Kernel::ALL.into_iter().filter(|&k| k.is_available() && k != Kernel::Portable).collect();
     let ipsec_mb = path_from("PG_TEST_WORK").join("ipsec_mb");
-    let times = fastest(21, 2 * kernels.len() + 1, |index| match kernels.get(index / 2) {
+    let times = fastest(301, 2 * kernels.len() + 1, |index| match kernels.get(index / 2) {
         Some(&kernel) if index % 2 == 0 => {
             bare(kernel, WORK.0, WORK.1) * 1e9 / (WORK.0 as f64 * f64::from(WORK.1))
         }
@@ -120,8 +121,8 @@ pub fn run() {
         _ => println!("\nNOT RUN: no target is for this CPU"),
     }
     let against_fastest = (1..=100).map(|size| {
-        let times = fastest(15, kernels.len() + 1, |index| {
-            bare(*kernels.get(index).unwrap_or(&Kernel::best()), size, 512)
+        let times = fastest(101, kernels.len() + 1, |index| {
+            bare(*kernels.get(index).unwrap_or(&Kernel::best()), size, 256)
         });
         times[kernels.len()] / times.iter().copied().fold(f64::INFINITY, f64::min)
     });

@@ -3,19 +3,18 @@
 #include <stdio.h>
 #include <time.h>
 
-enum { BLOCKS = 512, JOBS = 2048 };
+enum { BLOCKS = 512, JOBS = 48 };
 
-int
-main(void)
+/* Negative if a job failed. */
+static double
+measure(IMB_MGR *manager)
 {
 	/* With its padding, each message is BLOCKS blocks. */
 	static const uint8_t message[64 * BLOCKS - 9];
 	static uint8_t digests[JOBS][32];
 	struct timespec start, end;
-	IMB_MGR    *manager = alloc_mb_mgr(0);
 	int			done = 0;
 
-	init_mb_mgr_auto(manager, NULL);
 	clock_gettime(CLOCK_MONOTONIC, &start);
 	for (int index = 0; index < JOBS; index++)
 	{
@@ -33,6 +32,21 @@ main(void)
 	for (const IMB_JOB *job; (job = IMB_FLUSH_JOB(manager));)
 		done += job->status == IMB_STATUS_COMPLETED;
 	clock_gettime(CLOCK_MONOTONIC, &end);
-	printf("%f\n", ((end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec)) * 2 / JOBS / BLOCKS);
-	return done != JOBS;
+	if (done != JOBS)
+		return -1;
+	return ((end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec)) * 2 / JOBS / BLOCKS;
+}
+
+int
+main(void)
+{
+	IMB_MGR    *manager = alloc_mb_mgr(0);
+	double		time;
+
+	init_mb_mgr_auto(manager, NULL);
+	/* The first run warms the caches. */
+	measure(manager);
+	time = measure(manager);
+	printf("%f\n", time);
+	return time < 0;
 }

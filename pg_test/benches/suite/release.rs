@@ -47,7 +47,7 @@ pub fn run() {
         worst = worst.min(speed);
     }
     target("The lowest of these", worst, 0.95..);
-    let by_size = (1..=100).map(|size| speed(sessions, 9, &batch(size, 4096)));
+    let by_size = (1..=100).map(|size| speed(sessions, 25, &batch(size, 4096)));
     target("A batch at its worst size from 1 to 100", by_size.fold(f64::INFINITY, f64::min), 1.0..);
     for (kernel, goal) in [(Kernel::Avx512, 1.25), (Kernel::ShaNi, 1.1), (Kernel::Avx2, 1.15)] {
         if !kernel.is_available() {
@@ -59,7 +59,7 @@ pub fn run() {
             .for_each(|db| db.run(&format!("SET pg_scram.kernel = '{}'", kernel.name())));
         target(
             &format!("A batch on {}", kernel.name()),
-            speed(sessions, 15, &batch(480, 4096)),
+            speed(sessions, 101, &batch(96, 4096)),
             goal..,
         );
     }

@@ -12,7 +12,7 @@ fn every_fix_sql_leaves_dumps_backups_the_pooler_and_the_audit_trail_working() {
     ["app", "pooler"].iter().for_each(|role| db.scram_role(role, "pw", 4096));
     db.run(
         "CREATE ROLE dumper LOGIN IN ROLE pg_read_all_data; CREATE ROLE backup LOGIN REPLICATION;
-         CREATE TABLE t AS SELECT 'kept'; GRANT SELECT ON pg_shadow TO pooler;
+         CREATE TABLE t AS SELECT 'kept'; GRANT SELECT ON pg_authid TO pooler;
          CREATE FUNCTION lookup(name, OUT usename name, OUT passwd text) SECURITY DEFINER LANGUAGE sql
          AS 'SELECT usename, passwd FROM pg_shadow WHERE usename = $1';
          ALTER ROLE app SET log_statement = 'all'; ALTER ROLE app SET log_min_duration_statement = 5",
@@ -24,11 +24,7 @@ fn every_fix_sql_leaves_dumps_backups_the_pooler_and_the_audit_trail_working() {
                 "\"pooler\" \"pw\"",
                 &format!("auth_user = pooler\n{query}"),
             );
-            assert!(
-                pooler.logs_in(&cluster, "app", "pw"),
-                "{:?}",
-                cluster.log().lines().filter(|line| line.contains("ERROR")).collect::<Vec<_>>()
-            );
+            assert!(pooler.logs_in(&cluster, "app", "pw"));
         }
         assert!(output(cluster.client("pg_dump").args(["-U", "dumper"])).contains("kept"));
         output(

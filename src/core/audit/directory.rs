@@ -1,5 +1,6 @@
 //! The cluster's roles and who is a member of which.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
 use crate::Poll;
@@ -81,7 +82,8 @@ pub struct Membership {
 
 pub struct Directory {
     pub roles: Vec<Role>,
-    by_name: HashMap<Box<[u8]>, RoleId>,
+    /// Most audits look up no name.
+    by_name: OnceCell<HashMap<Box<[u8]>, RoleId>>,
     by_group: Vec<Membership>,
     by_member: Vec<Membership>,
     pub poll: Poll,
@@ -89,13 +91,11 @@ pub struct Directory {
 
 impl Directory {
     pub fn new(roles: Vec<Role>, memberships: Vec<Membership>, poll: Poll) -> Self {
-        let names = roles.iter().map(|role| role.name.as_bytes().into());
-        let by_name = names.inspect(|_| poll()).zip(0..).gather();
         let (mut by_group, mut by_member) =
             (memberships.iter().copied().gather::<Vec<_>>(), memberships);
         by_group.sort_unstable_by_key(|membership| membership.group);
         by_member.sort_unstable_by_key(|membership| membership.member);
-        Self { roles, by_name, by_group, by_member, poll }
+        Self { roles, by_name: OnceCell::new(), by_group, by_member, poll }
     }
 
     /// Every role but the built-in ones. It polls as it goes.
@@ -104,7 +104,9 @@ impl Directory {
     }
 
     pub fn find(&self, name: &[u8]) -> Option<RoleId> {
-        self.by_name.get(name).copied()
+        let names = self.roles.iter().map(|role| role.name.as_bytes().into());
+        let all = || names.inspect(|_| (self.poll)()).zip(0..).gather();
+        self.by_name.get_or_init(all).get(name).copied()
     }
 
     pub fn memberships_of(&self, member: RoleId) -> &[Membership] {
@@ -141,7 +143,8 @@ impl Directory {
     pub fn minimums(&self, entries: &RoleIterations, general: i32) -> Vec<i32> {
         let members: Vec<HashSet<RoleId>> = (entries.0.iter())
             .map(|entry| {
-                self.with_members(self.find(&entry.name).filter(|_| entry.members), |_| true)
+                let group = entry.members.then(|| self.find(&entry.name));
+                self.with_members(group.flatten(), |_| true)
             })
             .collect();
         let minimum = |(id, role): (RoleId, &Role)| {

@@ -198,7 +198,7 @@ fn verdict(audit: &Audit, gaps: usize) -> (&'static str, &'static str, String) {
     let (grave, all) = (counts[0] + counts[1], counts.iter().sum::<usize>() - gaps);
     let accepted: usize = audit.verdicts().map(|(_, verdict)| verdict.accepted()).sum();
     let figures = format!(
-        "Findings: {grave} critical or high, {} lesser, {accepted} accepted. Not checked: {gaps}.",
+        "Findings: {grave} critical or high, {} lesser, {accepted} accepted. Could not be checked: {gaps}.",
         all - grave
     );
     match (grave, gaps, all) {

@@ -58,6 +58,8 @@ pub struct Context<'a> {
     snapshot: &'a Snapshot,
     model: OnceCell<Model<'a>>,
     reach: OnceCell<Vec<LineReach>>,
+    /// The roles whose secrets have some weakness.
+    weak: OnceCell<Vec<RoleId>>,
 }
 
 impl<'a> Context<'a> {
@@ -73,6 +75,7 @@ impl<'a> Context<'a> {
 }
 
 pub fn audit(snapshot: &Snapshot) -> Audit {
-    let context = Context { snapshot, model: OnceCell::new(), reach: OnceCell::new() };
+    let (model, reach, weak) = Default::default();
+    let context = Context { snapshot, model, reach, weak };
     Audit::new(|rule| (rule.judge)(&context))
 }

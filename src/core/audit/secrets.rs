@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use super::finding::{NAMES_SHOWN, sentence};
-use super::{Code, Context, Finding, Role, RoleId, Severity, Verdict, hba_lines, hba_roles};
+use super::{
+    Code, Context, Finding, Role, RoleId, Severity, Snapshot, Verdict, hba_lines, hba_roles,
+};
 use crate::clients;
 use crate::hba::Kind;
 use crate::iterations::{CLIENT_LIMIT, STANDARD};
@@ -43,8 +45,16 @@ weakness_rules! {
 }
 
 fn weaknesses(context: &Context, code: Code) -> Verdict {
-    Verdict::of(secrets(context).filter_map(|(id, role, secret)| {
-        let mut all = Weakness::all(secret, role.name.as_bytes(), context.snapshot.minimums[id]);
+    let Snapshot { directory, minimums, .. } = context.snapshot;
+    let weak = context.weak.get_or_init(|| {
+        let is_weak = |&(id, role, secret): &(RoleId, &Role, &Secret)| {
+            Weakness::all(secret, role.name.as_bytes(), minimums[id]).next().is_some()
+        };
+        secrets(context).filter(is_weak).map(|(id, ..)| id).gather()
+    });
+    Verdict::of(weak.iter().inspect(|_| (directory.poll)()).filter_map(|&id| {
+        let role = &directory.roles[id];
+        let mut all = Weakness::all(role.secret.as_ref()?, role.name.as_bytes(), minimums[id]);
         let weakness = all.find(|&weakness| weigh(weakness).0 == code)?;
         let routes = role.has_md5().then(|| hba_roles::md5_routes(context, id, role)).flatten();
         let usage = context

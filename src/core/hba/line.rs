@@ -41,19 +41,28 @@ impl Offer {
 
     /// Those that `listen_addresses` allows, less any for which the kernel's table of `sockets`
     /// shows no listener on the port. Listeners come first there.
-    pub fn families(listen_addresses: &str, port: i32, sockets: [Option<String>; 2]) -> [bool; 2] {
+    pub fn families(
+        listen_addresses: &str,
+        port: i32,
+        sockets: impl FnOnce() -> [Option<String>; 2],
+    ) -> [bool; 2] {
         let hosts = listen_addresses.split(',').map(|host| host.trim().trim_matches('"'));
         let hosts = hosts.filter(|host| !host.is_empty());
         let is_listener = |row: &str| {
             let fields: Vec<&str> = row.split_whitespace().collect();
             matches!(fields[..], [_, own, _, "0A", ..] if own.ends_with(&format!(":{port:04X}")))
         };
-        let seen = sockets.map(|table| table.is_some_and(|table| table.lines().any(is_listener)));
-        [false, true].map(|is_v6| {
-            let may_be =
-                |host: &str| host.parse::<IpAddr>().ok().is_none_or(|a| a.is_ipv6() == is_v6);
-            hosts.clone().any(may_be) && (seen[usize::from(is_v6)] || seen == [false; 2])
-        })
+        let allowed = [false, true].map(|is_v6| {
+            hosts
+                .clone()
+                .any(|host| host.parse::<IpAddr>().ok().is_none_or(|a| a.is_ipv6() == is_v6))
+        });
+        // The tables are slow to read, and a server that cannot listen on its one family does not start.
+        if allowed != [true; 2] {
+            return allowed;
+        }
+        let seen = sockets().map(|table| table.is_some_and(|table| table.lines().any(is_listener)));
+        if seen == [false; 2] { allowed } else { seen }
     }
 
     pub fn takes(self, transport: Transport, address: Option<IpAddr>) -> bool {

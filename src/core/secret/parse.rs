@@ -76,6 +76,17 @@ fn strtol(field: &[u8]) -> Option<i32> {
     str::from_utf8(number).ok()?.parse::<i64>().ok().map(|long| long as i32)
 }
 
+/// By symbol, and 64 for any other byte. Branches on random text would mostly be mispredicted.
+static BASE64_VALUES: [u8; 256] = {
+    let symbols = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    let (mut values, mut value) = ([64; 256], 0);
+    while value < 64 {
+        values[symbols[value] as usize] = value as u8;
+        value += 1;
+    }
+    values
+};
+
 /// The server's decoder. It ignores spare bits and reads on after padding, where every further
 /// group yields as few bytes as the first padded one did.
 fn base64(text: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
@@ -86,11 +97,7 @@ fn base64(text: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
         let mut bits = 0;
         for (position, &symbol) in group.iter().enumerate() {
             let value = match symbol {
-                b'A'..=b'Z' => symbol - b'A',
-                b'a'..=b'z' => symbol - b'a' + 26,
-                b'0'..=b'9' => symbol - b'0' + 52,
-                b'+' => 62,
-                b'/' => 63,
+                _ if BASE64_VALUES[usize::from(symbol)] < 64 => BASE64_VALUES[usize::from(symbol)],
                 b'=' if yields < 3 => 0,
                 b'=' if position >= 2 => {
                     yields = position - 1;
@@ -100,7 +107,9 @@ fn base64(text: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
             };
             bits = bits << 6 | u32::from(value);
         }
-        bytes.extend_from_slice(&bits.to_be_bytes()[1..=yields]);
+        bytes.extend_from_slice(&bits.to_be_bytes()[1..]);
+        let kept = bytes.len() - 3 + yields;
+        bytes.truncate(kept);
     }
     Some(bytes)
 }
