@@ -8,6 +8,8 @@ major=$(major_of "$PG_CONFIG")
 [[ $("$PG_CONFIG" --pkglibdir) == /usr/lib/postgresql/* ]] || die "PG_CONFIG must name a server packaged for Debian"
 
 make_work
+# The library is built for the structures of this minor version.
+minor=$("$PG_CONFIG" --version | sed 's/[^0-9]*\([0-9.]*\).*/\1/')
 name=postgresql-$major-pg-scram
 version=$(make -s --no-print-directory version)
 maintainer="${DEBFULLNAME:-pg_scram maintainers} <${DEBEMAIL:-maintainers@pg-scram.invalid}>"
@@ -34,7 +36,7 @@ printf '%s (%s) unstable; urgency=medium\n\n  * Build of pg_scram %s.\n\n -- %s 
     >"$WORK/debian/changelog"
 gzip -9n <"$WORK/debian/changelog" >"$doc/changelog.gz"
 
-sed "s/@PACKAGE@/$name/; s/@MAJOR@/$major/; s/@MAINTAINER@/$maintainer/" packaging/control >"$WORK/debian/control"
+sed "s/@PACKAGE@/$name/; s/@MAJOR@/$major/; s/@MINOR@/$minor/; s/@MAINTAINER@/$maintainer/" packaging/control >"$WORK/debian/control"
 mkdir "$root/DEBIAN"
 (
     cd "$WORK" || exit

@@ -29,8 +29,8 @@ run() { cargo test --locked "$@" -- ${FILTER:+"$FILTER"} | tee -a "$WORK/results
 say "Tests that need no server"
 run -p scram_core
 
-export PG_TEST_WORK=$WORK PG_TEST_BIN
-declare -A bins
+export PG_TEST_WORK=$WORK PG_TEST_BIN PG_TEST_RELEASED_BIN
+declare -A bins released
 for major in "${majors[@]}"; do
     pg_config=$(pg_config_of "$major")
     say "Tests on $("$pg_config" --version)"
@@ -38,15 +38,17 @@ for major in "${majors[@]}"; do
     build_probe "$pg_config"
     stage_pgaudit "$pg_config"
     bins[$major]=$PG_TEST_BIN
-    run -p pg_test --test server
+    PG_TEST_RELEASED_BIN=$(stage_release "$pg_config")
+    released[$major]=$PG_TEST_RELEASED_BIN
+    run -p pg_test --test server --test release
 done
 
 say "Tests of the report in a browser"
 has chromium || need_packages chromium fonts-dejavu-core
 run -p pg_test --test browser
 
-old=${bins[15]:-${bins[$own]:-}}
-if [[ -n ${bins[18]:-} && -n $old && $old != "${bins[18]}" ]]; then
+old=${released[15]:-${released[$own]:-}}
+if [[ -n ${bins[18]:-} && -n $old && $old != "${released[18]}" ]]; then
     say "Tests across two versions"
     PG_TEST_BIN=${bins[18]} PG_TEST_OLD_BIN=$old run -p pg_test --test across
 else

@@ -1,18 +1,41 @@
 #!/usr/bin/env bash
-# Seeds a throwaway cluster with weak roles, audits it, fixes one role and logs in as it.
+# Seeds a throwaway cluster with weak roles, audits it, and moves it to SCRAM after a dry run.
 source "$(dirname "$0")/setup.sh"
 
 need_build_tools
 make_work
 say "Building pg_scram into a private copy of $("$PG_CONFIG" --version)"
 bin=$(stage "$PG_CONFIG")
-
-start_throwaway "$bin"
+start_throwaway "$bin" "-c shared_preload_libraries=pg_scram"
 sql -U postgres -f - <scripts/demo.sql
 
-say "Logging in as billing, with the password that it had before"
-PGPASSWORD='correct horse' sql -U billing -c 'SELECT current_user AS logged_in_as'
+show() { sql -U postgres --echo-queries -c "$1"; }
+log_in() { PGPASSWORD='correct horse' PGAPPNAME=invoices sql -U billing -c "$1"; }
+dry_run="SELECT role_name, application_name, reason, object FROM scram.lockouts();"
+
+say "What is weak?"
+show "SELECT * FROM scram.summary;"
+show "SELECT severity, code, role_name FROM scram.audit_passwords();"
+
+say "A client logs in as billing. Who is in use?"
+log_in ''
+show "SELECT role_name, last_method FROM scram.activity;"
+
+say "pg_hba now says scram-sha-256 in place of md5, but is not reloaded. Whom would that lock out?"
+printf '%s\n' "local all postgres peer map=owner" "local all all scram-sha-256" >"$THROWAWAY/data/pg_hba.conf"
+show "$dry_run"
+
+say "Rehash billing with the password that it has, let its client come again, and ask again"
+show "SELECT status FROM scram.rehash('billing', 'correct horse', 15000);"
+log_in ''
+show "$dry_run"
+
+say "Nobody. Reload, and log in as before"
+sql -U postgres -o /dev/null -c 'SELECT pg_reload_conf()'
+log_in 'SELECT current_user AS logged_in_as'
 if PGPASSWORD='wrong horse' sql -U billing -c 'SELECT' 2>/dev/null; then
     die "a wrong password was accepted"
 fi
-say "A wrong password was refused. Removing the cluster."
+
+sql -U postgres -Atc 'SELECT scram.report_html(true)' >target/demo-report.html
+say "What is left to fix is in target/demo-report.html. Removing the cluster."

@@ -1,5 +1,17 @@
 \echo Use "ALTER EXTENSION pg_scram UPDATE" to load this file. \quit
 
+-- A library that is loaded already stays, whatever has been installed since.
+LOAD 'MODULE_PATHNAME';
+DO $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_catalog.pg_settings WHERE name = 'pg_scram.track_logins') THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'an older pg_scram library is still loaded',
+            HINT = 'Restart the server if pg_scram is in shared_preload_libraries, or else reconnect.';
+    END IF;
+END
+$$;
+
 -- Access through pg_hba
 
 CREATE TYPE scram.hba_route AS (role_name text, object text, rule text, method text, outcome text);

@@ -54,7 +54,7 @@ impl Server {
         if is_root() {
             chown(&home, Some(NOBODY), Some(NOBODY)).unwrap();
         }
-        Cluster { bin: self.0.clone(), home, port: free_port() }
+        Cluster { bin: self.0.clone().into(), home, port: free_port() }
     }
 
     /// Just as initdb leaves it, but for what keeps it private and quick.
@@ -88,7 +88,7 @@ impl Server {
 }
 
 pub struct Cluster {
-    bin: PathBuf,
+    bin: Mutex<PathBuf>,
     home: TempDir,
     pub port: u16,
 }
@@ -96,6 +96,10 @@ pub struct Cluster {
 impl Cluster {
     pub fn start(settings: &str) -> Self {
         Server::under_test().start(settings)
+    }
+
+    fn bin(&self) -> PathBuf {
+        self.bin.lock().unwrap().clone()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -144,7 +148,7 @@ impl Cluster {
 
     /// One of the server's programs, or any other by its full path, as the server's user.
     pub fn as_owner(&self, program: impl AsRef<Path>) -> Command {
-        let mut command = command(self.bin.join(program));
+        let mut command = command(self.bin().join(program));
         command.current_dir(&self.home);
         if is_root() {
             command.uid(NOBODY).gid(NOBODY);
@@ -154,7 +158,7 @@ impl Cluster {
 
     /// A client program, aimed at this cluster's socket as the superuser.
     pub fn client(&self, program: impl AsRef<Path>) -> Command {
-        let mut command = command(self.bin.join(program));
+        let mut command = command(self.bin().join(program));
         command.env("PGHOST", self.home()).env("PGPORT", self.port.to_string());
         command.env("PGUSER", "postgres").env("PGDATABASE", "postgres");
         command
@@ -169,7 +173,9 @@ impl Cluster {
     /// Runs a script in the cluster's folder, with its clients aimed at it.
     pub fn shell(&self, script: &str, arguments: &[&str]) -> Result<String, String> {
         let mut shell = self.client("/bin/sh");
-        shell.current_dir(self.home()).env("PATH", format!("{}:/usr/bin:/bin", self.bin.display()));
+        shell
+            .current_dir(self.home())
+            .env("PATH", format!("{}:/usr/bin:/bin", self.bin().display()));
         attempt(shell.args(["-ec", script, "sh"]).args(arguments))
     }
 
@@ -186,6 +192,13 @@ impl Cluster {
 
     pub fn stop(&self) {
         self.pg_ctl(&["-m", "fast", "stop"]).unwrap();
+    }
+
+    /// As if that server's pg_scram had been installed meanwhile.
+    pub fn restart_on(&self, server: &Server) {
+        self.stop();
+        *self.bin.lock().unwrap() = server.0.clone();
+        self.launch("");
     }
 
     /// Returns once all connections have the new files.
@@ -206,7 +219,7 @@ impl Cluster {
     }
 
     pub fn standby(&self) -> Self {
-        let standby = Server(self.bin.clone()).vacant();
+        let standby = Server(self.bin()).vacant();
         let mut backup = standby.as_owner("pg_basebackup");
         backup
             .args(["-D", "data", "-U", "postgres", "-R", "-N", "-c", "fast", "-h"])

@@ -2,7 +2,7 @@
 
 use std::process::Child;
 
-use crate::{Cluster, attempt, free_port, tool, wait_until};
+use crate::{Cluster, free_port, tool, wait_until};
 
 pub struct PgBouncer {
     process: Child,
@@ -32,11 +32,6 @@ impl PgBouncer {
 
     pub fn logs_in(&self, cluster: &Cluster, role: &str, password: &str) -> bool {
         cluster.login(role, password, &format!("port={}", self.port)).is_ok()
-    }
-
-    /// As RELOAD on its console.
-    pub fn reload(&self) {
-        attempt(crate::command("kill").args(["-HUP", &self.process.id().to_string()])).unwrap();
     }
 }
 

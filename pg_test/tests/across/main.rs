@@ -1,4 +1,4 @@
-//! What needs PostgreSQL 18 and an older version together.
+//! What needs PostgreSQL 18, and the last release on an older version.
 
 use pg_test::{Server, attempt, output, path_from};
 
@@ -17,11 +17,14 @@ fn pg_upgrade_keeps_the_extension_its_grants_and_every_login() {
     db.md5_role("legacy", "changeme");
     db.scram_role("weak", "weak", 1);
     let (roles, surface) = ("TABLE scram.roles", include_str!("../server/surface.sql"));
-    let before = (db.rows(roles), db.rows(surface));
+    let before = db.rows(roles);
     old.stop();
 
     let new = Server::under_test().initialised();
     new.configure("shared_preload_libraries = pg_scram\npg_scram.policy = enforce");
+    // The new cluster has run, and so has a login record already.
+    new.launch("");
+    new.stop();
     let mut upgrade = new.as_owner("pg_upgrade");
     upgrade.args(["-U", "postgres", "--no-sync", "-D", "data", "-d"]).arg(old.path("data"));
     output(upgrade.arg("-b").arg(old_server().0).args([
@@ -33,7 +36,12 @@ fn pg_upgrade_keeps_the_extension_its_grants_and_every_login() {
     new.launch("");
 
     let mut db = new.admin();
-    assert_eq!((new.session("monitor").rows(roles), db.rows(surface)), before);
+    assert_eq!(new.session("monitor").rows(roles), before);
+    db.run("ALTER EXTENSION pg_scram UPDATE");
+    assert_eq!(db.value("SELECT logins FROM scram.logins WHERE role_name = 'monitor'"), "1");
+    let mut fresh = new.database("fresh", "UTF8");
+    fresh.run("GRANT EXECUTE ON FUNCTION scram.roles, scram.audit, scram.report TO monitor");
+    assert_eq!(db.rows(surface), fresh.rows(surface));
     new.set_hba("host all all 127.0.0.1/32 md5");
     assert!(
         new.logs_in("monitor", "pw")

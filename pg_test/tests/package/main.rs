@@ -6,12 +6,11 @@ use std::process::Command;
 
 use pg_test::{Cluster, attempt, checkout, command, output, path_from};
 
-/// Lays `files` over the staged server, uses the extension, and takes them away again.
-fn assert_works_from(files: &Path) {
-    let root = path_from("PG_TEST_BIN").ancestors().nth(5).unwrap().to_owned();
-    assert!(root.starts_with(path_from("PG_TEST_WORK")));
-    assert_eq!(output(command("find").arg(&root).args(["-name", "pg_scram*"])), "");
-    output(command("cp").arg("-R").arg(files.join("usr")).arg(&root));
+/// Has `install` put pg_scram into the staged server, uses it, and has `remove` take it away.
+fn assert_works(shell: impl Fn(&str) -> String, install: &str, remove: &str) {
+    let leftovers = "find \"$ROOT\" -name 'pg_scram*'";
+    assert_eq!(shell(leftovers), "");
+    shell(install);
 
     let cluster = Cluster::start("");
     let mut db = cluster.admin();
@@ -22,14 +21,24 @@ fn assert_works_from(files: &Path) {
         db.value("SELECT extversion FROM pg_extension WHERE extname = 'pg_scram'"),
         env!("CARGO_PKG_VERSION")
     );
-    output(command("find").arg(&root).args(["-name", "pg_scram*", "-delete"]));
+    assert_eq!(
+        db.value(
+            "SELECT count(*) FROM pg_extension_update_paths('pg_scram') WHERE path IS NOT NULL"
+        ),
+        "1"
+    );
+    shell(remove);
+    assert_eq!(shell(leftovers), "");
 }
 
 #[test]
 fn the_package_and_an_install_from_a_clone_outlive_the_checkout() {
     let work = tempfile::tempdir_in(path_from("PG_TEST_WORK")).unwrap();
+    let root = path_from("PG_TEST_BIN").ancestors().nth(5).unwrap().to_owned();
+    assert!(root.starts_with(path_from("PG_TEST_WORK")));
     let shell = |script: &str| {
         let mut shell = command("sh");
+        shell.env("ROOT", &root);
         shell
             .current_dir(&work)
             .env("PG_CONFIG", path_from("PG_TEST_CONFIG"))
@@ -58,14 +67,28 @@ fn the_package_and_an_install_from_a_clone_outlive_the_checkout() {
     assert_eq!(shell("dpkg-deb -f ./*.deb Package"), format!("postgresql-{major}-pg-scram"));
     let depends = shell("dpkg-deb -f ./*.deb Depends");
     assert!(
-        depends.starts_with(&format!("postgresql-{major}, ")) && depends.contains("libc6"),
+        depends.starts_with(&format!("postgresql-{major} (>= {major}."))
+            && depends.contains("libc6"),
         "{depends}"
     );
     shell("apt-get --simulate install ./*.deb");
 
-    for files in ["installed", "unpacked"] {
-        assert_works_from(&work.path().join(files));
-    }
+    assert_works(
+        shell,
+        "cp -R installed/usr \"$ROOT\"",
+        "find \"$ROOT\" -name 'pg_scram*' -delete",
+    );
+
+    // The real dpkg, on the staged server and a copy of this machine's database of packages.
+    shell(
+        "CARGO_TARGET_DIR=\"$SOURCE/target\" make -C \"$SOURCE/target/released\" deb
+         mkdir packages; cp -R /var/lib/dpkg/status /var/lib/dpkg/info /var/lib/dpkg/updates packages",
+    );
+    let dpkg = "PATH=$PATH:/usr/sbin:/sbin dpkg --instdir=\"$ROOT\" --admindir=\"$PWD/packages\" --log=/dev/null --force-not-root --no-triggers";
+    let install = format!(
+        "{dpkg} -i \"$SOURCE\"/target/released/target/postgresql-{major}-*.deb; {dpkg} -i ./*.deb"
+    );
+    assert_works(shell, &install, &format!("{dpkg} -r postgresql-{major}-pg-scram"));
 }
 
 fn make(pg_config: &Path) -> Command {

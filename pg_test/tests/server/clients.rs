@@ -12,7 +12,7 @@ fn assert_limits(
     mut logs_in: impl FnMut(&str) -> bool,
 ) {
     let mut db = cluster.admin();
-    let row = db.value(&format!("SELECT versions, min_iterations, max_iterations FROM scram.clients WHERE client = '{client}'"));
+    let row = db.value(&format!("SELECT versions, min_iterations, max_iterations FROM scram.clients WHERE client = '{client}' LIMIT 1"));
     let [versions, min, max] = row.split('|').collect::<Vec<_>>()[..] else { panic!("{row}") };
     let is_listed = versions
         .split([' ', ','])
@@ -30,6 +30,21 @@ fn assert_limits(
     }
 }
 
+/// Each of these passwords works with libpq and not with the client, and setting it warns of that.
+fn assert_trips(
+    cluster: &Cluster,
+    client: &str,
+    passwords: &[&str],
+    logs_in: impl Fn(&str) -> bool,
+) {
+    let mut db = cluster.admin();
+    for password in passwords {
+        db.run(&format!("SELECT scram.set_password('app', '{password}', 4096)"));
+        assert!(cluster.logs_in("app", password) && !logs_in(password), "{password:?}");
+        assert!(db.notices().concat().contains(client), "{password:?}");
+    }
+}
+
 fn over_tcp<'a>(command: &'a mut Command, port: u16, password: &str) -> &'a mut Command {
     command
         .env("PGHOST", "127.0.0.1")
@@ -44,9 +59,11 @@ fn asyncpg() {
     let python = || command(tool("python/bin/python"));
     let version = output(python().args(["-c", "import asyncpg; print(asyncpg.__version__)"]));
     let login = "import asyncio, asyncpg; asyncio.run(asyncpg.connect())";
-    assert_limits(&cluster, "asyncpg", &version, |password| {
+    let logs_in = |password: &str| {
         attempt(over_tcp(python().args(["-c", login]), cluster.port, password)).is_ok()
-    });
+    };
+    assert_limits(&cluster, "asyncpg", &version, logs_in);
+    assert_trips(&cluster, "asyncpg", &["a\u{200b}b", "a\u{1d43}b"], logs_in);
 }
 
 #[test]
@@ -59,9 +76,10 @@ fn node_postgres() {
     };
     let version = output(&mut node("console.log(require('pg/package.json').version)"));
     let login = "const c = new (require('pg').Client)(); c.connect().then(() => c.end(), () => process.exit(1))";
-    assert_limits(&cluster, "node-postgres", &version, |password| {
-        attempt(over_tcp(&mut node(login), cluster.port, password)).is_ok()
-    });
+    let logs_in =
+        |password: &str| attempt(over_tcp(&mut node(login), cluster.port, password)).is_ok();
+    assert_limits(&cluster, "node-postgres", &version, logs_in);
+    assert_trips(&cluster, "node-postgres", &["a\u{2764}\u{fe0f}b"], logs_in);
 }
 
 #[test]
@@ -99,4 +117,17 @@ fn pgbouncer_works_from_the_returned_verifier_until_the_salt_changes() {
     assert!(pooled(&cluster, &verifier, "pencil"));
     db.run("ALTER ROLE app PASSWORD 'pencil'");
     assert!(!pooled(&cluster, &verifier, "pencil"));
+}
+
+#[test]
+fn an_auth_user_needs_its_password_in_the_file_and_not_its_verifier() {
+    let cluster = Cluster::start("");
+    let mut db = cluster.admin();
+    ["app", "pooler"].iter().for_each(|role| db.scram_role(role, "pencil", 4096));
+    db.run("ALTER ROLE pooler SUPERUSER");
+    for (entry, works) in [(db.secret_of("pooler"), false), ("pencil".into(), true)] {
+        let pooler =
+            PgBouncer::start(&cluster, &format!("\"pooler\" \"{entry}\""), "auth_user = pooler");
+        assert_eq!(pooler.logs_in(&cluster, "app", "pencil"), works);
+    }
 }

@@ -31,12 +31,11 @@ fn run_sql(cluster: &Cluster, sql: &str) -> String {
     output(cluster.psql().arg("-f").arg(cluster.write("example.sql", sql)))
 }
 
-fn run_page(page: &str, prepare: impl FnOnce(&Cluster)) -> Cluster {
+fn run_page(page: &str) -> Cluster {
     let (cluster, sql) = (example_cluster(), blocks(page, "sql").concat());
     if !sql.contains("CREATE EXTENSION pg_scram") {
         cluster.admin().run("CREATE EXTENSION pg_scram");
     }
-    prepare(&cluster);
     run_sql(&cluster, &sql);
     cluster
 }
@@ -47,52 +46,63 @@ fn every_sql_example_runs() {
         .unwrap()
         .map(|e| e.unwrap().file_name().into_string().unwrap());
     let pages = pages.chain(["../README.md".into()]).filter(|page| {
-        page.ends_with(".md") && !["fleet.md", "logins.md"].contains(&page.as_str())
+        page.ends_with(".md")
+            && !["fleet.md", "logins.md", "inherited-cluster.md"].contains(&page.as_str())
     });
     let with_sql: Vec<String> = pages.filter(|page| !blocks(page, "sql").is_empty()).collect();
     assert!(with_sql.len() >= 6, "{with_sql:?}");
     for page in with_sql {
-        run_page(&page, |_| ());
+        run_page(&page);
     }
 }
 
 #[test]
-fn the_recipes_lock_nobody_out() {
-    let cluster = run_page("recipes.md", |cluster| {
-        cluster.set_hba("host all all 127.0.0.1/32 md5");
-        assert!(cluster.logs_in("billing", "correct horse"));
-    });
-    let mut db = cluster.admin();
-    assert!(db.value("SELECT detail FROM scram.findings WHERE code = 'hba_md5'").contains("now"));
-    cluster.set_hba("host all all 127.0.0.1/32 scram-sha-256");
-    assert!(
-        cluster.logs_in("billing", "correct horse") && cluster.logs_in("ann", "battery staple")
-    );
-    assert_eq!(
-        db.value("SELECT iterations, min_iterations FROM scram.roles WHERE role_name = 'ann'"),
-        "100000|100000"
-    );
+fn a_member_rehashes_to_the_groups_count() {
+    let cluster = run_page("recipes.md");
+    assert!(cluster.logs_in("ann", "battery staple"));
+    let counts = "SELECT iterations, min_iterations FROM scram.roles WHERE role_name = 'ann'";
+    assert_eq!(cluster.admin().value(counts), "100000|100000");
 }
 
 #[test]
-fn the_ansible_task_reports_a_change_once() {
+fn the_guides_list_goes_on_past_a_password_that_passwordcheck_refuses() {
+    let cluster = Cluster::start("shared_preload_libraries = passwordcheck");
+    [("weak", "x1"), ("sound", "sound one 1")]
+        .iter()
+        .for_each(|(role, pw)| cluster.admin().md5_role(role, pw));
+    let list = cluster.write("known.csv", "weak,x1\nsound,sound one 1\n");
+    let sql = block("inherited-cluster.md", "sql", "known.csv").replace("known.csv", &list);
+    assert_eq!(run_sql(&cluster, &sql), "weak|password is too short");
+    assert!(cluster.logs_in("sound", "sound one 1"));
+}
+
+#[test]
+fn the_ansible_tasks_report_a_change_once_and_never_show_the_password() {
     let cluster = example_cluster();
     cluster.admin().run("CREATE EXTENSION pg_scram");
     let tasks = cluster.write("tasks.yml", block("recipes.md", "yaml", "changed_when"));
-    let play = format!(
-        "- hosts: localhost\n  connection: local\n  gather_facts: false\n  vars: {{app_password: \"it's 100%\"}}\n  \
-         module_defaults:\n    community.postgresql.postgresql_query: {{login_unix_socket: {}, login_port: {}}}\n  \
-         tasks: [{{import_tasks: {tasks}}}, {{import_tasks: {tasks}}}]\n",
-        cluster.home().display(),
-        cluster.port
-    );
-    let mut ansible = command(tool("python/bin/ansible-playbook"));
-    ansible
-        .env("ANSIBLE_HOME", cluster.path("ansible"))
-        .env("ANSIBLE_REMOTE_TMP", cluster.path("ansible"));
-    let recap = output(ansible.arg(cluster.write("play.yml", play)));
-    assert!(recap.contains("ok=2 ") && recap.contains("changed=1 "), "{recap}");
-    assert!(cluster.logs_in("app", "it's 100%"));
+    let play = |password: &str| {
+        let play = format!(
+            "- hosts: localhost\n  connection: local\n  gather_facts: false\n  vars: {{app_password: {password}}}\n  \
+             module_defaults:\n    community.postgresql.postgresql_query: {{login_unix_socket: {}, login_port: {}}}\n  \
+             tasks: [{{import_tasks: {tasks}}}, {{import_tasks: {tasks}}}]\n",
+            cluster.home().display(),
+            cluster.port
+        );
+        let mut ansible = command(tool("python/bin/ansible-playbook"));
+        ansible
+            .env("ANSIBLE_HOME", cluster.path("ansible"))
+            .env("ANSIBLE_REMOTE_TMP", cluster.path("ansible"));
+        pg_test::attempt(ansible.arg(cluster.write("play.yml", play)))
+    };
+    for password in ["\"it's 100%\"", "20261225"] {
+        let recap = play(password).unwrap();
+        assert!(recap.contains("changed=1 "), "{recap}");
+        assert!(cluster.logs_in("app", password.trim_matches('"')));
+    }
+    cluster.admin().run("DROP ROLE app");
+    let printed = play("Marker7").unwrap_err();
+    assert!(printed.contains("failed=1") && !printed.contains("Marker7"), "{printed}");
 }
 
 #[test]

@@ -1,0 +1,36 @@
+//! pg_hba's text, and the other texts of the server's that the audit reads. A field must give the same
+//! tokens from the way in which it is shown.
+#![no_main]
+
+use std::path::{Path, PathBuf};
+
+use scram_core::audit::{conninfo, readers::definitions, settings::command_line};
+use scram_core::hba::tokens::{Content, Files, Tokenizer, split};
+
+/// The file `/a` holds the text after the first NUL, and there are no others.
+struct Two<'a>(&'a [u8]);
+
+impl Files for Two<'_> {
+    fn read(&mut self, path: &Path) -> Content {
+        let position = ["/hba", "/a"].iter().position(|name| path == Path::new(name));
+        let text = position.and_then(|position| self.0.split(|&byte| byte == 0).nth(position));
+        text.map_or(Content::Missing, |text| Content::Text(text.to_vec().into()))
+    }
+
+    fn list(&mut self, _: &Path) -> Option<Vec<PathBuf>> {
+        Some(vec!["/a.conf".into(), "/a".into()])
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|text: &[u8]| {
+    let mut tokenizer = Tokenizer { files: &mut Two(text), has_includes: true, poll: || () };
+    let lines = tokenizer.run("/hba".as_ref()).unwrap_or_default();
+    assert!(lines.iter().flat_map(|line| &line.fields).all(|field| !field.tokens.is_empty()));
+    for field in split(text) {
+        assert!(split(&field.written).iter().map(|again| &again.tokens).eq([&field.tokens]));
+    }
+    conninfo::Login::parse(text);
+    command_line::parse(text);
+    definitions::mentions_secrets(text, &[]);
+    definitions::selected_columns(text).for_each(drop);
+});

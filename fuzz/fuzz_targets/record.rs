@@ -1,0 +1,42 @@
+//! Whatever has a right checksum must load, and leave a record that can be used and saved again.
+#![no_main]
+
+use scram_core::hba::{Method, Transport};
+use scram_core::record::{Attempt, Change, Contents, Now, Outcome, Record, file};
+use sha2::{Digest, Sha256};
+
+libfuzzer_sys::fuzz_target!(|body: &[u8]| {
+    let _any_answer = file::read(body);
+    let Ok((contents, origin)) = file::read(&[body, &Sha256::digest(body)].concat()) else {
+        return;
+    };
+    let (mut region, mut copy) = (vec![0; Record::words(3)], contents.clone());
+    Record::open(&mut region, 3, Now { time: 1, steady: 1 }, |record| {
+        record.restore(contents.clone());
+        assert!(record.copy_into(&mut copy));
+        for (way, outcome) in
+            copy.ways.iter().zip([Outcome::Login, Outcome::Failure, Outcome::Hangup])
+        {
+            let (place, credential, role_name) = (way.place, way.credential, way.role_name);
+            let (transport, method) = (Transport::Tls, Method::Md5);
+            let attempt = Attempt {
+                place,
+                database_exists: true,
+                transport,
+                method,
+                credential,
+                role_name,
+                application_name: role_name,
+            };
+            record.note(&attempt, outcome);
+        }
+        contents
+            .roles
+            .iter()
+            .for_each(|watched| record.apply(&Change::Drop { role: watched.role }));
+        assert_eq!(record.sizes(), [0, 0]);
+    });
+    let mut saved = Vec::new();
+    file::write(&copy, origin, &mut saved).unwrap();
+    assert_eq!(file::read(&saved), Ok((Contents { is_crowded: false, ..copy }, origin)));
+});
