@@ -79,7 +79,7 @@ fn node_postgres() {
     let logs_in =
         |password: &str| attempt(over_tcp(&mut node(login), cluster.port, password)).is_ok();
     assert_limits(&cluster, "node-postgres", &version, logs_in);
-    assert_trips(&cluster, "node-postgres", &["a\u{2764}\u{fe0f}b"], logs_in);
+    assert_trips(&cluster, "node-postgres", &["a\u{2764}\u{fe0f}\u{1f600}"], logs_in);
 }
 
 #[test]
@@ -126,8 +126,11 @@ fn an_auth_user_needs_its_password_in_the_file_and_not_its_verifier() {
     ["app", "pooler"].iter().for_each(|role| db.scram_role(role, "pencil", 4096));
     db.run("ALTER ROLE pooler SUPERUSER");
     for (entry, works) in [(db.secret_of("pooler"), false), ("pencil".into(), true)] {
-        let pooler =
-            PgBouncer::start(&cluster, &format!("\"pooler\" \"{entry}\""), "auth_user = pooler");
+        let pooler = PgBouncer::start(
+            &cluster,
+            &format!("\"pooler\" \"{entry}\""),
+            "auth_user = pooler\nquery_wait_timeout = 5",
+        );
         assert_eq!(pooler.logs_in(&cluster, "app", "pencil"), works);
     }
 }

@@ -67,13 +67,13 @@ fn a_member_rehashes_to_the_groups_count() {
 #[test]
 fn the_guides_list_goes_on_past_a_password_that_passwordcheck_refuses() {
     let cluster = Cluster::start("shared_preload_libraries = passwordcheck");
-    [("weak", "x1"), ("sound", "sound one 1")]
+    [("weak", "x1"), ("sound", "a fine one 1")]
         .iter()
         .for_each(|(role, pw)| cluster.admin().md5_role(role, pw));
-    let list = cluster.write("known.csv", "weak,x1\nsound,sound one 1\n");
+    let list = cluster.write("known.csv", "weak,x1\nsound,a fine one 1\n");
     let sql = block("inherited-cluster.md", "sql", "known.csv").replace("known.csv", &list);
     assert_eq!(run_sql(&cluster, &sql), "weak|password is too short");
-    assert!(cluster.logs_in("sound", "sound one 1"));
+    assert!(cluster.logs_in("sound", "a fine one 1"));
 }
 
 #[test]

@@ -29,6 +29,7 @@ fn every_released_script_updates_to_a_fresh_install() {
     let scripts: Vec<_> = fs::read_dir(checkout().join("pg_test/released"))
         .unwrap()
         .map(|e| e.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|ending| ending == "sql"))
         .collect();
     assert!(!scripts.is_empty());
     for script in scripts {

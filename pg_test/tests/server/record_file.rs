@@ -71,8 +71,10 @@ fn a_crash_during_logins_and_saves_loses_only_what_was_not_saved() {
             wait_until("it is back", || {
                 cluster.log().matches("ready to accept connections").count() > crashes
             });
-            // And this is what a kill in the middle of one leaves.
-            fs::write(cluster.path(&format!("{FILE}.new")), "pg_scram_log").unwrap();
+            // And this is what a kill in the middle of one leaves. A save under way is left alone.
+            if let Ok(mut half) = fs::File::create_new(cluster.path(&format!("{FILE}.new"))) {
+                std::io::Write::write_all(&mut half, b"pg_scram_log").unwrap();
+            }
             db = cluster.admin();
         }
         is_done.store(true, std::sync::atomic::Ordering::Relaxed);
