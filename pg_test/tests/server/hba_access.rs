@@ -1,11 +1,21 @@
 //! Lock-outs and `hba_access`, each with the login that shows it.
 
-use pg_test::{Cluster, Login};
+use pg_test::{Cluster, Login, Session};
 
 use crate::NONE;
 
 const DEBIAN: &str = "local all all peer\nhost all all 127.0.0.1/32 scram-sha-256\nhost all all ::1/128 scram-sha-256";
 const SCRAM: &str = "host all all 127.0.0.0/8 scram-sha-256";
+
+const RADIUS: (&str, &str) = ("radius", "radiusservers=127.0.0.1 radiussecrets=s3cret");
+
+/// A method that asks another server, and options with a secret: LDAP, if the build has it.
+fn outside(db: &mut Session) -> (&'static str, &'static str) {
+    match &*db.value("SELECT setting ~ 'with-ldap' FROM pg_config WHERE name = 'CONFIGURE'") {
+        "t" => ("ldap", "ldapserver=l ldapbasedn=b ldapbinddn=me ldapbindpasswd=s3cret"),
+        _ => RADIUS,
+    }
+}
 
 #[test]
 fn debians_file_locks_out_md5_and_passwordless_roles() {
@@ -13,7 +23,10 @@ fn debians_file_locks_out_md5_and_passwordless_roles() {
     let mut db = cluster.admin();
     db.md5_role("app", "pw");
     db.run("CREATE ROLE blank LOGIN; CREATE ROLE grp");
-    cluster.set_hba(&format!("{DEBIAN}\nhost \"a b\",  c all 10.0.0.0   255.0.0.0 ldap ldapserver=l ldapbasedn=b ldapbinddn=me ldapbindpasswd=s3cret # why"));
+    let (method, options) = outside(&mut db);
+    cluster.set_hba(&format!(
+        "{DEBIAN}\nhost \"a b\",  c all 10.0.0.0   255.0.0.0 {method} {options} # why"
+    ));
     assert!(!cluster.logs_in("app", "pw") && !cluster.logs_in("blank", "pw"));
     assert_eq!(db.findings("hba_lockout"), ["high|app|pg_hba.conf line 3"]);
     assert!(
@@ -27,7 +40,9 @@ fn debians_file_locks_out_md5_and_passwordless_roles() {
         [
             "app|pg_hba.conf line 2|local all all peer|peer|allowed",
             "app|pg_hba.conf line 3|host all all 127.0.0.1/32 scram-sha-256|scram-sha-256|needs_scram",
-            "app|pg_hba.conf line 5|host \"a b\",c all 10.0.0.0 255.0.0.0 ldap|ldap|allowed",
+            &format!(
+                "app|pg_hba.conf line 5|host \"a b\",c all 10.0.0.0 255.0.0.0 {method}|{method}|allowed"
+            ),
         ]
     );
     assert_eq!(db.findings("stored_password"), ["low||pg_hba.conf line 5"]);
@@ -97,11 +112,12 @@ fn methods_are_judged_by_what_they_do() {
     let cluster = Cluster::start("");
     cluster.enable_tls();
     let mut db = cluster.admin();
-    cluster.set_hba(
-        "host a all 0.0.0.0/0 ldap ldapserver=l ldapprefix=p\nhostssl b all all ldap ldapserver=l ldapprefix=p\n\
-         host c all all radius radiusservers=127.0.0.1 radiussecrets=s\nlocal d all ldap ldapserver=l ldapprefix=p\n\
+    let [outside, radius] =
+        [outside(&mut db), RADIUS].map(|(method, options)| format!("{method} {options}"));
+    cluster.set_hba(&format!(
+        "host a all 0.0.0.0/0 {outside}\nhostssl b all all {outside}\nhost c all all {radius}\nlocal d all {outside}\n\
          hostssl all all 127.0.0.0/8 trust clientcert=verify-full\nhostssl e all all trust clientcert=verify-ca",
-    );
+    ));
     assert_eq!(
         db.findings("hba_cleartext"),
         ["high||pg_hba.conf line 2", "high||pg_hba.conf line 4"]
