@@ -6,7 +6,7 @@ use std::io::Write;
 use pg_test::{Answer, Cluster};
 use proptest::prelude::*;
 
-use crate::generated::{self, ROLES};
+use crate::generated::{self, ADDRESSES, ROLES};
 use crate::samples;
 
 /// `line|outcome`, or nothing if no line took it.
@@ -24,11 +24,11 @@ fn observed(answer: &Answer) -> Option<String> {
 }
 
 /// The logins made, the rows, and those of them that are `unknown`.
-fn compare(cluster: &Cluster, lines: &[String], roles: &[&str]) -> [usize; 3] {
+fn compare(cluster: &Cluster, lines: &[String], roles: &[&str], addresses: &[&str]) -> [usize; 3] {
     let (mut db, mut totals, file) = (cluster.admin(), [0; 3], lines.join("\n"));
     for role in roles {
         let answers: Vec<Answer> =
-            generated::logins(role).iter().map(|login| login.at(cluster)).collect();
+            generated::logins(role, addresses).iter().map(|login| login.at(cluster)).collect();
         let real: BTreeSet<String> = answers.iter().filter_map(observed).collect();
         let rows = db.rows(&format!(
             "SELECT regexp_replace(object, '.*/', ''), outcome FROM scram.hba_access('{{{role}}}')"
@@ -70,7 +70,7 @@ fn differential_logins_agree_with_the_model() {
     for (lines, roles) in samples(cases, generated::rounds(20, 190)) {
         generated::write(&cluster, &lines);
         cluster.reload();
-        let counts = compare(&cluster, &lines, &roles);
+        let counts = compare(&cluster, &lines, &roles, &ADDRESSES);
         totals = [0, 1, 2].map(|at| totals[at] + counts[at]);
     }
     let [logins, rows, unknown] = totals;
@@ -87,6 +87,8 @@ fn differential_logins_agree_where_an_address_is_in_doubt() {
     let cluster = generated::cluster("probe");
     // No host name: the server would look up each of these addresses, and no test asks a resolver.
     let name = prop::sample::select(&["samehost", "samenet", "127.0.0.1 255.0.0.255"][..]);
+    // The mask cuts the parts of loopback in two, and each half needs a client.
+    let addresses = [&ADDRESSES[..], &["127.0.1.1", "127.1.0.2", "127.200.0.2"]].concat();
     for (mut lines, name, position) in
         samples((generated::lines(), name, 0..3_usize), generated::rounds(6, 20))
     {
@@ -94,6 +96,6 @@ fn differential_logins_agree_where_an_address_is_in_doubt() {
         lines.insert(position.min(lines.len()), line);
         generated::write(&cluster, &lines);
         cluster.reload();
-        compare(&cluster, &lines, &["ann"]);
+        compare(&cluster, &lines, &["ann"], &addresses);
     }
 }

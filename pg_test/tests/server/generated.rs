@@ -7,7 +7,7 @@ use proptest::sample::select;
 pub const ROLES: [&str; 7] = ["ann", "bob", "boss", "rep", "blank", "past", "all"];
 pub const DATABASES: [&str; 5] = ["postgres", "bob", "staff", "all", "replication"];
 /// One for each part into which the addresses of [`lines`] cut the world.
-const ADDRESSES: [&str; 5] = ["127.0.0.1", "127.0.0.2", "127.1.0.1", "127.200.0.1", "::1"];
+pub const ADDRESSES: [&str; 5] = ["127.0.0.1", "127.0.0.2", "127.1.0.1", "127.200.0.1", "::1"];
 
 /// `quick` in CI, and `long` under `make test-long`.
 pub fn rounds(quick: usize, long: usize) -> usize {
@@ -40,9 +40,9 @@ pub fn cluster(libraries: &str) -> Cluster {
     cluster
 }
 
-/// Every way in which a role can come.
-pub fn logins(role: &str) -> Vec<Login> {
-    let tcp = ADDRESSES.iter().flat_map(|address| [address.to_string(), format!("{address} tls")]);
+/// Every way in which a role can come, from these addresses and the socket.
+pub fn logins(role: &str, addresses: &[&str]) -> Vec<Login> {
+    let tcp = addresses.iter().flat_map(|address| [address.to_string(), format!("{address} tls")]);
     let databases =
         DATABASES.map(Some).into_iter().chain(["boss", "rep"].contains(&role).then_some(None));
     let places = tcp.chain(["socket".into()]);

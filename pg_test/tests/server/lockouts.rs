@@ -60,8 +60,11 @@ fn differential_lockouts_name_just_the_clients_that_then_fail() {
         generated::write(&cluster, &lines);
         cluster.reload();
         db.run("SELECT scram.reset_logins()");
-        let mut clients: Vec<Login> =
-            roles.iter().flat_map(|role| generated::logins(role)).step_by(2).collect();
+        let mut clients: Vec<Login> = roles
+            .iter()
+            .flat_map(|role| generated::logins(role, &generated::ADDRESSES))
+            .step_by(2)
+            .collect();
         // Each client has only the credential that it needed.
         clients.retain_mut(|login| {
             let answer = login.at(&cluster);
