@@ -1,6 +1,7 @@
 //! `roles`, `audit` and `report`. They read the catalogs whoever calls; EXECUTE is the gate.
 
 use std::borrow::Cow;
+use std::rc::Rc;
 
 use scram_core::audit::accepted::AcceptedFile;
 use scram_core::audit::report::{self, Heading};
@@ -10,7 +11,7 @@ use scram_core::memory::Gather;
 use scram_core::secret::Secret;
 use scram_core::{Error, Result};
 
-use crate::pg::catalog::Roles;
+use crate::pg::roles::Roles;
 use crate::pg::{self, SetOf, Timestamp, account, encoding, guc, server};
 use crate::settings::Settings;
 use crate::snapshot;
@@ -32,7 +33,7 @@ pg::row! {
         code: &'static str,
         role_name: Option<String>,
         object: Option<String>,
-        detail: Cow<'static, str>,
+        detail: Rc<str>,
         fix: Cow<'static, str>,
         fix_sql: Option<String>,
     }
@@ -54,8 +55,8 @@ impl From<Finding> for FindingRow {
 }
 
 pub fn roles() -> Result<SetOf<'static, RoleSecret>> {
-    let directory = Roles::read(server::now())?.directory;
-    let minimums = snapshot::minimums(&directory, Settings::get()?, None);
+    let (directory, settings) = (Roles::read(server::now())?.directory, Settings::get()?);
+    let minimums = directory.minimums(&settings.role_iterations(), settings.min);
     let mut ids: Vec<_> = directory.audited().map(|(id, _)| id).gather();
     ids.sort_unstable_by_key(|&id| directory.roles[id].name.as_bytes());
     Ok(SetOf::new(ids.into_iter().map(move |id| {

@@ -4,7 +4,8 @@ use scram_core::hba::{File, Model, Outcome};
 use scram_core::{Class, Error, Result};
 
 use crate::inputs;
-use crate::pg::catalog::{Databases, Roles};
+use crate::pg::databases::Databases;
+use crate::pg::roles::Roles;
 use crate::pg::{self, Array, SetOf, Text, hba, message, reload, server};
 
 pg::row! {

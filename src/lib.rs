@@ -60,10 +60,10 @@ pg::export_worker!(pg_scram_keep_record = record::keeper::run);
 fn load() -> scram_core::Result<()> {
     settings::define();
     // pg_upgrade's own connections are nobody's logins, and it must be able to store any secret.
-    if pg::hooks::is_preloading() && !pg::server::is_binary_upgrade() {
+    if pg::startup::is_preloading() && !pg::server::is_binary_upgrade() {
         pg::shared::request(record::words());
         pg::worker::register("pg_scram login record", "pg_scram_keep_record");
-        pg::hooks::at_startup(start);
+        pg::startup::run_when_loaded(start);
     }
     Ok(())
 }
@@ -72,7 +72,7 @@ fn start() -> scram_core::Result<()> {
     pg::shared::create(|| record::storage::save(true));
     record::tag_key();
     pg::entry::contained("load the login record", record::storage::load);
-    pg::hooks::install(policy::CHECK);
+    pg::password_check::install(policy::CHECK);
     pg::utility::install(changes::on_command);
     pg::login::install(record::logins::on_authentication);
     Ok(())

@@ -11,7 +11,8 @@ use scram_core::record::{Change, Label, Way};
 use scram_core::{Error, Result};
 
 use crate::pg::account::Account;
-use crate::pg::catalog::{self, Databases, Roles};
+use crate::pg::databases::Databases;
+use crate::pg::roles::{self, RoleName, Roles};
 use crate::pg::{self, Interval, SetOf, Text, Timestamp, encoding, hba, message, server};
 use crate::{changes, hba_access, inputs, record};
 
@@ -76,7 +77,7 @@ pub fn logins() -> Result<SetOf<'static, Login>> {
     record::require()?;
     let ways = record::contents().ways;
     let names: HashMap<u32, Label> =
-        catalog::role_names()?.into_iter().map(|r| (r.0, r.1)).gather();
+        roles::names()?.into_iter().map(|role| (role.oid, role.name)).gather();
     Ok(SetOf::pushed(move |push| {
         let named =
             ways.iter().filter_map(|way| Some((names.get(&way.place.role)?.as_bytes(), way)));
@@ -103,13 +104,13 @@ pub fn logins() -> Result<SetOf<'static, Login>> {
 
 pub fn activity() -> Result<SetOf<'static, RoleActivity>> {
     record::require()?;
-    let (contents, processes) = (record::contents(), server::processes_by_role());
+    let (contents, processes) = (record::without_ways(), server::processes_by_role());
     let clock = contents.watch.clock;
     let by_role: HashMap<_, _> = contents.roles.into_iter().map(|w| (w.role, w)).gather();
-    let mut roles = catalog::role_names()?;
-    roles.retain(|&(.., can_login)| can_login);
-    roles.sort_unstable_by(|a, b| a.1.as_bytes().cmp(b.1.as_bytes()));
-    Ok(SetOf::new(roles.into_iter().map(move |(oid, name, _)| {
+    let mut roles = roles::names()?;
+    roles.retain(|role| role.can_login);
+    roles.sort_unstable_by(|a, b| a.name.as_bytes().cmp(b.name.as_bytes()));
+    Ok(SetOf::new(roles.into_iter().map(move |RoleName { oid, name, .. }| {
         let watched = by_role.get(&oid);
         RoleActivity {
             role_name: shown(name.as_bytes()),

@@ -6,7 +6,7 @@ use scram_core::{Error, Result};
 
 use crate::inputs;
 use crate::pg::account::RoleOid;
-use crate::pg::hooks::{NewPassword, PasswordCheck};
+use crate::pg::password_check::{NewPassword, PasswordCheck};
 use crate::pg::{alter_role, crypto, encoding, guc, message, utility};
 use crate::settings::{POLICY, Policy, Settings};
 

@@ -11,7 +11,7 @@ use zeroize::Zeroizing;
 
 use crate::pg::account::Account;
 use crate::pg::alter_role::{self, AlterRole};
-use crate::pg::hooks::NewPassword;
+use crate::pg::password_check::NewPassword;
 use crate::pg::{self, SetOf, Text, Timestamp, crypto, message, server};
 use crate::settings::Settings;
 use crate::{changes, inputs, policy, record};
@@ -70,7 +70,7 @@ pub fn set_random_password(
 ) -> Result<SetOf<'static, RandomPassword>> {
     let request = Request::new(role_name, Goal::Replace, iterations, valid_until)?;
     // passwordcheck refuses a password that contains the name, as a short one often would be.
-    let avoided = pg::hooks::has_password_checks().then(|| request.name.as_bytes());
+    let avoided = pg::password_check::has_any().then(|| request.name.as_bytes());
     let password =
         change::random_password(request.settings.min_length(), avoided, crypto::fill_random)?;
     let verifier = request.carry_out(&Supplied::Password(inputs::password(&password)?))?.verifier;

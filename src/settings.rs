@@ -67,7 +67,7 @@ pub fn define() {
         let text = name.to_str().expect("our names are ASCII");
         // A parallel worker is given its leader's values, which may have been lost there.
         let may_be_lost = server::is_parallel_worker() || guc::text(text).is_some();
-        if may_be_lost && !pg::hooks::is_preloading() {
+        if may_be_lost && !pg::startup::is_preloading() {
             SET_EARLY.with_borrow_mut(|names| names.push(text));
         }
         name
@@ -75,7 +75,7 @@ pub fn define() {
     let plain = || guc::flags(GucFlags::default());
     // The server ends a connection that defines a setting of the start any later.
     let at_start =
-        if pg::hooks::is_preloading() { GucContext::Postmaster } else { GucContext::Sighup };
+        if pg::startup::is_preloading() { GucContext::Postmaster } else { GucContext::Sighup };
     let (count, time) = ((1..=i32::MAX, GucFlags::default()), (0..=i32::MAX, GucFlags::UNIT_S));
     #[rustfmt::skip]
     let numbers = [

@@ -6,19 +6,12 @@ use scram_core::audit::usage::Usage;
 use scram_core::audit::{self, Directory, Snapshot};
 use scram_core::minimums::RoleIterations;
 
-use crate::pg::catalog::{self, Databases, Roles};
 use crate::pg::config::ServerConfig;
-use crate::pg::{exposures, hba, hooks, reload, server};
+use crate::pg::databases::Databases;
+use crate::pg::roles::Roles;
+use crate::pg::{exposures, hba, password_check, reload, server, stored};
 use crate::record;
 use crate::settings::Settings;
-
-/// Each role's minimum. One `for_all` overrides every entry.
-pub fn minimums(directory: &Directory, settings: Settings, for_all: Option<i32>) -> Vec<i32> {
-    match for_all {
-        Some(minimum) => directory.minimums(&RoleIterations::default(), minimum),
-        None => directory.minimums(&settings.role_iterations(), settings.min),
-    }
-}
 
 /// The roles alone, with what it takes to weigh a finding by its role.
 pub fn directory() -> Result<Directory> {
@@ -33,18 +26,24 @@ pub fn directory() -> Result<Directory> {
     Ok(directory)
 }
 
+/// A `minimum_for_all` overrides every entry of `pg_scram.role_iterations`.
 pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot> {
     let now = server::now();
     let (mut roles, databases) = (Roles::read(now)?, Databases::read()?);
     let ((hba, hba_paths), open) = (hba::read()?, databases.open());
     audit::note_who_bypasses_expiry(&mut roles.directory, &hba, &open);
+    let role_iterations = settings.role_iterations();
+    let minimums = match minimum_for_all {
+        Some(minimum) => roles.directory.minimums(&RoleIterations::default(), minimum),
+        None => roles.directory.minimums(&role_iterations, settings.min),
+    };
     Ok(Snapshot {
         now,
         version: server::version(),
-        minimums: minimums(&roles.directory, settings, minimum_for_all),
-        role_iterations: settings.role_iterations(),
+        minimums,
+        role_iterations,
         exposures: exposures::read(&roles, &databases)?,
-        stored_passwords: catalog::stored_passwords(&roles)?,
+        stored_passwords: stored::passwords(&roles)?,
         settings: configuration(&roles, &databases)?,
         in_recovery: server::is_in_recovery(),
         usage: record::is_on().then(|| {
@@ -74,6 +73,6 @@ fn configuration(roles: &Roles, databases: &Databases) -> Result<Configuration> 
         server,
         overrides: roles.overrides(&names, databases)?,
         is_broken: config.is_broken,
-        is_preloaded: hooks::is_installed(),
+        is_preloaded: password_check::is_installed(),
     })
 }

@@ -4,7 +4,8 @@
 
 use std::path::{Path, PathBuf};
 
-use scram_core::audit::{conninfo, readers::definitions, settings::command_line};
+use scram_core::audit::readers::graph::{Graph, Object, Rights};
+use scram_core::audit::{conninfo, settings::command_line};
 use scram_core::hba::tokens::{Content, Files, Tokenizer, split};
 
 /// The file `/a` holds the text after the first NUL, and there are no others.
@@ -31,6 +32,10 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     }
     conninfo::Login::parse(text);
     command_line::parse(text);
-    definitions::mentions_secrets(text, &[]);
-    definitions::selected_columns(text).for_each(drop);
+    let mut graph = Graph::default();
+    graph.add_catalog(1, vec![1]);
+    graph.add(Object::Function(2), &text[..text.len().min(4)], Rights::Owner);
+    graph.add_tree(Object::Function(2), text);
+    graph.add_source(Object::Function(2), text, || ());
+    assert!((1..=2).contains(&graph.leaks(|| ()).len()));
 });

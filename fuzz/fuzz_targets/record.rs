@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let (mut region, mut copy) = (vec![0; Record::words(3)], contents.clone());
     Record::open(&mut region, 3, Now { time: 1, steady: 1 }, |record| {
         record.restore(contents.clone());
-        assert!(record.copy_into(&mut copy));
+        assert!(record.copy_roles(&mut copy) && record.copy_ways(&mut copy));
         for (way, outcome) in
             copy.ways.iter().zip([Outcome::Login, Outcome::Failure, Outcome::Hangup])
         {

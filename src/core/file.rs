@@ -1,10 +1,8 @@
-//! Reading the files that a DBA keeps, and telling when they changed.
+//! Reading the files that a DBA keeps.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::path::Path;
 
 use zeroize::Zeroizing;
 
@@ -53,39 +51,4 @@ pub fn utf16_order(bytes: &[u8]) -> Option<fn([u8; 2]) -> u16> {
 pub fn head(path: &Path) -> Option<String> {
     let mut text = String::new();
     File::open(path).ok()?.take(1 << 16).read_to_string(&mut text).ok().map(|_| text)
-}
-
-/// Whether what is at any of these paths may differ from what was there at `time`. It goes by the
-/// inode's time, which a file that is moved or restored cannot keep. `settled` is a folder that is
-/// known not to have moved.
-pub fn changed_since(paths: &[PathBuf], time: SystemTime, settled: &Path) -> bool {
-    paths.iter().any(|path| has_changed(path, time, settled, 0))
-}
-
-fn has_changed(path: &Path, time: SystemTime, settled: &Path, links: u32) -> bool {
-    let is_newer = |path: &Path| {
-        let metadata = fs::symlink_metadata(path).ok()?;
-        // Some file systems keep whole seconds only.
-        let nanoseconds =
-            if metadata.ctime_nsec() == 0 { 999_999_999 } else { metadata.ctime_nsec() };
-        let changed = Duration::new(metadata.ctime().unsigned_abs(), nanoseconds as u32);
-        Some(SystemTime::UNIX_EPOCH + changed >= time)
-    };
-    // A file that is gone shows only in its folder.
-    let mut steps = path.ancestors().skip_while(|step| is_newer(step).is_none()).peekable();
-    if steps.peek().is_none_or(|nearest| is_newer(nearest) == Some(true)) {
-        return true;
-    }
-    steps.take_while(|step| !settled.starts_with(step)).any(|step| {
-        let (folder, has_moved) = (step.parent().unwrap_or(step), is_newer(step) == Some(true));
-        match fs::read_link(step) {
-            Ok(target) => {
-                let rest = path.strip_prefix(step).unwrap_or(path);
-                let target: PathBuf = folder.join(target).join(rest).components().collect();
-                has_moved || links > 40 || has_changed(&target, time, settled, links + 1)
-            }
-            // A folder's time also changes with what is in it, but then its parent's does not.
-            Err(_) => has_moved && is_newer(folder) == Some(true),
-        }
-    })
 }

@@ -7,6 +7,7 @@ pub mod clients;
 pub mod cost;
 mod error;
 pub mod file;
+pub mod freshness;
 pub mod guess;
 pub mod hba;
 pub mod hmac;

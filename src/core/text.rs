@@ -81,6 +81,11 @@ impl Name {
         Self { bytes: bytes.into(), legible }
     }
 
+    /// For bytes in no known encoding.
+    pub fn legible_if_ascii(bytes: &[u8]) -> Self {
+        Self::new(bytes, bytes.is_ascii())
+    }
+
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes
     }
@@ -104,6 +109,11 @@ impl Name {
             c => c.to_string(),
         });
         Some(format!("U&\"{}\"", escaped.collect::<String>()))
+    }
+
+    /// For a statement that is shown and not run: the identifier, or else the name with escapes.
+    pub fn spelt(&self) -> String {
+        self.identifier().unwrap_or_else(|| self.to_string())
     }
 }
 

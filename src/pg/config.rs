@@ -48,7 +48,9 @@ impl ServerConfig {
             any_error |= error.is_some();
             any_applied |= applied;
             if let (Some(name), Some(value)) = (name, setting) {
-                let list = if error.is_some() { &mut refused } else { &mut files };
+                // A value that waits for a restart is shown with an error too.
+                let is_refused = error.is_some() && !guc::needs_restart(&name);
+                let list = if is_refused { &mut refused } else { &mut files };
                 list.room().extend(assignment(&[name.0, b"=", value.0].concat()));
             }
         })?;

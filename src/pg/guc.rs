@@ -46,6 +46,13 @@ fn find(name: &str) -> Option<*mut pg_sys::config_generic> {
     version::all_settings().into_iter().find(is_it)
 }
 
+pub(super) fn needs_restart(name: &[u8]) -> bool {
+    let setting = str::from_utf8(name).ok().and_then(find);
+    // SAFETY: the pointer is used at once.
+    setting
+        .is_some_and(|setting| unsafe { (*setting).context } == pg_sys::GucContext::PGC_POSTMASTER)
+}
+
 /// Where the value that RESET would give came from.
 pub(super) fn reset_source(name: &str) -> Option<GucSource::Type> {
     // SAFETY: the pointer is used at once.

@@ -1,16 +1,13 @@
-//! The postmaster's start, and the chain of password checkers.
+//! The chain of password checkers.
 
 use std::cell::Cell;
 use std::ffi::c_char;
 
 use pgrx::pg_sys::{self, Datum, PasswordType};
-
 use scram_core::Result;
 
 use super::entry::{Holds, guard, hiding_statement};
 use super::memory;
-
-pub type Task = fn() -> Result<()>;
 
 /// A password or secret on its way into `pg_authid`.
 #[derive(Clone, Copy)]
@@ -29,35 +26,11 @@ pub struct PasswordCheck {
 
 thread_local! {
     static CHECK: Cell<Option<PasswordCheck>> = const { Cell::new(None) };
-    static NEXT_STARTUP: Cell<pg_sys::shmem_startup_hook_type> = const { Cell::new(None) };
-    static ON_STARTUP: Cell<Option<Task>> = const { Cell::new(None) };
     static NEXT_CHECK: Cell<pg_sys::check_password_hook_type> = const { Cell::new(None) };
-}
-
-pub fn is_preloading() -> bool {
-    // SAFETY: a plain global.
-    unsafe { pg_sys::process_shared_preload_libraries_in_progress }
 }
 
 pub fn is_installed() -> bool {
     CHECK.get().is_some()
-}
-
-/// Has the postmaster run `work` once every library is loaded, and again after a crash. A hook that
-/// is set then comes first, and so is called even beside a library that passes nothing on.
-pub fn at_startup(work: Task) {
-    unsafe extern "C-unwind" fn on_startup() {
-        // SAFETY: the postmaster is the caller, and this frame has nothing to drop.
-        unsafe {
-            NEXT_STARTUP.get().inspect(|next| next());
-            ON_STARTUP.get().inspect(|work| guard(Holds::Nothing, work));
-        }
-    }
-    if ON_STARTUP.replace(Some(work)).is_none() {
-        // SAFETY: a plain global.
-        NEXT_STARTUP
-            .set(unsafe { (&raw mut pg_sys::shmem_startup_hook).replace(Some(on_startup)) });
-    }
 }
 
 pub fn install(check: PasswordCheck) {
@@ -70,7 +43,7 @@ pub fn install(check: PasswordCheck) {
     }
 }
 
-pub fn has_password_checks() -> bool {
+pub fn has_any() -> bool {
     // SAFETY: a plain global.
     unsafe { (&raw const pg_sys::check_password_hook).read() }.is_some()
 }

@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
 use pgrx::pg_sys::{self, Datum};
-use scram_core::file;
+use scram_core::freshness;
 
 use super::entry::{Holds, guard};
 use super::{server, worker};
@@ -22,7 +22,7 @@ thread_local! {
 pub fn has_loaded(paths: &[PathBuf]) -> bool {
     let data_directory = std::env::current_dir().unwrap_or_default();
     let is_older =
-        || !file::changed_since(paths, server::system_time(KNOWN.get()), &data_directory);
+        || !freshness::changed_since(paths, server::system_time(KNOWN.get()), &data_directory);
     // SAFETY: plain globals.
     let (own, born, started) =
         unsafe { (pg_sys::PgReloadTime, pg_sys::MyStartTimestamp, pg_sys::PgStartTime) };

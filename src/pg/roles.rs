@@ -1,26 +1,16 @@
-//! Roles, memberships, grants and databases, for the audit.
-
-use std::collections::HashMap;
+//! All roles and their memberships, for the audit and the login record.
 
 use pgrx::pg_sys::{self, Oid};
 use scram_core::Result;
-use scram_core::audit::conninfo::Login;
 use scram_core::audit::settings::Override;
-use scram_core::audit::stored::StoredPassword;
 use scram_core::audit::{Directory, Membership, Role, RoleId};
 use scram_core::memory::{Gather, Room};
 use scram_core::record::Label;
-use scram_core::record::replay::Reason;
-use scram_core::text::Name;
 
+use super::databases::{self, Databases};
 use super::scan::{self, Catalog, From16, Source, scan};
 use super::value::NameData;
-use super::{Array, Text, account, config, encoding, version};
-
-fn own_database() -> Oid {
-    // SAFETY: a plain global.
-    unsafe { pg_sys::MyDatabaseId }
-}
+use super::{account, config, encoding, version};
 
 /// Each catalog is read once. What refers to a role dropped in between is left out.
 pub struct Roles {
@@ -73,7 +63,7 @@ impl Roles {
                 }
             }
         )?;
-        scan!(Source::ByOid(Catalog::DATABASE, own_database()), |datdba: Oid| {
+        scan!(Source::ByOid(Catalog::DATABASE, databases::own()), |datdba: Oid| {
             let group = ids.get(pg_sys::ROLE_PG_DATABASE_OWNER.into());
             if let (Some(group), Some(member)) = (group, ids.get(datdba)) {
                 let inherits = version::HAS_ROLE_OPTIONS || roles[member].inherits;
@@ -98,7 +88,7 @@ impl Roles {
         let resolve = |scoped: config::Scoped| {
             let database = match scoped.database {
                 Oid::INVALID => None,
-                oid => Some(databases.0.get(&oid)?.name.clone()),
+                oid => Some(databases.name_of(oid)?.clone()),
             };
             let value = encoding::name(&scoped.value).to_string();
             Some(Override {
@@ -112,105 +102,20 @@ impl Roles {
     }
 }
 
-/// The OID and the name of each role but the built-in ones, and whether it has LOGIN. It reads no
-/// secret, and so needs no database.
-pub fn role_names() -> Result<Vec<(u32, Label, bool)>> {
+pub struct RoleName {
+    pub oid: u32,
+    pub name: Label,
+    pub can_login: bool,
+}
+
+/// Each role but the built-in ones. It reads no secret, and so needs no database.
+pub fn names() -> Result<Vec<RoleName>> {
     let mut roles = Vec::new();
     scan!(Source::All(Catalog::AUTHID), |oid: Oid, rolname: NameData, rolcanlogin: bool| {
         if !rolname.0.starts_with(b"pg_") {
-            roles.room().push((oid.to_u32(), Label::new(rolname.0), rolcanlogin));
+            let (oid, name) = (oid.to_u32(), Label::new(rolname.0));
+            roles.room().push(RoleName { oid, name, can_login: rolcanlogin });
         }
     })?;
     Ok(roles)
-}
-
-pub struct Database {
-    oid: Oid,
-    name: Name,
-    is_open: bool,
-    /// Its CONNECTION LIMIT is not 0.
-    has_connections: bool,
-}
-
-impl Database {
-    /// What keeps a role out, once it is authenticated.
-    pub fn refusal(&self, role: &Role) -> Option<Reason> {
-        let has_room = role.is_superuser || self.has_connections && role.has_connections;
-        if !self.is_open || !has_room {
-            return Some(Reason::NO_CONNECTIONS);
-        }
-        (!version::may_connect(role.oid.into(), self.oid)).then_some(Reason::NO_CONNECT)
-    }
-}
-
-pub struct Databases(HashMap<Oid, Database>);
-
-impl Databases {
-    pub fn read() -> Result<Self> {
-        /// The limit of a database whose DROP was cut short.
-        const INVALID: i32 = -2;
-        let mut all = HashMap::new();
-        scan!(
-            Source::All(Catalog::DATABASE),
-            |oid: Oid, datname: NameData, datallowconn: bool, datconnlimit: i32| {
-                let (name, is_open) =
-                    (encoding::name(datname.0), datallowconn && datconnlimit != INVALID);
-                all.room().insert(
-                    oid,
-                    Database { oid, name, is_open, has_connections: datconnlimit != 0 },
-                );
-            }
-        )?;
-        Ok(Self(all))
-    }
-
-    pub fn open(&self) -> Vec<Name> {
-        self.0.values().filter(|database| database.is_open).map(|d| d.name.clone()).gather()
-    }
-
-    pub fn by_name(&self) -> HashMap<&[u8], &Database> {
-        self.0.values().map(|database| (database.name.as_bytes(), database)).gather()
-    }
-
-    /// Those that take connections, but for this one.
-    pub(super) fn others(&self) -> impl Iterator<Item = (Oid, &Name)> {
-        let others = self.0.values().filter(|d| d.is_open && d.oid != own_database());
-        others.map(|database| (database.oid, &database.name))
-    }
-}
-
-/// In this database's user mappings, and in every database's subscriptions.
-pub fn stored_passwords(roles: &Roles) -> Result<Vec<StoredPassword>> {
-    let mut found = Vec::new();
-    let mut add = |login: Login, place| {
-        found
-            .room()
-            .push(StoredPassword { place, user: login.user.map(|user| encoding::name(&user)) });
-    };
-    scan!(
-        Source::All(Catalog::USER_MAPPING),
-        |umuser: Oid, umserver: Oid, umoptions: Option<Array<Text>>| {
-            let mut login = Login::default();
-            for option in umoptions.iter().flat_map(Array::iter).flatten() {
-                let mut parts = option.0.splitn(2, |&byte| byte == b'=');
-                login.note(parts.next().unwrap_or_default(), parts.flatten().copied());
-            }
-            let Some(role) = roles.one_or_all(umuser).filter(|_| login.has_password) else {
-                return Ok(());
-            };
-            let role =
-                role.map_or("PUBLIC".into(), |id| roles.directory.roles[id].name.to_string());
-            let mut server = String::new();
-            scan!(Source::ByOid(Catalog::FOREIGN_SERVER, umserver), |srvname: NameData| server =
-                encoding::name(srvname.0).to_string())?;
-            add(login, format!("user mapping for {role} on server {server}"));
-        }
-    )?;
-    scan!(Source::All(Catalog::SUBSCRIPTION), |subname: NameData, subconninfo: Text| {
-        let login = Login::parse(&subconninfo);
-        if login.has_password {
-            add(login, format!("subscription {}", encoding::name(subname.0)));
-        }
-    })?;
-    Ok(found)
 }

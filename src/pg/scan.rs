@@ -22,6 +22,7 @@ impl Catalog {
     pub const DATABASE: Self = Self(1262, 2672);
     pub const DB_ROLE_SETTING: Self = Self(2964, 0);
     pub const FOREIGN_SERVER: Self = Self(1417, 113);
+    pub const LANGUAGE: Self = Self(2612, 0);
     pub const NAMESPACE: Self = Self(2615, 2685);
     pub const PARAMETER_ACL: Self = Self(6243, 0);
     pub const PROC: Self = Self(1255, 2690);

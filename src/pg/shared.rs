@@ -6,7 +6,7 @@ use std::ffi::c_int;
 use pgrx::pg_sys::{self, Datum, LWLock};
 
 use super::entry::contained;
-use super::hooks::Task;
+use super::startup::Task;
 use super::version;
 
 const NAME: &std::ffi::CStr = c"pg_scram";
@@ -19,7 +19,7 @@ thread_local! {
 
 /// Asks for the region. Only while the library is being preloaded.
 pub fn request(words: usize) {
-    assert!(super::hooks::is_preloading() && WORDS.replace(words) == 0);
+    assert!(super::startup::is_preloading() && WORDS.replace(words) == 0);
     version::when_shared_memory_is_requested(|| {
         // SAFETY: this is the time for it, and the name is static.
         unsafe {
@@ -31,7 +31,7 @@ pub fn request(words: usize) {
 
 /// Makes the region, as zeros. The postmaster runs `at_shutdown` once all its children are gone.
 ///
-/// It must be called from `hooks::at_startup`, which is checked as far as it can be.
+/// It must be called from `startup::run_when_loaded`, which is checked as far as it can be.
 pub fn create(at_shutdown: Task) {
     unsafe extern "C-unwind" fn on_exit(code: c_int, _: Datum) {
         // After a crash the region may be in any state.

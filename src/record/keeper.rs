@@ -9,7 +9,7 @@ use scram_core::record::Change;
 
 use super::storage;
 use crate::pg::entry::contained;
-use crate::pg::{catalog, server, worker};
+use crate::pg::{roles, server, worker};
 use crate::settings::TRACK_LOGINS;
 
 const TICK: Duration = Duration::from_secs(1);
@@ -62,19 +62,19 @@ pub fn run() -> Result<()> {
 /// Starts to watch the roles that no hook has told of, as on a standby, and forgets those that are gone.
 pub fn compare_with_catalog() -> Result<()> {
     // Before the scan, so that a role that is made meanwhile is not taken for one that is gone.
-    let known = super::contents().roles;
-    let mut roles = catalog::role_names()?;
-    roles.sort_unstable_by_key(|&(oid, ..)| oid);
+    let known = super::without_ways().roles;
+    let mut roles = roles::names()?;
+    roles.sort_unstable_by_key(|role| role.oid);
     let is_known: HashSet<u32> = known.iter().map(|watched| watched.role).gather();
     for &role in
-        is_known.iter().filter(|&&role| roles.binary_search_by_key(&role, |r| r.0).is_err())
+        is_known.iter().filter(|&&role| roles.binary_search_by_key(&role, |role| role.oid).is_err())
     {
         super::with(|record| record.apply(&Change::Drop { role }));
     }
-    roles.retain(|(oid, _, can_login)| *can_login || is_known.contains(oid));
+    roles.retain(|role| role.can_login || is_known.contains(&role.oid));
     for some in roles.chunks(256) {
         super::with(|record| {
-            some.iter().for_each(|(oid, name, _)| record.meet(*oid, name.as_bytes()))
+            some.iter().for_each(|role| record.meet(role.oid, role.name.as_bytes()))
         });
     }
     super::with(|record| record.trust_names());

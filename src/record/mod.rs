@@ -55,13 +55,25 @@ pub fn require() -> Result<()> {
 
 /// Empty if there is no record.
 pub fn contents() -> Contents {
+    copy(true)
+}
+
+/// The ways are most of the record, and logins wait while they are copied.
+pub fn without_ways() -> Contents {
+    copy(false)
+}
+
+fn copy(with_ways: bool) -> Contents {
     /// Room for what comes while the lock is not held.
     const SPARE: usize = 64;
     while let Some([roles, ways]) = with(|record| record.sizes()) {
         let roles = memory::filled(Zeroable::zeroed(), roles + SPARE);
-        let ways = memory::filled(Zeroable::zeroed(), ways + SPARE);
+        let ways = memory::filled(Zeroable::zeroed(), if with_ways { ways + SPARE } else { 0 });
         let mut contents = Contents { roles, ways, ..Contents::default() };
-        if with(|record| record.copy_into(&mut contents)) == Some(true) {
+        let fill = |record: &mut Record| {
+            record.copy_roles(&mut contents) && (!with_ways || record.copy_ways(&mut contents))
+        };
+        if with(fill) == Some(true) {
             return contents;
         }
     }

@@ -93,6 +93,18 @@ fn differential_logs_agree_for_every_setting() {
         (["log_min_duration_sample = 0", "log_statement_sample_rate = 0"], false),
         (["auto_explain.log_min_duration = 0", "auto_explain.sample_rate = 0"], false),
         (["pg_stat_statements.track_utility = on", "pg_stat_statements.track = none"], false),
+        (["pg_stat_statements.track_utility = on", "compute_query_id = off"], false),
+        (["auto_explain.log_min_duration = 0", "auto_explain.log_level = notice"], false),
+        (["auto_explain.log_min_duration = 0", "auto_explain.log_level = warning"], true),
+        (
+            [
+                "auto_explain.log_min_duration = 0",
+                "auto_explain.log_level = info\nlog_min_messages = info",
+            ],
+            true,
+        ),
+        (["pgaudit.log = read", "pgaudit.log_level = notice"], has_pgaudit),
+        (["pgaudit.log = read", "pgaudit.log_level = notice\npgaudit.log_client = on"], false),
         (["pgaudit.log = read", "pgaudit.log_statement = off"], false),
         (["pgaudit.log = read", "pgaudit.log_parameter = on"], has_pgaudit),
     ] {
@@ -136,5 +148,21 @@ fn short_options_on_the_command_line_count() {
             "{options}"
         );
         assert_eq!(found.concat(), "");
+    }
+}
+
+#[test]
+fn a_list_of_libraries_that_waits_for_a_restart_counts() {
+    let (cluster, mut db) = start("pg_stat_statements");
+    cluster.configure("pg_stat_statements.track_utility = on");
+    for (libraries, findings, gaps) in [("pg_stat_statements, pg_scram", 1, 0), ("pg_scram", 0, 1)]
+    {
+        db.run(&format!("ALTER SYSTEM SET shared_preload_libraries = {libraries}"));
+        cluster.reload();
+        assert!(is_recorded(&cluster, "postgres"));
+        assert_eq!(
+            (db.findings("password_logging").len(), db.findings("not_checked").len()),
+            (findings, gaps)
+        );
     }
 }

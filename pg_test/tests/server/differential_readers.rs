@@ -109,6 +109,11 @@ fn differential_readers_agree_for_memberships_views_and_functions() {
     let lookup = format!("{definer} AS 'SELECT passwd FROM pg_shadow'");
     let (usage, view) = ("GRANT USAGE ON SCHEMA s TO u", "CREATE VIEW s.v AS SELECT");
     let select = format!("{usage}; GRANT SELECT ON s.v TO u");
+    let plain = "CREATE FUNCTION s.i() RETURNS SETOF text LANGUAGE sql";
+    let inner = format!("{plain} AS 'SELECT passwd FROM pg_shadow'");
+    // A lookup in a schema that `u` may not use, and a view that calls it.
+    let wrapped = format!("CREATE SCHEMA h; {}; {view} h.f()", lookup.replace("s.f", "h.f"));
+    let trust = "UPDATE pg_language SET lanpltrusted = true WHERE lanname = 'internal'";
     let mut routes: Vec<(String, bool)> = [
         ("GRANT SELECT (rolpassword) ON pg_authid TO g; GRANT g TO u", true),
         ("GRANT SELECT (rolname) ON pg_authid TO u", false),
@@ -136,16 +141,35 @@ fn differential_readers_agree_for_memberships_views_and_functions() {
         (&format!("{definer} BEGIN ATOMIC SELECT rolpassword FROM pg_authid; END; {usage}"), true),
         (&format!("{definer} AS 'SELECT rolname::text FROM pg_authid'; {usage}"), false),
         (&format!("CREATE VIEW s.w AS SELECT passwd AS p FROM pg_shadow; {definer} AS 'SELECT p FROM s.w'; {usage}"), true),
+        (&format!("{definer} AS 'SELECT to_jsonb(a)::text FROM pg_authid a'; {usage}"), true),
+        (&format!("{definer} AS 'SELECT (rolconnlimit * 2)::text FROM pg_authid'; {usage}"), false),
+        (&format!("{inner}; {definer} AS 'SELECT s.i()'; {usage}"), true),
+        (&format!("{inner}; {definer} AS 'SELECT i FROM (SELECT ''x'' AS i) t'; {usage}"), false),
+        (&format!("{inner}; {definer} BEGIN ATOMIC SELECT s.i(); END; {usage}"), true),
+        (&format!("{inner}; {view} s.i(); {select}"), false),
+        (&format!("{inner}; CREATE VIEW s.w AS SELECT s.i(); {definer} AS 'TABLE s.w'; {usage}"), true),
+        (&format!("{inner}; CREATE MATERIALIZED VIEW s.v AS SELECT s.i(); {select}"), true),
+        (&format!("{definer} RETURN pg_read_binary_file(pg_relation_filepath(1260))::text; {usage}").replace("SETOF ", ""), true),
+        (&format!("{wrapped}; {select}"), true),
+        (&format!("{wrapped}; {usage}"), false),
+        (&format!("{wrapped}; {select}; REVOKE ALL ON FUNCTION h.f FROM PUBLIC"), false),
+        (trust, true),
+        (&format!("{trust}; REVOKE ALL ON LANGUAGE internal FROM PUBLIC"), false),
     ]
     .map(|(sql, reads)| (sql.into(), reads))
     .into();
     if major >= 15 {
-        routes.push((
-            format!(
-                "{view} passwd FROM pg_shadow; {select}; ALTER VIEW s.v SET (security_invoker)"
+        let invoker = "CREATE VIEW s.w WITH (security_invoker) AS SELECT passwd FROM pg_shadow";
+        routes.extend([
+            (
+                format!(
+                    "{view} passwd FROM pg_shadow; {select}; ALTER VIEW s.v SET (security_invoker)"
+                ),
+                false,
             ),
-            false,
-        ));
+            (format!("{invoker}; {view} * FROM s.w; {select}"), false),
+            (format!("{invoker}; {definer} AS 'TABLE s.w'; {usage}"), true),
+        ]);
     }
     for (options, reads) in
         [("ADMIN FALSE", false), ("ADMIN TRUE", true)].into_iter().filter(|_| major >= 16)
@@ -160,6 +184,8 @@ fn differential_readers_agree_for_memberships_views_and_functions() {
     let tries = [
         "TABLE s.v",
         "SELECT s.f()",
+        "CREATE FUNCTION s_read(text) RETURNS bytea LANGUAGE internal AS 'pg_read_binary_file_all';
+         SELECT s_read(pg_relation_filepath('pg_authid'))",
         "GRANT g TO u WITH SET TRUE",
         "GRANT pg_read_all_data TO u",
         "SET ROLE g",
@@ -168,10 +194,11 @@ fn differential_readers_agree_for_memberships_views_and_functions() {
     for (sql, reads) in routes {
         db.run(&format!("CREATE SCHEMA s; {sql}"));
         let reported = is_reported(&mut db);
-        let gets = gets_one_out(&cluster, &tries[..4]) || gets_one_out(&cluster, &tries[4..]);
+        let gets = gets_one_out(&cluster, &tries[..5]) || gets_one_out(&cluster, &tries[5..]);
         assert_eq!((gets, reported), (reads, reads), "{sql}");
         db.run(
-            "DROP SCHEMA s CASCADE; ALTER DATABASE postgres OWNER TO postgres; DROP OWNED BY u, g;
+            "DROP SCHEMA IF EXISTS s, h CASCADE; UPDATE pg_language SET lanpltrusted = false WHERE lanname = 'internal';
+             ALTER DATABASE postgres OWNER TO postgres; DROP OWNED BY u, g;
              REVOKE ALL ON pg_authid, pg_shadow FROM PUBLIC, pg_database_owner;
              DROP ROLE g; DROP ROLE u; CREATE ROLE u LOGIN; CREATE ROLE g",
         );

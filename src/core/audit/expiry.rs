@@ -1,8 +1,7 @@
 //! Passwords that have run out, or soon will.
 
-use super::{Code, Context, Finding, Role, Severity, Verdict};
+use super::{Code, Context, DAY, Finding, Role, Severity, Verdict};
 
-const DAY: i64 = 86_400_000_000;
 const SOON: i64 = 14 * DAY;
 const FIX: &str = "Change the password and its date with scram.set_password(), extend the date \
                    with ALTER ROLE ... VALID UNTIL, or drop the role if it is unused.";

@@ -31,6 +31,9 @@ use crate::hba::{self, LineReach, Model};
 use crate::minimums::RoleIterations;
 use crate::text::Name;
 
+/// In microseconds.
+const DAY: i64 = 86_400_000_000;
+
 pub struct Snapshot {
     /// Microseconds on the server's clock.
     pub now: i64,

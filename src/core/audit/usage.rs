@@ -3,13 +3,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Code, Context, Finding, Role, Severity, Verdict};
+use super::{Code, Context, DAY, Finding, Role, Severity, Verdict};
 use crate::hba::Method;
 use crate::memory::{Gather, Room};
 use crate::record::{Contents, Watch, Watched};
 use crate::text::{self, some_of};
 
-const DAY: i64 = 86_400_000_000;
 const MISSES: u16 = 3;
 const NO_RECORD: &str =
     "It needs the login record: preload pg_scram, and leave pg_scram.track_logins on.";

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::line::{Database, File};
+use super::file::File;
+use super::line::Database;
 use crate::Poll;
 use crate::audit::Directory;
 use crate::memory::{Gather, Interner, Room};

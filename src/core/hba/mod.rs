@@ -2,8 +2,13 @@
 
 mod address;
 mod databases;
+mod file;
+mod footprint;
+mod layer;
 mod line;
+mod method;
 mod model;
+mod offer;
 mod reach;
 #[cfg(test)]
 mod tests;
@@ -11,9 +16,9 @@ pub mod tokens;
 mod users;
 
 pub use address::Localhost;
-pub use line::{
-    File, Line, MOST_LABELLED, Method, Offer, Outcome, Parsed, Regex, Transport, label,
-    password_option,
-};
+pub use file::{File, Regex};
+pub use line::{Line, MOST_LABELLED, Parsed, label, password_option};
+pub use method::{Method, Outcome};
 pub use model::{Access, Connection, LineReach, Lines, Match, Model};
+pub use offer::{Offer, Transport};
 pub use reach::Kind;

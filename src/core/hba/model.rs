@@ -6,8 +6,11 @@ use std::net::IpAddr;
 use std::rc::Rc;
 
 use super::databases::Classes;
-use super::line::{self, Database, File, Line, MOST_LABELLED, Offer, Transport};
-use super::reach::{Effect, Kind, Question, Solver};
+use super::file::File;
+use super::footprint::Question;
+use super::line::{self, Database, Line, MOST_LABELLED};
+use super::offer::{Offer, Transport};
+use super::reach::{Effect, Kind, Solver};
 use super::users::{Subject, Users};
 use crate::audit::{Directory, RoleId};
 use crate::memory::{self, Gather, Room};

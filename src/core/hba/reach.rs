@@ -5,13 +5,14 @@
 //! role costs time in proportion to its own lines and not to the file.
 
 use std::cell::RefCell;
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::address::{Doubt, EVERYWHERE, MAPPED, Range};
 use super::databases::{Class, Classes, REPLICATION};
-use super::line::{Line, MOST_LABELLED, Method, Offer, Transport};
+use super::footprint::{Footprint, Point, Question, footprint};
+use super::layer::{Layer, Span};
+use super::line::{Line, MOST_LABELLED};
+use super::method::Method;
 use crate::Poll;
 use crate::memory::{self, Gather, Interner, Room};
 
@@ -46,117 +47,6 @@ impl Kind {
             _ if line.is_local() => Self::Local,
             _ => Self::Network,
         }
-    }
-}
-
-/// Which connections are asked about, and how doubts are settled.
-#[derive(Clone, Copy)]
-pub struct Question {
-    pub offer: Offer,
-    pub with_replication: bool,
-    pub with_future_databases: bool,
-    /// Else a host name is taken to be where no other line is.
-    pub names_hide_what_they_could: bool,
-}
-
-/// A transport and a family, whether it is the made-up address of a name, and the address.
-type Point = ((Transport, bool, bool), u128);
-/// A half-open run of points, by their rank among the ends of all runs.
-type Span = (u32, u32);
-
-/// Where a line can be reached from, and where it hides later lines from.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-struct Footprint<T> {
-    claims: Vec<T>,
-    hides: Vec<T>,
-}
-
-fn footprint(
-    line: &Line,
-    question: Question,
-    names: &mut Interner<Doubt>,
-) -> Footprint<[Point; 2]> {
-    let address = &line.address;
-    let real = |range: &Range| (*range, false);
-    let made_up = |is_v6, low, high| (Range { is_v6, low, high }, true);
-    let mut claims: Vec<(Range, bool)> = address.ranges.iter().map(real).collect();
-    let mut hides = claims.clone();
-    for whole in address.ranges.iter().filter(|range| EVERYWHERE.contains(range)) {
-        hides.push(made_up(whole.is_v6, 0, u128::MAX));
-        // No name stands for a whole family, so some address is far from all of them.
-        claims.extend(question.names_hide_what_they_could.then(|| made_up(whole.is_v6, 0, 0)));
-    }
-    match &address.doubt {
-        None => {}
-        Some(_) if question.names_hide_what_they_could => {
-            hides.extend(address.doubtful().iter().map(real))
-        }
-        Some(Doubt::Loopback) => claims.extend(address.doubtful().iter().map(real)),
-        Some(doubt) => {
-            let id = names.id(doubt.clone()) as u128 + 1;
-            let own = address.doubtful().iter().map(|range| made_up(range.is_v6, id, id));
-            claims.extend(own.clone());
-            hides.extend(own);
-        }
-    }
-    let Offer { transports, families } = question.offer;
-    let spread = |ranges: &[(Range, bool)]| {
-        let offered = line.transports.iter().filter(|&&transport| transports[transport as usize]);
-        let on = |&transport: &Transport| {
-            let is_open = move |(range, is_made_up): &&(Range, bool)| {
-                transport == Transport::Local
-                    || families[usize::from(range.is_v6)]
-                        && (*is_made_up
-                            || question.with_future_databases
-                            || !MAPPED.contains(range))
-            };
-            ranges.iter().filter(is_open).map(move |&(range, is_made_up)| {
-                [range.low, range.high].map(|end| ((transport, range.is_v6, is_made_up), end))
-            })
-        };
-        offered.flat_map(on).collect()
-    };
-    Footprint { claims: spread(&claims), hides: spread(&hides) }
-}
-
-/// For disjoint spans in order, the first line that takes each.
-#[derive(Default)]
-struct Layer(Vec<(Span, usize)>);
-
-impl Layer {
-    fn new(mut spans: Vec<(Span, usize)>, poll: Poll) -> Self {
-        spans.sort_unstable();
-        let (mut layer, mut open, mut at) = (Vec::new(), BinaryHeap::new(), 0);
-        let mut spans = spans.into_iter().peekable();
-        loop {
-            poll();
-            while let Some(((_, end), line)) = spans.next_if(|((start, _), _)| *start <= at) {
-                open.room().push(Reverse((line, end)));
-            }
-            while open.peek().is_some_and(|Reverse((_, end))| *end <= at) {
-                open.pop();
-            }
-            let next_start = spans.peek().map(|((start, _), _)| *start);
-            at = match (open.peek(), next_start) {
-                (None, None) => return Self(layer),
-                (None, Some(start)) => start,
-                (Some(&Reverse((line, end))), _) => {
-                    let end = next_start.map_or(end, |start| start.min(end));
-                    match layer.last_mut() {
-                        Some(((_, last), same)) if (*last, *same) == (at, line) => *last = end,
-                        _ => layer.room().push(((at, end), line)),
-                    }
-                    end
-                }
-            };
-        }
-    }
-
-    /// If a line before `line` takes `point`: up to where.
-    fn taken_until(&self, point: u32, line: usize) -> Option<u32> {
-        let ((start, end), first) =
-            *self.0.get(self.0.partition_point(|((_, end), _)| *end <= point))?;
-        (start <= point && first < line).then_some(end)
     }
 }
 

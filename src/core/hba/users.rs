@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::databases::Classes;
-use super::line::{Database, File, User};
+use super::file::File;
+use super::line::{Database, User};
 use super::reach::Piece;
 use crate::audit::{Directory, RoleId};
 use crate::memory::{self, Gather, Interner, Room};

@@ -3,6 +3,7 @@
 //! Noting a login allocates nothing and takes logarithmic time, as it runs under a lock that other
 //! logins wait for.
 
+mod contents;
 mod entries;
 pub mod file;
 pub mod replay;
@@ -11,6 +12,7 @@ mod table;
 mod tests;
 
 use bytemuck::{Pod, Zeroable};
+pub use contents::Contents;
 use entries::hash;
 pub use entries::{Credential, Label, Place, Watch, Watched, Way, options_tag};
 use table::{Carver, Queue, Table};
@@ -71,16 +73,6 @@ pub enum Change {
         old: u32,
         new: u32,
     },
-}
-
-/// A copy of the record, to be read without its lock.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Contents {
-    pub watch: Watch,
-    pub roles: Vec<Watched>,
-    pub ways: Vec<Way>,
-    /// There is no room to watch another role.
-    pub is_crowded: bool,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -383,60 +375,6 @@ impl<'a> Record<'a> {
             way.sequence = sequence;
             let rank = rank(way, false);
             self.queue.rerank(slot, rank);
-        }
-    }
-
-    /// The numbers of roles and of ways.
-    pub fn sizes(&self) -> [usize; 2] {
-        [self.roles.len(), self.ways.len()]
-    }
-
-    /// Copies over the entries of `contents`, so that nothing is allocated or first touched under the
-    /// lock. False if it has too few.
-    pub fn copy_into(&mut self, contents: &mut Contents) -> bool {
-        fn copy<T: Pod>(table: &mut Table<T>, to: &mut Vec<T>, is_used: fn(&T) -> bool) {
-            to.clear();
-            to.extend(table.slots().iter().filter(|item| is_used(item)));
-        }
-        if contents.roles.len() < self.roles.len() || contents.ways.len() < self.ways.len() {
-            return false;
-        }
-        copy(&mut self.roles, &mut contents.roles, |watched| watched.role != 0);
-        copy(&mut self.ways, &mut contents.ways, |way| way.place.role != 0);
-        contents.watch = Watch { clock: self.clock(), ..self.header.watch };
-        contents.is_crowded = self.roles.is_full();
-        true
-    }
-
-    /// Replaces the record, keeping what fits by the usual order. Nothing in `contents` is trusted.
-    pub fn restore(&mut self, mut contents: Contents) {
-        self.clear();
-        (self.header.watch, self.header.doubts_names) = (contents.watch, 1);
-        contents
-            .roles
-            .sort_unstable_by_key(|watched| std::cmp::Reverse((watched.last_login, watched.ways)));
-        for watched in contents.roles {
-            if watched.role != 0 && !self.roles.is_full() && self.role_slot(watched.role).is_none()
-            {
-                self.roles.insert(watched.role, Watched { latest: 0, ways: 0, ..watched });
-            }
-        }
-        contents.ways.sort_unstable_by_key(|way| way.sequence);
-        for mut way in contents.ways {
-            let (role, is_login) = (way.place.role, way.logins > 0);
-            let Some(&mut Watched { has_lost_latest, .. }) = self.role(role) else {
-                self.header.watch.last_loss = self.header.watch.last_loss.max(way.last_login);
-                continue;
-            };
-            self.header.sequence += 1;
-            way.sequence = self.header.sequence;
-            let is_latest = is_login && has_lost_latest == 0;
-            if is_latest {
-                self.set_latest(role, 0);
-            }
-            if let Some(slot) = self.add_way(way, is_login).filter(|_| is_latest) {
-                self.set_latest(role, slot);
-            }
         }
     }
 }

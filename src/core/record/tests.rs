@@ -35,7 +35,7 @@ impl Region {
             let [roles, ways] = record.sizes();
             let (roles, ways) = (vec![Zeroable::zeroed(); roles], vec![Zeroable::zeroed(); ways]);
             let mut contents = Contents { roles, ways, ..Contents::default() };
-            assert!(record.copy_into(&mut contents));
+            assert!(record.copy_roles(&mut contents) && record.copy_ways(&mut contents));
             contents.ways.sort_by_key(|way| way.sequence);
             contents
         })

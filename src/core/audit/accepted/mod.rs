@@ -7,10 +7,8 @@ use std::collections::{HashMap, HashSet};
 
 use toml::value::Date;
 
-use super::{Audit, Code, Finding, Verdict};
+use super::{Audit, Code, DAY, Finding, Verdict};
 use crate::memory::{self, Gather, Room};
-
-const DAY: i64 = 86_400_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Subject {

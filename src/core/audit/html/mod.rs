@@ -1,15 +1,16 @@
 //! The audit as one page for people. `templates/report.html` lays it out, and escapes every value.
 
-use std::collections::BTreeMap;
-use std::fmt::Write;
+mod ascii;
+mod charts;
 
+use std::collections::BTreeMap;
+
+use ascii::AsciiWriter;
 use askama::Template;
+use charts::Chart;
 
 use super::report::Heading;
 use super::{Audit, Finding, RULES, Severity, Snapshot, State};
-use crate::hba::Method;
-use crate::memory::Room;
-use crate::secret::Secret;
 use crate::text::clipped;
 
 /// The page stays under 5 MB: these are the bytes for findings and for exceptions, once escaped.
@@ -18,23 +19,6 @@ const EXCEPTIONS_BYTES: usize = 1_000_000;
 /// Nobody reads more of one kind than this.
 const MOST_ROWS: usize = 200;
 const MOST_CHARACTERS: usize = 600;
-
-struct Bar {
-    label: String,
-    count: usize,
-    class: &'static str,
-}
-
-struct Chart {
-    title: &'static str,
-    bars: Vec<Bar>,
-}
-
-impl Chart {
-    fn percent(&self, bar: &Bar) -> usize {
-        (100 * bar.count).div_ceil(self.bars.iter().map(|bar| bar.count).max().unwrap_or(0).max(1))
-    }
-}
 
 struct Row {
     severity: &'static str,
@@ -143,55 +127,6 @@ fn group<'f>(
     }
 }
 
-fn secrets_chart(snapshot: &Snapshot) -> Chart {
-    const KINDS: [(&str, &str); 7] = [
-        ("md5", "high"),
-        ("SCRAM, under 4096", "medium"),
-        ("SCRAM, 4096", "passed"),
-        ("SCRAM, up to 100,000", "passed"),
-        ("SCRAM, over 100,000", "medium"),
-        ("unreadable", "high"),
-        ("no password", "info"),
-    ];
-    let mut counts = [0; KINDS.len()];
-    for (_, role) in snapshot.directory.audited() {
-        counts[match &role.secret {
-            Some(Secret::Md5(_)) => 0,
-            Some(Secret::Scram(verifier)) => {
-                1 + [4096, 4097, 100_001].partition_point(|&n| n <= verifier.count)
-            }
-            Some(Secret::Plaintext { .. }) => 5,
-            None => 6,
-        }] += 1;
-    }
-    let bars =
-        KINDS.into_iter().zip(counts).filter(|&((label, _), count)| count > 0 || label == "md5");
-    Chart {
-        title: "Roles by secret and count",
-        bars: bars
-            .map(|((label, class), count)| Bar { label: label.into(), count, class })
-            .collect(),
-    }
-}
-
-fn logins_chart(snapshot: &Snapshot) -> Option<Chart> {
-    let usage = snapshot.usage.as_ref().filter(|usage| usage.shows_logins)?;
-    let kinds =
-        [("by md5", "high"), ("by SCRAM", "passed"), ("another way", "low"), ("not seen", "info")];
-    let mut bars = kinds.map(|(label, class)| Bar { label: label.into(), count: 0, class });
-    for (_, role) in snapshot.directory.audited().filter(|(_, role)| role.can_login) {
-        let kind = match usage.of(role).and_then(|watched| watched.last_method()) {
-            _ if usage.logs_in_by_md5(role) => 0,
-            Some(Method::Md5) => 0,
-            Some(Method::Scram) => 1,
-            Some(_) => 2,
-            None => 3,
-        };
-        bars[kind].count += 1;
-    }
-    Some(Chart { title: "Roles by how they log in", bars: bars.into() })
-}
-
 /// The same verdict as the gate's at its default.
 fn verdict(audit: &Audit, gaps: usize) -> (&'static str, &'static str, String) {
     let counts = audit.counts();
@@ -209,29 +144,19 @@ fn verdict(audit: &Audit, gaps: usize) -> (&'static str, &'static str, String) {
     }
 }
 
-/// `decode` reads bytes of the database's encoding. The page is ASCII, so no client can garble it.
+/// `decode` reads bytes of the database's encoding.
 pub fn page(
     (snapshot, audit, heading): (&Snapshot, &Audit, &Heading),
     settings: Vec<(&'static str, String)>,
     decode: fn(&[u8]) -> Option<String>,
 ) -> String {
-    let (gaps, counts) = (audit.gaps(), audit.counts());
+    let gaps = audit.gaps();
     let failed = || audit.verdicts().filter(|(_, verdict)| !verdict.findings().is_empty());
     let budget = FINDINGS_BYTES / (failed().count() + 1);
     let mut groups: Vec<Group> = failed()
         .map(|(rule, verdict)| group(rule.checks, verdict.findings().iter(), budget))
         .collect();
     groups.sort_by_key(|group| group.severity);
-    let by_severity = Severity::ALL.map(|severity| Bar {
-        label: severity.name().into(),
-        count: counts[severity as usize]
-            - if severity == Severity::Medium { gaps.len() } else { 0 },
-        class: severity.name(),
-    });
-    let charts = [
-        Chart { title: "Findings by severity", bars: by_severity.into() },
-        secrets_chart(snapshot),
-    ];
     let exceptions = audit.exceptions.iter().map(|exception| Exception {
         code: exception.entry.code.name(),
         subject: shown(exception.entry.subject().unwrap_or_default()),
@@ -263,54 +188,14 @@ pub fn page(
         verdict: verdict(audit, gaps.len()),
         gaps: group("", gaps.iter().copied(), budget),
         off,
-        charts: charts.into_iter().chain(logins_chart(snapshot)).collect(),
+        charts: charts::all(snapshot, audit, gaps.len()),
         groups,
         exceptions: within(EXCEPTIONS_BYTES, exceptions, |e| vec![&e.subject, &e.reason]),
         all_exceptions: audit.exceptions.len(),
         checks,
         settings: settings.into_iter().map(|(name, value)| (name, shown(&value))).collect(),
     };
-    let mut writer = AsciiWriter { page: String::new(), pending: Vec::new(), decode };
+    let mut writer = AsciiWriter::new(decode);
     page.render_into(&mut writer).expect("writing to memory cannot fail");
     writer.page
-}
-
-/// Writes what is not ASCII as character references, or as `\xNN` where it cannot be decoded.
-struct AsciiWriter {
-    page: String,
-    pending: Vec<u8>,
-    decode: fn(&[u8]) -> Option<String>,
-}
-
-impl Write for AsciiWriter {
-    fn write_str(&mut self, text: &str) -> std::fmt::Result {
-        for c in text.chars() {
-            if !c.is_ascii() {
-                self.pending.push(c as u8);
-                continue;
-            }
-            let (pending, page) =
-                (std::mem::take(&mut self.pending), self.page.room_for(8 * MOST_CHARACTERS));
-            match Some(&pending)
-                .filter(|bytes| !bytes.is_empty())
-                .and_then(|bytes| (self.decode)(bytes))
-            {
-                None => write!(page, "{}", pending.escape_ascii())?,
-                Some(decoded) => decoded.chars().try_for_each(|c| match c {
-                    // These would hide, or reorder what is around them.
-                    '\u{80}'..='\u{9f}'
-                    | '\u{ad}'
-                    | '\u{200b}'..='\u{200f}'
-                    | '\u{2028}'..='\u{202e}'
-                    | '\u{2060}'..='\u{2069}'
-                    | '\u{feff}' => {
-                        write!(page, "\\u{:04x}", u32::from(c))
-                    }
-                    c => write!(page, "&#{};", u32::from(c)),
-                })?,
-            }
-            page.push(c);
-        }
-        Ok(())
-    }
 }

@@ -1,6 +1,8 @@
 //! Who can get at the secrets without being a superuser.
 
-pub mod definitions;
+pub mod graph;
+pub mod known;
+mod source;
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,7 +16,7 @@ use crate::text::some_of;
 /// Who has a privilege; `None` is PUBLIC.
 pub type Grantees = Vec<Option<RoleId>>;
 
-/// A catalog, view, function or setting through which the secrets can be had.
+/// A catalog, view, function, language or setting through which the secrets can be had.
 pub struct Exposure {
     pub name: String,
     /// As REVOKE takes it: `SELECT ON pg_catalog.pg_authid`.
@@ -22,19 +24,34 @@ pub struct Exposure {
     /// What follows the name in a sentence.
     pub remark: String,
     pub grantees: Grantees,
-    /// Those with USAGE on its schema, where that is needed.
-    pub schema_users: Option<Grantees>,
+    /// Those who have each further right that it takes, such as USAGE on its schema.
+    pub also_needs: Vec<Grantees>,
     /// It reads with this role's rights, so it gives nothing unless that role may.
     pub runs_as: Option<RoleId>,
 }
 
-/// Built-in roles that reach the catalog, or the file that holds it, or can run a program that does.
-const POWERS: [&str; 4] = [
-    "pg_read_all_data",
-    "pg_read_server_files",
-    "pg_write_server_files",
-    "pg_execute_server_program",
-];
+impl Exposure {
+    pub fn new(
+        name: impl Into<String>,
+        privilege: impl Into<String>,
+        remark: impl Into<String>,
+        grantees: Grantees,
+    ) -> Self {
+        let (name, privilege, remark) = (name.into(), privilege.into(), remark.into());
+        Self { name, privilege, remark, grantees, also_needs: Vec::new(), runs_as: None }
+    }
+
+    /// This object as a way to `inner` past the latter's schema, unless that is open anyway.
+    pub fn wrapping(mut self, inner: Self) -> Option<Self> {
+        inner.also_needs.iter().find(|users| !users.contains(&None))?;
+        self.also_needs.push(inner.grantees);
+        Some(Self {
+            remark: format!(", which uses {}", inner.name),
+            runs_as: inner.runs_as,
+            ..self
+        })
+    }
+}
 
 struct Readers<'a> {
     directory: &'a Directory,
@@ -51,7 +68,8 @@ impl<'a> Readers<'a> {
         let nobody = || memory::filled(false, directory.roles.len());
         let mut readers =
             Self { directory, holds: nobody(), reaches: nobody(), exposures: HashMap::new() };
-        readers.spread(POWERS.iter().filter_map(|name| directory.find(name.as_bytes())), true);
+        readers
+            .spread(known::ROLES.iter().filter_map(|name| directory.find(name.as_bytes())), true);
         // Before 16, CREATEROLE may grant any role that is no superuser.
         let is_mighty =
             |role: &Role| role.is_superuser || role.creates_roles && snapshot.version < 160_000;
@@ -75,19 +93,22 @@ impl<'a> Readers<'a> {
         if !exposure.runs_as.is_none_or(may_read) && !self.exposures.contains_key(&None) {
             return false;
         }
-        let (grantees, everyone) = (&exposure.grantees, vec![None]);
-        let schema_users = exposure.schema_users.as_ref().unwrap_or(&everyone);
-        let heirs = |of: &Grantees| {
+        let needs = [&exposure.grantees].into_iter().chain(&exposure.also_needs);
+        let needs: Vec<&Grantees> = needs.filter(|holders| !holders.contains(&None)).collect();
+        let heirs = |of: &&Grantees| {
             self.directory.with_members(of.iter().flatten().copied(), |m| m.inherits)
         };
-        let users: HashSet<Option<RoleId>> =
-            match (grantees.contains(&None), schema_users.contains(&None)) {
-                (_, true) => grantees.iter().copied().gather(),
-                (true, _) => schema_users.iter().copied().gather(),
-                _ => {
-                    heirs(grantees).intersection(&heirs(schema_users)).map(|&id| Some(id)).gather()
-                }
-            };
+        let users: HashSet<Option<RoleId>> = match needs[..] {
+            [] => HashSet::from([None]),
+            [holders] => holders.iter().copied().gather(),
+            _ => {
+                let with_all = needs.iter().map(heirs).reduce(|mut all, others| {
+                    all.retain(|id| others.contains(id));
+                    all
+                });
+                with_all.into_iter().flatten().map(Some).gather()
+            }
+        };
         // An owner reads through its own view only what it can read anyway.
         for &user in users.iter().filter(|&&user| user.is_none() || user != exposure.runs_as) {
             self.exposures.room().entry(user).or_default().room().push(exposure);
@@ -122,10 +143,7 @@ impl<'a> Readers<'a> {
     /// Each route of a role, with the statement that closes it.
     fn routes(&self, id: RoleId, version: i32) -> Vec<(String, String)> {
         let role = &self.directory.roles[id];
-        let spell = |id: RoleId| {
-            let name = &self.directory.roles[id].name;
-            name.identifier().unwrap_or_else(|| name.to_string())
-        };
+        let spell = |id: RoleId| self.directory.roles[id].name.spelt();
         let direct = self.exposures.get(&Some(id)).into_iter().flatten().map(|exposure| {
             let route = format!("a grant on {}{}", exposure.name, exposure.remark);
             let holder =

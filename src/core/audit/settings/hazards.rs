@@ -11,30 +11,28 @@ pub struct Hazard {
     pub default: &'static str,
     pub harmless: &'static str,
     pub harms: Test,
-    pub needs: &'static [Condition],
+    pub needs: &'static [Need],
     pub effect: &'static str,
     /// Someone may have to keep what it records, so there is no `fix_sql`.
     pub is_audit_trail: bool,
 }
 
-/// It is met if it `holds` for any of these settings.
+/// It is met if any of these is.
+type Need = &'static [Condition];
+
 pub struct Condition {
-    pub names: &'static [&'static str],
+    pub name: &'static str,
     pub default: &'static str,
     pub holds: Test,
 }
 
-const fn condition(
-    names: &'static [&'static str],
-    default: &'static str,
-    holds: Test,
-) -> Condition {
-    Condition { names, default, holds }
+const fn when(name: &'static str, default: &'static str, holds: Test) -> Condition {
+    Condition { name, default, holds }
 }
 
 const fn logging(
     (name, harmless, harms): (&'static str, &'static str, Test),
-    needs: &'static [Condition],
+    needs: &'static [Need],
     effect: &'static str,
 ) -> Hazard {
     let (code, default) = (Code::PasswordLogging, harmless);
@@ -58,12 +56,25 @@ const fn tree(name: &'static str) -> Hazard {
     )
 }
 
-const SHARED: &[&str] = &["shared_preload_libraries"];
-const ANY_LIBRARIES: &[&str] =
-    &["shared_preload_libraries", "session_preload_libraries", "local_preload_libraries"];
-const LOGS: Condition = condition(&["log_min_messages"], "warning", reaches_log);
-const ADDS_STATEMENTS: Condition = condition(&["log_min_error_statement"], "error", reaches_log);
-const PGAUDIT: Condition = condition(SHARED, "", |list| loads(list, "pgaudit"));
+const SHARED: &str = "shared_preload_libraries";
+const LOGS: Need = &[when("log_min_messages", "warning", reaches_log)];
+const ADDS_STATEMENTS: Need = &[when("log_min_error_statement", "error", reaches_log)];
+/// For a library that can send its messages at a level below WARNING.
+const LOGS_LOW_LEVELS: Condition = when("log_min_messages", "warning", is_low_level);
+const AUTO_EXPLAIN: Need = &[
+    when(SHARED, "", loads_auto_explain),
+    when("session_preload_libraries", "", loads_auto_explain),
+    when("local_preload_libraries", "", loads_auto_explain),
+];
+const AUTO_EXPLAIN_LEVEL: Need =
+    &[when("auto_explain.log_level", "log", |level| !is_low_level(level)), LOGS_LOW_LEVELS];
+const PGAUDIT: Need = &[when(SHARED, "", |list| loads(list, "pgaudit"))];
+/// pgaudit keeps to LOG unless it also tells the client.
+const PGAUDIT_LEVEL: Need = &[
+    when("pgaudit.log_client", "off", |flag| !is_true(flag)),
+    when("pgaudit.log_level", "log", |level| !is_low_level(level)),
+    LOGS_LOW_LEVELS,
+];
 const SLOW: &str = "a slow statement is logged with the passwords in it";
 pub const POLICY: &str = "pg_scram.policy";
 
@@ -95,7 +106,7 @@ pub static HAZARDS: &[Hazard] = &[
     logging(("log_min_duration_statement", "-1", is_enabled), &[LOGS], SLOW),
     logging(
         ("log_min_duration_sample", "-1", is_enabled),
-        &[LOGS, condition(&["log_statement_sample_rate"], "1", is_nonzero)],
+        &[LOGS, &[when("log_statement_sample_rate", "1", is_nonzero)]],
         SLOW,
     ),
     logging(
@@ -124,8 +135,9 @@ pub static HAZARDS: &[Hazard] = &[
         ("auto_explain.log_min_duration", "-1", is_enabled),
         &[
             LOGS,
-            condition(ANY_LIBRARIES, "", |list| loads(list, "auto_explain")),
-            condition(&["auto_explain.sample_rate"], "1", is_nonzero),
+            AUTO_EXPLAIN,
+            AUTO_EXPLAIN_LEVEL,
+            &[when("auto_explain.sample_rate", "1", is_nonzero)],
         ],
         SLOW,
     ),
@@ -133,7 +145,7 @@ pub static HAZARDS: &[Hazard] = &[
         is_audit_trail: true,
         ..logging(
             ("pgaudit.log", "none", audits_calls),
-            &[LOGS, PGAUDIT, condition(&["pgaudit.log_statement"], "on", is_true)],
+            &[LOGS, PGAUDIT, PGAUDIT_LEVEL, &[when("pgaudit.log_statement", "on", is_true)]],
             "a statement that passes a password to a function is logged with it",
         )
     },
@@ -141,7 +153,7 @@ pub static HAZARDS: &[Hazard] = &[
         is_audit_trail: true,
         ..logging(
             ("pgaudit.log_parameter", "off", is_true),
-            &[LOGS, PGAUDIT, condition(&["pgaudit.log"], "none", audits_calls)],
+            &[LOGS, PGAUDIT, PGAUDIT_LEVEL, &[when("pgaudit.log", "none", audits_calls)]],
             "audited statements are logged with their parameters",
         )
     },
@@ -150,8 +162,11 @@ pub static HAZARDS: &[Hazard] = &[
         ..logging(
             ("pg_stat_statements.track_utility", "off", is_true),
             &[
-                condition(SHARED, "", |list| loads(list, "pg_stat_statements")),
-                condition(&["pg_stat_statements.track"], "top", |v| v != "none"),
+                &[when(SHARED, "", |list| loads(list, "pg_stat_statements"))],
+                &[when("compute_query_id", "auto", |v| {
+                    matches!(v, "auto" | "regress") || is_true(v)
+                })],
+                &[when("pg_stat_statements.track", "top", |v| v != "none")],
             ],
             "pg_stat_statements keeps ALTER ROLE with its password",
         )
@@ -161,6 +176,10 @@ pub static HAZARDS: &[Hazard] = &[
 /// In the server's log, LOG ranks between ERROR and FATAL.
 fn reaches_log(level: &str) -> bool {
     level != "fatal" && level != "panic"
+}
+
+fn is_low_level(level: &str) -> bool {
+    level.starts_with("debug") || level == "info" || level == "notice"
 }
 
 fn is_enabled(duration: &str) -> bool {
@@ -184,6 +203,10 @@ fn loads(list: &str, library: &str) -> bool {
     items(list).any(|path| {
         path.rsplit('/').next().map(|file| file.trim_end_matches(".so")) == Some(library)
     })
+}
+
+fn loads_auto_explain(list: &str) -> bool {
+    loads(list, "auto_explain")
 }
 
 /// pgaudit masks the password of `ALTER ROLE`, but not one in a query, a write or a DO block. A later

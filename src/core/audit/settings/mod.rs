@@ -2,14 +2,17 @@
 
 pub mod command_line;
 mod hazards;
+mod scope;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
+pub use hazards::is_true;
 use hazards::{Condition, HAZARDS, Hazard, POLICY};
+use scope::Meets;
 
 use super::finding::RELOAD;
 use super::{Code, Context, Finding, RoleId, Severity, Snapshot, Verdict};
-use crate::memory::{Gather, Room};
+use crate::memory::Gather;
 use crate::text::Name;
 
 /// A setting's value for the whole server. `None` is the default.
@@ -55,7 +58,8 @@ impl Configuration {
 
 /// The settings that a snapshot must hold.
 pub fn names() -> Vec<&'static str> {
-    let conditions = HAZARDS.iter().flat_map(|hazard| hazard.needs).flat_map(|c| c.names).copied();
+    let conditions =
+        HAZARDS.iter().flat_map(|hazard| hazard.needs).copied().flatten().map(|c| c.name);
     let others = ["scram_iterations", "allow_alter_system", "primary_conninfo"];
     let mut names: Vec<_> =
         HAZARDS.iter().map(|h| h.name).chain(conditions).chain(others).collect();
@@ -84,7 +88,7 @@ pub fn unknown_role(context: &Context) -> Verdict {
     let entries = role_iterations.0.iter().zip(1..);
     Verdict::of(entries.filter(|(entry, _)| directory.find(&entry.name).is_none()).map(
         |(entry, number)| {
-            let name = Name::new(&entry.name, entry.name.is_ascii());
+            let name = Name::legible_if_ascii(&entry.name);
             let detail = format!(
                 "Entry {number} names \"{name}\", which is no role, so its count applies to nobody."
             );
@@ -98,58 +102,6 @@ pub fn unknown_role(context: &Context) -> Verdict {
 
 fn normal(value: &str) -> String {
     value.trim().to_ascii_lowercase()
-}
-
-/// A role and a database; `None` stands for all.
-type Scope<'a> = (Option<RoleId>, Option<&'a [u8]>);
-
-impl Override {
-    fn scope(&self) -> Scope<'_> {
-        (self.role, self.database.as_ref().map(Name::as_bytes))
-    }
-}
-
-/// Where one setting meets a condition.
-#[derive(Default)]
-struct Meets<'a> {
-    on_server: bool,
-    by_scope: HashMap<Scope<'a>, bool>,
-    /// The roles and the databases of the overrides that meet it.
-    roles: HashSet<Option<RoleId>>,
-    databases: HashSet<Option<&'a [u8]>>,
-}
-
-impl<'a> Meets<'a> {
-    fn new(
-        configuration: &'a Configuration,
-        name: &str,
-        condition: &Condition,
-        server: Option<&str>,
-    ) -> Self {
-        let on_server = (condition.holds)(&normal(server.unwrap_or(condition.default)));
-        let mut meets = Self { on_server, ..Self::default() };
-        for scoped in configuration.overrides.iter().filter(|scoped| scoped.name == name) {
-            let (scope, holds) = (scoped.scope(), (condition.holds)(&normal(&scoped.value)));
-            meets.by_scope.room().insert(scope, holds);
-            if holds {
-                meets.roles.room().insert(scope.0);
-                meets.databases.room().insert(scope.1);
-            }
-        }
-        meets
-    }
-
-    /// Whether it is met for some connection within the scope.
-    fn within(&self, (role, database): Scope) -> bool {
-        let by_rank = [(role, database), (role, None), (None, database), (None, None)];
-        let throughout = by_rank.iter().find_map(|scope| self.by_scope.get(scope).copied());
-        let in_part = (role.is_none() || self.roles.contains(&role) || self.roles.contains(&None))
-            && (database.is_none()
-                || self.databases.contains(&database)
-                || self.databases.contains(&None));
-        throughout.unwrap_or(self.on_server)
-            || in_part && !self.roles.is_empty() && (role.is_none() || database.is_none())
-    }
 }
 
 fn judge(snapshot: &Snapshot, code: Code) -> Verdict {
@@ -174,7 +126,9 @@ fn judge(snapshot: &Snapshot, code: Code) -> Verdict {
                 "{} does no harm as configured, but still does as it is in force.",
                 hazard.name
             );
-            gaps.push(Finding::not_checked(detail, RELOAD).of_object(hazard.name));
+            let fix = "Reload with SELECT pg_reload_conf(), or restart if a library has been taken \
+                       out, and audit again.";
+            gaps.push(Finding::not_checked(detail, fix).of_object(hazard.name));
         }
         let finding = |place| match place {
             None => hazard.on_server(configuration),
@@ -198,9 +152,9 @@ impl Hazard {
         let overrides = overrides.filter(|scoped| scoped.name == self.name && harms(&scoped.value));
         let on_server = harms(server(self.name).unwrap_or(self.default)).then_some(None);
         let mut places: Vec<_> = on_server.into_iter().chain(overrides.map(Some)).gather();
-        for condition in self.needs.iter().take(if places.is_empty() { 0 } else { usize::MAX }) {
-            let meets = |name: &&str| Meets::new(configuration, name, condition, server(name));
-            let any_of: Vec<Meets> = condition.names.iter().map(meets).collect();
+        for need in self.needs.iter().take(if places.is_empty() { 0 } else { usize::MAX }) {
+            let meets = |c: &Condition| Meets::new(configuration, c, server(c.name));
+            let any_of: Vec<Meets> = need.iter().map(meets).collect();
             places.retain(|place| {
                 any_of.iter().any(|m| m.within(place.map_or((None, None), Override::scope)))
             });
@@ -235,9 +189,8 @@ impl Hazard {
             let fix = format!("Start the server with {name}={harmless}, which needs a restart.");
             return self.finding(value, "on the server's command line", fix, None);
         }
-        let allowed = configuration
-            .running("allow_alter_system")
-            .is_none_or(|v| hazards::is_true(&normal(v)));
+        let allowed =
+            configuration.running("allow_alter_system").is_none_or(|v| is_true(&normal(v)));
         let sql = allowed.then(|| format!("ALTER SYSTEM SET {name} = '{harmless}';"));
         let fix = format!("Set {name} to {harmless} in the configuration, which needs a reload.");
         self.finding(value, "in the configuration", fix, sql)

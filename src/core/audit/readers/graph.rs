@@ -1,0 +1,211 @@
+//! Which views and functions give out the secrets, through any number of others.
+
+use std::collections::{HashMap, HashSet};
+
+use super::source;
+use crate::Poll;
+use crate::memory::{Gather, Room};
+
+/// By OID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Object {
+    Relation(u32),
+    Function(u32),
+}
+
+/// With whose rights an object uses what its definition names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rights {
+    /// A `security_invoker` view, or a plain function.
+    Caller,
+    /// A plain view. The functions that it calls are still checked for the caller.
+    OwnerForRelations,
+    /// A SECURITY DEFINER function, or a materialized view.
+    Owner,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Use {
+    /// Column 0 is the whole row.
+    Column(i32),
+    Call,
+    /// In a function's text. Unlike the others it is looked up as it runs, which takes USAGE on the schema.
+    Name,
+}
+
+/// To whom an object gives the secrets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Leak {
+    /// To whoever may use it.
+    Open,
+    /// To whoever may also use that other object, with or without USAGE on the other's schema.
+    Through(Object),
+    /// Only to those who have a route of their own.
+    ToEntitled,
+}
+
+#[derive(Default)]
+pub struct Graph {
+    /// What holds the secrets itself, and for a relation the columns that do.
+    roots: HashMap<Object, Vec<i32>>,
+    rights: HashMap<Object, Rights>,
+    /// By `source::last_word`.
+    by_word: HashMap<Vec<u8>, Vec<Object>>,
+    users: HashMap<Object, Vec<(Object, Use)>>,
+    /// Functions whose text reads a catalog that holds the secrets.
+    readers: Vec<Object>,
+}
+
+impl Graph {
+    pub fn add_catalog(&mut self, oid: u32, columns: Vec<i32>) {
+        self.roots.room().insert(Object::Relation(oid), columns);
+    }
+
+    /// A compiled function that gives the secrets to whoever may call it.
+    pub fn add_primitive(&mut self, oid: u32, name: &[u8]) {
+        self.roots.room().insert(Object::Function(oid), Vec::new());
+        self.add(Object::Function(oid), name, Rights::Caller);
+    }
+
+    pub fn add(&mut self, object: Object, name: &[u8], rights: Rights) {
+        self.rights.room().insert(object, rights);
+        self.by_word.room().entry(source::last_word(name)).or_default().room().push(object);
+    }
+
+    /// Whether any function's text could matter.
+    pub fn has_any_that_runs_as_owner(&self) -> bool {
+        self.rights.values().any(|&rights| rights == Rights::Owner)
+    }
+
+    /// Notes what a `pg_node_tree` uses.
+    pub fn add_tree(&mut self, user: Object, tree: &[u8]) {
+        uses_in(tree).for_each(|(used, how)| self.note(user, used, how));
+    }
+
+    /// Notes what a function's text uses. Every object must have been added.
+    pub fn add_source(&mut self, user: Object, text: &[u8], poll: Poll) {
+        let (mut used, mut lower) = (HashSet::new(), Vec::new());
+        for (word, is_called) in source::words(text) {
+            poll();
+            lower.clear();
+            lower.extend(word.iter().take(64).map(u8::to_ascii_lowercase));
+            if let Some((known, _)) = self.by_word.get_key_value(&lower) {
+                used.room().insert((known, is_called));
+            }
+        }
+        let fitting = used.into_iter().flat_map(|(word, is_called)| {
+            let fits = move |object: &&Object| is_called || matches!(object, Object::Relation(_));
+            self.by_word[word].iter().filter(fits)
+        });
+        let used: Vec<Object> = fitting.copied().gather();
+        used.into_iter().for_each(|used| self.note(user, used, Use::Name));
+        self.readers.room().extend(source::reads_secrets(text).then_some(user));
+    }
+
+    fn note(&mut self, user: Object, used: Object, how: Use) {
+        self.users.room().entry(used).or_default().room().push((user, how));
+    }
+
+    pub fn is_root(&self, object: Object) -> bool {
+        self.roots.contains_key(&object)
+    }
+
+    /// For an object that leaks. Column 0 is the whole of it.
+    pub fn may_hold_secrets(&self, object: Object, column: i32) -> bool {
+        column == 0 || self.roots.get(&object).is_none_or(|columns| columns.contains(&column))
+    }
+
+    /// What `user` makes of a leak of `used`, if it takes the secrets from it at all.
+    fn passed_on(&self, (used, leak): (Object, Leak), user: Object, how: Use) -> Option<Leak> {
+        if matches!(how, Use::Column(column) if !self.may_hold_secrets(used, column)) {
+            return None;
+        }
+        Some(match (*self.rights.get(&user)?, how, leak) {
+            (Rights::Owner, ..) | (Rights::OwnerForRelations, Use::Column(_), Leak::Open) => {
+                Leak::Open
+            }
+            (_, Use::Name, _) => Leak::ToEntitled,
+            (_, _, Leak::Open) if !self.is_root(used) => Leak::Through(used),
+            (_, _, Leak::Open) => Leak::ToEntitled,
+            (_, _, leak) => leak,
+        })
+    }
+
+    /// Sorted, and with the roots.
+    pub fn leaks(&self, poll: Poll) -> Vec<(Object, Leak)> {
+        let readers = self.readers.iter().map(|&reader| match self.rights.get(&reader) {
+            Some(Rights::Owner) => (reader, Leak::Open),
+            _ => (reader, Leak::ToEntitled),
+        });
+        let mut pending: Vec<_> =
+            self.roots.keys().map(|&root| (root, Leak::Open)).chain(readers).gather();
+        let mut found = HashSet::new();
+        while let Some(leak) = pending.pop() {
+            poll();
+            if found.room().insert(leak) {
+                let users = self.users.get(&leak.0).into_iter().flatten();
+                users
+                    .filter_map(|&(user, how)| Some((user, self.passed_on(leak, user, how)?)))
+                    .gather_into(&mut pending);
+            }
+        }
+        let mut found: Vec<_> = found.into_iter().gather();
+        found.sort_unstable();
+        found
+    }
+}
+
+/// The columns that a `pg_node_tree` selects, and the functions that it calls.
+fn uses_in(tree: &[u8]) -> impl Iterator<Item = (Object, Use)> {
+    /// The server adds this to each column's number, to make room for the system columns.
+    const OFFSET: i32 = 7;
+    let number =
+        |word: &[u8]| str::from_utf8(word).ok()?.trim_end_matches([')', '}']).parse::<u32>().ok();
+    let (mut previous, mut relation, mut is_in_set): (&[u8], _, _) = (b"", 0, false);
+    tree.split(u8::is_ascii_whitespace).filter_map(move |word| {
+        let bit = is_in_set.then(|| number(word)).flatten();
+        is_in_set &= !word.contains(&b')');
+        match (std::mem::replace(&mut previous, word), word) {
+            (b":funcid" | b":opfuncid", _) => {
+                return Some((Object::Function(number(word)?), Use::Call));
+            }
+            (b":relid", _) => relation = number(word).unwrap_or(0),
+            (b":selectedCols", b"(b") => is_in_set = true,
+            _ => {}
+        }
+        Some((Object::Relation(relation), Use::Column(bit? as i32 - OFFSET)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Object::{Function, Relation};
+    use super::*;
+
+    #[test]
+    fn columns_belong_to_the_relation_before_them() {
+        let tree = b"{RTE :relid 1260 :selectedCols (b 9 18) :insertedCols (b 8)} {F :funcid 5} {X :relid 7 :selectedCols (b) :n 5 :relid 8 :selectedCols (b 7)}";
+        let expected = [
+            (Relation(1260), Use::Column(2)),
+            (Relation(1260), Use::Column(11)),
+            (Function(5), Use::Call),
+            (Relation(8), Use::Column(0)),
+        ];
+        assert!(uses_in(tree).eq(expected));
+    }
+
+    #[test]
+    fn a_chain_of_any_length_and_order_is_followed_and_a_loop_ends() {
+        let (mut graph, last) = (Graph::default(), 10_000);
+        for oid in 1..=last {
+            let rights = if oid == 1 { Rights::Owner } else { Rights::Caller };
+            graph.add(Function(oid), format!("f{oid}").as_bytes(), rights);
+        }
+        for oid in 1..last {
+            graph.add_source(Function(oid), format!("SELECT f{}()", oid + 1).as_bytes(), || ());
+        }
+        graph.add_source(Function(last), b"SELECT f1(), passwd FROM pg_shadow", || ());
+        let open = graph.leaks(|| ()).into_iter().filter(|(_, leak)| *leak == Leak::Open);
+        assert!(open.eq([(Function(1), Leak::Open)]));
+    }
+}

@@ -1,0 +1,61 @@
+//! For which roles and databases a condition on a setting is met.
+
+use std::collections::{HashMap, HashSet};
+
+use super::hazards::Condition;
+use super::{Configuration, Override, normal};
+use crate::audit::RoleId;
+use crate::memory::Room;
+use crate::text::Name;
+
+/// A role and a database; `None` stands for all.
+pub type Scope<'a> = (Option<RoleId>, Option<&'a [u8]>);
+
+impl Override {
+    pub(super) fn scope(&self) -> Scope<'_> {
+        (self.role, self.database.as_ref().map(Name::as_bytes))
+    }
+}
+
+/// Where one setting meets a condition.
+#[derive(Default)]
+pub struct Meets<'a> {
+    on_server: bool,
+    by_scope: HashMap<Scope<'a>, bool>,
+    /// The roles and the databases of the overrides that meet it.
+    roles: HashSet<Option<RoleId>>,
+    databases: HashSet<Option<&'a [u8]>>,
+}
+
+impl<'a> Meets<'a> {
+    pub fn new(
+        configuration: &'a Configuration,
+        condition: &Condition,
+        server: Option<&str>,
+    ) -> Self {
+        let on_server = (condition.holds)(&normal(server.unwrap_or(condition.default)));
+        let mut meets = Self { on_server, ..Self::default() };
+        for scoped in configuration.overrides.iter().filter(|scoped| scoped.name == condition.name)
+        {
+            let (scope, holds) = (scoped.scope(), (condition.holds)(&normal(&scoped.value)));
+            meets.by_scope.room().insert(scope, holds);
+            if holds {
+                meets.roles.room().insert(scope.0);
+                meets.databases.room().insert(scope.1);
+            }
+        }
+        meets
+    }
+
+    /// Whether it is met for some connection within the scope.
+    pub fn within(&self, (role, database): Scope) -> bool {
+        let by_rank = [(role, database), (role, None), (None, database), (None, None)];
+        let throughout = by_rank.iter().find_map(|scope| self.by_scope.get(scope).copied());
+        let in_part = (role.is_none() || self.roles.contains(&role) || self.roles.contains(&None))
+            && (database.is_none()
+                || self.databases.contains(&database)
+                || self.databases.contains(&None));
+        throughout.unwrap_or(self.on_server)
+            || in_part && !self.roles.is_empty() && (role.is_none() || database.is_none())
+    }
+}

@@ -1,0 +1,41 @@
+//! Whether files have changed since they were loaded.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+/// Whether what is at any of these paths may differ from what was there at `time`. It goes by the
+/// inode's time, which a file that is moved or restored cannot keep. `settled` is a folder that is
+/// known not to have moved.
+pub fn changed_since(paths: &[PathBuf], time: SystemTime, settled: &Path) -> bool {
+    paths.iter().any(|path| has_changed(path, time, settled, 0))
+}
+
+fn has_changed(path: &Path, time: SystemTime, settled: &Path, links: u32) -> bool {
+    let is_newer = |path: &Path| {
+        let metadata = fs::symlink_metadata(path).ok()?;
+        // Some file systems keep whole seconds only.
+        let nanoseconds =
+            if metadata.ctime_nsec() == 0 { 999_999_999 } else { metadata.ctime_nsec() };
+        let changed = Duration::new(metadata.ctime().unsigned_abs(), nanoseconds as u32);
+        Some(SystemTime::UNIX_EPOCH + changed >= time)
+    };
+    // A file that is gone shows only in its folder.
+    let mut steps = path.ancestors().skip_while(|step| is_newer(step).is_none()).peekable();
+    if steps.peek().is_none_or(|nearest| is_newer(nearest) == Some(true)) {
+        return true;
+    }
+    steps.take_while(|step| !settled.starts_with(step)).any(|step| {
+        let (folder, has_moved) = (step.parent().unwrap_or(step), is_newer(step) == Some(true));
+        match fs::read_link(step) {
+            Ok(target) => {
+                let rest = path.strip_prefix(step).unwrap_or(path);
+                let target: PathBuf = folder.join(target).join(rest).components().collect();
+                has_moved || links > 40 || has_changed(&target, time, settled, links + 1)
+            }
+            // A folder's time also changes with what is in it, but then its parent's does not.
+            Err(_) => has_moved && is_newer(folder) == Some(true),
+        }
+    })
+}

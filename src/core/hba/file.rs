@@ -1,0 +1,59 @@
+//! The rules of pg_hba and of the files that it includes, as they are on disk.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::address::Localhost;
+use super::line::{Line, Parsed};
+use super::offer::Offer;
+use super::tokens::{TokenizedLine, Unreadable};
+use crate::memory::{Gather, Room};
+use crate::text::Name;
+
+/// The server's own engine: whether a pattern matches a name.
+pub type Regex = Box<dyn Fn(&[u8], &[u8]) -> bool>;
+
+pub struct File {
+    pub lines: Vec<Line>,
+    /// The lines that keep the server from loading the file, each as a label.
+    pub broken: Vec<String>,
+    pub offer: Offer,
+    /// `None` before PostgreSQL 16.
+    pub regex: Option<Regex>,
+}
+
+impl File {
+    /// `name` makes bytes legible. A line on which the two readings differ counts as broken.
+    pub fn new(
+        main: &Path,
+        text: Result<(Vec<TokenizedLine>, Vec<Parsed>), Unreadable>,
+        (offer, localhost, regex): (Offer, Localhost, Option<Regex>),
+        name: fn(&[u8]) -> Name,
+    ) -> Self {
+        let short = |path: &Path| {
+            let short = main.parent().and_then(|folder| path.strip_prefix(folder).ok());
+            name(short.unwrap_or(path).as_os_str().as_encoded_bytes())
+        };
+        let place = |(path, number): (&Path, i32)| format!("{} line {number}", short(path));
+        let mut file = Self { lines: Vec::new(), broken: Vec::new(), offer, regex };
+        let (texts, rows) = text.unwrap_or_else(|Unreadable(line)| {
+            file.broken.extend(line.map(|(path, number)| place((&path, number))));
+            Default::default()
+        });
+        let by_place: HashMap<_, _> = texts.iter().map(|t| ((&*t.path, t.number), t)).gather();
+        for row in &rows {
+            let text = by_place.get(&(&*row.path, row.number));
+            let context = (short(&row.path), localhost, file.regex.is_some());
+            match text.and_then(|text| Line::new(row, text, context, name)) {
+                Some(line) => file.lines.room().push(line),
+                None => file.broken.room().push(place((&row.path, row.number))),
+            }
+        }
+        file
+    }
+
+    /// A file with a broken line or none is refused whole, and the server goes by an older one.
+    pub fn loads(&self) -> bool {
+        self.broken.is_empty() && !self.lines.is_empty()
+    }
+}

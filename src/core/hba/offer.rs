@@ -1,0 +1,91 @@
+//! How a client can come, and which of those ways a server offers.
+
+use std::net::IpAddr;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Transport {
+    Local,
+    Plain,
+    Tls,
+    Gss,
+}
+
+impl Transport {
+    pub const ALL: [Self; 4] = [Self::Local, Self::Plain, Self::Tls, Self::Gss];
+
+    pub fn name(self) -> &'static str {
+        ["local", "plain", "tls", "gss"][self as usize]
+    }
+}
+
+/// The ways in which a server can be connected to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Offer {
+    /// By [`Transport`].
+    pub transports: [bool; 4],
+    /// IPv4 and IPv6.
+    pub families: [bool; 2],
+}
+
+impl Offer {
+    pub const ALL: Self = Self { transports: [true; 4], families: [true; 2] };
+
+    /// Those that `listen_addresses` allows, less any for which the kernel's table of `sockets`
+    /// shows no listener on the port. Listeners come first there.
+    pub fn families(
+        listen_addresses: &str,
+        port: i32,
+        sockets: impl FnOnce() -> [Option<String>; 2],
+    ) -> [bool; 2] {
+        let hosts = listen_addresses.split(',').map(|host| host.trim().trim_matches('"'));
+        let hosts = hosts.filter(|host| !host.is_empty());
+        let is_listener = |row: &str| {
+            let fields: Vec<&str> = row.split_whitespace().collect();
+            matches!(fields[..], [_, own, _, "0A", ..] if own.ends_with(&format!(":{port:04X}")))
+        };
+        let allowed = [false, true].map(|is_v6| {
+            hosts
+                .clone()
+                .any(|host| host.parse::<IpAddr>().ok().is_none_or(|a| a.is_ipv6() == is_v6))
+        });
+        // The tables are slow to read, and a server that cannot listen on its one family does not start.
+        if allowed != [true; 2] {
+            return allowed;
+        }
+        let seen = sockets().map(|table| table.is_some_and(|table| table.lines().any(is_listener)));
+        if seen == [false; 2] { allowed } else { seen }
+    }
+
+    pub fn takes(self, transport: Transport, address: Option<IpAddr>) -> bool {
+        let family = |address: IpAddr| self.families[usize::from(address.is_ipv6())];
+        self.transports[transport as usize] && address.is_none_or(family)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Offer;
+
+    #[test]
+    fn a_family_needs_the_setting_and_is_lost_without_a_listener() {
+        let row =
+            |port: &str, state: &str| Some(format!("sl local\n 0: 0100007F:{port} 0:0 {state} 0"));
+        let (listening, connected, other) =
+            (row("1538", "0A"), row("1538", "01"), row("1539", "0A"));
+        for (setting, tables, families) in [
+            ("", [&listening, &listening], [false, false]),
+            ("127.0.0.1", [&listening, &listening], [true, false]),
+            ("\"::1\"", [&None, &None], [false, true]),
+            ("*", [&listening, &listening], [true, true]),
+            ("localhost", [&listening, &other], [true, false]),
+            ("127.0.0.1, ::1", [&connected, &listening], [false, true]),
+            ("*", [&None, &None], [true, true]),
+        ] {
+            assert_eq!(
+                Offer::families(setting, 5432, || tables.map(Clone::clone)),
+                families,
+                "{setting}"
+            );
+        }
+    }
+}
