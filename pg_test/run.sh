@@ -7,6 +7,7 @@ need_packages openssl libssl-dev libkrb5-dev pkg-config
 need_python_tools
 need_node_tools
 need_pgbouncer
+if conda_client >/dev/null; then from_conda krb5 krb5 kinit >/dev/null; fi
 
 own=$(major_of "$PG_CONFIG")
 majors=("$@")

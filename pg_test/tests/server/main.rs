@@ -15,6 +15,7 @@ mod differential_logs;
 mod differential_readers;
 mod docs;
 mod generated;
+mod gss;
 mod hba_access;
 mod hba_loaded;
 mod leaks;

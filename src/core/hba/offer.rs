@@ -55,11 +55,6 @@ impl Offer {
         let seen = sockets().map(|table| table.is_some_and(|table| table.lines().any(is_listener)));
         if seen == [false; 2] { allowed } else { seen }
     }
-
-    pub fn takes(self, transport: Transport, address: Option<IpAddr>) -> bool {
-        let family = |address: IpAddr| self.families[usize::from(address.is_ipv6())];
-        self.transports[transport as usize] && address.is_none_or(family)
-    }
 }
 
 #[cfg(test)]

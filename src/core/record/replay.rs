@@ -24,6 +24,7 @@ macro_rules! reasons {
 reasons! {
     NO_LINE "no_line" "No pg_hba line would take it."
     NO_TLS "no_line" "It came over TLS, which the server no longer offers."
+    NO_GSS "no_line" "It came with GSS encryption, and the server no longer has a keytab."
     REJECTED "rejected" "This line would reject it."
     NEEDS_SCRAM "needs_scram" "This line wants SCRAM, and the role's secret is md5."
     NO_PASSWORD "no_password" "This line wants a password, and the role has none."
@@ -41,6 +42,7 @@ reasons! {
     METHOD_CHANGED "method_changed" "This line wants a credential that it has not shown."
     BY_NAME "unknown" "Which line takes it hangs on what a host name or a local network stands for."
     ODD_SECRET "unknown" "The role's secret is one that many clients cannot use."
+    NO_KEYTAB "unknown" "This line wants GSS, and no keytab is seen on the server."
     OTHER_SECRET "unknown" "The secret has changed by no statement on this server, so the password may have."
     OTHER_OPTIONS "unknown" "The line's options, or pg_ident.conf, have changed since this login."
 }
@@ -95,14 +97,22 @@ impl<'a> Replay<'a> {
         replayed.filter_map(judge).gather()
     }
 
+    fn offers(&self, transport: Transport) -> bool {
+        self.model.file.offer.transports[transport as usize]
+    }
+
     fn judge(&self, way: &Way, id: RoleId, knows_scram: bool) -> Option<Lockout<'a>> {
         let (role, database) = (&self.directory.roles[id], way.place.database());
         if role.name.as_bytes() != way.role_name.as_bytes() {
             return Some((None, Reason::RENAMED));
         }
         let (address, transport) = (way.place.address(), way.transport());
-        if transport == Transport::Tls && !self.model.file.offer.takes(transport, None) {
-            return Some((None, Reason::NO_TLS));
+        match transport {
+            _ if self.offers(transport) => {}
+            Transport::Tls => return Some((None, Reason::NO_TLS)),
+            Transport::Gss => return Some((None, Reason::NO_GSS)),
+            // The others change only at a restart.
+            Transport::Local | Transport::Plain => {}
         }
         let found = self.model.first_match(Connection { role: id, database, address, transport });
         let at = |line: &Line| self.at_line(way, role, line, knows_scram);
@@ -150,6 +160,7 @@ impl<'a> Replay<'a> {
         }
         match after {
             Method::Trust => None,
+            Method::Gss if !self.offers(Transport::Gss) => Some(Reason::NO_KEYTAB),
             Method::Cert if needed == Credential::CERTIFICATE_NAMES_ROLE => None,
             _ if after.checks_secret() && before.checks_secret() => {
                 let is_same = Secret::tag(role.secret.as_ref(), self.tag_key) == shown.secret_tag;

@@ -1,0 +1,95 @@
+//! GSS encryption and the method `gss`, with a Kerberos KDC of the test's own on loopback.
+
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+
+use pg_test::{Cluster, attempt, free_port, output, tool, wait_until};
+
+use crate::NONE;
+use crate::record::{self, ways};
+
+struct Kdc(Child);
+
+impl Drop for Kdc {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+/// Keeps a program to the cluster's own realm and files.
+fn in_realm<'c>(cluster: &Cluster, command: &'c mut Command) -> &'c mut Command {
+    let config = cluster.path("krb5.conf");
+    command.env("KRB5_CONFIG", &config).env("KRB5_KDC_PROFILE", &config);
+    command.env("KRB5CCNAME", cluster.path("tickets")).env("KRB5RCACHETYPE", "none")
+}
+
+/// Writes the server's `keytab`, and gets a ticket for `new`.
+fn start_kdc(cluster: &Cluster) -> Kdc {
+    let (home, address) = (cluster.home().display(), format!("127.0.0.1:{}", free_port()));
+    let config = format!(
+        "[libdefaults]\ndefault_realm = TEST\ndns_lookup_kdc = false\ndns_lookup_realm = false\n\
+         dns_canonicalize_hostname = false\nqualify_shortname = \"\"\nrdns = false\n\
+         [kdcdefaults]\nkdc_listen = {address}\nkdc_tcp_listen = {address}\n\
+         [realms]\nTEST = {{\nkdc = {address}\ndatabase_name = {home}/kdb\nkey_stash_file = {home}/stash\n}}\n"
+    );
+    cluster.write("krb5.conf", config);
+    let program = |path: &str| {
+        let mut command = cluster.as_owner(tool("krb5").join(path));
+        in_realm(cluster, &mut command);
+        command
+    };
+    output(program("sbin/kdb5_util").args(["create", "-s", "-P", "master"]));
+    for (principal, keytab) in [("postgres/127.0.0.1", "keytab"), ("new", "new.keytab")] {
+        output(program("sbin/kadmin.local").args(["addprinc", "-randkey", principal]));
+        output(program("sbin/kadmin.local").args(["ktadd", "-k", keytab, principal]));
+    }
+    let kdc = Kdc(program("sbin/krb5kdc").arg("-n").stderr(Stdio::null()).spawn().unwrap());
+    wait_until("the KDC gives a ticket", || {
+        attempt(program("bin/kinit").args(["-kt", "new.keytab", "new"])).is_ok()
+    });
+    kdc
+}
+
+#[test]
+fn gss_lines_are_a_way_in_only_with_a_keytab_and_their_logins_are_recorded() {
+    if !tool("krb5/sbin/krb5kdc").exists() {
+        return writeln!(std::io::stderr(), "NOT RUN: GSS, whose KDC comes from conda-forge")
+            .unwrap();
+    }
+    let (cluster, _) = record::start("");
+    let _kdc = start_kdc(&cluster);
+    cluster.configure(&format!("krb_server_keyfile = '{}'", cluster.path("keytab").display()));
+    cluster.stop();
+    let start = ["-sw", "-D", "data", "-l", "log", "start"];
+    output(in_realm(&cluster, &mut cluster.as_owner("pg_ctl")).args(start));
+    let rules = "host all new all gss include_realm=0\nhostgssenc all all all md5\nhost all all all scram-sha-256";
+    cluster.set_hba(rules);
+    let logs_in = |role: &str, mode: &str| {
+        let mut psql = cluster.psql();
+        let options = format!("host=127.0.0.1 user={role} password=pw gssencmode={mode}");
+        attempt(in_realm(&cluster, &mut psql).args(["-c", "SELECT 1", &options])).is_ok()
+    };
+
+    let mut db = cluster.admin();
+    assert!(logs_in("app", "require") && !logs_in("app", "disable"));
+    assert!(logs_in("new", "require") && logs_in("new", "disable"));
+    assert_eq!(db.findings("hba_lockout"), NONE);
+    assert_eq!(db.findings("hba_partial_lockout"), ["medium||pg_hba.conf line 4"]);
+    assert_eq!(
+        ways(&mut db, "role_name, transport, method, logins, failures"),
+        ["app|plain|scram-sha-256|0|1", "app|gss|md5|1|0", "new|plain|gss|1|0", "new|gss|gss|1|0"]
+    );
+    let lockouts = "SELECT role_name, transport, reason FROM scram.lockouts()";
+    assert_eq!(db.rows(lockouts), NONE);
+
+    cluster.set_hba(&rules.replace("hostgssenc", "hostnogssenc"));
+    assert_eq!(db.rows(lockouts), ["app|gss|needs_scram"]);
+    assert!(!logs_in("app", "require"));
+
+    cluster.set_hba(rules);
+    std::fs::remove_file(cluster.path("keytab")).unwrap();
+    assert_eq!(db.findings("hba_lockout"), ["high|app|pg_hba.conf line 4"]);
+    assert!(!logs_in("app", "prefer") && !logs_in("new", "require"));
+    assert_eq!(db.rows(lockouts), ["app|gss|no_line", "new|plain|unknown", "new|gss|no_line"]);
+}
