@@ -30,6 +30,8 @@ fn assert_doubts(cluster: &Cluster, idle: &mut Session, change: impl FnOnce()) {
             db.value("SELECT detail FROM scram.findings WHERE code = 'not_checked'")
                 .ends_with("A reload clears this.")
         );
+        db.run("TABLE scram.hba_access");
+        assert!(db.notices().concat().ends_with("may have changed after the last reload"));
     }
     idle.run("SELECT pg_reload_conf()");
     assert_eq!(idle.value(passed), "t");
@@ -61,6 +63,13 @@ fn no_change_on_disk_passes_until_it_is_loaded() {
     assert_doubts(&cluster, &mut idle, || {
         fs::remove_file(cluster.path("now")).unwrap();
         symlink("a", cluster.path("now")).unwrap();
+    });
+    // A folder that is moved into place keeps the times of what is in it.
+    fs::remove_file(&hba).unwrap();
+    symlink(cluster.path("b/hba"), &hba).unwrap();
+    assert_doubts(&cluster, &mut idle, || {
+        fs::rename(cluster.path("b"), cluster.path("c")).unwrap();
+        fs::rename(cluster.path("a"), cluster.path("b")).unwrap();
     });
     fs::remove_file(&hba).unwrap();
 

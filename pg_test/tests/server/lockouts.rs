@@ -160,3 +160,59 @@ fn each_reason_shows_before_the_commit_or_the_reload() {
     assert_eq!(db.rows("SELECT FROM scram.lockouts('0')"), NONE);
     db.fails("SELECT scram.lockouts('-1 s')", "22023");
 }
+
+#[test]
+fn a_rename_and_the_loss_of_replication_lock_out() {
+    let (cluster, mut db) = start("");
+    cluster.set_hba("host all,replication all all md5");
+    db.run("ALTER ROLE new REPLICATION");
+    let new = Login::new("new", "pw");
+    let clients =
+        [new.clone().to(None), new.clone().with("replication", "database"), new.via("127.0.0.2")];
+    let get_in = || clients.each_ref().map(|client| client.at(&cluster).is_in);
+    assert_eq!(get_in(), [true; 3]);
+    for (change, expected, after) in [
+        ("ALTER ROLE new NOREPLICATION", &["new|no_connect"; 2][..], [false, false, true]),
+        ("ALTER ROLE new RENAME TO other", &["other|dropped"; 3], [false; 3]),
+    ] {
+        assert_eq!(reasons(&mut db, change), expected);
+        db.run(change);
+        assert_eq!(get_in(), after);
+    }
+}
+
+#[test]
+fn options_maps_and_tls_are_part_of_the_dry_run() {
+    let (cluster, mut db) = start("");
+    cluster.enable_tls();
+    let rules = "local all all peer map=tests\nhostssl all all all md5 clientcert=verify-ca";
+    cluster.set_hba(rules);
+    let load_maps = |maps: &str| {
+        cluster.write("data/pg_ident.conf", format!("tests /.* postgres\n{maps}"));
+        cluster.reload();
+    };
+    load_maps("tests /.* app");
+    // The certificate is for `app`.
+    let over_tls = |role| Login {
+        certificate: Some("data/server"),
+        ..Login::new(role, "pw").via("127.0.0.1 tls")
+    };
+    let clients = [Login::new("app", "").via("socket"), over_tls("app"), over_tls("new")];
+    let get_in = || clients.each_ref().map(|client| client.at(&cluster).is_in);
+    let load = |rules: &str| {
+        cluster.write("data/pg_hba.conf", format!("local all postgres peer map=tests\n{rules}"));
+        cluster.reload();
+    };
+    assert_eq!((get_in(), reasons(&mut db, "").len()), ([true; 3], 0));
+
+    load(&rules.replace("map=tests", "map=other").replace("verify-ca", "verify-full"));
+    assert_eq!(reasons(&mut db, ""), ["app|unknown", "new|method_changed"]);
+    assert_eq!(get_in(), [false, true, false]);
+
+    load(&rules.replace("hostssl all all all md5 clientcert=verify-ca", "host all all all md5"));
+    assert_eq!(reasons(&mut db, ""), NONE);
+    cluster.configure("ssl = off");
+    load_maps("");
+    assert_eq!(reasons(&mut db, ""), ["app|unknown", "app|no_line", "new|no_line"]);
+    assert_eq!(get_in(), [false; 3]);
+}

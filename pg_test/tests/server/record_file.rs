@@ -90,6 +90,33 @@ fn a_crash_during_logins_and_saves_loses_only_what_was_not_saved() {
 }
 
 #[test]
+fn a_loss_of_power_is_told_and_a_cold_copy_is_not_a_standbys_record() {
+    let (cluster, _) = start("");
+    assert!(cluster.logs_in("app", "pw"));
+    cluster.stop();
+    let copy = pg_test::Server::under_test().vacant();
+    output(command("cp").arg("-a").arg(cluster.path("data")).arg(copy.path("data")));
+    copy.write("data/standby.signal", "");
+    copy.make_private();
+    copy.launch("");
+    assert_eq!(ways(&mut copy.admin(), "role_name"), NONE);
+
+    cluster.launch("");
+    assert!(!has_lost_logins(&cluster));
+    let is_final = || {
+        scram_core::record::file::read(&fs::read(cluster.path(FILE)).unwrap()).unwrap().1.is_final
+    };
+    wait_until("the worker has saved", || is_final() == 0);
+    // What a loss of power would leave.
+    let saved = fs::read(cluster.path(FILE)).unwrap();
+    cluster.stop();
+    cluster.write(FILE, saved);
+    cluster.launch("");
+    assert_eq!(ways(&mut cluster.admin(), "role_name"), ["app"]);
+    assert!(has_lost_logins(&cluster));
+}
+
+#[test]
 fn a_damaged_or_newer_file_is_set_aside() {
     let (cluster, _) = start("");
     for (at, cause) in [(100, "it is damaged"), (12, "a newer pg_scram wrote it")] {

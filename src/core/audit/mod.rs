@@ -16,6 +16,8 @@ mod rules;
 mod secrets;
 pub mod settings;
 pub mod stored;
+#[cfg(test)]
+mod tests;
 pub mod usage;
 mod verdict;
 

@@ -9,7 +9,7 @@ pub mod file;
 pub mod replay;
 mod table;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use bytemuck::{Pod, Zeroable};
 pub use contents::Contents;

@@ -14,23 +14,23 @@ use crate::secret::{Dialect, Secret};
 
 const ORIGIN: Origin = Origin { system_identifier: 1, inode: 2, is_final: 1 };
 
-struct Region {
+pub struct Region {
     words: Vec<u64>,
     max_ways: usize,
-    now: Now,
+    pub now: Now,
 }
 
 impl Region {
-    fn new(max_ways: usize) -> Self {
+    pub fn new(max_ways: usize) -> Self {
         Self { words: vec![0; Record::words(max_ways)], max_ways, now: Now { time: 1, steady: 1 } }
     }
 
-    fn with<T>(&mut self, work: impl FnOnce(&mut Record) -> T) -> T {
+    pub fn with<T>(&mut self, work: impl FnOnce(&mut Record) -> T) -> T {
         self.now.time += 1;
         Record::open(&mut self.words, self.max_ways, self.now, work)
     }
 
-    fn contents(&mut self) -> Contents {
+    pub fn contents(&mut self) -> Contents {
         self.with(|record| {
             let [roles, ways] = record.sizes();
             let (roles, ways) = (vec![Zeroable::zeroed(); roles], vec![Zeroable::zeroed(); ways]);
@@ -51,7 +51,7 @@ impl Region {
     }
 }
 
-fn attempt(role: u32, host: u8) -> Attempt {
+pub fn attempt(role: u32, host: u8) -> Attempt {
     Attempt {
         place: Place::new(role, Some(b"db"), Some(Ipv4Addr::new(10, 0, 0, host).into())),
         database_exists: true,
