@@ -89,7 +89,12 @@ impl Survey<'_> {
         })?;
         scan!(
             Source::ByOid(Catalog::CLASS, oid),
-            |relname: NameData, relnamespace: Oid, relowner: Oid, relkind: Char, relacl: Acl| {
+            |relname: NameData,
+             relnamespace: Oid,
+             relowner: Oid,
+             relkind: Char,
+             relispopulated: bool,
+             relacl: Acl| {
                 let (schema, schema_users) = self.schema(relnamespace)?;
                 let (name, owner) = (encoding::name(relname.0), self.roles.one_or_all(relowner));
                 self.grantees(relacl, SELECT).into_iter().chain(owner).gather_into(&mut grantees);
@@ -100,7 +105,8 @@ impl Survey<'_> {
                 let privilege = format!("SELECT ON {}.{}", schema.spelt(), name.spelt());
                 exposure = Some(Exposure {
                     also_needs: vec![schema_users],
-                    runs_as: owner.flatten().filter(|_| relkind.0 == b'v'),
+                    // What a materialized view holds stays there, whatever its owner loses.
+                    runs_as: owner.flatten().filter(|_| relkind.0 == b'v' || !relispopulated),
                     ..Exposure::new(shown, privilege, remark, std::mem::take(&mut grantees))
                 });
             }

@@ -153,6 +153,7 @@ fn differential_readers_agree_for_memberships_views_and_functions() {
         (&format!("{wrapped}; {select}"), true),
         (&format!("{wrapped}; {usage}"), false),
         (&format!("{wrapped}; {select}; REVOKE ALL ON FUNCTION h.f FROM PUBLIC"), false),
+        (&format!("CREATE MATERIALIZED VIEW s.v AS TABLE pg_shadow WITH NO DATA; {usage}; ALTER TABLE s.v OWNER TO u"), false),
         (trust, true),
         (&format!("{trust}; REVOKE ALL ON LANGUAGE internal FROM PUBLIC"), false),
     ]

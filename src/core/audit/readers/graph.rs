@@ -85,8 +85,7 @@ impl Graph {
     /// Notes what a function's text uses. Every object must have been added.
     pub fn add_source(&mut self, user: Object, text: &[u8], poll: Poll) {
         let (mut used, mut lower) = (HashSet::new(), Vec::new());
-        for (word, is_called) in source::words(text) {
-            poll();
+        for (word, is_called) in source::words(text, poll) {
             lower.clear();
             lower.extend(word.iter().take(64).map(u8::to_ascii_lowercase));
             if let Some((known, _)) = self.by_word.get_key_value(&lower) {
@@ -99,7 +98,7 @@ impl Graph {
         });
         let used: Vec<Object> = fitting.copied().gather();
         used.into_iter().for_each(|used| self.note(user, used, Use::Name));
-        self.readers.room().extend(source::reads_secrets(text).then_some(user));
+        self.readers.room().extend(source::reads_secrets(text, poll).then_some(user));
     }
 
     fn note(&mut self, user: Object, used: Object, how: Use) {
