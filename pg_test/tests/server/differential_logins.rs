@@ -23,12 +23,22 @@ fn observed(answer: &Answer) -> Option<String> {
     Some(format!("{}|{outcome}", answer.line))
 }
 
+/// Where the logins come from.
+struct Clients<'a> {
+    addresses: &'a [&'a str],
+    /// There is one in each part into which the file cuts the server's addresses. Else the model may
+    /// know of lines that none of them can reach.
+    are_everywhere: bool,
+}
+
 /// The logins made, the rows, and those of them that are `unknown`.
-fn compare(cluster: &Cluster, lines: &[String], roles: &[&str], addresses: &[&str]) -> [usize; 3] {
+fn compare(cluster: &Cluster, lines: &[String], roles: &[&str], clients: Clients) -> [usize; 3] {
     let (mut db, mut totals, file) = (cluster.admin(), [0; 3], lines.join("\n"));
     for role in roles {
-        let answers: Vec<Answer> =
-            generated::logins(role, addresses).iter().map(|login| login.at(cluster)).collect();
+        let answers: Vec<Answer> = generated::logins(role, clients.addresses)
+            .iter()
+            .map(|login| login.at(cluster))
+            .collect();
         let real: BTreeSet<String> = answers.iter().filter_map(observed).collect();
         let rows = db.rows(&format!(
             "SELECT regexp_replace(object, '.*/', ''), outcome FROM scram.hba_access('{{{role}}}')"
@@ -38,11 +48,10 @@ fn compare(cluster: &Cluster, lines: &[String], roles: &[&str], addresses: &[&st
         let is_sure = |row: &&String| !doubtful.iter().any(|line| row.starts_with(line));
         let sure: BTreeSet<&String> = rows.iter().filter(is_sure).collect();
         let seen = real.iter().filter(is_sure).collect();
-        // `samenet` takes all of loopback, so no client of ours can come from what it leaves.
-        let agree = if file.contains("samenet") { sure.is_superset(&seen) } else { sure == seen };
+        let agree = if clients.are_everywhere { sure == seen } else { sure.is_superset(&seen) };
         assert!(agree, "{role}: {sure:?} against {seen:?}\n{file}");
         totals = [totals[0] + answers.len(), totals[1] + rows.len(), totals[2] + doubtful.len()];
-        if doubtful.is_empty() && !file.contains("samenet") && ["ann", "boss"].contains(role) {
+        if doubtful.is_empty() && clients.are_everywhere && ["ann", "boss"].contains(role) {
             let is_refused = real.iter().any(|row| row.ends_with("needs_scram"));
             let is_taken =
                 answers.iter().any(|answer| answer.is_in && !answer.challenge.is_empty());
@@ -70,7 +79,12 @@ fn differential_logins_agree_with_the_model() {
     for (lines, roles) in samples(cases, generated::rounds(20, 190)) {
         generated::write(&cluster, &lines);
         cluster.reload();
-        let counts = compare(&cluster, &lines, &roles, &ADDRESSES);
+        let counts = compare(
+            &cluster,
+            &lines,
+            &roles,
+            Clients { addresses: &ADDRESSES, are_everywhere: true },
+        );
         totals = [0, 1, 2].map(|at| totals[at] + counts[at]);
     }
     let [logins, rows, unknown] = totals;
@@ -87,15 +101,22 @@ fn differential_logins_agree_where_an_address_is_in_doubt() {
     let cluster = generated::cluster("probe");
     // No host name: the server would look up each of these addresses, and no test asks a resolver.
     let name = prop::sample::select(&["samehost", "samenet", "127.0.0.1 255.0.0.255"][..]);
-    // The mask cuts the parts of loopback in two, and each half needs a client.
-    let addresses = [&ADDRESSES[..], &["127.0.1.1", "127.1.0.2", "127.200.0.2"]].concat();
-    for (mut lines, name, position) in
-        samples((generated::lines(), name, 0..3_usize), generated::rounds(6, 20))
-    {
-        let line = format!("host all all {name} scram-sha-256");
-        lines.insert(position.min(lines.len()), line);
-        generated::write(&cluster, &lines);
-        cluster.reload();
-        compare(&cluster, &lines, &["ann"], &addresses);
+    let cases = samples((generated::lines(), name, 0..3_usize), generated::rounds(6, 20));
+    for has_v6 in [true, false] {
+        if !has_v6 {
+            cluster.stop();
+            cluster.launch("-h 127.0.0.1");
+        }
+        // The mask cuts the parts of loopback in two, and each half needs a client.
+        let mut addresses = [&ADDRESSES[..], &["127.0.1.1", "127.1.0.2", "127.200.0.2"]].concat();
+        addresses.retain(|address| has_v6 || *address != "::1");
+        for (mut lines, name, position) in cases.clone() {
+            lines.insert(position, format!("host all all {name} scram-sha-256"));
+            generated::write(&cluster, &lines);
+            cluster.reload();
+            // `samenet` takes all of loopback, and `samehost` its one address of IPv6.
+            let are_everywhere = !(name == "samenet" || name == "samehost" && has_v6);
+            compare(&cluster, &lines, &["ann"], Clients { addresses: &addresses, are_everywhere });
+        }
     }
 }
