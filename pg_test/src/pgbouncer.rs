@@ -1,11 +1,12 @@
 //! A real PgBouncer in front of a cluster.
 
 use std::process::Child;
+use std::sync::Mutex;
 
 use crate::{Cluster, free_port, tool, wait_until};
 
 pub struct PgBouncer {
-    process: Child,
+    process: Mutex<Child>,
     pub port: u16,
 }
 
@@ -20,14 +21,14 @@ impl PgBouncer {
             cluster.write("users.txt", users),
             cluster.port
         );
-        let mut pgbouncer = cluster.as_owner(tool("pgbouncer/usr/sbin/pgbouncer"));
-        let process =
-            pgbouncer.arg("-q").arg(cluster.write("pgbouncer.ini", settings)).spawn().unwrap();
-        let started = Self { process, port };
-        wait_until("PgBouncer listens", || {
-            std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
-        });
-        started
+        cluster.write("pgbouncer.ini", settings);
+        Self { process: launch(cluster, port).into(), port }
+    }
+
+    pub fn restart(&self, cluster: &Cluster) {
+        let mut process = self.process.lock().unwrap();
+        end(&mut process);
+        *process = launch(cluster, self.port);
     }
 
     pub fn logs_in(&self, cluster: &Cluster, role: &str, password: &str) -> bool {
@@ -37,6 +38,17 @@ impl PgBouncer {
 
 impl Drop for PgBouncer {
     fn drop(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+        end(self.process.get_mut().unwrap_or_else(|poisoned| poisoned.into_inner()));
     }
+}
+
+fn launch(cluster: &Cluster, port: u16) -> Child {
+    let mut pgbouncer = cluster.as_owner(tool("pgbouncer/usr/sbin/pgbouncer"));
+    let process = pgbouncer.args(["-q", "pgbouncer.ini"]).spawn().unwrap();
+    wait_until("PgBouncer listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    process
+}
+
+fn end(process: &mut Child) {
+    process.kill().and_then(|()| process.wait()).unwrap();
 }

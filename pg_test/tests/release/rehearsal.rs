@@ -107,9 +107,7 @@ fn follow_the_guide(
         .write("known.csv", known.map(|role| format!("{role},{PASSWORD}\n")).collect::<String>());
     let start = Instant::now();
     assert_eq!(step(primary, "known.csv"), "gone|the given role does not exist\nlegacy|mismatch");
-    for command in ["KILL postgres", "RESUME postgres"] {
-        clients::psql(pooler.port, ("console", "console"), command).unwrap();
-    }
+    pooler.restart(primary);
     let rehash = start..Instant::now();
 
     let password = step(primary, "CREATE ROLE legacy_2");
