@@ -1,7 +1,6 @@
 //! `roles`, `audit` and `report`. They read the catalogs whoever calls; EXECUTE is the gate.
 
 use std::borrow::Cow;
-use std::rc::Rc;
 
 use scram_core::audit::accepted::AcceptedFile;
 use scram_core::audit::report::{self, Heading};
@@ -33,7 +32,7 @@ pg::row! {
         code: &'static str,
         role_name: Option<String>,
         object: Option<String>,
-        detail: Rc<str>,
+        detail: Cow<'static, str>,
         fix: Cow<'static, str>,
         fix_sql: Option<String>,
     }

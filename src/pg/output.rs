@@ -88,7 +88,6 @@ outputs! {
     &str, TEXTOID, |value| text_datum(value);
     String, TEXTOID, |value| text_datum(&value);
     Cow<'_, str>, TEXTOID, |value| text_datum(&value);
-    std::rc::Rc<str>, TEXTOID, |value| text_datum(&value);
     Zeroizing<String>, TEXTOID, |value| text_datum(&value);
     Vec<&str>, TEXTARRAYOID, |values| {
         let mut texts: Vec<Datum> = values.into_iter().map(text_datum).collect();

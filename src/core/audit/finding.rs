@@ -1,7 +1,6 @@
 //! Findings and their severities.
 
 use std::borrow::Cow;
-use std::rc::Rc;
 
 use super::{Code, Role};
 use crate::hba::{self, Line};
@@ -42,8 +41,7 @@ pub struct Finding {
     pub code: Code,
     pub role_name: Option<String>,
     pub object: Option<String>,
-    /// Neighbours with the same one share it, which many roles with one fault are.
-    pub detail: Rc<str>,
+    pub detail: Cow<'static, str>,
     pub fix: Cow<'static, str>,
     pub fix_sql: Option<String>,
     /// If it is about pg_hba lines and no role: the rule of each.
@@ -59,7 +57,7 @@ impl Finding {
     pub(super) fn new(
         code: Code,
         severity: Severity,
-        detail: impl Into<Rc<str>>,
+        detail: impl Into<Cow<'static, str>>,
         fix: impl Into<Cow<'static, str>>,
     ) -> Self {
         let (detail, fix) = (detail.into(), fix.into());
@@ -68,7 +66,7 @@ impl Finding {
     }
 
     pub(super) fn not_checked(
-        detail: impl Into<Rc<str>>,
+        detail: impl Into<Cow<'static, str>>,
         fix: impl Into<Cow<'static, str>>,
     ) -> Self {
         Self::new(Code::NotChecked, Severity::Medium, detail, fix)

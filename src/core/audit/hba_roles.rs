@@ -93,8 +93,7 @@ pub fn no_password(context: &Context) -> Verdict {
     let (findings, gaps) = shut_out(context, chosen, (WANT_A_SECRET, admitting), |access| {
         let detail = match access.of_kinds(&[Kind::Local]) {
             local if local.is_empty => {
-                "It cannot log in: it has no password, and all its pg_hba lines want one."
-                    .to_owned()
+                "It cannot log in: it has no password, and all its pg_hba lines want one.".into()
             }
             local => {
                 format!("It has no password, so only the socket can let it in, by {}.", local.label)

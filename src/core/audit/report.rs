@@ -57,7 +57,7 @@ fn finding(finding: Finding) -> Json<'static> {
         ("code", Json::text(finding.code.name())),
         ("role_name", Json::text_or_null(finding.role_name)),
         ("object", Json::text_or_null(finding.object)),
-        ("detail", Json::text(finding.detail.to_string())),
+        ("detail", Json::text(finding.detail)),
         ("fix", Json::text(finding.fix)),
         ("fix_sql", Json::text_or_null(finding.fix_sql)),
     ])

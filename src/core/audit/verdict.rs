@@ -1,7 +1,6 @@
 //! What each rule has to say. There is no way to pass but for the rule to say so.
 
 use std::collections::HashSet;
-use std::rc::Rc;
 
 use super::accepted::Exception;
 use super::{Code, Finding, RULES, Rule, Severity};
@@ -43,14 +42,7 @@ impl Verdict {
         findings: impl IntoIterator<Item = Finding>,
         gaps: impl IntoIterator<Item = Finding>,
     ) -> Self {
-        let mut previous = Rc::from("");
-        let sharing = findings.into_iter().map(|finding| {
-            if finding.detail != previous {
-                previous = Rc::clone(&finding.detail);
-            }
-            Finding { detail: Rc::clone(&previous), ..finding }
-        });
-        let mut findings: Vec<Finding> = sharing.gather();
+        let mut findings: Vec<Finding> = findings.into_iter().gather();
         sort(&mut findings);
         Self::Ran { findings, gaps: gaps.into_iter().gather(), accepted: 0 }
     }
