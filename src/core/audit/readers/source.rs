@@ -59,7 +59,13 @@ fn takes_rows(source: &[u8], relation: &str, poll: Poll) -> bool {
     let is_row = |[before, token, next, after]: [&[u8]; 4]| {
         let is_alias = aliases.iter().any(|alias| alias.eq_ignore_ascii_case(token));
         match token {
-            b"*" => before == b"." || is_any(next, &["from", "into", ","]),
+            b"*" => {
+                is_any(before, &[".", ",", "select", "distinct", "all", "returning"])
+                    || is_any(next, &["from", "into", ","])
+            }
+            _ if is_any(token, &["only"]) => {
+                is_any(before, &["table"]) && is_any(next, &[relation, "pg_catalog"])
+            }
             _ if is_any(token, &["pg_catalog"]) => {
                 is_any(before, &["table", "copy"]) && is_any(after, &[relation])
             }
@@ -82,7 +88,12 @@ mod tests {
             "SELECT \"rolpassword\" FROM \"pg_authid\"",
             "SELECT a.* FROM pg_authid a",
             "SELECT 1,* INTO r FROM pg_authid",
+            "SELECT * /* all */ FROM pg_authid",
+            "SELECT DISTINCT * -- all\n FROM pg_shadow",
+            "UPDATE pg_authid SET rolinherit = true RETURNING *;",
             "TABLE pg_shadow",
+            "TABLE ONLY pg_authid",
+            "TABLE ONLY pg_catalog.pg_authid",
             "SELECT x FROM (TABLE pg_catalog.pg_shadow) t(x)",
             "SELECT to_jsonb(a) FROM pg_authid AS a",
             "SELECT 1, a::text FROM pg_catalog.pg_authid a",
