@@ -2,19 +2,21 @@ PG_CONFIG ?= pg_config
 export PG_CONFIG
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml)
+SUPPORTED := $(shell sed -n 's/^pg\([0-9]*\) = .*/\1/p' Cargo.toml)
 MAJOR := $(shell "$(PG_CONFIG)" --version 2>/dev/null | sed 's/[^0-9]*\([0-9]*\).*/\1/')
 LIBRARY := target/pg$(MAJOR)/pg_scram.so
 SOURCES := Cargo.toml Cargo.lock $(shell find src -type f)
 LIBDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --pkglibdir)
 EXTDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --sharedir)/extension
 
-.PHONY: all install uninstall clean demo test test-all test-long test-arm test-pgrx installcheck lint bench fuzz deb version
+.PHONY: all install uninstall clean demo test test-full test-all test-long test-fresh test-arm test-pgrx
+.PHONY: installcheck lint bench fuzz deb version
 
 all: $(LIBRARY)
 
 # A file with prerequisites, so that `sudo make install` after `make` needs no cargo.
 $(LIBRARY): $(SOURCES)
-	@scripts/cargo.sh build
+	@scripts/cargo.sh build --release
 	install -D -m 755 "$${CARGO_TARGET_DIR:-target}/release/libpg_scram.so" $@
 
 LIBRARY_SOURCE ?= $(LIBRARY)
@@ -36,14 +38,23 @@ demo:
 
 # SERVERS="14 17" tests those versions alone; FILTER=name runs only the tests with that in their name.
 test:
-	@pg_test/run.sh $(SERVERS)
+	@pg_test/quick.sh $(SERVERS)
+
+# All that `make test` leaves out.
+test-full:
+	@pg_test/full.sh $(SERVERS)
 
 test-all:
-	@pg_test/run.sh 14 15 16 17 18
+	@pg_test/quick.sh
+	@pg_test/full.sh $(SUPPORTED)
 
 # The differential tests at full length.
 test-long:
-	@LONG=1 FILTER=differential pg_test/run.sh $(or $(SERVERS),14 15 16 17 18)
+	@LONG=1 FILTER=differential pg_test/quick.sh $(or $(SERVERS),$(SUPPORTED))
+
+# The README's two commands, in a new Debian root.
+test-fresh:
+	@pg_test/fresh.sh
 
 test-arm:
 	@pg_test/arm.sh

@@ -36,7 +36,7 @@ QEMU_LOG=in_asm QEMU_LOG_FILENAME=$WORK/instructions \
 grep -q sha256h "$WORK/instructions" || die "no sha256h instruction was run"
 
 say "A real server"
-scripts/cargo.sh build --quiet --target "$target"
+scripts/cargo.sh build --release --quiet --target "$target"
 bin=$WORK/arm$("$PG_CONFIG" --bindir)
 mkdir -p "$WORK"/arm/usr/{lib,share}
 cp -R "$root/usr/lib/postgresql" "$WORK/arm/usr/lib"

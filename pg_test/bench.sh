@@ -18,7 +18,7 @@ read -ra majors <<<"${SERVERS:-$(printf '%s\n' "$(major_of "$PG_CONFIG")" 18 | u
 for major in "${majors[@]}"; do
     pg_config=$(pg_config_of "$major")
     bin=$(stage "$pg_config")
-    PG_TEST_RELEASED_BIN=$(stage_release "$pg_config")
+    PG_TEST_RELEASED_BIN=$(stage_release "$pg_config" 0.2.0)
     PG_TEST_WORK=$WORK PG_TEST_BIN=$bin cargo bench --quiet --locked -p pg_test --features peers \
         --bench suite --config "target.'cfg(all())'.runner = 'taskset -c $core'" |
         tee "target/bench/pg$major.md"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs `cargo build` or `cargo clippy` on the extension, for the server that PG_CONFIG names.
+# Runs a cargo command, such as `build --release` or `clippy`, on the extension, for the server that PG_CONFIG names.
 source "$(dirname "$0")/lib.sh"
 
 missing=()
@@ -7,8 +7,8 @@ if ! has "$PG_CONFIG"; then
     missing+=("pg_config; set PG_CONFIG to its path (Debian: postgresql-server-dev-<major>)")
 elif [[ ! -f $("$PG_CONFIG" --includedir-server)/postgres.h ]]; then
     missing+=("PostgreSQL's server headers (Debian: postgresql-server-dev-<major>)")
-elif [[ $(major_of "$PG_CONFIG") != 1[4-8] ]]; then
-    missing+=("PostgreSQL 14 to 18; PG_CONFIG names $("$PG_CONFIG" --version)")
+elif ! supported_majors | grep -qx "$(major_of "$PG_CONFIG")"; then
+    missing+=("one of PostgreSQL $(supported_majors | xargs); PG_CONFIG names $("$PG_CONFIG" --version)")
 fi
 has_rust || missing+=("Rust, at the rust-version in Cargo.toml or newer (Debian: cargo-web)")
 has rustfmt || missing+=("rustfmt (Debian: rustfmt-web)")
@@ -21,5 +21,5 @@ mkdir -p target/include
 [[ -f target/include/xlocale.h ]] || : >target/include/xlocale.h
 export CPATH=${CPATH:+$CPATH:}$PWD/target/include
 
-PGRX_PG_CONFIG_PATH=$(command -v "$PG_CONFIG") exec cargo "$1" --release --locked \
+PGRX_PG_CONFIG_PATH=$(command -v "$PG_CONFIG") exec cargo "$1" --locked \
     --no-default-features --features "pg$(major_of "$PG_CONFIG")" "${@:2}"

@@ -23,6 +23,8 @@ die() { printf 'pg_scram: %s\n' "$*" >&2; exit 1; }
 has() { command -v "$1" >/dev/null; }
 major_of() { "$1" --version | sed 's/[^0-9]*\([0-9]*\).*/\1/'; }
 
+supported_majors() { sed -n 's/^pg\([0-9]*\) = .*/\1/p' Cargo.toml; }
+
 # Whether cargo is there, and as new as Cargo.toml asks.
 has_rust() {
     local oldest
@@ -106,11 +108,13 @@ build_probe() {
         -o "$WORK/pg$(major_of "$1")$("$1" --pkglibdir)/probe.so"
 }
 
-# The source of the last release, from git. Prints its folder.
+declare -A RELEASES=([0.1.0]=0f92743 [0.2.0]=f745639)
+
+# Unpacks the source of a released version from git, and prints its folder.
 release_source() {
-    local commit=0f92743 folder=target/released
+    local commit=${RELEASES[$1]} folder=target/released/$1
     if [[ ! -d $folder ]]; then
-        git cat-file -e "$commit" 2>/dev/null || die "the tests build release $commit; run git fetch --unshallow"
+        git cat-file -e "$commit" 2>/dev/null || die "the tests build release $1; run git fetch --unshallow"
         mkdir -p "$folder.new"
         git archive "$commit" | tar -xmC "$folder.new"
         mv "$folder.new" "$folder"
@@ -118,11 +122,12 @@ release_source() {
     echo "$folder"
 }
 
-# As `stage`, with the last release in place of this checkout.
+# stage_release PG_CONFIG VERSION is like `stage`, with that release in place of this checkout.
+# Releases are built apart from the checkout, because cargo gives all their libraries the same name.
 stage_release() {
     local bin
-    bin=$(WORK=$WORK/released stage "$1" --bare)
-    CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}") make -s -C "$(release_source)" install \
-        PG_CONFIG="$1" DESTDIR="$WORK/released/pg$(major_of "$1")" >&2
+    bin=$(WORK=$WORK/$2 stage "$1" --bare)
+    CARGO_TARGET_DIR=$PWD/target/released/build make -s -C "$(release_source "$2")" install \
+        PG_CONFIG="$1" DESTDIR="$WORK/$2/pg$(major_of "$1")" >&2
     echo "$bin"
 }

@@ -1,18 +1,23 @@
 #!/usr/bin/env bash
-# Every formatter, linter and type checker, with warnings as errors.
+# Runs the formatters, linters and type checkers, with warnings as errors. The argument `rust` limits
+# that to the workspace's Rust, and `others` to everything else.
 source "$(dirname "$0")/setup.sh"
 
 need_build_tools
-need_packages shellcheck cppcheck libssl-dev pkg-config
+need_packages libssl-dev pkg-config
+
+if [[ ${1:-} != others ]]; then
+    cargo fmt --all --check
+    scripts/cargo.sh clippy --quiet --workspace --all-targets -- -D warnings
+fi
+[[ ${1:-} != rust ]] || exit 0
+
+need_packages shellcheck cppcheck g++
 need_python_tools
 need_node_tools
 
-say "Linting"
-cargo fmt --all --check
+cargo clippy --quiet --locked -p pg_test --bench suite --features peers -- -D warnings
 cargo fmt --check --manifest-path fuzz/Cargo.toml
-scripts/cargo.sh clippy --quiet -- -D warnings
-cargo clippy --quiet --locked -p scram_core -p pg_test --all-targets --all-features -- -D warnings
-need_packages g++
 cargo clippy --quiet --locked --manifest-path fuzz/Cargo.toml -- -D warnings
 shellcheck --external-sources --source-path=SCRIPTDIR .ci/run ./*/*.sh
 cppcheck --quiet --error-exitcode=1 --enable=warning,portability '-Dforeach(cell,list)=while((cell=next(list)))' \
@@ -29,5 +34,5 @@ if [[ -n ${CI:-} || -x $CACHE/actionlint/bin/actionlint ]] || conda_client >/dev
     actionlint=$(from_conda actionlint actionlint actionlint)
     "$actionlint" .github/workflows/*.yml
 else
-    say "NOT LINTED: the workflow, as actionlint needs micromamba, mamba or conda"
+    say "NOT TESTED: the GitHub workflow, because actionlint needs micromamba, mamba or conda"
 fi

@@ -33,7 +33,8 @@ need_server() {
     local major drop_in=/etc/postgresql-common/createcluster.d/pg_scram.conf
     if has apt-get && [[ $PG_CONFIG == pg_config && $(command -v pg_config || echo /usr/bin/) == /usr/bin/* ]]; then
         need_packages postgresql-common
-        major=$(find /usr/lib/postgresql/1[4-8]/bin/postgres 2>/dev/null | cut -d/ -f5 | tail -n 1) || true
+        major=$(find /usr/lib/postgresql/*/bin/postgres 2>/dev/null | cut -d/ -f5 |
+            grep -xFf <(supported_majors) | tail -n 1) || true
         if [[ -z $major ]]; then
             major=$(/usr/share/postgresql-common/supported-versions | tail -n 1)
             # Debian would create a cluster and start it.
@@ -75,6 +76,44 @@ pg_config_of() {
     else
         from_conda "pg$1" "postgresql=$1" pg_config
     fi
+}
+
+# Builds Debian's source of PG_CONFIG's version with assertions, once, and prints its pg_config.
+pg_config_with_assertions() {
+    local major prefix source=$WORK/postgresql
+    major=$(major_of "$PG_CONFIG")
+    prefix=$CACHE/assertions$major
+    if [[ ! -f $prefix/built ]]; then
+        need_packages bison bzip2 flex libkrb5-dev libldap-dev libssl-dev zlib1g-dev
+        say "Building PostgreSQL $major with assertions into $prefix"
+        download_source "postgresql-$major" "$source"
+        (
+            cd "$source"
+            tar -xf ./*.orig.tar.bz2 --strip-components=1
+            ./configure --prefix="$prefix" --enable-cassert --with-openssl --with-gssapi --with-ldap \
+                --without-readline --without-icu CFLAGS=-O1
+            # PostgreSQL's makefiles generate their headers only when no other make has called them.
+            env -u MAKELEVEL -u MAKEFLAGS make -j "$(nproc)" install-world-bin
+        ) >"$WORK/build.log" 2>&1 || die "the build failed: $(tail -n 20 "$WORK/build.log")"
+        touch "$prefix/built"
+    fi
+    echo "$prefix/bin/pg_config"
+}
+
+# download_source PACKAGE FOLDER asks this machine's mirrors, and leaves apt's own lists alone.
+download_source() {
+    local options=(-qq -o "Dir::Etc::SourceList=$2/sources.list" -o "Dir::Etc::SourceParts=$2/none"
+        -o "Dir::State::Lists=$2/lists" -o "Dir::Cache=$2/cache" -o APT::Sandbox::User="$(id -un)")
+    mkdir -p "$2"/{lists/partial,cache,none}
+    apt_get check
+    debian_sources | sed 's/^deb /deb-src /' >"$2/sources.list"
+    (cd "$2" && apt-get "${options[@]}" update && apt-get "${options[@]}" --download-only source "$1") >&2
+}
+
+# This machine's mirrors of Debian itself, as the lines of a sources.list.
+debian_sources() {
+    # shellcheck disable=SC2016 # apt-get expands these.
+    apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' 'Origin: Debian' 'Component: main' | sort -u
 }
 
 # Clients and linters in Python, as pinned in pg_test/requirements.txt.

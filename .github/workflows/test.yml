@@ -29,4 +29,4 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      - run: make test SERVERS="${{ matrix.servers }}"
+      - run: make test test-full SERVERS="${{ matrix.servers }}"

@@ -20,6 +20,18 @@ const NOBODY: u32 = 65534;
 const HBA: &str =
     "local all all trust\nlocal replication all trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
 
+/// What the server's log shows of a crash, a panic, a failed assertion or a leaked resource.
+const FAULTS: [&str; 8] = [
+    "terminated by signal",
+    "XX000 ERROR",
+    "XX000 WARNING",
+    "PANIC",
+    "panicked at",
+    "TRAP:",
+    " leak",
+    "was not closed",
+];
+
 fn is_root() -> bool {
     fs::metadata("/proc/self").unwrap().uid() == 0
 }
@@ -300,11 +312,7 @@ impl Drop for Cluster {
             let stopped = self.pg_ctl(&["-m", "immediate", "stop"]);
             assert!(stopped.is_ok() || std::thread::panicking(), "{stopped:?}");
         }
-        let is_fault = |line: &&str| {
-            ["terminated by signal", "XX000 ERROR", "PANIC", " leak", "was not closed"]
-                .iter()
-                .any(|f| line.contains(f))
-        };
+        let is_fault = |line: &&str| FAULTS.iter().any(|fault| line.contains(fault));
         let faults: Vec<&str> = log.lines().filter(is_fault).take(5).collect();
         if std::thread::panicking() {
             eprintln!("faults in the server's log: {faults:?}");

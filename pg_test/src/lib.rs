@@ -1,10 +1,13 @@
-//! Throwaway clusters for the tests and benchmarks. `run.sh` stages the servers and sets the
-//! `PG_TEST_*` variables.
+//! Throwaway clusters for the tests and benchmarks.
+//!
+//! `testing.sh` installs the extension into private copies of the servers, and names those copies
+//! in the `PG_TEST_*` variables. Each test then starts its own `Cluster` on loopback.
 
 mod cluster;
 mod login;
 pub mod manual;
 mod pgbouncer;
+mod recording;
 mod session;
 
 use std::ffi::OsStr;
@@ -15,11 +18,15 @@ use std::time::{Duration, Instant};
 pub use cluster::{Cluster, Server, free_port};
 pub use login::{Answer, Login};
 pub use pgbouncer::PgBouncer;
+pub use recording::{PRELOAD, recorded, start_recording};
 pub use session::Session;
 
 /// RFC 7677's example: the password is `pencil`.
 pub const PENCIL: &str = "SCRAM-SHA-256$4096:W22ZaJ0SNY7soEsUEjb6gQ==$\
     WG5d8oPm3OtcPnkdi4Uo7BkeZkBFzpcXkuLmtbsT4qY=:wfPLwcE6nTWhTAmQ7tl2KeoiWGPlZqQxSrmfPwDl2dU=";
+
+/// No rows, for comparing with a query's result.
+pub const NONE: [&str; 0] = [];
 
 pub fn path_from(variable: &str) -> PathBuf {
     let unset = || panic!("{variable} is not set; run this through make");
@@ -71,6 +78,18 @@ pub fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
         assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// Reports something that this machine cannot test. The run repeats it in its closing list.
+pub fn not_tested(what: &str) {
+    // `eprintln!` would be captured, and never shown for a test that passes.
+    let line = format!("NOT TESTED: {what}\n");
+    std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
+}
+
+/// Signals a process of the test's own cluster. It uses the shell's `kill`, which needs no package.
+pub fn signal(pid: &str, name: &str) -> Result<String, String> {
+    attempt(command("sh").args(["-c", "kill -s \"$1\" \"$2\"", "sh", name, pid]))
 }
 
 pub fn literal(text: &str) -> String {

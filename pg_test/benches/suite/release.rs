@@ -29,7 +29,7 @@ pub fn run() {
         db.run("VACUUM FULL FREEZE");
         db
     });
-    header(&["Work", "speed against 0.1.0"]);
+    header(&["Work", "speed against 0.2.0"]);
     let mut worst = f64::INFINITY;
     for (name, sql) in [
         ("one derivation", "SELECT scram.verifier('p', 100000)"),

@@ -81,12 +81,12 @@ fn the_package_and_an_install_from_a_clone_outlive_the_checkout() {
 
     // The real dpkg, on the staged server and a copy of this machine's database of packages.
     shell(
-        "CARGO_TARGET_DIR=\"$SOURCE/target\" make -C \"$SOURCE/target/released\" deb
+        "CARGO_TARGET_DIR=\"$SOURCE/target/released/build\" make -C \"$SOURCE/target/released/0.1.0\" deb
          mkdir packages; cp -R /var/lib/dpkg/status /var/lib/dpkg/info /var/lib/dpkg/updates packages",
     );
     let dpkg = "PATH=$PATH:/usr/sbin:/sbin dpkg --instdir=\"$ROOT\" --admindir=\"$PWD/packages\" --log=/dev/null --force-not-root --no-triggers";
     let install = format!(
-        "{dpkg} -i \"$SOURCE\"/target/released/target/postgresql-{major}-*.deb; {dpkg} -i ./*.deb"
+        "{dpkg} -i \"$SOURCE\"/target/released/0.1.0/target/postgresql-{major}-*.deb; {dpkg} -i ./*.deb"
     );
     assert_works(shell, &install, &format!("{dpkg} -r postgresql-{major}-pg-scram"));
 }

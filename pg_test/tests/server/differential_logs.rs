@@ -57,8 +57,7 @@ fn agree(cluster: &Cluster, db: &mut Session, assignments: &[&str]) -> bool {
 fn differential_logs_agree_for_every_setting() {
     let has_pgaudit = pg_test::Server::under_test().0.join("../lib/pgaudit.so").exists();
     if !has_pgaudit {
-        writeln!(std::io::stderr(), "NOT RUN: pgaudit, which comes only with Debian's server")
-            .unwrap();
+        pg_test::not_tested("pgaudit, because it comes only with Debian's own server");
     }
     let (cluster, mut db) = start(&format!(
         "auto_explain, pg_stat_statements{}",

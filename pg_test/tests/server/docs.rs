@@ -3,7 +3,7 @@
 use std::fs;
 
 use pg_test::manual::{block, blocks};
-use pg_test::{Cluster, checkout, command, output, tool};
+use pg_test::{Cluster, checkout, output};
 
 /// Runs the page's shell example that holds `needle`.
 pub fn run_shell(cluster: &Cluster, page: &str, needle: &str) -> Result<String, String> {
@@ -19,7 +19,7 @@ pub fn with_remote(page: &str, host: &str, port: u16) -> String {
 
 /// The roles that the examples speak of.
 fn example_cluster() -> Cluster {
-    let cluster = Cluster::start(crate::record::PRELOAD);
+    let cluster = Cluster::start(pg_test::PRELOAD);
     let mut db = cluster.admin();
     db.run("DROP EXTENSION pg_scram; CREATE ROLE monitor LOGIN; CREATE ROLE staff; CREATE ROLE app LOGIN");
     db.md5_role("billing", "correct horse");
@@ -77,35 +77,6 @@ fn the_guides_list_goes_on_past_a_password_that_passwordcheck_refuses() {
 }
 
 #[test]
-fn the_ansible_tasks_report_a_change_once_and_never_show_the_password() {
-    let cluster = example_cluster();
-    cluster.admin().run("CREATE EXTENSION pg_scram");
-    let tasks = cluster.write("tasks.yml", block("recipes.md", "yaml", "changed_when"));
-    let play = |password: &str| {
-        let play = format!(
-            "- hosts: localhost\n  connection: local\n  gather_facts: false\n  vars: {{app_password: {password}}}\n  \
-             module_defaults:\n    community.postgresql.postgresql_query: {{login_unix_socket: {}, login_port: {}}}\n  \
-             tasks: [{{import_tasks: {tasks}}}, {{import_tasks: {tasks}}}]\n",
-            cluster.home().display(),
-            cluster.port
-        );
-        let mut ansible = command(tool("python/bin/ansible-playbook"));
-        ansible
-            .env("ANSIBLE_HOME", cluster.path("ansible"))
-            .env("ANSIBLE_REMOTE_TMP", cluster.path("ansible"));
-        pg_test::attempt(ansible.arg(cluster.write("play.yml", play)))
-    };
-    for password in ["\"it's 100%\"", "20261225"] {
-        let recap = play(password).unwrap();
-        assert!(recap.contains("changed=1 "), "{recap}");
-        assert!(cluster.logs_in("app", password.trim_matches('"')));
-    }
-    cluster.admin().run("DROP ROLE app");
-    let printed = play("Marker7").unwrap_err();
-    assert!(printed.contains("failed=1") && !printed.contains("Marker7"), "{printed}");
-}
-
-#[test]
 fn the_fleet_examples_span_two_clusters() {
     let (hub, remote) = (example_cluster(), Cluster::start(""));
     hub.admin().run("CREATE EXTENSION pg_scram");
@@ -134,7 +105,8 @@ fn every_code_and_function_is_documented() {
             .next()
     });
     for name in declared {
-        assert!(page("reference.md").contains(&format!("`{name}")), "{name}");
+        let is_listed = |end: char| page("reference.md").contains(&format!("`{name}{end}"));
+        assert!(is_listed('(') || is_listed('`'), "{name}");
     }
 }
 

@@ -7,8 +7,8 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
 use crate::generated::{self, ROLES};
-use crate::record::start;
 use crate::{NONE, samples};
+use pg_test::start_recording;
 
 /// Each change to the catalogs, and what undoes it.
 const CHANGES: [(&str, &str); 12] = [
@@ -113,7 +113,7 @@ fn reasons(db: &mut Session, change: &str) -> Vec<String> {
 
 #[test]
 fn each_reason_shows_before_the_commit_or_the_reload() {
-    let (cluster, mut db) = start("");
+    let (cluster, mut db) = start_recording("");
     db.run("CREATE DATABASE d");
     assert!(Login::new("app", "pw").to(Some("d")).at(&cluster).is_in);
     for (change, reason) in [
@@ -163,7 +163,7 @@ fn each_reason_shows_before_the_commit_or_the_reload() {
 
 #[test]
 fn a_rename_and_the_loss_of_replication_lock_out() {
-    let (cluster, mut db) = start("");
+    let (cluster, mut db) = start_recording("");
     cluster.set_hba("host all,replication all all md5");
     db.run("ALTER ROLE new REPLICATION");
     let new = Login::new("new", "pw");
@@ -183,7 +183,7 @@ fn a_rename_and_the_loss_of_replication_lock_out() {
 
 #[test]
 fn options_maps_and_tls_are_part_of_the_dry_run() {
-    let (cluster, mut db) = start("");
+    let (cluster, mut db) = start_recording("");
     cluster.enable_tls();
     let rules = "local all all peer map=tests\nhostssl all all all md5 clientcert=verify-ca";
     cluster.set_hba(rules);

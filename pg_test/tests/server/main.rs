@@ -1,4 +1,4 @@
-//! What runs on every supported version. Each test has a cluster of its own.
+//! The tests that run on every supported version, by topic. Each test has a cluster of its own.
 
 mod advice;
 mod audit_access;
@@ -7,7 +7,6 @@ mod audit_passwords;
 mod audit_secrets;
 mod audit_settings;
 mod boundary;
-mod clients;
 mod concurrency;
 mod cost;
 mod differential_logins;
@@ -15,7 +14,6 @@ mod differential_logs;
 mod differential_readers;
 mod docs;
 mod generated;
-mod gss;
 mod hba_access;
 mod hba_loaded;
 mod leaks;
@@ -34,6 +32,7 @@ mod settings;
 mod staying_clean;
 mod verifiers;
 
+use pg_test::NONE;
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
 
@@ -57,6 +56,5 @@ fn assert_cancels(session: &mut pg_test::Session, sql: &str) {
     session.run("RESET statement_timeout");
 }
 
-const NONE: [&str; 0] = [];
 /// A name that breaks any SQL that fails to quote it.
 const HOSTILE: &str = "a\"b'; --";

@@ -1,25 +1,10 @@
 //! What the login record notes of real clients.
 
-use pg_test::{Cluster, Login, PgBouncer, Session, output, wait_until};
+use pg_test::{
+    Cluster, Login, PRELOAD, PgBouncer, Session, output, recorded, start_recording, wait_until,
+};
 
 use crate::NONE;
-
-pub const PRELOAD: &str = "shared_preload_libraries = pg_scram\n";
-
-/// `app` has an md5 secret and `new` a verifier, both of `pw`; the network takes either.
-pub fn start(settings: &str) -> (Cluster, Session) {
-    let cluster = Cluster::start(&format!("{PRELOAD}{settings}"));
-    let mut db = cluster.admin();
-    db.md5_role("app", "pw");
-    db.scram_role("new", "pw", 1);
-    cluster
-        .set_hba("local replication all trust\nlocal all all trust\nhost all all 127.0.0.0/8 md5");
-    (cluster, db)
-}
-
-pub fn ways(db: &mut Session, columns: &str) -> Vec<String> {
-    db.rows(&format!("SELECT {columns} FROM scram.logins WHERE role_name <> 'postgres'"))
-}
 
 #[test]
 fn without_the_record_its_functions_say_how_to_get_it() {
@@ -44,7 +29,7 @@ fn without_the_record_its_functions_say_how_to_get_it() {
 
 #[test]
 fn every_method_and_transport_is_noted_as_it_took_place() {
-    let (cluster, mut db) = start("listen_addresses = '127.0.0.1, ::1'");
+    let (cluster, mut db) = start_recording("listen_addresses = '127.0.0.1, ::1'");
     cluster.enable_tls();
     db.run("ALTER ROLE new REPLICATION");
     cluster.set_hba(
@@ -70,7 +55,7 @@ fn every_method_and_transport_is_noted_as_it_took_place() {
         assert!(login.at(&cluster).is_in, "{login:?}");
     }
     assert_eq!(
-        ways(
+        recorded(
             &mut db,
             "role_name, database, address, transport, method, application_name, logins, first_login <= last_login"
         ),
@@ -95,7 +80,7 @@ fn every_method_and_transport_is_noted_as_it_took_place() {
 
 #[test]
 fn every_refusal_is_a_failure_and_leaving_is_a_hangup() {
-    let (cluster, mut db) = start("");
+    let (cluster, mut db) = start_recording("");
     cluster.set_hba("host all all 127.0.0.2/32 reject\nhost all all 127.0.0.0/24 md5");
     let app = Login::new("app", "pw");
     let tries = [
@@ -119,7 +104,7 @@ fn every_refusal_is_a_failure_and_leaving_is_a_hangup() {
     }
     let expected = ["127.0.0.1|md5||0|4|1", "127.0.0.2|reject||0|1|0", "127.9.0.1|reject||0|1|0"];
     assert_eq!(
-        ways(&mut db, "address, method, application_name, logins, failures, hangups"),
+        recorded(&mut db, "address, method, application_name, logins, failures, hangups"),
         expected
     );
     let activity = "SELECT recent_failures, last_failure IS NULL, last_login IS NULL FROM scram.activity WHERE role_name = 'app'";
@@ -135,7 +120,7 @@ fn every_refusal_is_a_failure_and_leaving_is_a_hangup() {
 
 #[test]
 fn a_flood_of_made_up_names_grows_nothing_and_pushes_out_no_login() {
-    let (cluster, mut db) = start("pg_scram.max_logins = 4");
+    let (cluster, mut db) = start_recording("pg_scram.max_logins = 4");
     assert!(Login::new("app", "pw").with("application_name", "real").at(&cluster).is_in);
     for n in 0..150_u8 {
         Login::new([b"Marker\xff", &[n | 1][..]].concat(), "pw").at(&cluster);
@@ -149,7 +134,7 @@ fn a_flood_of_made_up_names_grows_nothing_and_pushes_out_no_login() {
             .at(&cluster);
     }
     let expected = ["app|127.0.0.1|real|1", "new|127.1.0.150||0"];
-    assert_eq!(ways(&mut db, "role_name, address, application_name, logins"), expected);
+    assert_eq!(recorded(&mut db, "role_name, address, application_name, logins"), expected);
     db.run("SELECT scram.lockouts()");
     assert_eq!(db.notices(), NONE);
     cluster.stop();
@@ -159,13 +144,13 @@ fn a_flood_of_made_up_names_grows_nothing_and_pushes_out_no_login() {
 
 #[test]
 fn a_full_record_keeps_each_roles_latest_login_and_says_so() {
-    let (cluster, mut db) = start("pg_scram.max_logins = 4");
+    let (cluster, mut db) = start_recording("pg_scram.max_logins = 4");
     Login::new("new", "pw").at(&cluster);
     (1..=5).for_each(|n| {
         assert!(Login::new("app", "pw").via(&format!("127.1.0.{n}")).at(&cluster).is_in)
     });
     assert_eq!(
-        ways(&mut db, "role_name, address"),
+        recorded(&mut db, "role_name, address"),
         ["app|127.1.0.4", "app|127.1.0.5", "new|127.0.0.1"]
     );
     db.run("SELECT scram.lockouts()");
@@ -176,7 +161,7 @@ fn a_full_record_keeps_each_roles_latest_login_and_says_so() {
 
 #[test]
 fn counts_are_exact_under_fifty_clients() {
-    let (cluster, mut db) = start("");
+    let (cluster, mut db) = start_recording("");
     std::thread::scope(|scope| {
         for client in 0..50 {
             let (cluster, place) = (&cluster, format!("127.0.0.{}", 1 + client % 2));
@@ -190,22 +175,22 @@ fn counts_are_exact_under_fifty_clients() {
             });
         }
     });
-    assert_eq!(ways(&mut db, "logins, failures, hangups"), ["300|100|0"; 2]);
+    assert_eq!(recorded(&mut db, "logins, failures, hangups"), ["300|100|0"; 2]);
 }
 
 #[test]
 fn the_record_follows_a_rename_and_a_new_role_starts_afresh() {
-    let (cluster, mut db) = start("");
+    let (cluster, mut db) = start_recording("");
     assert!(cluster.logs_in("app", "pw") && cluster.logs_in("new", "pw"));
     let oid = db.value("SELECT 'app'::regrole::oid");
     db.run("BEGIN; DROP ROLE app; ROLLBACK; ALTER ROLE new RENAME TO renamed");
-    assert_eq!(ways(&mut db, "role_name"), ["app", "renamed"]);
+    assert_eq!(recorded(&mut db, "role_name"), ["app", "renamed"]);
     db.run(&format!("DROP ROLE app; CREATE ROLE app LOGIN; UPDATE pg_authid SET oid = {oid} WHERE rolname = 'app'"));
-    assert_eq!(ways(&mut db, "role_name"), ["renamed"]);
+    assert_eq!(recorded(&mut db, "role_name"), ["renamed"]);
     db.fails("SELECT scram.reset_logins('nobody')", "42704");
     db.run("SELECT scram.reset_logins('renamed')");
     assert_eq!(
-        (ways(&mut db, "role_name").len(), db.rows("TABLE scram.logins").is_empty()),
+        (recorded(&mut db, "role_name").len(), db.rows("TABLE scram.logins").is_empty()),
         (0, false)
     );
     db.run("SELECT scram.reset_logins()");
@@ -214,7 +199,7 @@ fn the_record_follows_a_rename_and_a_new_role_starts_afresh() {
 
 #[test]
 fn every_committed_password_is_logged_once_and_dated() {
-    let (cluster, mut db) = start("");
+    let (cluster, mut db) = start_recording("");
     let changed = "SELECT password_changed FROM scram.activity WHERE role_name = 'app'";
     db.run("SELECT scram.rehash('app', 'pw'), scram.set_password('app', 'pw')");
     db.run(
@@ -248,7 +233,7 @@ fn every_committed_password_is_logged_once_and_dated() {
 
 #[test]
 fn unused_and_stale_go_by_watched_time() {
-    let (cluster, mut db) = start("");
+    let (cluster, mut db) = start_recording("");
     db.run("CREATE ROLE boss LOGIN SUPERUSER; CREATE ROLE busy LOGIN; CREATE ROLE grp");
     let busy = cluster.session("busy");
     assert_eq!(db.value("SELECT scram.report()->'passed' ?| '{unused_role,stale_password}'"), "f");
@@ -289,36 +274,36 @@ fn unused_and_stale_go_by_watched_time() {
     cluster.launch("-c pg_scram.track_logins=on");
     let mut db = cluster.admin();
     assert!((before..before + start.elapsed().as_secs_f64() - 3.5).contains(&watched(&mut db)));
-    assert_eq!(ways(&mut db, "role_name"), ["app", "busy"]);
+    assert_eq!(recorded(&mut db, "role_name"), ["app", "busy"]);
 }
 
 #[test]
 fn other_hooks_are_called_in_either_order() {
     for libraries in ["auth_delay, probe, pg_scram", "pg_scram, probe, auth_delay"] {
-        let (cluster, mut db) = start(&format!(
+        let (cluster, mut db) = start_recording(&format!(
             "shared_preload_libraries = '{libraries}'\nauth_delay.milliseconds = 300"
         ));
         let start = std::time::Instant::now();
         assert_eq!(Login::new("app", "wrong").at(&cluster).line, "pg_hba.conf line 4");
         assert!(start.elapsed().as_millis() >= 300);
         assert_eq!(Login::new("app", "pw").at(&cluster).line, "pg_hba.conf line 4");
-        assert_eq!(ways(&mut db, "logins, failures"), ["1|1"]);
+        assert_eq!(recorded(&mut db, "logins, failures"), ["1|1"]);
     }
 }
 
 #[test]
 fn a_pooler_shows_as_one_client_and_a_foreign_name_stays_readable() {
-    let (cluster, mut db) = start("");
+    let (cluster, mut db) = start_recording("");
     let pooler = PgBouncer::start(&cluster, "\"new\" \"pw\"", "");
     assert!((0..3).all(|_| pooler.logs_in(&cluster, "new", "pw")));
     cluster.database("latin1", "LATIN1").md5_role("café", "pw");
     assert!(Login::new(b"caf\xe9", "pw").at(&cluster).is_in);
-    assert_eq!(ways(&mut db, "role_name, logins"), ["caf\\xe9|1", "new|1"]);
+    assert_eq!(recorded(&mut db, "role_name, logins"), ["caf\\xe9|1", "new|1"]);
 }
 
 #[test]
 fn a_standby_keeps_a_record_of_its_own() {
-    let (primary, mut db) = start("");
+    let (primary, mut db) = start_recording("");
     db.run("CREATE ROLE monitor LOGIN PASSWORD 'its password'; GRANT EXECUTE ON FUNCTION scram.activity TO monitor");
     assert!(primary.logs_in("app", "pw"));
     primary.stop();
@@ -328,7 +313,7 @@ fn a_standby_keeps_a_record_of_its_own() {
     assert!(standby.logs_in("new", "pw"));
     let (mut db, mut there) = (primary.admin(), standby.admin());
     assert_eq!(
-        (ways(&mut db, "role_name"), ways(&mut there, "role_name")),
+        (recorded(&mut db, "role_name"), recorded(&mut there, "role_name")),
         (vec!["app".to_owned()], vec!["new".to_owned()])
     );
     assert_eq!(db.value("SELECT sessions FROM scram.activity WHERE role_name = 'postgres'"), "2");
@@ -348,5 +333,5 @@ fn a_standby_keeps_a_record_of_its_own() {
     wait_until("it is forgotten", || there.rows("SELECT FROM scram.lockouts()").is_empty());
     standby.stop();
     standby.launch("");
-    assert_eq!(ways(&mut standby.admin(), "role_name"), ["monitor"]);
+    assert_eq!(recorded(&mut standby.admin(), "role_name"), ["monitor"]);
 }

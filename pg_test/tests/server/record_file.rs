@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use pg_test::{Cluster, Login, Session, checkout, command, output, wait_until};
 
 use crate::NONE;
-use crate::record::{start, ways};
+use pg_test::{recorded, start_recording};
 
 const FILE: &str = "data/pg_stat/pg_scram.logins";
 
@@ -18,7 +18,7 @@ fn worker(db: &mut Session) -> Option<String> {
 fn signal_worker(db: &mut Session, signal: &str) -> String {
     wait_until("there is a worker", || worker(db).is_some());
     let pid = worker(db).unwrap();
-    output(command("kill").args([signal, &pid]));
+    pg_test::signal(&pid, signal).unwrap();
     pid
 }
 
@@ -30,15 +30,15 @@ fn has_lost_logins(cluster: &Cluster) -> bool {
 
 #[test]
 fn a_restart_keeps_everything_in_a_private_file() {
-    let (cluster, mut db) = start("");
+    let (cluster, mut db) = start_recording("");
     assert!(cluster.logs_in("app", "pw") && !cluster.logs_in("new", "wrong"));
-    let before = ways(&mut db, "*");
-    signal_worker(&mut db, "-TERM");
+    let before = recorded(&mut db, "*");
+    signal_worker(&mut db, "TERM");
     cluster.stop();
     assert_eq!(fs::metadata(cluster.path(FILE)).unwrap().mode() & 0o777, 0o600);
     output(cluster.as_owner("pg_checksums").args(["--check", "data"]));
     cluster.launch("-c pg_scram.max_logins=50");
-    assert_eq!(ways(&mut cluster.admin(), "*"), before);
+    assert_eq!(recorded(&mut cluster.admin(), "*"), before);
     assert!(!has_lost_logins(&cluster));
 
     let backup =
@@ -49,7 +49,7 @@ fn a_restart_keeps_everything_in_a_private_file() {
 
 #[test]
 fn a_crash_during_logins_and_saves_loses_only_what_was_not_saved() {
-    let (cluster, mut db) = start("");
+    let (cluster, mut db) = start_recording("");
     assert!(cluster.logs_in("new", "pw"));
     let saved =
         || scram_core::record::file::read(&fs::read(cluster.path(FILE)).unwrap()).unwrap().0;
@@ -67,7 +67,7 @@ fn a_crash_during_logins_and_saves_loses_only_what_was_not_saved() {
         });
         // The worker saves as it starts, so the later kills land in or about a save.
         for crashes in 1..=3 {
-            signal_worker(&mut db, "-KILL");
+            signal_worker(&mut db, "KILL");
             wait_until("it is back", || {
                 cluster.log().matches("ready to accept connections").count() > crashes
             });
@@ -91,7 +91,7 @@ fn a_crash_during_logins_and_saves_loses_only_what_was_not_saved() {
 
 #[test]
 fn a_loss_of_power_is_told_and_a_cold_copy_is_not_a_standbys_record() {
-    let (cluster, _) = start("");
+    let (cluster, _) = start_recording("");
     assert!(cluster.logs_in("app", "pw"));
     cluster.stop();
     let copy = pg_test::Server::under_test().vacant();
@@ -99,7 +99,7 @@ fn a_loss_of_power_is_told_and_a_cold_copy_is_not_a_standbys_record() {
     copy.write("data/standby.signal", "");
     copy.make_private();
     copy.launch("");
-    assert_eq!(ways(&mut copy.admin(), "role_name"), NONE);
+    assert_eq!(recorded(&mut copy.admin(), "role_name"), NONE);
 
     cluster.launch("");
     assert!(!has_lost_logins(&cluster));
@@ -112,13 +112,13 @@ fn a_loss_of_power_is_told_and_a_cold_copy_is_not_a_standbys_record() {
     cluster.stop();
     cluster.write(FILE, saved);
     cluster.launch("");
-    assert_eq!(ways(&mut cluster.admin(), "role_name"), ["app"]);
+    assert_eq!(recorded(&mut cluster.admin(), "role_name"), ["app"]);
     assert!(has_lost_logins(&cluster));
 }
 
 #[test]
 fn a_damaged_or_newer_file_is_set_aside() {
-    let (cluster, _) = start("");
+    let (cluster, _) = start_recording("");
     for (at, cause) in [(100, "it is damaged"), (12, "a newer pg_scram wrote it")] {
         assert!(cluster.logs_in("app", "pw"));
         cluster.stop();
@@ -128,19 +128,19 @@ fn a_damaged_or_newer_file_is_set_aside() {
         cluster.launch("");
         assert!(cluster.own_log().last().unwrap().contains(cause));
         assert_eq!(fs::read(cluster.path(&format!("{FILE}.bad"))).unwrap(), bytes);
-        assert_eq!(ways(&mut cluster.admin(), "*"), NONE);
+        assert_eq!(recorded(&mut cluster.admin(), "*"), NONE);
         assert!(has_lost_logins(&cluster));
     }
 }
 
 #[test]
 fn a_disk_that_takes_nothing_fails_no_login() {
-    let (cluster, mut db) = start("");
+    let (cluster, mut db) = start_recording("");
     let set_mode = |mode| {
         fs::set_permissions(cluster.path("data/pg_stat"), PermissionsExt::from_mode(mode)).unwrap()
     };
     set_mode(0o500);
-    signal_worker(&mut db, "-TERM");
+    signal_worker(&mut db, "TERM");
     wait_until("it says so", || {
         cluster.own_log().concat().contains("could not save the login record")
     });
@@ -152,12 +152,12 @@ fn a_disk_that_takes_nothing_fails_no_login() {
     let before = fs::read(cluster.path(FILE)).unwrap();
     std::thread::sleep(std::time::Duration::from_secs(11));
     assert!(cluster.logs_in("app", "pw") && fs::read(cluster.path(FILE)).unwrap() == before);
-    assert_eq!((ways(&mut db, "logins"), worker(&mut db)), (vec!["2".into()], Some(pid)));
+    assert_eq!((recorded(&mut db, "logins"), worker(&mut db)), (vec!["2".into()], Some(pid)));
 }
 
 #[test]
 fn a_rewound_server_does_not_take_the_others_record() {
-    let (old, _) = start("wal_keep_size = 64");
+    let (old, _) = start_recording("wal_keep_size = 64");
     let new = old.standby();
     new.admin().run("SELECT pg_promote()");
     assert!(new.logs_in("new", "pw"));
@@ -170,7 +170,7 @@ fn a_rewound_server_does_not_take_the_others_record() {
     );
     old.make_private();
     old.launch("");
-    assert_eq!(ways(&mut old.admin(), "*"), NONE);
+    assert_eq!(recorded(&mut old.admin(), "*"), NONE);
 }
 
 #[test]

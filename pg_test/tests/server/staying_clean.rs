@@ -201,33 +201,3 @@ fn a_short_password_is_refused_where_its_length_shows() {
     db.run("SET pg_scram.min_password_length = 1000");
     assert_eq!(db.value("SELECT length(password) FROM scram.set_random_password('u')"), "1000");
 }
-
-#[test]
-fn the_collectors_queries_give_a_row_for_every_series() {
-    let cluster = Cluster::start(crate::record::PRELOAD);
-    let mut db = cluster.admin();
-    db.run("CREATE ROLE monitor LOGIN; GRANT EXECUTE ON FUNCTION scram.audit, scram.checks, scram.activity TO monitor");
-    let collector = cluster
-        .write("collector.yml", pg_test::manual::block("fleet.md", "yaml", "collector_name"));
-    let list = "import json, sys, yaml; json.dump(yaml.safe_load(open(sys.argv[1])), sys.stdout)";
-    let json = pg_test::output(
-        pg_test::command(pg_test::tool("python/bin/python")).args(["-c", list, &collector]),
-    );
-    let collector: serde_json::Value = serde_json::from_str(&json).unwrap();
-    let mut monitor = cluster.session("monitor");
-    let series = collector["metrics"].as_array().unwrap().iter().map(|metric| {
-        let columns =
-            ["key_labels", "values"].into_iter().flat_map(|key| metric[key].as_array()).flatten();
-        let columns: Vec<&str> = columns.map(|name| name.as_str().unwrap()).collect();
-        monitor.rows(&format!(
-            "SELECT {} FROM ({}) q",
-            columns.join(", "),
-            metric["query"].as_str().unwrap()
-        ))
-    });
-    let series: Vec<_> = series.collect();
-    assert!(
-        series.iter().map(Vec::len).eq([5, 29, 1]) && series[0].contains(&"critical|0".into()),
-        "{series:?}"
-    );
-}

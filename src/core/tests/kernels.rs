@@ -22,9 +22,11 @@ fn every_kernel_agrees_with_the_pbkdf2_crate() {
     let bytes: Vec<u8> = (0..400_u32).map(|i| (i * 167 + 13) as u8).collect();
     let (present, absent): (Vec<_>, Vec<_>) =
         Kernel::ALL.into_iter().partition(|k| k.is_available());
-    // Past the harness's capture, so that it shows when the test passes.
-    writeln!(std::io::stderr(), "kernels run: {present:?}; NOT RUN on this CPU: {absent:?}")
-        .unwrap();
+    for kernel in absent {
+        // `eprintln!` would be captured, and never shown for a test that passes.
+        let line = format!("NOT TESTED: kernel {}, because this CPU lacks it\n", kernel.name());
+        std::io::stderr().write_all(line.as_bytes()).unwrap();
+    }
 
     for engine in present.into_iter().map(|kernel| Engine { kernel, poll: || () }) {
         assert!(engine.agrees_with_reference());

@@ -1,12 +1,11 @@
 //! GSS encryption and the method `gss`, with a Kerberos KDC of the test's own on loopback.
 
-use std::io::Write;
 use std::process::{Child, Command, Stdio};
 
-use pg_test::{Cluster, attempt, free_port, output, tool, wait_until};
-
-use crate::NONE;
-use crate::record::{self, ways};
+use pg_test::{
+    Cluster, NONE, attempt, free_port, not_tested, output, recorded, start_recording, tool,
+    wait_until,
+};
 
 struct Kdc(Child);
 
@@ -54,10 +53,9 @@ fn start_kdc(cluster: &Cluster) -> Kdc {
 #[test]
 fn gss_lines_are_a_way_in_only_with_a_keytab_and_their_logins_are_recorded() {
     if !tool("krb5/sbin/krb5kdc").exists() {
-        return writeln!(std::io::stderr(), "NOT RUN: GSS, whose KDC comes from conda-forge")
-            .unwrap();
+        return not_tested("GSS, because its KDC comes from conda-forge");
     }
-    let (cluster, _) = record::start("");
+    let (cluster, _) = start_recording("");
     let _kdc = start_kdc(&cluster);
     cluster.configure(&format!("krb_server_keyfile = '{}'", cluster.path("keytab").display()));
     cluster.stop();
@@ -77,7 +75,7 @@ fn gss_lines_are_a_way_in_only_with_a_keytab_and_their_logins_are_recorded() {
     assert_eq!(db.findings("hba_lockout"), NONE);
     assert_eq!(db.findings("hba_partial_lockout"), ["medium||pg_hba.conf line 4"]);
     assert_eq!(
-        ways(&mut db, "role_name, transport, method, logins, failures"),
+        recorded(&mut db, "role_name, transport, method, logins, failures"),
         ["app|plain|scram-sha-256|0|1", "app|gss|md5|1|0", "new|plain|gss|1|0", "new|gss|gss|1|0"]
     );
     let lockouts = "SELECT role_name, transport, reason FROM scram.lockouts()";

@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# `make test`: rustfmt, clippy, the core's tests, and the server tests on the major versions given,
+# which by default is PG_CONFIG's. Everything is built once, in cargo's dev profile.
+source "$(dirname "$0")/testing.sh"
+
+(($#)) || set -- "$(major_of "$PG_CONFIG")"
+
+if [[ -z ${FILTER:-} ]]; then
+    say "Linting with rustfmt and clippy"
+    scripts/lint.sh rust
+fi
+
+say "Tests that need no server"
+run_tests -p scram_core
+
+for major; do
+    pg_config=$(pg_config_of "$major")
+    say "Tests on $("$pg_config" --version)"
+    PG_CONFIG=$pg_config scripts/cargo.sh build --quiet
+    LIBRARY_SOURCE=${CARGO_TARGET_DIR:-target}/debug/libpg_scram.so stage_for_tests "$pg_config"
+    run_tests -p pg_test --test server
+done
+
+finish "All tests passed on PostgreSQL $*. 'make test-full' runs the slower ones."

@@ -1,0 +1,60 @@
+//! Runs the manual's examples that are written for other programs.
+
+use pg_test::manual::block;
+use pg_test::{Cluster, PRELOAD, command, tool};
+
+#[test]
+fn the_ansible_tasks_report_a_change_once_and_never_show_the_password() {
+    let cluster = Cluster::start(PRELOAD);
+    cluster.admin().run("CREATE ROLE app LOGIN");
+    let tasks = cluster.write("tasks.yml", block("recipes.md", "yaml", "changed_when"));
+    let play = |password: &str| {
+        let play = format!(
+            "- hosts: localhost\n  connection: local\n  gather_facts: false\n  vars: {{app_password: {password}}}\n  \
+             module_defaults:\n    community.postgresql.postgresql_query: {{login_unix_socket: {}, login_port: {}}}\n  \
+             tasks: [{{import_tasks: {tasks}}}, {{import_tasks: {tasks}}}]\n",
+            cluster.home().display(),
+            cluster.port
+        );
+        let mut ansible = command(tool("python/bin/ansible-playbook"));
+        ansible
+            .env("ANSIBLE_HOME", cluster.path("ansible"))
+            .env("ANSIBLE_REMOTE_TMP", cluster.path("ansible"));
+        pg_test::attempt(ansible.arg(cluster.write("play.yml", play)))
+    };
+    for password in ["\"it's 100%\"", "20261225"] {
+        let recap = play(password).unwrap();
+        assert!(recap.contains("changed=1 "), "{recap}");
+        assert!(cluster.logs_in("app", password.trim_matches('"')));
+    }
+    cluster.admin().run("DROP ROLE app");
+    let printed = play("Marker7").unwrap_err();
+    assert!(printed.contains("failed=1") && !printed.contains("Marker7"), "{printed}");
+}
+
+#[test]
+fn the_collectors_queries_give_a_row_for_every_series() {
+    let cluster = Cluster::start(PRELOAD);
+    let mut db = cluster.admin();
+    db.run("CREATE ROLE monitor LOGIN; GRANT EXECUTE ON FUNCTION scram.audit, scram.checks, scram.activity TO monitor");
+    let collector = cluster.write("collector.yml", block("fleet.md", "yaml", "collector_name"));
+    let list = "import json, sys, yaml; json.dump(yaml.safe_load(open(sys.argv[1])), sys.stdout)";
+    let json = pg_test::output(command(tool("python/bin/python")).args(["-c", list, &collector]));
+    let collector: serde_json::Value = serde_json::from_str(&json).unwrap();
+    let mut monitor = cluster.session("monitor");
+    let series = collector["metrics"].as_array().unwrap().iter().map(|metric| {
+        let columns =
+            ["key_labels", "values"].into_iter().flat_map(|key| metric[key].as_array()).flatten();
+        let columns: Vec<&str> = columns.map(|name| name.as_str().unwrap()).collect();
+        monitor.rows(&format!(
+            "SELECT {} FROM ({}) q",
+            columns.join(", "),
+            metric["query"].as_str().unwrap()
+        ))
+    });
+    let series: Vec<_> = series.collect();
+    assert!(
+        series.iter().map(Vec::len).eq([5, 29, 1]) && series[0].contains(&"critical|0".into()),
+        "{series:?}"
+    );
+}
