@@ -1,27 +1,26 @@
 //! pg_scram's SQL functions. Each reads the server into plain values through `pg`, lets
 //! `scram_core` decide, and writes the result. `sql/pg_scram.sql` declares them.
 
-mod audit;
-mod audit_passwords;
-mod changes;
-mod checks;
-mod cost;
-mod hba_access;
-mod inputs;
-mod logins;
+#[allow(unsafe_code)]
+mod catalog;
+mod functions;
+mod hooks;
+mod login_record;
 #[allow(unsafe_code)]
 mod pg;
-mod policy;
-mod record;
-mod roles;
-mod settings;
-mod snapshot;
-mod verifiers;
+
+use crate::catalog::settings;
+use crate::functions::{
+    audit, audit_passwords, checks, cost, hba_access, logins, passwords, verifiers,
+};
+use crate::hooks::{policy, role_changes};
+use crate::login_record::{shared, storage, writer};
+use crate::pg::runtime::entry;
 
 pgrx::pg_module_magic!(name, version);
 
 // Installed databases refer to these as `pg_scram_<name>`, so a name can never change.
-pg::export! {
+entry::export! {
     verifiers::verifier holds Password;
     verifiers::verifier_batch holds Password;
     verifiers::verify holds Password;
@@ -29,10 +28,10 @@ pg::export! {
     verifiers::client_keys holds Password;
     verifiers::pbkdf2 holds Password;
     verifiers::hmac holds Key;
-    roles::set_password holds Password;
-    roles::rehash holds Password;
-    roles::set_random_password holds Password;
-    roles::password_matches holds Password;
+    passwords::set_password holds Password;
+    passwords::rehash holds Password;
+    passwords::set_random_password holds Password;
+    passwords::password_matches holds Password;
     audit::roles holds Nothing;
     audit::audit holds Nothing;
     audit::report holds Nothing;
@@ -54,26 +53,26 @@ pg::export! {
 // For cargo-pgrx, which writes the install script from what the library declares.
 pgrx::extension_sql_file!("../sql/pg_scram.sql", name = "install");
 
-pg::on_load!(load);
-pg::export_worker!(pg_scram_keep_record = record::keeper::run);
+entry::on_load!(load);
+entry::export_worker!(pg_scram_keep_record = writer::run);
 
 fn load() -> scram_core::Result<()> {
     settings::define();
     // pg_upgrade's own connections are nobody's logins, and it must be able to store any secret.
-    if pg::startup::is_preloading() && !pg::server::is_binary_upgrade() {
-        pg::shared::request(record::words());
+    if pg::hooks::startup::is_preloading() && !pg::server::is_binary_upgrade() {
+        pg::shared_memory::request(shared::words());
         pg::worker::register("pg_scram login record", "pg_scram_keep_record");
-        pg::startup::run_when_loaded(start);
+        pg::hooks::startup::run_when_loaded(start);
     }
     Ok(())
 }
 
 fn start() -> scram_core::Result<()> {
-    pg::shared::create(|| record::storage::save(true));
-    record::tag_key();
-    pg::entry::contained("load the login record", record::storage::load);
-    pg::password_check::install(policy::CHECK);
-    pg::utility::install(changes::on_command);
-    pg::login::install(record::logins::on_authentication);
+    pg::shared_memory::create(|| storage::save(true));
+    shared::tag_key();
+    pg::runtime::entry::contained("load the login record", storage::load);
+    pg::hooks::password_check::install(policy::CHECK);
+    pg::hooks::utility::install(role_changes::on_command);
+    pg::hooks::login::install(hooks::logins::on_authentication);
     Ok(())
 }

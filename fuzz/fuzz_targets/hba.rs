@@ -4,8 +4,9 @@
 
 use std::path::{Path, PathBuf};
 
+use scram_core::audit::conninfo;
 use scram_core::audit::readers::graph::{Graph, Object, Rights};
-use scram_core::audit::{conninfo, settings::command_line};
+use scram_core::audit::settings::command_line;
 use scram_core::hba::tokens::{Content, Files, Tokenizer, split};
 
 /// The file `/a` holds the text after the first NUL, and there are no others.

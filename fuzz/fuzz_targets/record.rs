@@ -1,8 +1,13 @@
 //! Whatever has a right checksum must load, and leave a record that can be used and saved again.
 #![no_main]
 
-use scram_core::hba::{Method, Transport};
-use scram_core::record::{Attempt, Change, Contents, Now, Outcome, Record, file};
+use scram_core::hba::listeners::Transport;
+use scram_core::hba::method::Method;
+use scram_core::logins::attempt::{Attempt, Outcome};
+use scram_core::logins::contents::Contents;
+use scram_core::logins::entries::Change;
+use scram_core::logins::file;
+use scram_core::logins::record::{Now, Record};
 use sha2::{Digest, Sha256};
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {

@@ -1,8 +1,8 @@
 //! Whatever parses must parse the same with every name in quotes.
 #![no_main]
 
-use scram_core::minimums::RoleIterations;
-use scram_core::text::{from_bytes, to_bytes};
+use scram_core::base::text::{from_bytes, to_bytes};
+use scram_core::cluster::minimums::RoleIterations;
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     let Ok(parsed) = RoleIterations::parse(text) else { return };

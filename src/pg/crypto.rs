@@ -2,11 +2,13 @@
 
 use std::ffi::{c_char, c_int};
 
-use pgrx::pg_sys::{self, ffi::pg_guard_ffi_boundary};
+use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
+use pgrx::pg_sys::{self};
 use scram_core::{Class, Error, Result};
 use zeroize::Zeroizing;
 
-use super::{encoding, memory};
+use crate::pg::encoding;
+use crate::pg::runtime::memory;
 
 unsafe extern "C-unwind" {
     fn pg_saslprep(input: *const c_char, output: *mut *mut c_char) -> c_int;

@@ -1,10 +1,10 @@
 //! Text that may not be in this database's encoding.
 
 use pgrx::{PgSqlErrorCode as State, PgTryBuilder, pg_sys};
-use scram_core::text::Name;
+use scram_core::base::name::Name;
 use zeroize::{Zeroize, Zeroizing};
 
-use super::memory;
+use crate::pg::runtime::memory;
 
 /// Runs a conversion, which holds no resources and so needs no subtransaction to fail in.
 fn convert<T>(conversion: impl FnOnce() -> T + std::panic::UnwindSafe) -> Option<T> {
@@ -42,7 +42,7 @@ pub fn in_utf8(text: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
 ///
 /// # Safety
 /// `text` must be a terminated string from `palloc` that nothing else uses.
-pub(super) unsafe fn take_secret(text: *mut std::ffi::c_char) -> Zeroizing<Vec<u8>> {
+pub(crate) unsafe fn take_secret(text: *mut std::ffi::c_char) -> Zeroizing<Vec<u8>> {
     // SAFETY: passed on from the caller.
     unsafe {
         let copy = Zeroizing::new(memory::c_bytes(text).unwrap_or_default().to_vec());

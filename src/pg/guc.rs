@@ -2,12 +2,15 @@
 
 use std::ffi::{CStr, CString, c_char, c_void};
 
-use pgrx::pg_sys::{self, GucAction, GucSource};
+use pgrx::pg_sys::{
+    GucAction, GucSource, {self},
+};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
-use scram_core::minimums::RoleIterations;
+use scram_core::cluster::minimums::RoleIterations;
 
-use super::entry::{Holds, guard};
-use super::{encoding, memory, version};
+use crate::pg::runtime::entry::{Holds, guard};
+use crate::pg::runtime::memory;
+use crate::pg::{encoding, version};
 
 /// The present value, of a placeholder too.
 pub fn text(name: &str) -> Option<String> {
@@ -33,7 +36,7 @@ pub fn int(name: &str) -> Option<i32> {
 
 /// `scram_iterations`, or the fixed count of 14 and 15.
 pub fn scram_iterations() -> i32 {
-    int("scram_iterations").unwrap_or(scram_core::iterations::STANDARD)
+    int("scram_iterations").unwrap_or(scram_core::scram::iterations::STANDARD)
 }
 
 /// A setting or a placeholder. The pointer holds until the next setting is defined.
@@ -46,7 +49,7 @@ fn find(name: &str) -> Option<*mut pg_sys::config_generic> {
     version::all_settings().into_iter().find(is_it)
 }
 
-pub(super) fn needs_restart(name: &[u8]) -> bool {
+pub(crate) fn needs_restart(name: &[u8]) -> bool {
     let setting = str::from_utf8(name).ok().and_then(find);
     // SAFETY: the pointer is used at once.
     setting
@@ -54,13 +57,13 @@ pub(super) fn needs_restart(name: &[u8]) -> bool {
 }
 
 /// Where the value that RESET would give came from.
-pub(super) fn reset_source(name: &str) -> Option<GucSource::Type> {
+pub(crate) fn reset_source(name: &str) -> Option<GucSource::Type> {
     // SAFETY: the pointer is used at once.
     find(name).map(|setting| unsafe { (*setting).reset_source })
 }
 
 /// The value that RESET would give, whether or not the caller may see it.
-pub(super) fn reset_value(name: &str) -> Option<String> {
+pub(crate) fn reset_value(name: &str) -> Option<String> {
     let setting = find(name)?;
     // SAFETY: the record is of the type that it says. The text is null or terminated, and is copied
     // at once. Of the settings that we ask for, only texts are hidden from some roles.
@@ -75,7 +78,7 @@ pub(super) fn reset_value(name: &str) -> Option<String> {
 
 /// Makes `value` the one that RESET gives, with the authority of its source, and says whether the
 /// server took it. No abort undoes that, and as the action is SAVE it is allowed in parallel mode.
-pub(super) fn set_default(name: &str, value: &[u8], source: GucSource::Type) -> bool {
+pub(crate) fn set_default(name: &str, value: &[u8], source: GucSource::Type) -> bool {
     assert!(source < GucSource::PGC_S_OVERRIDE);
     set(name, value, source, pg_sys::LOG)
 }
@@ -102,7 +105,7 @@ pub fn flags(others: GucFlags) -> GucFlags {
 
 /// Runs `work` with other values, as a function's SET clause does. After an error, the
 /// transaction's abort puts the old ones back.
-pub(super) fn with_values(values: &[(&str, String)], work: impl FnOnce()) {
+pub(crate) fn with_values(values: &[(&str, String)], work: impl FnOnce()) {
     // SAFETY: the level is closed below.
     let level = unsafe { pg_sys::NewGUCNestLevel() };
     for (name, value) in values {

@@ -5,10 +5,13 @@ use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, Oid, ffi::pg_guard_ffi_boundary};
-use scram_core::hba::Regex;
+use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
+use pgrx::pg_sys::{
+    Oid, {self},
+};
+use scram_core::hba::file::Regex;
 
-use super::memory;
+use crate::pg::runtime::memory;
 
 unsafe extern "C-unwind" {
     fn pg_regcomp(

@@ -6,13 +6,16 @@
 use std::cell::Cell;
 use std::path::PathBuf;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::SeqCst;
 
-use pgrx::pg_sys::{self, Datum};
-use scram_core::freshness;
+use pgrx::pg_sys::{
+    Datum, {self},
+};
+use scram_core::base::freshness;
 
-use super::entry::{Holds, guard};
-use super::{server, worker};
+use crate::pg::runtime::entry::{Holds, guard};
+use crate::pg::{server, worker};
 
 thread_local! {
     /// The postmaster has surely loaded its files at this time or later.

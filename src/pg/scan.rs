@@ -3,12 +3,16 @@
 
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, Datum, HeapTuple, Oid, Relation, TupleDesc};
+use pgrx::pg_sys::{
+    Datum, HeapTuple, Oid, Relation, TupleDesc, {self},
+};
 use scram_core::{Class, Error, Result};
 
-use super::memory::{self, Scratch};
-use super::value::{FromDatum, Nullable};
-use super::version;
+use crate::pg::runtime::interrupts::poll;
+use crate::pg::runtime::memory;
+use crate::pg::runtime::memory::Scratch;
+use crate::pg::sql::value::{FromDatum, Nullable};
+use crate::pg::version;
 
 /// A catalog's OID, and that of the index that its first column leads.
 #[derive(Clone, Copy)]
@@ -62,7 +66,7 @@ macro_rules! scan {
         })
     };
 }
-pub(super) use scan;
+pub(crate) use scan;
 
 /// A column that PostgreSQL 14 and 15 lack.
 #[derive(Clone, Copy)]
@@ -192,7 +196,7 @@ pub fn tuples(
         let scan =
             pg_sys::systable_beginscan(relation, index.into(), uses_index, null_mut(), count, keys);
         while let Some(tuple) = pg_sys::systable_getnext(scan).as_mut() {
-            super::poll();
+            poll();
             each(relation, tuple)?;
         }
         pg_sys::systable_endscan(scan);
@@ -231,7 +235,7 @@ unsafe fn function(
         let slot =
             pg_sys::MakeSingleTupleTableSlot(result.setDesc, &raw const pg_sys::TTSOpsMinimalTuple);
         while pg_sys::tuplestore_gettupleslot(result.setResult, true, false, slot) {
-            super::poll();
+            poll();
             let tuple = pg_sys::ExecFetchSlotHeapTuple(slot, false, null_mut());
             each(result.expectedDesc, tuple)?;
             pg_sys::heap_freetuple(tuple);

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 
 use pgrx::pg_sys;
-use scram_core::memory::Room;
-use scram_core::text::{self, Name};
+use scram_core::base::memory::Room;
+use scram_core::base::name::Name;
+use scram_core::base::text;
 
-use super::{encoding, guc, memory};
+use crate::pg::runtime::memory;
+use crate::pg::{encoding, guc};
 
 pub fn now() -> i64 {
     // SAFETY: it reads the clock.

@@ -1,9 +1,9 @@
 //! How PostgreSQL 14 to 18 differ, as far as we care.
 
 use pgrx::pg_sys;
-use scram_core::secret::Dialect;
+use scram_core::scram::secret::parse::Dialect;
 
-pub(super) const MAJOR: u32 = pg_sys::PG_MAJORVERSION_NUM;
+pub(crate) const MAJOR: u32 = pg_sys::PG_MAJORVERSION_NUM;
 
 pub const DIALECT: Dialect = if MAJOR >= 18 { Dialect::Strsep } else { Dialect::Strtok };
 /// It has `scram_iterations`, and its own derivations can be cancelled.
@@ -13,14 +13,14 @@ pub const HAS_ROLE_OPTIONS: bool = MAJOR >= 16;
 pub const HAS_HBA_REGEXES: bool = MAJOR >= 16;
 
 /// `GUC_ALLOW_IN_PARALLEL`, which the headers of older minor versions lack and their servers ignore.
-pub(super) const ALLOW_IN_PARALLEL: i32 = match MAJOR {
+pub(crate) const ALLOW_IN_PARALLEL: i32 = match MAJOR {
     14 => 0x20_0000,
     15 => 0x40_0000,
     _ => 0x8000,
 };
 
 /// Every setting. The pointers hold until the next one is defined.
-pub(super) fn all_settings() -> Vec<*mut pg_sys::config_generic> {
+pub(crate) fn all_settings() -> Vec<*mut pg_sys::config_generic> {
     // SAFETY: the server's array has `count` elements.
     unsafe {
         #[cfg(any(feature = "pg14", feature = "pg15"))]
@@ -45,7 +45,7 @@ pub fn reserve_setting_prefix() {
 }
 
 /// Runs `request` when the server takes requests for shared memory, which on 14 is now.
-pub(super) fn when_shared_memory_is_requested(request: fn()) {
+pub(crate) fn when_shared_memory_is_requested(request: fn()) {
     #[cfg(feature = "pg14")]
     request();
     #[cfg(not(feature = "pg14"))]
@@ -59,7 +59,7 @@ pub(super) fn when_shared_memory_is_requested(request: fn()) {
             // SAFETY: the postmaster is the caller, and this frame has nothing to drop.
             unsafe {
                 next.inspect(|next| next());
-                super::entry::guard(super::entry::Holds::Nothing, || {
+                crate::pg::runtime::entry::guard(crate::pg::runtime::entry::Holds::Nothing, || {
                     request();
                     Ok(())
                 });
@@ -74,7 +74,7 @@ pub(super) fn when_shared_memory_is_requested(request: fn()) {
 }
 
 /// Whether a role has CONNECT on a database; true if the database is gone meanwhile.
-pub(super) fn may_connect(role: pg_sys::Oid, database: pg_sys::Oid) -> bool {
+pub(crate) fn may_connect(role: pg_sys::Oid, database: pg_sys::Oid) -> bool {
     let connect = pg_sys::ACL_CONNECT as pg_sys::AclMode;
     // SAFETY: these take any OIDs.
     unsafe {
@@ -85,13 +85,17 @@ pub(super) fn may_connect(role: pg_sys::Oid, database: pg_sys::Oid) -> bool {
         #[cfg(any(feature = "pg14", feature = "pg15"))]
         let verdict = pg_sys::pg_database_aclcheck(database, role, connect);
         #[cfg(not(any(feature = "pg14", feature = "pg15")))]
-        let verdict =
-            pg_sys::object_aclcheck(super::scan::Catalog::DATABASE.oid(), database, role, connect);
+        let verdict = pg_sys::object_aclcheck(
+            crate::pg::scan::Catalog::DATABASE.oid(),
+            database,
+            role,
+            connect,
+        );
         verdict == pg_sys::AclResult::ACLCHECK_OK
     }
 }
 
-pub(super) fn caller_may_execute(function: pg_sys::Oid) -> bool {
+pub(crate) fn caller_may_execute(function: pg_sys::Oid) -> bool {
     let execute = pg_sys::ACL_EXECUTE as pg_sys::AclMode;
     // SAFETY: these take any OIDs.
     unsafe {
@@ -99,7 +103,7 @@ pub(super) fn caller_may_execute(function: pg_sys::Oid) -> bool {
         let verdict = pg_sys::pg_proc_aclcheck(function, pg_sys::GetUserId(), execute);
         #[cfg(not(any(feature = "pg14", feature = "pg15")))]
         let verdict = pg_sys::object_aclcheck(
-            super::scan::Catalog::PROC.oid(),
+            crate::pg::scan::Catalog::PROC.oid(),
             function,
             pg_sys::GetUserId(),
             execute,

@@ -1,15 +1,18 @@
 //! Background workers.
 
 use std::ffi::{c_char, c_int};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use pgrx::bgworkers::{BackgroundWorker, SignalWakeFlags};
 use pgrx::pg_sys;
 use scram_core::Result;
 
+use crate::pg::runtime::interrupts::poll;
+
 /// One that runs `function` of this library once.
-pub(super) fn describe(name: &str, function: &str) -> pg_sys::BackgroundWorker {
+pub(crate) fn describe(name: &str, function: &str) -> pg_sys::BackgroundWorker {
     fn field<const N: usize>(text: &str) -> [c_char; N] {
         std::array::from_fn(|at| {
             text.as_bytes().get(at).filter(|_| at + 1 < N).map_or(0, |&b| b as c_char)
@@ -75,7 +78,7 @@ impl Worker {
     /// Sleeps, and takes in a reload. False when it is time to stop.
     pub fn wait(&mut self, time: Duration) -> bool {
         let goes_on = BackgroundWorker::wait_latch(Some(time));
-        super::poll();
+        poll();
         if BackgroundWorker::sighup_received() {
             // SAFETY: this is outside any transaction.
             unsafe { pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP) };

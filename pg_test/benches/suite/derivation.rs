@@ -4,8 +4,9 @@ use std::cell::RefCell;
 use std::hint::black_box;
 
 use pg_test::{PENCIL, checkout, command, output};
-use scram_core::Iterations;
-use scram_core::pbkdf2::{Engine, Kernel};
+use scram_core::scram::iterations::Iterations;
+use scram_core::scram::pbkdf2::derive::Engine;
+use scram_core::scram::pbkdf2::kernel::Kernel;
 
 use crate::{cluster, fastest, header, seconds, target};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use scram_core::clients::CLIENTS;
+use scram_core::scram::clients::CLIENTS;
 
 const LEFT: f64 = 64.0;
 const RIGHT: f64 = 700.0;

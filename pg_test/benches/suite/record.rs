@@ -1,7 +1,7 @@
 //! What the login record costs a login, and how long the dry run takes.
 
 use pg_test::{Cluster, Login};
-use scram_core::record::Record;
+use scram_core::logins::record::Record;
 
 use crate::{fastest, header, in_turns, seconds, target};
 

@@ -3,10 +3,11 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
-use pg_test::{Cluster, Login, Session, checkout, command, output, wait_until};
+use pg_test::{
+    Cluster, Login, Session, checkout, command, output, recorded, start_recording, wait_until,
+};
 
 use crate::NONE;
-use pg_test::{recorded, start_recording};
 
 const FILE: &str = "data/pg_stat/pg_scram.logins";
 
@@ -52,7 +53,7 @@ fn a_crash_during_logins_and_saves_loses_only_what_was_not_saved() {
     let (cluster, mut db) = start_recording("");
     assert!(cluster.logs_in("new", "pw"));
     let saved =
-        || scram_core::record::file::read(&fs::read(cluster.path(FILE)).unwrap()).unwrap().0;
+        || scram_core::logins::file::read(&fs::read(cluster.path(FILE)).unwrap()).unwrap().0;
     wait_until("it is saved", || {
         cluster.path(FILE).exists()
             && saved().ways.iter().any(|way| way.role_name.as_bytes() == b"new")
@@ -104,7 +105,7 @@ fn a_loss_of_power_is_told_and_a_cold_copy_is_not_a_standbys_record() {
     cluster.launch("");
     assert!(!has_lost_logins(&cluster));
     let is_final = || {
-        scram_core::record::file::read(&fs::read(cluster.path(FILE)).unwrap()).unwrap().1.is_final
+        scram_core::logins::file::read(&fs::read(cluster.path(FILE)).unwrap()).unwrap().1.is_final
     };
     wait_until("the worker has saved", || is_final() == 0);
     // What a loss of power would leave.
@@ -176,7 +177,7 @@ fn a_rewound_server_does_not_take_the_others_record() {
 #[test]
 fn the_file_of_each_release_opens_whole() {
     let bytes = fs::read(checkout().join("pg_test/released/0.2.0.logins")).unwrap();
-    let (contents, _) = scram_core::record::file::read(&bytes).unwrap();
+    let (contents, _) = scram_core::logins::file::read(&bytes).unwrap();
     let shown = contents.ways.iter().map(|way| {
         let [role, application] =
             [&way.role_name, &way.application_name].map(|name| name.as_bytes().escape_ascii());

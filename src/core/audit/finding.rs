@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{Code, Role};
-use crate::hba::{self, Line};
-use crate::memory::Gather;
+use crate::audit::rules::table::Code;
+use crate::base::memory::Gather;
+use crate::cluster::roles::Role;
+use crate::hba::line::{Line, label};
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,15 +47,15 @@ pub struct Finding {
     pub fix_sql: Option<String>,
     /// If it is about pg_hba lines and no role: the rule of each.
     pub rules: Box<[String]>,
-    pub(super) position: u32,
+    pub(crate) position: u32,
 }
 
-pub(super) const RELOAD: &str = "Reload with SELECT pg_reload_conf(), and audit again.";
+pub(crate) const RELOAD: &str = "Reload with SELECT pg_reload_conf(), and audit again.";
 /// The most names that a detail lists.
-pub(super) const NAMES_SHOWN: usize = 5;
+pub(crate) const NAMES_SHOWN: usize = 5;
 
 impl Finding {
-    pub(super) fn new(
+    pub(crate) fn new(
         code: Code,
         severity: Severity,
         detail: impl Into<Cow<'static, str>>,
@@ -65,7 +66,7 @@ impl Finding {
         Self { severity, code, role_name, object, detail, fix, fix_sql, rules, position }
     }
 
-    pub(super) fn not_checked(
+    pub(crate) fn not_checked(
         detail: impl Into<Cow<'static, str>>,
         fix: impl Into<Cow<'static, str>>,
     ) -> Self {
@@ -73,28 +74,25 @@ impl Finding {
     }
 
     /// With its severity weighed by what the role can do.
-    pub(super) fn of_role(self, role: &Role) -> Self {
+    pub(crate) fn of_role(self, role: &Role) -> Self {
         Self { severity: self.severity.for_role(role), ..self.naming(role) }
     }
 
     /// With its severity as it is.
-    pub(super) fn naming(self, role: &Role) -> Self {
+    pub(crate) fn naming(self, role: &Role) -> Self {
         Self { role_name: Some(role.name.to_string()), ..self }
     }
 
-    pub(super) fn of_object(self, object: impl Into<String>) -> Self {
+    pub(crate) fn of_object(self, object: impl Into<String>) -> Self {
         Self { object: Some(object.into()), ..self }
     }
 
-    pub(super) fn of_lines(self, lines: &[&Line]) -> Self {
+    pub(crate) fn of_lines(self, lines: &[&Line]) -> Self {
         let rules: Vec<String> = lines.iter().map(|line| line.rule.to_string()).gather();
-        Self {
-            rules: rules.into(),
-            ..self.of_object(hba::label(lines.iter().copied(), lines.len()))
-        }
+        Self { rules: rules.into(), ..self.of_object(label(lines.iter().copied(), lines.len())) }
     }
 
-    pub(super) fn with_sql(self, fix_sql: Option<String>) -> Self {
+    pub(crate) fn with_sql(self, fix_sql: Option<String>) -> Self {
         Self { fix_sql, ..self }
     }
 
@@ -105,7 +103,7 @@ impl Finding {
 }
 
 /// Makes a sentence of a lower-case clause.
-pub(super) fn sentence(clause: &str) -> String {
+pub(crate) fn sentence(clause: &str) -> String {
     let mut sentence = format!("{clause}.");
     sentence[..1].make_ascii_uppercase();
     sentence

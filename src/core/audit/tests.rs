@@ -2,13 +2,22 @@
 
 use std::collections::HashMap;
 
-use super::accepted::file::parse;
-use super::usage::{Limits, Usage};
-use super::*;
-use crate::hba::File;
-use crate::record::Outcome;
-use crate::record::tests::{Region, attempt};
-use crate::secret::{Dialect, Secret};
+use crate::audit::accepted::file::parse;
+use crate::audit::finding::Severity;
+use crate::audit::reports::gate;
+use crate::audit::rules::table::Code;
+use crate::audit::run::audit;
+use crate::audit::settings::configuration::Configuration;
+use crate::audit::snapshot::{DAY, Snapshot};
+use crate::audit::usage::{Limits, Usage};
+use crate::audit::verdict::State;
+use crate::cluster::minimums::RoleIterations;
+use crate::cluster::roles::{Directory, Role};
+use crate::hba::file::File;
+use crate::logins::attempt::Outcome;
+use crate::logins::tests::{Region, attempt};
+use crate::scram::secret::parse::Dialect;
+use crate::scram::secret::types::Secret;
 
 const SECOND: u64 = 1_000_000;
 const NONE: [&str; 0] = [];
@@ -30,7 +39,7 @@ fn snapshot(roles: Vec<Role>, rules: &str) -> Snapshot {
         databases: vec!["db".into()],
         hba: File::sample(rules),
         hba_is_loaded: true,
-        settings: settings::Configuration::default(),
+        settings: Configuration::default(),
         in_recovery: false,
         usage: None,
     }
@@ -85,7 +94,7 @@ fn a_line_behind_a_host_name_is_reported_as_in_doubt() {
 
 #[test]
 fn no_rule_that_reads_pg_hba_passes_on_a_file_that_may_not_be_loaded() {
-    use Code::*;
+    use crate::audit::rules::table::Code::*;
     let mut snapshot = snapshot(vec![md5(1, "r")], "local all all peer");
     for (is_loaded, expected) in [(true, State::Passed), (false, State::NotChecked)] {
         snapshot.hba_is_loaded = is_loaded;

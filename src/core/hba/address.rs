@@ -2,8 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use super::tokens::Token;
-use crate::text;
+use crate::base::text;
+use crate::hba::tokens::Token;
 
 /// An inclusive run of addresses of one family.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

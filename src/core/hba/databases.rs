@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::file::File;
-use super::line::Database;
-use crate::Poll;
-use crate::audit::Directory;
-use crate::memory::{Gather, Interner, Room};
-use crate::text::Name;
+use crate::base::interner::Interner;
+use crate::base::interrupts::Poll;
+use crate::base::memory::{Gather, Room};
+use crate::base::name::Name;
+use crate::cluster::roles::Directory;
+use crate::hba::file::File;
+use crate::hba::line::Database;
 
 pub type Class = usize;
 /// Physical replication, which is no database and which `all` does not cover.

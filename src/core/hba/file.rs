@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::address::Localhost;
-use super::line::{Line, Parsed};
-use super::offer::Offer;
-use super::tokens::{TokenizedLine, Unreadable};
-use crate::memory::{Gather, Room};
-use crate::text::Name;
+use crate::base::memory::{Gather, Room};
+use crate::base::name::Name;
+use crate::hba::address::Localhost;
+use crate::hba::line::{Line, Parsed};
+use crate::hba::listeners::Offer;
+use crate::hba::tokens::{TokenizedLine, Unreadable};
 
 /// The server's own engine: whether a pattern matches a name.
 pub type Regex = Box<dyn Fn(&[u8], &[u8]) -> bool>;

@@ -1,9 +1,9 @@
 //! The transports and addresses of a line, as runs of points on one axis.
 
-use super::address::{Doubt, EVERYWHERE, MAPPED, Range};
-use super::line::Line;
-use super::offer::{Offer, Transport};
-use crate::memory::Interner;
+use crate::base::interner::Interner;
+use crate::hba::address::{Doubt, EVERYWHERE, MAPPED, Range};
+use crate::hba::line::Line;
+use crate::hba::listeners::{Offer, Transport};
 
 /// Which connections are asked about, and how doubts are settled.
 #[derive(Clone, Copy)]

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::Poll;
-use crate::memory::Room;
+use crate::base::interrupts::Poll;
+use crate::base::memory::Room;
 
 /// A half-open run of points, by their rank among the ends of all runs.
 pub type Span = (u32, u32);

@@ -3,12 +3,13 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use super::address::{Address, Localhost};
-use super::method::Method;
-use super::offer::Transport;
-use super::tokens::{self, Token, TokenizedLine};
-use crate::memory::{Gather, Room};
-use crate::text::Name;
+use crate::base::memory::{Gather, Room};
+use crate::base::name::Name;
+use crate::hba::address::{Address, Localhost};
+use crate::hba::listeners::Transport;
+use crate::hba::method::Method;
+use crate::hba::tokens;
+use crate::hba::tokens::{Token, TokenizedLine};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum User {
@@ -38,10 +39,10 @@ pub struct Line {
     pub options: Vec<(Vec<u8>, Vec<u8>)>,
     /// The names of those that do.
     pub password_options: Vec<&'static str>,
-    pub(super) transports: &'static [Transport],
-    pub(super) databases: Vec<Database>,
-    pub(super) users: Vec<User>,
-    pub(super) address: Address,
+    pub(crate) transports: &'static [Transport],
+    pub(crate) databases: Vec<Database>,
+    pub(crate) users: Vec<User>,
+    pub(crate) address: Address,
 }
 
 /// What `pg_hba_file_rules` says of a line. Without a type and a method, the line is broken.
@@ -57,7 +58,7 @@ pub struct Parsed {
 }
 
 impl Line {
-    pub(super) fn new(
+    pub(crate) fn new(
         row: &Parsed,
         text: &TokenizedLine,
         (file, localhost, has_regexes): (Name, Localhost, bool),

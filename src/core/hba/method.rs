@@ -1,7 +1,7 @@
 //! The methods of pg_hba, and what each makes of a role.
 
-use crate::audit::Role;
-use crate::secret::Secret;
+use crate::cluster::roles::Role;
+use crate::scram::secret::types::Secret;
 
 /// In the order of the server's `UserAuth`, without its implicit reject. The login record's file
 /// holds these numbers.

@@ -5,16 +5,18 @@ use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 use std::rc::Rc;
 
-use super::databases::Classes;
-use super::file::File;
-use super::footprint::Question;
-use super::line::{self, Database, Line, MOST_LABELLED};
-use super::offer::{Offer, Transport};
-use super::reach::{Effect, Kind, Solver};
-use super::users::{Subject, Users};
-use crate::audit::{Directory, RoleId};
-use crate::memory::{self, Gather, Room};
-use crate::text::Name;
+use crate::base::memory;
+use crate::base::memory::{Gather, Room};
+use crate::base::name::Name;
+use crate::cluster::roles::{Directory, RoleId};
+use crate::hba::access::{Access, Reached};
+use crate::hba::databases::Classes;
+use crate::hba::file::File;
+use crate::hba::footprint::Question;
+use crate::hba::line::{Database, Line};
+use crate::hba::listeners::{Offer, Transport};
+use crate::hba::reach::Solver;
+use crate::hba::users::{Subject, Users};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Connection<'a> {
@@ -40,91 +42,6 @@ pub struct LineReach {
     pub possibly: bool,
     pub surely: bool,
     pub unencrypted: bool,
-}
-
-/// The lines that one subject reaches, with doubts settled one way.
-struct Reached<'a> {
-    solver: Rc<Solver<'a>>,
-    effect: Rc<Effect>,
-    /// Sorted, and none of them among the solver's shared lines.
-    own: Vec<usize>,
-}
-
-impl Reached<'_> {
-    fn contains(&self, line: usize) -> bool {
-        let has = |lines: &[usize]| lines.binary_search(&line).is_ok();
-        has(&self.own) || has(&self.solver.shared) && !has(&self.effect.hidden)
-    }
-}
-
-/// The lines that a role can reach, with the databases and transports that there are now.
-pub struct Access<'a> {
-    lines: &'a [Line],
-    possibly: Reached<'a>,
-    /// `None` where no address is in doubt.
-    surely: Option<Reached<'a>>,
-    summaries: RefCell<Vec<(&'static [Kind], Rc<Lines>)>>,
-}
-
-/// Some of the lines that a role can reach.
-pub struct Lines {
-    pub is_empty: bool,
-    /// One of them is reached whatever host names stand for.
-    pub is_sure: bool,
-    pub label: String,
-}
-
-impl<'a> Access<'a> {
-    fn is_sure(&self, line: usize) -> bool {
-        self.possibly.contains(line) && self.surely.as_ref().is_none_or(|sure| sure.contains(line))
-    }
-
-    /// Every line in order, and whether it is surely reached.
-    pub fn all(&self) -> impl Iterator<Item = (&'a Line, bool)> {
-        let shared = self.shared().iter().filter(|line| self.hidden().binary_search(line).is_err());
-        let mut lines: Vec<usize> = shared.chain(self.own()).copied().gather();
-        lines.sort_unstable();
-        lines.into_iter().map(|line| (&self.lines[line], self.is_sure(line)))
-    }
-
-    /// The lines that it reaches, by their position in the file, are those of `shared` that are not
-    /// `hidden`, and `own`. Many roles have the same `shared`, at the same place in memory.
-    pub fn shared(&self) -> &[usize] {
-        &self.possibly.solver.shared
-    }
-
-    pub fn hidden(&self) -> &[usize] {
-        &self.possibly.effect.hidden
-    }
-
-    pub fn own(&self) -> &[usize] {
-        &self.possibly.own
-    }
-
-    pub fn of_kinds(&self, kinds: &'static [Kind]) -> Rc<Lines> {
-        let mut summaries = self.summaries.borrow_mut();
-        if let Some((_, lines)) = summaries.iter().find(|(known, _)| *known == kinds) {
-            return Rc::clone(lines);
-        }
-        let first = |reached: &Reached| {
-            let own = reached.own.iter().filter(|&&l| kinds.contains(&Kind::of(&self.lines[l])));
-            let tallies = kinds.iter().map(|&kind| &reached.effect.tally[kind as usize]);
-            let count = own.clone().count() + tallies.clone().map(|tally| tally.0).sum::<usize>();
-            let shared = tallies.flat_map(|tally| &tally.1);
-            let mut first: Vec<usize> = own.take(MOST_LABELLED).chain(shared).copied().collect();
-            first.sort_unstable();
-            (first, count)
-        };
-        let (lines, count) = first(&self.possibly);
-        let likely_sure = self.surely.iter().flat_map(|surely| first(surely).0);
-        let summary = Rc::new(Lines {
-            is_empty: count == 0,
-            is_sure: lines.iter().copied().chain(likely_sure).any(|line| self.is_sure(line)),
-            label: line::label(lines.iter().map(|&line| &self.lines[line]), count),
-        });
-        summaries.push((kinds, Rc::clone(&summary)));
-        summary
-    }
 }
 
 pub struct Model<'a> {

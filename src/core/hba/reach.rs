@@ -8,13 +8,15 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::databases::{Class, Classes, REPLICATION};
-use super::footprint::{Footprint, Point, Question, footprint};
-use super::layer::{Layer, Span};
-use super::line::{Line, MOST_LABELLED};
-use super::method::Method;
-use crate::Poll;
-use crate::memory::{self, Gather, Interner, Room};
+use crate::base::interner::Interner;
+use crate::base::interrupts::Poll;
+use crate::base::memory;
+use crate::base::memory::{Gather, Room};
+use crate::hba::databases::{Class, Classes, REPLICATION};
+use crate::hba::footprint::{Footprint, Point, Question, footprint};
+use crate::hba::layer::{Layer, Span};
+use crate::hba::line::{Line, MOST_LABELLED};
+use crate::hba::method::Method;
 
 /// A line, for one set of databases.
 #[derive(Clone, Copy)]

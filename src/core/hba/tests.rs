@@ -8,10 +8,19 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::tokens::{Content, Files, Tokenizer, Unreadable, split};
-use super::*;
-use crate::audit::{Directory, Membership, Role};
-use crate::text::{self, Name};
+use crate::base::name::Name;
+use crate::base::text;
+use crate::cluster::roles::{Directory, Membership, Role};
+use crate::hba::access::Access;
+use crate::hba::address::Localhost;
+use crate::hba::file::{File, Regex};
+use crate::hba::line::{Line, Parsed, label};
+use crate::hba::listeners::{Offer, Transport};
+use crate::hba::method::Method;
+use crate::hba::model::{Connection, Model};
+use crate::hba::reach::Kind;
+use crate::hba::tokens;
+use crate::hba::tokens::{Content, Files, Tokenizer, Unreadable, split};
 
 impl Files for &[(&str, &str)] {
     fn read(&mut self, path: &Path) -> Content {

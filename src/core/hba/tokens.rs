@@ -7,8 +7,8 @@ use std::path::{Component, Path, PathBuf};
 
 use zeroize::Zeroizing;
 
-use crate::Poll;
-use crate::memory::{Gather, Room};
+use crate::base::interrupts::Poll;
+use crate::base::memory::{Gather, Room};
 
 /// Past the server's own limit, where it has one.
 const MAX_DEPTH: usize = 32;

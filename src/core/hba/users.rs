@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::databases::Classes;
-use super::file::File;
-use super::line::{Database, User};
-use super::reach::Piece;
-use crate::audit::{Directory, RoleId};
-use crate::memory::{self, Gather, Interner, Room};
+use crate::base::interner::Interner;
+use crate::base::memory;
+use crate::base::memory::{Gather, Room};
+use crate::cluster::roles::{Directory, RoleId};
+use crate::hba::databases::Classes;
+use crate::hba::file::File;
+use crate::hba::line::{Database, User};
+use crate::hba::reach::Piece;
 
 /// All that pg_hba can tell about who is logging in.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]

@@ -1,7 +1,7 @@
 //! The banned file, as people save it.
 
 use scram_core::Class;
-use scram_core::banned::Banned;
+use scram_core::scram::banned::Banned;
 
 const WORDS: [&str; 5] = ["hunter2", "two words", " padded ", "pässwörd€", "#not a comment"];
 

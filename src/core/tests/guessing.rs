@@ -1,16 +1,23 @@
 //! The order and the budget of guesses.
 
-use scram_core::Iterations;
-use scram_core::banned::Banned;
-use scram_core::guess::{Guess, Search, Target};
-use scram_core::password::Password;
-use scram_core::pbkdf2::{Engine, Kernel};
-use scram_core::secret::{self, Dialect, Secret};
+use scram_core::scram::banned::Banned;
+use scram_core::scram::guess::{Guess, Search, Target};
+use scram_core::scram::iterations::Iterations;
+use scram_core::scram::password::Password;
+use scram_core::scram::pbkdf2::derive::Engine;
+use scram_core::scram::pbkdf2::kernel::Kernel;
+use scram_core::scram::secret::mint;
+use scram_core::scram::secret::parse::Dialect;
+use scram_core::scram::secret::types::Secret;
 
 fn secret_of(password: &str, count: i32, engine: Engine) -> Secret {
     let password = Password::new(password.as_bytes(), |_| None).unwrap();
-    let text =
-        secret::mint(&password, Iterations::new(count, count).unwrap(), (&[1; 16]).into(), engine);
+    let text = mint::verifier(
+        &password,
+        Iterations::new(count, count).unwrap(),
+        (&[1; 16]).into(),
+        engine,
+    );
     Secret::parse(text.as_bytes(), Dialect::Strsep)
 }
 

@@ -1,10 +1,13 @@
 //! One conformance test for every kernel, against the pbkdf2 crate.
 
 use std::io::Write;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use scram_core::Iterations;
-use scram_core::pbkdf2::{Engine, Kernel, Pool};
+use scram_core::scram::iterations::Iterations;
+use scram_core::scram::pbkdf2::derive::Engine;
+use scram_core::scram::pbkdf2::kernel::Kernel;
+use scram_core::scram::pbkdf2::pool::Pool;
 
 fn count(count: u32) -> Iterations {
     Iterations::new(count as i32, i32::MAX).unwrap()

@@ -3,15 +3,19 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use scram_core::Iterations;
-use scram_core::banned::Banned;
-use scram_core::guess::{Guess, Search, Target};
-use scram_core::keys::Keys;
-use scram_core::password::Password;
-use scram_core::pbkdf2::{Engine, Kernel};
-use scram_core::secret::{self, Dialect, Secret};
+use scram_core::scram::banned::Banned;
+use scram_core::scram::guess::{Guess, Search, Target};
+use scram_core::scram::iterations::Iterations;
+use scram_core::scram::keys::Keys;
+use scram_core::scram::password::Password;
+use scram_core::scram::pbkdf2::derive::Engine;
+use scram_core::scram::pbkdf2::kernel::Kernel;
+use scram_core::scram::secret::mint;
+use scram_core::scram::secret::parse::Dialect;
+use scram_core::scram::secret::types::Secret;
 
 static NEEDLES: OnceLock<Vec<Vec<u8>>> = OnceLock::new();
 static LEFT_BEHIND: AtomicUsize = AtomicUsize::new(0);
@@ -56,7 +60,7 @@ fn passwords_and_keys_are_wiped_before_they_are_freed() {
 
     {
         let password = Password::new(PASSWORD.as_bytes(), saslprep).unwrap();
-        let text = secret::mint(&password, count, (&salt).into(), engine);
+        let text = mint::verifier(&password, count, (&salt).into(), engine);
         let secret = Box::new(Secret::parse(text.as_bytes(), Dialect::Strsep));
         drop(secret.verifier().unwrap().keys_for(&password, count, engine).for_libpq());
         let banned = Banned::parse([PASSWORD, " "].concat().into_bytes().into(), || ()).unwrap();

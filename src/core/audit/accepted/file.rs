@@ -6,11 +6,12 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::value::{Date, Datetime, Value};
 
-use super::{Entry, Subject};
-use crate::audit::{Code, RULES};
+use crate::audit::accepted::entry::{Entry, Subject};
+use crate::audit::rules::table::{Code, RULES};
+use crate::base::interrupts::Poll;
+use crate::base::memory::Room;
+use crate::base::{file, memory};
 use crate::hba::tokens;
-use crate::memory::{self, Room};
-use crate::{Poll, file};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

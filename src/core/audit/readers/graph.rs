@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::source;
-use crate::Poll;
-use crate::memory::{Gather, Room};
+use crate::audit::readers::source;
+use crate::base::interrupts::Poll;
+use crate::base::memory::{Gather, Room};
 
 /// By OID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -32,7 +32,7 @@ pub const SETTINGS: [&str; 8] = [
 ];
 
 /// Built-in roles that reach the catalog, or the file that holds it, or can run a program that does.
-pub(super) const ROLES: [&str; 4] = [
+pub(crate) const ROLES: [&str; 4] = [
     "pg_read_all_data",
     "pg_read_server_files",
     "pg_write_server_files",

@@ -1,7 +1,7 @@
 //! What the text of a function names. It may be in any language, so comments and literals count too.
 
-use super::known::RELATIONS;
-use crate::Poll;
+use crate::audit::readers::known::RELATIONS;
+use crate::base::interrupts::Poll;
 
 fn is_letter(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii()

@@ -1,6 +1,6 @@
 //! The settings that do harm, and when.
 
-use crate::audit::Code;
+use crate::audit::rules::table::Code;
 
 /// A test of a value in lower case.
 type Test = fn(&str) -> bool;
@@ -217,6 +217,10 @@ fn audits_calls(classes: &str) -> bool {
             items(classes).filter(|item| [class, "all"].contains(&item.trim_start_matches('-')));
         mentions.last().is_some_and(|item| !item.starts_with('-'))
     })
+}
+
+pub(crate) fn normal(value: &str) -> String {
+    value.trim().to_ascii_lowercase()
 }
 
 #[cfg(test)]

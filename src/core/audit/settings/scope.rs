@@ -2,17 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::hazards::Condition;
-use super::{Configuration, Override, normal};
-use crate::audit::RoleId;
-use crate::memory::Room;
-use crate::text::Name;
+use crate::audit::settings::configuration::{Configuration, Override};
+use crate::audit::settings::hazards::{Condition, normal};
+use crate::base::memory::Room;
+use crate::base::name::Name;
+use crate::cluster::roles::RoleId;
 
 /// A role and a database; `None` stands for all.
 pub type Scope<'a> = (Option<RoleId>, Option<&'a [u8]>);
 
 impl Override {
-    pub(super) fn scope(&self) -> Scope<'_> {
+    pub(crate) fn scope(&self) -> Scope<'_> {
         (self.role, self.database.as_ref().map(Name::as_bytes))
     }
 }

@@ -1,0 +1,152 @@
+//! Settings as configured: on the command line, in the files, and for roles and databases.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use pgrx::pg_sys::{
+    GucSource, Oid, {self},
+};
+use scram_core::audit::settings::command_line;
+use scram_core::audit::settings::command_line::{Assignments, assignment};
+use scram_core::audit::settings::configuration::ServerValue;
+use scram_core::base::memory::Room;
+use scram_core::{Class, Error, Result};
+
+use crate::pg::scan::{Catalog, Source, scan};
+use crate::pg::sql::array::Array;
+use crate::pg::sql::value::Text;
+use crate::pg::{encoding, guc};
+
+fn last<'a>(assignments: &'a Assignments, name: &str) -> Option<&'a [u8]> {
+    assignments.iter().rev().find(|(other, _)| other == name).map(|(_, value)| &value[..])
+}
+
+pub struct ServerConfig {
+    command_line: Assignments,
+    files: Assignments,
+    /// In the files, with a value that the server does not take.
+    refused: Assignments,
+    /// An error made the server give up on the files as a whole.
+    pub is_broken: bool,
+    pub paths: Vec<PathBuf>,
+}
+
+impl ServerConfig {
+    pub fn read() -> Result<Self> {
+        let (mut files, mut any_error, mut any_applied) = (Vec::new(), false, false);
+        let mut refused = Vec::new();
+        let known = [guc::text("config_file"), Some("./postgresql.auto.conf".into())];
+        let mut paths: Vec<PathBuf> = known
+            .iter()
+            .flatten()
+            .map(|path| OsStr::from_bytes(&scram_core::base::text::to_bytes(path)).into())
+            .collect();
+        scan!(Source::FileSettings, |sourcefile: Option<Text>,
+                                     name: Option<Text>,
+                                     setting: Option<Text>,
+                                     applied: bool,
+                                     error: Option<Text>| {
+            let path = sourcefile.map(|path| PathBuf::from(OsStr::from_bytes(&path)));
+            let path = path.filter(|path| paths.last() != Some(path));
+            paths.room().extend(path);
+            any_error |= error.is_some();
+            any_applied |= applied;
+            if let (Some(name), Some(value)) = (name, setting) {
+                // A value that waits for a restart is shown with an error too.
+                let is_refused = error.is_some() && !guc::needs_restart(&name);
+                let list = if is_refused { &mut refused } else { &mut files };
+                list.room().extend(assignment(&[name.0, b"=", value.0].concat()));
+            }
+        })?;
+        let command_line =
+            command_line::parse(&std::fs::read("postmaster.opts").unwrap_or_default());
+        Ok(Self { command_line, files, refused, paths, is_broken: any_error && !any_applied })
+    }
+
+    pub fn value(&self, name: &str) -> ServerValue {
+        let text = |value| encoding::name(value).to_string();
+        let is_hidden =
+            guc::reset_source(name).is_some_and(|source| source > GucSource::PGC_S_ARGV);
+        let running = if is_hidden { None } else { guc::reset_value(name) };
+        let on_command_line = last(&self.command_line, name).map(text);
+        let in_files =
+            if self.is_broken { running.clone() } else { last(&self.files, name).map(text) };
+        let configured = on_command_line.clone().or(in_files);
+        ServerValue {
+            on_command_line: on_command_line.is_some(),
+            running: if is_hidden { configured.clone() } else { running },
+            configured,
+            is_hidden,
+        }
+    }
+}
+
+/// One value from `ALTER ROLE ... SET` or `ALTER DATABASE ... SET`. An invalid OID stands for all.
+pub(crate) struct Scoped {
+    pub database: Oid,
+    pub role: Oid,
+    pub name: &'static str,
+    pub value: Vec<u8>,
+}
+
+pub(crate) fn scoped(names: &[&'static str]) -> Result<Vec<Scoped>> {
+    let mut found = Vec::new();
+    scan!(
+        Source::All(Catalog::DB_ROLE_SETTING),
+        |setdatabase: Oid, setrole: Oid, setconfig: Option<Array<Text>>| {
+            let entries = setconfig.iter().flat_map(Array::iter).flatten();
+            for (name, value) in entries.filter_map(|entry| assignment(&entry)) {
+                if let Some(name) = names.iter().find(|wanted| **wanted == name) {
+                    found.room().push(Scoped { database: setdatabase, role: setrole, name, value });
+                }
+            }
+        }
+    )?;
+    Ok(found)
+}
+
+/// Until our library is loaded, any user may set our names in the connection's options. On loading,
+/// the server refuses such a value but has lost the configured one. This puts that back, or fails.
+pub fn restore(names: &[&'static str]) -> Result<()> {
+    let is_lost = |name: &&str| guc::reset_source(name) == Some(GucSource::PGC_S_DEFAULT);
+    let lost: Vec<&str> = names.iter().copied().filter(is_lost).collect();
+    let Some(first) = lost.first() else { return Ok(()) };
+    let failure = |name: &str, cause: &str| {
+        Error::new(
+            Class::Configuration,
+            format!("cannot tell the configured value of {name}: {cause}"),
+            "Mend what pg_file_settings or pg_db_role_setting shows.",
+        )
+    };
+    let server = ServerConfig::read()?;
+    if server.is_broken {
+        return Err(failure(first, "the configuration files have an error"));
+    }
+    // SAFETY: both are set in any backend that runs a function.
+    let (database, role) = unsafe { (pg_sys::MyDatabaseId, pg_sys::GetAuthenticatedUserId()) };
+    let scoped = scoped(&lost)?;
+    for name in lost {
+        let for_server = [
+            (&server.files, GucSource::PGC_S_FILE),
+            (&server.refused, GucSource::PGC_S_FILE),
+            (&server.command_line, GucSource::PGC_S_ARGV),
+        ];
+        let for_server = for_server.into_iter().filter_map(|(all, s)| Some((last(all, name)?, s)));
+        let for_session = scoped.iter().filter(|scoped| scoped.name == name).filter_map(|scoped| {
+            let source = match (scoped.database, scoped.role) {
+                (Oid::INVALID, Oid::INVALID) => GucSource::PGC_S_GLOBAL,
+                (d, Oid::INVALID) if d == database => GucSource::PGC_S_DATABASE,
+                (Oid::INVALID, r) if r == role => GucSource::PGC_S_USER,
+                (d, r) if (d, r) == (database, role) => GucSource::PGC_S_DATABASE_USER,
+                _ => return None,
+            };
+            Some((&scoped.value[..], source))
+        });
+        let winner = for_server.chain(for_session).max_by_key(|&(_, source)| source);
+        if winner.is_some_and(|(value, source)| !guc::set_default(name, value, source)) {
+            return Err(failure(name, "it is invalid"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! The cluster's databases, and who may connect to them.
+
+use std::collections::HashMap;
+
+use pgrx::pg_sys::{
+    Oid, {self},
+};
+use scram_core::Result;
+use scram_core::base::memory::{Gather, Room};
+use scram_core::base::name::Name;
+use scram_core::cluster::roles::Role;
+use scram_core::logins::reason::Reason;
+
+use crate::pg::scan::{Catalog, Source, scan};
+use crate::pg::sql::value::NameData;
+use crate::pg::{encoding, version};
+
+/// That of this connection.
+pub(crate) fn own() -> Oid {
+    // SAFETY: a plain global.
+    unsafe { pg_sys::MyDatabaseId }
+}
+
+pub struct Database {
+    oid: Oid,
+    name: Name,
+    is_open: bool,
+    /// Its CONNECTION LIMIT is not 0.
+    has_connections: bool,
+}
+
+impl Database {
+    /// What keeps a role out, once it is authenticated.
+    pub fn refusal(&self, role: &Role) -> Option<Reason> {
+        let has_room = role.is_superuser || self.has_connections && role.has_connections;
+        if !self.is_open || !has_room {
+            return Some(Reason::NO_CONNECTIONS);
+        }
+        (!version::may_connect(role.oid.into(), self.oid)).then_some(Reason::NO_CONNECT)
+    }
+}
+
+pub struct Databases(HashMap<Oid, Database>);
+
+impl Databases {
+    pub fn read() -> Result<Self> {
+        /// The limit of a database whose DROP was cut short.
+        const INVALID: i32 = -2;
+        let mut all = HashMap::new();
+        scan!(
+            Source::All(Catalog::DATABASE),
+            |oid: Oid, datname: NameData, datallowconn: bool, datconnlimit: i32| {
+                let (name, is_open) =
+                    (encoding::name(datname.0), datallowconn && datconnlimit != INVALID);
+                all.room().insert(
+                    oid,
+                    Database { oid, name, is_open, has_connections: datconnlimit != 0 },
+                );
+            }
+        )?;
+        Ok(Self(all))
+    }
+
+    pub fn open(&self) -> Vec<Name> {
+        self.0.values().filter(|database| database.is_open).map(|d| d.name.clone()).gather()
+    }
+
+    pub fn by_name(&self) -> HashMap<&[u8], &Database> {
+        self.0.values().map(|database| (database.name.as_bytes(), database)).gather()
+    }
+
+    pub(crate) fn name_of(&self, oid: Oid) -> Option<&Name> {
+        self.0.get(&oid).map(|database| &database.name)
+    }
+
+    /// Those that take connections, but for this one.
+    pub(crate) fn others(&self) -> impl Iterator<Item = (Oid, &Name)> {
+        let others = self.0.values().filter(|d| d.is_open && d.oid != own());
+        others.map(|database| (database.oid, &database.name))
+    }
+}

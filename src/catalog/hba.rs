@@ -1,0 +1,117 @@
+//! pg_hba as it is on disk: the server's reading of it, and the files that it is read from.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use pgrx::pg_sys;
+use scram_core::base::memory::{Gather, Room};
+use scram_core::base::{file, text};
+use scram_core::hba::address::Localhost;
+use scram_core::hba::file::File;
+use scram_core::hba::line::Parsed;
+use scram_core::hba::listeners::Offer;
+use scram_core::hba::tokens::{Content, Files, Tokenizer};
+use scram_core::{Class, Result};
+
+use crate::pg::runtime::interrupts::poll;
+use crate::pg::runtime::memory;
+use crate::pg::scan::{From16, Source, scan};
+use crate::pg::sql::array::Array;
+use crate::pg::sql::value::Text;
+use crate::pg::{encoding, guc, regex, version};
+
+/// Notes every path on which the rules depend.
+#[derive(Default)]
+struct Disk(Vec<PathBuf>);
+
+impl Files for Disk {
+    fn read(&mut self, path: &Path) -> Content {
+        self.0.room().push(path.into());
+        match file::read(path, 1024, poll) {
+            Ok(text) => Content::Text(text),
+            Err(error) if error.class == Class::FileMissing => Content::Missing,
+            Err(_) => Content::Unreadable,
+        }
+    }
+
+    fn list(&mut self, folder: &Path) -> Option<Vec<PathBuf>> {
+        self.0.room().push(folder.into());
+        let paths = folder.read_dir().ok()?.flatten().map(|entry| entry.path());
+        Some(paths.filter(|path| !path.is_dir()).gather())
+    }
+}
+
+fn path(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+/// The rules, and the paths that they come from.
+pub fn read() -> Result<(File, Vec<PathBuf>)> {
+    // SAFETY: the server sets the name at its start.
+    let main = path(unsafe { memory::c_bytes(pg_sys::HbaFileName) }.unwrap_or_default());
+    let mut disk = Disk::default();
+    let has_includes = version::HAS_HBA_REGEXES;
+    // Ours first: the server's function would fail on a missing file, and hang on a pipe.
+    let text = match (Tokenizer { files: &mut disk, has_includes, poll }).run(&main) {
+        Ok(lines) => Ok((lines, parsed(&main)?)),
+        Err(unreadable) => Err(unreadable),
+    };
+    let hosts = file::read("/etc/hosts".as_ref(), 1, poll).unwrap_or_default();
+    let localhost = Localhost::from_hosts(str::from_utf8(&hosts).unwrap_or_default());
+    let server = (offer(), localhost, version::HAS_HBA_REGEXES.then(regex::matcher));
+    Ok((File::new(&main, text, server, encoding::name), disk.0))
+}
+
+fn parsed(main: &Path) -> Result<Vec<Parsed>> {
+    let word = |value: Option<Text>| value.map(|value| text::from_bytes(&value));
+    let number = |value: Option<Text>| word(value)?.split('%').next()?.parse().ok();
+    let tokens = |list: Option<Array<Text>>| {
+        list.iter().flat_map(Array::iter).flatten().map(|token| token.to_vec()).gather()
+    };
+    let mut rows = Vec::new();
+    scan!(Source::HbaFileRules, |file_name: From16<Option<Text>>,
+                                 line_number: Option<i32>,
+                                 r#type: Option<Text>,
+                                 database: Option<Array<Text>>,
+                                 user_name: Option<Array<Text>>,
+                                 address: Option<Text>,
+                                 netmask: Option<Text>,
+                                 auth_method: Option<Text>| {
+        rows.room().push(Parsed {
+            path: file_name.0.flatten().map_or(main.into(), |name| path(&name)),
+            number: line_number.unwrap_or(0),
+            kind: word(r#type),
+            databases: tokens(database),
+            users: tokens(user_name),
+            network: number(address).zip(number(netmask)),
+            method: word(auth_method),
+        });
+    })?;
+    Ok(rows)
+}
+
+fn offer() -> Offer {
+    let setting = |name| guc::text(name).unwrap_or_default();
+    let keytab = Some(setting("krb_server_keyfile")).filter(|name| !name.is_empty());
+    let keytab = keytab.or_else(|| std::env::var("KRB5_KTNAME").ok());
+    let keytab =
+        keytab.as_deref().map_or("/etc/krb5.keytab", |name| name.trim_start_matches("FILE:"));
+    // Only a keytab that is a file can be seen to be missing.
+    let has_keytab = keytab.contains(':') || path(&text::to_bytes(keytab)).is_file();
+    let has_socket = !setting("unix_socket_directories").trim().is_empty();
+    let port = guc::int("port").unwrap_or(0);
+    let sockets = |table| file::head(format!("/proc/net/{table}").as_ref());
+    Offer {
+        transports: [has_socket, true, setting("ssl") == "on", has_keytab],
+        families: Offer::families(&setting("listen_addresses"), port, || {
+            [sockets("tcp"), sockets("tcp6")]
+        }),
+    }
+}
+
+/// When `pg_ident.conf` last changed.
+pub fn maps_changed_at() -> Option<std::time::SystemTime> {
+    // SAFETY: the server sets the name at its start.
+    path(unsafe { memory::c_bytes(pg_sys::IdentFileName) }?).metadata().ok()?.modified().ok()
+}

@@ -1,0 +1,49 @@
+//! Passwords for other servers that the catalogs hold.
+
+use pgrx::pg_sys::Oid;
+use scram_core::Result;
+use scram_core::audit::conninfo::Login;
+use scram_core::audit::snapshot::StoredPassword;
+use scram_core::base::memory::Room;
+
+use crate::catalog::roles::Roles;
+use crate::pg::encoding;
+use crate::pg::scan::{Catalog, Source, scan};
+use crate::pg::sql::array::Array;
+use crate::pg::sql::value::{NameData, Text};
+
+/// In this database's user mappings, and in every database's subscriptions.
+pub fn passwords(roles: &Roles) -> Result<Vec<StoredPassword>> {
+    let mut found = Vec::new();
+    let mut add = |login: Login, place| {
+        found
+            .room()
+            .push(StoredPassword { place, user: login.user.map(|user| encoding::name(&user)) });
+    };
+    scan!(
+        Source::All(Catalog::USER_MAPPING),
+        |umuser: Oid, umserver: Oid, umoptions: Option<Array<Text>>| {
+            let mut login = Login::default();
+            for option in umoptions.iter().flat_map(Array::iter).flatten() {
+                let mut parts = option.0.splitn(2, |&byte| byte == b'=');
+                login.note(parts.next().unwrap_or_default(), parts.flatten().copied());
+            }
+            let Some(role) = roles.one_or_all(umuser).filter(|_| login.has_password) else {
+                return Ok(());
+            };
+            let role =
+                role.map_or("PUBLIC".into(), |id| roles.directory.roles[id].name.to_string());
+            let mut server = String::new();
+            scan!(Source::ByOid(Catalog::FOREIGN_SERVER, umserver), |srvname: NameData| server =
+                encoding::name(srvname.0).to_string())?;
+            add(login, format!("user mapping for {role} on server {server}"));
+        }
+    )?;
+    scan!(Source::All(Catalog::SUBSCRIPTION), |subname: NameData, subconninfo: Text| {
+        let login = Login::parse(&subconninfo);
+        if login.has_password {
+            add(login, format!("subscription {}", encoding::name(subname.0)));
+        }
+    })?;
+    Ok(found)
+}

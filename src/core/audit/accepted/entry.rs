@@ -1,0 +1,84 @@
+//! Findings that a DBA has accepted, each for a reason and until a date.
+
+use toml::value::Date;
+
+use crate::audit::rules::table::Code;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Subject {
+    None,
+    Role(String),
+    Rule(String),
+    /// A setting is the object of its findings.
+    Object(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub code: Code,
+    pub subject: Subject,
+    pub reason: String,
+    pub until: Date,
+}
+
+/// The kinds of [`Subject`], to look one up without owning its text.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Key<'a> {
+    None,
+    Role(&'a str),
+    Rule(&'a str),
+    Object(&'a str),
+}
+
+impl Entry {
+    pub fn subject(&self) -> Option<&str> {
+        match &self.subject {
+            Subject::None => None,
+            Subject::Role(text) | Subject::Rule(text) | Subject::Object(text) => Some(text),
+        }
+    }
+
+    /// In days since 2000-01-01.
+    pub fn last_day(&self) -> i32 {
+        let Date { year, month, day } = self.until;
+        // With years that start in March, the leap day comes last.
+        let (year, month) = (i32::from(year) - i32::from(month < 3), (i32::from(month) + 9) % 12);
+        365 * year + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + i32::from(day)
+            - 730_426
+    }
+
+    pub fn is_about_passwords(&self) -> bool {
+        Code::OF_PASSWORDS.contains(&self.code)
+    }
+
+    pub(crate) fn key(&self) -> (Code, Key<'_>) {
+        let key = match &self.subject {
+            Subject::None => Key::None,
+            Subject::Role(role) => Key::Role(role),
+            Subject::Rule(rule) => Key::Rule(rule),
+            Subject::Object(object) => Key::Object(object),
+        };
+        (self.code, key)
+    }
+}
+
+/// An entry, and what it came to.
+pub struct Exception {
+    pub entry: Entry,
+    pub is_expired: bool,
+    /// Those that it names; `None` if its rule did not run.
+    pub findings: Option<usize>,
+}
+
+impl Exception {
+    pub fn state(&self) -> &'static str {
+        match self.findings {
+            _ if self.is_expired => "expired",
+            Some(0) => "unused",
+            _ => "active",
+        }
+    }
+}
+
+/// The entries, or why the file is of no use.
+pub type AcceptedFile = Result<Vec<Entry>, String>;

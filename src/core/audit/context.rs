@@ -1,0 +1,25 @@
+use std::cell::OnceCell;
+
+use crate::audit::snapshot::Snapshot;
+use crate::cluster::roles::RoleId;
+use crate::hba::model::{LineReach, Model};
+/// A snapshot, and what several rules work out from it.
+pub struct Context<'a> {
+    pub(crate) snapshot: &'a Snapshot,
+    pub(crate) model: OnceCell<Model<'a>>,
+    pub(crate) reach: OnceCell<Vec<LineReach>>,
+    /// The roles whose secrets have some weakness.
+    pub(crate) weak: OnceCell<Vec<RoleId>>,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn model(&self) -> &Model<'a> {
+        let Snapshot { hba, directory, databases, .. } = self.snapshot;
+        self.model.get_or_init(|| Model::new(hba, directory, databases))
+    }
+
+    /// No role is judged against a file that the server would refuse.
+    pub(crate) fn model_for_roles(&self) -> Option<&Model<'a>> {
+        self.snapshot.hba.loads().then(|| self.model())
+    }
+}

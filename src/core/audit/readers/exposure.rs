@@ -1,0 +1,40 @@
+use crate::cluster::roles::RoleId;
+/// Who has a privilege; `None` is PUBLIC.
+pub type Grantees = Vec<Option<RoleId>>;
+
+/// A catalog, view, function, language or setting through which the secrets can be had.
+pub struct Exposure {
+    pub name: String,
+    /// As REVOKE takes it: `SELECT ON pg_catalog.pg_authid`.
+    pub privilege: String,
+    /// What follows the name in a sentence.
+    pub remark: String,
+    pub grantees: Grantees,
+    /// Those who have each further right that it takes, such as USAGE on its schema.
+    pub also_needs: Vec<Grantees>,
+    /// It reads with this role's rights, so it gives nothing unless that role may.
+    pub runs_as: Option<RoleId>,
+}
+
+impl Exposure {
+    pub fn new(
+        name: impl Into<String>,
+        privilege: impl Into<String>,
+        remark: impl Into<String>,
+        grantees: Grantees,
+    ) -> Self {
+        let (name, privilege, remark) = (name.into(), privilege.into(), remark.into());
+        Self { name, privilege, remark, grantees, also_needs: Vec::new(), runs_as: None }
+    }
+
+    /// This object as a way to `inner` past the latter's schema, unless that is open anyway.
+    pub fn wrapping(mut self, inner: Self) -> Option<Self> {
+        inner.also_needs.iter().find(|users| !users.contains(&None))?;
+        self.also_needs.push(inner.grantees);
+        Some(Self {
+            remark: format!(", which uses {}", inner.name),
+            runs_as: inner.runs_as,
+            ..self
+        })
+    }
+}

@@ -1,0 +1,3 @@
+mod ascii;
+mod charts;
+pub mod page;

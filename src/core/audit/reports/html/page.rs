@@ -1,0 +1,202 @@
+//! The audit as one page for people. `templates/report.html` lays it out, and escapes every value.
+
+use std::collections::BTreeMap;
+
+use askama::Template;
+
+use crate::audit::finding::{Finding, Severity};
+use crate::audit::reports::document::Heading;
+use crate::audit::reports::html::ascii::{AsciiWriter, MOST_CHARACTERS};
+use crate::audit::reports::html::charts;
+use crate::audit::reports::html::charts::Chart;
+use crate::audit::results::Audit;
+use crate::audit::rules::table::RULES;
+use crate::audit::snapshot::Snapshot;
+use crate::audit::verdict::State;
+use crate::base::text::clipped;
+
+/// The page stays under 5 MB: these are the bytes for findings and for exceptions, once escaped.
+const FINDINGS_BYTES: usize = 3_000_000;
+const EXCEPTIONS_BYTES: usize = 1_000_000;
+/// Nobody reads more of one kind than this.
+const MOST_ROWS: usize = 200;
+
+struct Row {
+    severity: &'static str,
+    subject: String,
+    /// The object, where the subject is a role.
+    place: String,
+    detail: String,
+    /// Empty where it is the group's.
+    fix: String,
+    fix_sql: String,
+}
+
+struct Group {
+    code: &'static str,
+    checks: &'static str,
+    severity: Severity,
+    total: usize,
+    fix: String,
+    rows: Vec<Row>,
+}
+
+struct Exception {
+    code: &'static str,
+    subject: String,
+    reason: String,
+    until: String,
+    state: &'static str,
+}
+
+struct Check {
+    code: &'static str,
+    state: &'static str,
+    findings: usize,
+    detail: &'static str,
+    controls: String,
+}
+
+#[derive(Template)]
+#[template(path = "report.html", whitespace = "minimize")]
+struct Page<'a> {
+    heading: &'a Heading,
+    server: String,
+    version: String,
+    /// A class, a few words, and a sentence.
+    verdict: (&'static str, &'static str, String),
+    gaps: Group,
+    /// The reasons for which checks are off, each with its codes.
+    off: BTreeMap<&'static str, Vec<&'static str>>,
+    charts: Vec<Chart>,
+    groups: Vec<Group>,
+    exceptions: Vec<Exception>,
+    all_exceptions: usize,
+    checks: Vec<Check>,
+    settings: Vec<(&'static str, String)>,
+}
+
+/// Takes rows for as long as they fit `budget`, by the most that their texts can take once escaped.
+fn within<T>(
+    mut budget: usize,
+    rows: impl Iterator<Item = T>,
+    texts: fn(&T) -> Vec<&str>,
+) -> Vec<T> {
+    const MARKUP: usize = 300;
+    let mut fits = |row: &T| {
+        let is_plain = |c: char| c.is_ascii() && !"<>&'\"".contains(c);
+        let bytes: usize = texts(row)
+            .into_iter()
+            .flat_map(str::chars)
+            .map(|c| if is_plain(c) { 1 } else { 8 })
+            .sum();
+        budget.checked_sub(bytes + MARKUP).map(|left| budget = left).is_some()
+    };
+    rows.take(MOST_ROWS).take_while(|row| fits(row)).collect()
+}
+
+fn shown(text: &str) -> String {
+    clipped(text, MOST_CHARACTERS)
+}
+
+fn group<'f>(
+    checks: &'static str,
+    findings: impl ExactSizeIterator<Item = &'f Finding> + Clone,
+    budget: usize,
+) -> Group {
+    let first = findings.clone().next();
+    let is_shared =
+        |fix: &&str| findings.clone().take(MOST_ROWS).all(|finding| finding.fix == *fix);
+    let shared_fix = first.map(|finding| &*finding.fix).filter(is_shared);
+    let rows = findings.clone().map(|finding| Row {
+        severity: finding.severity.name(),
+        subject: shown(finding.subject().unwrap_or("the cluster")),
+        place: shown(finding.role_name.as_ref().and(finding.object.as_deref()).unwrap_or_default()),
+        detail: shown(&finding.detail),
+        fix: if shared_fix.is_some() { String::new() } else { shown(&finding.fix) },
+        fix_sql: shown(finding.fix_sql.as_deref().unwrap_or_default()),
+    });
+    Group {
+        code: first.map_or("", |finding| finding.code.name()),
+        checks,
+        severity: first.map_or(Severity::Info, |finding| finding.severity),
+        total: findings.len(),
+        fix: shown(shared_fix.unwrap_or_default()),
+        rows: within(budget, rows, |row| {
+            vec![&row.subject, &row.place, &row.detail, &row.fix, &row.fix_sql]
+        }),
+    }
+}
+
+/// The same verdict as the gate's at its default.
+fn verdict(audit: &Audit, gaps: usize) -> (&'static str, &'static str, String) {
+    let counts = audit.counts();
+    let (grave, all) = (counts[0] + counts[1], counts.iter().sum::<usize>() - gaps);
+    let accepted: usize = audit.verdicts().map(|(_, verdict)| verdict.accepted()).sum();
+    let figures = format!(
+        "Findings: {grave} critical or high, {} lesser, {accepted} accepted. Could not be checked: {gaps}.",
+        all - grave
+    );
+    match (grave, gaps, all) {
+        (1.., ..) => ("failed", "Failed", figures),
+        (_, 1.., _) => ("not_checked", "Incomplete", figures),
+        (.., 1..) => ("accepted", "Passed, with lesser findings", figures),
+        _ => ("passed", "Passed", figures),
+    }
+}
+
+/// `decode` reads bytes of the database's encoding.
+pub fn page(
+    (snapshot, audit, heading): (&Snapshot, &Audit, &Heading),
+    settings: Vec<(&'static str, String)>,
+    decode: fn(&[u8]) -> Option<String>,
+) -> String {
+    let gaps = audit.gaps();
+    let failed = || audit.verdicts().filter(|(_, verdict)| !verdict.findings().is_empty());
+    let budget = FINDINGS_BYTES / (failed().count() + 1);
+    let mut groups: Vec<Group> = failed()
+        .map(|(rule, verdict)| group(rule.checks, verdict.findings().iter(), budget))
+        .collect();
+    groups.sort_by_key(|group| group.severity);
+    let exceptions = audit.exceptions.iter().map(|exception| Exception {
+        code: exception.entry.code.name(),
+        subject: shown(exception.entry.subject().unwrap_or_default()),
+        reason: shown(&exception.entry.reason),
+        until: exception.entry.until.to_string(),
+        state: exception.state(),
+    });
+    let (mut checks, mut off) = (Vec::with_capacity(RULES.len()), BTreeMap::<_, Vec<_>>::new());
+    for (rule, verdict) in audit.verdicts() {
+        let (code, state, detail) = (rule.code.name(), verdict.state(), verdict.detail(rule));
+        if state == State::Off {
+            off.entry(detail).or_default().push(code);
+        }
+        checks.push(Check {
+            code,
+            state: state.name(),
+            findings: verdict.findings().len(),
+            detail: rule.checks,
+            controls: rule.controls.join("; "),
+        });
+    }
+    let version = heading.server_version_num;
+    let page = Page {
+        heading,
+        server: Some(shown(&heading.cluster_name))
+            .filter(|name| !name.is_empty())
+            .unwrap_or_else(|| heading.host.clone()),
+        version: format!("{}.{}", version / 10_000, version % 10_000),
+        verdict: verdict(audit, gaps.len()),
+        gaps: group("", gaps.iter().copied(), budget),
+        off,
+        charts: charts::all(snapshot, audit, gaps.len()),
+        groups,
+        exceptions: within(EXCEPTIONS_BYTES, exceptions, |e| vec![&e.subject, &e.reason]),
+        all_exceptions: audit.exceptions.len(),
+        checks,
+        settings: settings.into_iter().map(|(name, value)| (name, shown(&value))).collect(),
+    };
+    let mut writer = AsciiWriter::new(decode);
+    page.render_into(&mut writer).expect("writing to memory cannot fail");
+    writer.page
+}

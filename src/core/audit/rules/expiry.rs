@@ -1,0 +1,32 @@
+//! Passwords that have run out, or soon will.
+
+use crate::audit::context::Context;
+use crate::audit::finding::{Finding, Severity};
+use crate::audit::rules::table::Code;
+use crate::audit::snapshot::DAY;
+use crate::audit::verdict::Verdict;
+use crate::cluster::roles::Role;
+
+const SOON: i64 = 14 * DAY;
+const FIX: &str = "Change the password and its date with scram.set_password(), extend the date \
+                   with ALTER ROLE ... VALID UNTIL, or drop the role if it is unused.";
+
+fn login_roles<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Role> {
+    context.snapshot.directory.audited().map(|(_, role)| role).filter(|role| role.can_login)
+}
+
+pub fn expired(context: &Context) -> Verdict {
+    let detail = "VALID UNTIL has passed: password logins fail.";
+    let finding = |role| Finding::new(Code::Expired, Severity::Low, detail, FIX).of_role(role);
+    Verdict::of(login_roles(context).filter(|role| role.is_expired).map(finding))
+}
+
+pub fn expires_soon(context: &Context) -> Verdict {
+    Verdict::of(login_roles(context).filter(|role| !role.is_expired).filter_map(|role| {
+        let left = role.valid_until?.saturating_sub(context.snapshot.now);
+        let days = Some(left).filter(|&left| left <= SOON)? / DAY + 1;
+        let unit = if days == 1 { "day" } else { "days" };
+        let detail = format!("VALID UNTIL is under {days} {unit} away.");
+        Some(Finding::new(Code::ExpiresSoon, Severity::Info, detail, FIX).of_role(role))
+    }))
+}

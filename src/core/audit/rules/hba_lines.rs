@@ -1,0 +1,148 @@
+//! Rules about the lines of pg_hba, whoever may come to use them.
+
+use crate::audit::context::Context;
+use crate::audit::finding::{Finding, NAMES_SHOWN, RELOAD, Severity};
+use crate::audit::rules::table::Code;
+use crate::audit::snapshot::Snapshot;
+use crate::audit::verdict::Verdict;
+use crate::base::memory::Gather;
+use crate::base::text::some_of;
+use crate::hba::line::Line;
+use crate::hba::method::Method;
+use crate::hba::model::LineReach;
+use crate::hba::reach::Kind;
+
+const TO_SCRAM: &str = "Change the method to scram-sha-256, which needs a reload. First give the \
+                        roles that use the line SCRAM secrets.";
+
+/// What keeps the file on disk from telling which rules are in force.
+pub(crate) fn gaps(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
+    let file = &snapshot.hba;
+    // The server's own words are left out: they can quote an LDAP or RADIUS secret.
+    let broken = file.broken.iter().map(|line| {
+        Finding::not_checked(
+            "The line is broken, so the server cannot load the file and its rules are not known.",
+            "Mend what pg_hba_file_rules shows in its error column, and reload.",
+        )
+        .of_object(line)
+    });
+    let whole = if file.lines.is_empty() && file.broken.is_empty() {
+        let detail = "The file is empty or cannot be read, so the rules in force are not known.";
+        Some(Finding::not_checked(detail, "Restore the file, and reload."))
+    } else {
+        let detail = "The file, or one that it includes, may have changed after the last reload, so \
+                      other rules may be in force. A reload clears this.";
+        (!snapshot.hba_is_loaded).then(|| Finding::not_checked(detail, RELOAD))
+    };
+    broken.chain(whole.map(|gap| gap.of_object("pg_hba.conf")))
+}
+
+/// The lines that are `wanted`, unless earlier ones hide them from everybody.
+fn in_use<'a>(context: &Context<'a>, wanted: impl Fn(&Line) -> bool) -> Vec<(&'a Line, LineReach)> {
+    let lines = context.snapshot.hba.lines.iter().enumerate().filter(|(_, line)| wanted(line));
+    let reach =
+        |index: usize| context.reach.get_or_init(|| context.model().reach_of_lines())[index];
+    lines.map(|(index, line)| (line, reach(index))).filter(|(_, reach)| reach.possibly).gather()
+}
+
+fn finding(
+    context: &Context,
+    (code, severity): (Code, Severity),
+    (detail, fix): (&str, &'static str),
+    lines: &[(&Line, LineReach)],
+) -> Finding {
+    let is_sure = context.snapshot.hba.loads() && lines.iter().any(|(_, reach)| reach.surely);
+    let detail = if is_sure { detail.into() } else { format!("If it is in force: {detail}") };
+    let lines: Vec<&Line> = lines.iter().map(|(line, _)| *line).gather();
+    Finding::new(code, severity, detail, fix).of_lines(&lines)
+}
+
+pub fn trust(context: &Context) -> Verdict {
+    const REMOTE: (&str, &str) =
+        ("Anyone at these remote addresses logs in without a password.", TO_SCRAM);
+    const NEAR: (&str, &str) = (
+        "Any user of this machine logs in without a password.",
+        "Change the method to peer or scram-sha-256, which needs a reload. First give the roles that \
+         use the lines passwords.",
+    );
+    // With that option it is the method `cert` by another name.
+    let is_open = |line: &Line| {
+        line.method == Method::Trust && line.option("clientcert") != Some(b"verify-full")
+    };
+    let remote = in_use(context, |line| is_open(line) && !line.is_for_this_machine());
+    let near = in_use(context, |line| is_open(line) && line.is_for_this_machine());
+    let remote = remote
+        .chunks(1)
+        .map(|line| finding(context, (Code::HbaTrust, Severity::Critical), REMOTE, line));
+    let near =
+        (!near.is_empty()).then(|| finding(context, (Code::HbaTrust, Severity::High), NEAR, &near));
+    Verdict::with_gaps(remote.chain(near), gaps(context.snapshot))
+}
+
+pub fn cleartext(context: &Context) -> Verdict {
+    const ENCRYPT: &str = "Make it a hostssl line, which needs a reload. First make sure that its \
+                           clients use TLS.";
+    const EXPOSED: &str = "Clients send the password itself, and may do so unencrypted.";
+    let lines = in_use(context, |line| line.method.sends_password());
+    let findings = lines.into_iter().filter_map(|(line, reach)| {
+        let (severity, wording) = match (line.method, reach.unencrypted) {
+            (Method::Password, true) => (Severity::High, (EXPOSED, TO_SCRAM)),
+            (Method::Password, false) => {
+                (Severity::Medium, ("Clients hand the password itself to the server.", TO_SCRAM))
+            }
+            (_, true) => (Severity::High, (EXPOSED, ENCRYPT)),
+            (_, false) => return None,
+        };
+        Some(finding(context, (Code::HbaCleartext, severity), wording, &[(line, reach)]))
+    });
+    Verdict::with_gaps(findings, gaps(context.snapshot))
+}
+
+pub fn md5(context: &Context) -> Verdict {
+    let lines: Vec<&Line> = in_use(context, |line| line.method == Method::Md5)
+        .into_iter()
+        .map(|(line, _)| line)
+        .gather();
+    let finding = (!lines.is_empty()).then(|| {
+        let (detail, fix) = md5_readiness(context);
+        Finding::new(Code::HbaMd5, Severity::Low, detail, fix).of_lines(&lines)
+    });
+    Verdict::with_gaps(finding, gaps(context.snapshot))
+}
+
+fn md5_readiness(context: &Context) -> (String, &'static str) {
+    let Some(model) = context.model_for_roles() else {
+        let detail = "Whether the md5 lines can become scram-sha-256 is not known.";
+        return (detail.into(), "Mend pg_hba, which needs a reload, and audit again.");
+    };
+    let roles: Vec<_> = (context.snapshot.directory.audited())
+        .filter(|(_, role)| role.has_md5() && role.can_login && !role.is_expired)
+        .filter(|&(id, _)| !model.access(id).of_kinds(&[Kind::Md5]).is_empty)
+        .map(|(_, role)| role)
+        .gather();
+    if roles.is_empty() {
+        let detail =
+            "The md5 lines can become scram-sha-256 now: no role logs in by them with md5.";
+        return (detail.into(), "Change the method to scram-sha-256, which needs a reload.");
+    }
+    let names = some_of(roles.iter().map(|role| &role.name), roles.len(), NAMES_SHOWN);
+    let latest =
+        context.snapshot.usage.as_ref().filter(|usage| usage.shows_logins).and_then(|usage| {
+            let role =
+                roles.iter().max_by_key(|role| usage.of(role).map(|watched| watched.last_login))?;
+            let whom = if usage.of(role).is_some_and(|w| w.last_login != 0) {
+                "The latest"
+            } else {
+                "Like the rest"
+            };
+            Some(format!(" {whom}, {}, {}.", role.name, usage.last_login(role)))
+        });
+    let latest = latest.unwrap_or_default();
+    (
+        format!(
+            "The md5 lines cannot become scram-sha-256 yet: that would lock out {names}.{latest}"
+        ),
+        "Leave the lines until scram.rehash() has given these roles SCRAM secrets. Changing the \
+         method then needs a reload.",
+    )
+}

@@ -1,0 +1,114 @@
+//! Rules that go by the login record. Their details name no address or database: EXECUTE on the audit
+//! is no right to read the record.
+
+use crate::audit::context::Context;
+use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
+use crate::audit::rules::secrets::REPLACE;
+use crate::audit::rules::table::Code;
+use crate::audit::usage::{Usage, span};
+use crate::audit::verdict::Verdict;
+use crate::base::memory::Room;
+use crate::base::text::some_of;
+use crate::cluster::roles::Role;
+use crate::logins::entries::Watched;
+
+const NO_RECORD: &str =
+    "It needs the login record: preload pg_scram, and leave pg_scram.track_logins on.";
+
+pub fn login_failing(context: &Context) -> Verdict {
+    const FIX: &str =
+        "Find the client in scram.logins, and the cause in scram.lockouts() and the server's log.";
+    let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
+    Verdict::of(context.snapshot.directory.audited().filter_map(|(_, role)| {
+        let &(misses, latest) = usage.failing.get(&role.oid)?;
+        let detail = format!(
+            "From a place where it used to log in, the last {misses} tries have failed or hung up, the latest at {}.",
+            (usage.format_time)(latest)
+        );
+        // It does not fall for NOLOGIN or expiry, since those are the likely causes.
+        Some(Finding::new(Code::LoginFailing, Severity::Medium, detail, FIX).naming(role))
+    }))
+}
+
+/// Judges each `chosen` role that is watched. `judge` gives `Err` where the record does not tell.
+fn by_watch(
+    context: &Context,
+    usage: &Usage,
+    chosen: fn(&Role) -> bool,
+    judge: impl Fn(&Role, &Watched) -> Result<Option<Finding>, ()>,
+) -> Verdict {
+    let (mut findings, mut unknown) = (Vec::new(), Vec::new());
+    for (_, role) in
+        context.snapshot.directory.audited().filter(|(_, role)| role.can_login && chosen(role))
+    {
+        let unwatched = if usage.is_crowded { Err(()) } else { Ok(None) };
+        match usage.of(role).map_or(unwatched, |watched| judge(role, watched)) {
+            Ok(finding) => findings.room().extend(finding.map(|finding| finding.naming(role))),
+            Err(()) => unknown.room().push(&role.name),
+        }
+    }
+    let gap = (!unknown.is_empty()).then(|| {
+        let names = some_of(&unknown, unknown.len(), NAMES_SHOWN);
+        let fix = "Raise pg_scram.max_logins, which needs a restart. Then scram.reset_logins() starts a role's watch again.";
+        Finding::not_checked(format!("The login record has had no room for these: {names}."), fix)
+    });
+    Verdict::with_gaps(findings, gap)
+}
+
+pub fn unused_role(context: &Context) -> Verdict {
+    const FIX: &str = "Check the other servers of the cluster, and jobs that run rarely. Then make it \
+                       NOLOGIN, which can be undone, and drop it later.";
+    let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
+    match usage.limits.unused_after {
+        0 => Verdict::Off("pg_scram.unused_after is 0."),
+        limit if usage.watch.clock < limit => {
+            Verdict::Off("The server has not yet been watched for pg_scram.unused_after.")
+        }
+        limit => by_watch(
+            context,
+            usage,
+            |role| !role.is_bootstrap(),
+            |role, watched| {
+                let quiet = usage.since(watched.quiet_since);
+                if quiet < limit || usage.busy.contains_key(&role.oid) {
+                    return Ok(None);
+                }
+                if watched.has_lost_latest() {
+                    return Err(());
+                }
+                let severity = if role.is_superuser { Severity::Medium } else { Severity::Low };
+                let detail = format!(
+                    "It has had no login and no session here in {} of watching.",
+                    span(quiet)
+                );
+                Ok(Some(Finding::new(Code::UnusedRole, severity, detail, FIX)))
+            },
+        ),
+    }
+}
+
+pub fn stale_password(context: &Context) -> Verdict {
+    let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
+    match usage.limits.max_password_age {
+        0 => Verdict::Off("pg_scram.max_password_age is 0."),
+        _ if context.snapshot.in_recovery => {
+            Verdict::Off("Passwords are set on the primary, so it is judged there.")
+        }
+        limit if usage.since(usage.watch.passwords_since) < limit => {
+            Verdict::Off("The server has not yet been watched for pg_scram.max_password_age.")
+        }
+        limit => by_watch(
+            context,
+            usage,
+            |role| role.secret.is_some(),
+            |_, watched| {
+                let age = usage.since(watched.password_since.max(usage.watch.passwords_since));
+                Ok((age >= limit).then(|| {
+                    let detail =
+                        format!("The password has not been changed in {} of watching.", span(age));
+                    Finding::new(Code::StalePassword, Severity::Low, detail, REPLACE)
+                }))
+            },
+        ),
+    }
+}

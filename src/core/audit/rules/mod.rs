@@ -1,0 +1,10 @@
+pub mod expiry;
+pub mod hba_lines;
+pub mod hba_roles;
+pub mod logins;
+pub mod passwords;
+pub mod readers;
+pub mod secrets;
+pub mod settings;
+pub mod stored_passwords;
+pub mod table;

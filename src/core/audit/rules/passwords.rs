@@ -1,0 +1,86 @@
+//! The findings of `audit_passwords`: a weak password, or why a role went unchecked.
+
+use crate::Result;
+use crate::audit::finding::{Finding, Severity, sentence};
+use crate::audit::rules::secrets::REPLACE;
+use crate::audit::rules::table::Code;
+use crate::audit::verdict::Verdict;
+use crate::base::memory::Room;
+use crate::cluster::roles::Role;
+use crate::scram::guess::{Guess, Search, Target};
+
+/// The verdict of the rules about passwords, unless a [`PasswordAudit`] has given another.
+pub fn not_run() -> Verdict {
+    Verdict::Off(
+        "Guessing takes time, so it is left to audit_passwords(), gate() and report_html(true).",
+    )
+}
+
+/// The roles to try, and the findings for those that cannot be.
+#[derive(Default)]
+pub struct PasswordAudit<'a> {
+    roles: Vec<&'a Role>,
+    targets: Vec<Target<'a>>,
+    findings: Vec<Finding>,
+}
+
+impl<'a> PasswordAudit<'a> {
+    /// `permitted` is judged first, so that a caller without the right learns nothing of the secret.
+    pub fn add(&mut self, role: &'a Role, permitted: bool, max: i32) {
+        let target =
+            role.secret.as_ref().map(|secret| Target::new(role.name.as_bytes(), secret, max));
+        let (detail, fix) = match target {
+            _ if !permitted => (
+                "The caller may neither read pg_authid.rolpassword nor change this password.",
+                "Run scram.audit_passwords() as a superuser.",
+            ),
+            None => return,
+            Some(Ok(Some(target))) => {
+                self.roles.room().push(role);
+                return self.targets.room().push(target);
+            }
+            Some(Ok(None)) => ("The server cannot parse the secret.", REPLACE),
+            Some(Err(_)) => (
+                "The iteration count is above pg_scram.max_iterations.",
+                "Raise that setting for this session, and audit this role again.",
+            ),
+        };
+        self.findings.room().push(Finding::not_checked(detail, fix).naming(role));
+    }
+
+    /// The work if no guess matches, in the unit that `run` reports.
+    pub fn work(&self, search: &Search) -> u64 {
+        self.targets.iter().map(Target::work).sum::<u64>().saturating_mul(search.depth as u64)
+    }
+
+    pub fn run(
+        mut self,
+        search: &Search,
+        proceed: impl FnMut(u64) -> bool,
+    ) -> Result<Vec<Finding>> {
+        search.run(&mut self.targets, proceed)?;
+        for (role, target) in self.roles.iter().zip(&self.targets) {
+            let finding = match target.found {
+                Some(guess) => {
+                    let (code, severity) = match guess {
+                        Guess::Empty => (Code::EmptyPassword, Severity::Critical),
+                        Guess::Name => (Code::NameAsPassword, Severity::Critical),
+                        Guess::Banned => (Code::BannedPassword, Severity::High),
+                    };
+                    Finding::new(code, severity, sentence(guess.describe()), REPLACE).of_role(role)
+                }
+                None if target.tried < search.depth => Finding::not_checked(
+                    format!(
+                        "The time limit came after {} of {} guesses.",
+                        target.tried, search.depth
+                    ),
+                    "Allow more time, or audit this role alone.",
+                )
+                .naming(role),
+                None => continue,
+            };
+            self.findings.room().push(finding);
+        }
+        Ok(self.findings)
+    }
+}

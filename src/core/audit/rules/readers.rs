@@ -1,0 +1,173 @@
+//! Who can get at the secrets without being a superuser.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::audit::context::Context;
+use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
+use crate::audit::readers::exposure::{Exposure, Grantees};
+use crate::audit::readers::known;
+use crate::audit::rules::table::Code;
+use crate::audit::snapshot::Snapshot;
+use crate::audit::verdict::Verdict;
+use crate::base::memory;
+use crate::base::memory::{Gather, Room};
+use crate::base::text::some_of;
+use crate::cluster::roles::{Directory, Membership, Role, RoleId};
+
+struct Readers<'a> {
+    directory: &'a Directory,
+    /// By role: it has the right while it is the current role.
+    holds: Vec<bool>,
+    /// By role: it holds the right, or can become a role that does.
+    reaches: Vec<bool>,
+    exposures: HashMap<Option<RoleId>, Vec<&'a Exposure>>,
+}
+
+impl<'a> Readers<'a> {
+    fn new(snapshot: &'a Snapshot) -> Self {
+        let directory = &snapshot.directory;
+        let nobody = || memory::filled(false, directory.roles.len());
+        let mut readers =
+            Self { directory, holds: nobody(), reaches: nobody(), exposures: HashMap::new() };
+        readers
+            .spread(known::ROLES.iter().filter_map(|name| directory.find(name.as_bytes())), true);
+        // Before 16, CREATEROLE may grant any role that is no superuser.
+        let is_mighty =
+            |role: &Role| role.is_superuser || role.creates_roles && snapshot.version < 160_000;
+        readers.spread(
+            directory.audited().filter(|(_, role)| is_mighty(role)).map(|(id, _)| id),
+            false,
+        );
+        let mut waiting: Vec<&Exposure> = snapshot.exposures.iter().gather();
+        loop {
+            let before = waiting.len();
+            waiting.retain(|exposure| !readers.take(exposure));
+            if waiting.len() == before {
+                return readers;
+            }
+        }
+    }
+
+    /// False if the exposure gives nothing so far.
+    fn take(&mut self, exposure: &'a Exposure) -> bool {
+        let may_read = |id: RoleId| self.holds[id] || self.directory.roles[id].is_superuser;
+        if !exposure.runs_as.is_none_or(may_read) && !self.exposures.contains_key(&None) {
+            return false;
+        }
+        let needs = [&exposure.grantees].into_iter().chain(&exposure.also_needs);
+        let needs: Vec<&Grantees> = needs.filter(|holders| !holders.contains(&None)).collect();
+        let heirs = |of: &&Grantees| {
+            self.directory.with_members(of.iter().flatten().copied(), |m| m.inherits)
+        };
+        let users: HashSet<Option<RoleId>> = match needs[..] {
+            [] => HashSet::from([None]),
+            [holders] => holders.iter().copied().gather(),
+            _ => {
+                let with_all = needs.iter().map(heirs).reduce(|mut all, others| {
+                    all.retain(|id| others.contains(id));
+                    all
+                });
+                with_all.into_iter().flatten().map(Some).gather()
+            }
+        };
+        // An owner reads through its own view only what it can read anyway.
+        for &user in users.iter().filter(|&&user| user.is_none() || user != exposure.runs_as) {
+            self.exposures.room().entry(user).or_default().room().push(exposure);
+            self.spread(user.filter(|&id| !self.directory.roles[id].is_superuser), true);
+        }
+        true
+    }
+
+    /// Whether the member can grant the group to itself, with any options.
+    fn can_regrant(&self, membership: &Membership) -> bool {
+        membership.is_admin && !self.directory.roles[membership.group].is_superuser
+    }
+
+    /// Marks these roles, and all that can come by their rights. Attributes are not `inherited`.
+    fn spread(&mut self, start: impl IntoIterator<Item = RoleId>, inherited: bool) {
+        let mut pending: Vec<(RoleId, bool)> = start.into_iter().map(|id| (id, inherited)).gather();
+        while let Some((id, holds)) = pending.pop() {
+            (self.directory.poll)();
+            if self.holds[id] || self.reaches[id] && !holds {
+                continue;
+            }
+            (self.holds[id], self.reaches[id]) = (holds, true);
+            for membership in self.directory.members_of(id) {
+                let inherits = holds && membership.inherits || self.can_regrant(membership);
+                if inherits || membership.can_set {
+                    pending.room().push((membership.member, inherits));
+                }
+            }
+        }
+    }
+
+    /// Each route of a role, with the statement that closes it.
+    fn routes(&self, id: RoleId, version: i32) -> Vec<(String, String)> {
+        let role = &self.directory.roles[id];
+        let spell = |id: RoleId| self.directory.roles[id].name.spelt();
+        let direct = self.exposures.get(&Some(id)).into_iter().flatten().map(|exposure| {
+            let route = format!("a grant on {}{}", exposure.name, exposure.remark);
+            let holder =
+                if exposure.grantees.contains(&None) { "PUBLIC".into() } else { spell(id) };
+            (route, format!("REVOKE {} FROM {holder};", exposure.privilege))
+        });
+        let leads_there = |m: &&Membership| {
+            m.inherits && self.holds[m.group]
+                || (m.can_set || self.can_regrant(m)) && self.reaches[m.group]
+        };
+        let indirect = self.directory.memberships_of(id).iter().filter(leads_there).map(|m| {
+            let group = &self.directory.roles[m.group].name;
+            if m.is_implicit {
+                return (
+                    "owning this database".into(),
+                    "Revoke what pg_database_owner was granted.".into(),
+                );
+            }
+            let granted_by = m.grantor.map(|grantor| format!(" GRANTED BY {}", spell(grantor)));
+            let sql = format!(
+                "REVOKE {} FROM {}{};",
+                spell(m.group),
+                spell(id),
+                granted_by.unwrap_or_default()
+            );
+            (format!("membership in {group}"), sql)
+        });
+        let attribute = (role.creates_roles && version < 160_000)
+            .then(|| ("CREATEROLE".into(), format!("ALTER ROLE {} NOCREATEROLE;", spell(id))));
+        direct.chain(indirect).chain(attribute).gather()
+    }
+}
+
+/// No `fix_sql`: whoever reads the secrets may be a backup, or a pooler's `auth_query`.
+fn fix(statements: &str) -> String {
+    format!(
+        "If it has no need of that: {statements} That stops any dump, backup or pooler that relies on it."
+    )
+}
+
+pub fn reads_secrets(context: &Context) -> Verdict {
+    let (readers, version) = (Readers::new(context.snapshot), context.snapshot.version);
+    // One cause, so one row, however many roles it opens the secrets to.
+    let public = readers.exposures.get(&None).into_iter().flatten().map(|exposure| {
+        let Exposure { name, remark, privilege, .. } = exposure;
+        let detail = format!("Every role can get at the secrets through {name}{remark}.");
+        let fix = fix(&format!("REVOKE {privilege} FROM PUBLIC;"));
+        Finding::new(Code::ReadsSecrets, Severity::Medium, detail, fix).of_object(name)
+    });
+    let roles =
+        readers.directory.audited().filter(|(_, role)| role.can_login && !role.is_superuser);
+    let by_role = roles.filter_map(|(id, role)| {
+        if !readers.reaches[id] {
+            let detail = "Can take a base backup, which holds every secret, through REPLICATION.";
+            let fix = "Guard its password like a superuser's. ALTER ROLE ... NOREPLICATION would stop \
+                       the standbys and backups that use it.";
+            return role.replicates.then(|| Finding::new(Code::ReadsSecrets, Severity::Low, detail, fix).of_role(role));
+        }
+        let routes = readers.routes(id, version);
+        let named = some_of(routes.iter().map(|route| &route.0), routes.len(), NAMES_SHOWN);
+        let statements: Vec<&str> = routes.iter().take(NAMES_SHOWN).map(|route| &*route.1).collect();
+        let detail = format!("Can get at the secrets through {named}.");
+        Some(Finding::new(Code::ReadsSecrets, Severity::Medium, detail, fix(&statements.join(" "))).of_role(role))
+    });
+    Verdict::of(public.chain(by_role))
+}

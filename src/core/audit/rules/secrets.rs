@@ -1,0 +1,210 @@
+//! Rules about the stored secrets themselves.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use crate::audit::context::Context;
+use crate::audit::finding::{Finding, NAMES_SHOWN, Severity, sentence};
+use crate::audit::rules::table::Code;
+use crate::audit::rules::{hba_lines, hba_roles};
+use crate::audit::snapshot::Snapshot;
+use crate::audit::verdict::Verdict;
+use crate::base::memory::{Gather, Room};
+use crate::base::text::some_of;
+use crate::cluster::roles::{Role, RoleId};
+use crate::hba::reach::Kind;
+use crate::scram::clients;
+use crate::scram::iterations::{CLIENT_LIMIT, STANDARD};
+use crate::scram::secret::types::{SALT_BYTES, Secret, Verifier};
+use crate::scram::weakness::Weakness;
+
+const REHASH: &str = "Run scram.rehash(), which needs the password and keeps it. Then update any \
+                      pooler that holds the secret.";
+pub(crate) const REPLACE: &str = "Change the password with scram.set_password() or \
+                                  scram.set_random_password(). Then update its clients and poolers.";
+/// libpq refuses a challenge over 2,000 bytes, and the rest of ours takes up to 74.
+const MAX_SALT_TEXT_BYTES: usize = 1926;
+
+fn secrets<'a>(context: &Context<'a>) -> impl Iterator<Item = (RoleId, &'a Role, &'a Secret)> {
+    let roles = context.snapshot.directory.audited();
+    roles.filter_map(|(id, role)| Some((id, role, role.secret.as_ref()?)))
+}
+
+pub fn weaknesses(context: &Context, code: Code) -> Verdict {
+    let Snapshot { directory, minimums, .. } = context.snapshot;
+    let weak = context.weak.get_or_init(|| {
+        let is_weak = |&(id, role, secret): &(RoleId, &Role, &Secret)| {
+            Weakness::all(secret, role.name.as_bytes(), minimums[id]).next().is_some()
+        };
+        secrets(context).filter(is_weak).map(|(id, ..)| id).gather()
+    });
+    Verdict::of(weak.iter().inspect(|_| (directory.poll)()).filter_map(|&id| {
+        let role = &directory.roles[id];
+        let mut all = Weakness::all(role.secret.as_ref()?, role.name.as_bytes(), minimums[id]);
+        let weakness = all.find(|&weakness| weigh(weakness).0 == code)?;
+        let routes = role.has_md5().then(|| hba_roles::md5_routes(context, id, role)).flatten();
+        let usage = context
+            .snapshot
+            .usage
+            .as_ref()
+            .filter(|usage| usage.shows_logins && role.has_md5() && role.can_login);
+        let last = usage.map(|usage| format!("It {}.", usage.last_login(role)));
+        let parts: Vec<String> =
+            [Some(sentence(&weakness.describe())), routes, last].into_iter().flatten().collect();
+        Some(Finding::new(code, weigh(weakness).1, parts.join(" "), REHASH).of_role(role))
+    }))
+}
+
+pub fn unreadable_secret(context: &Context) -> Verdict {
+    Verdict::of(
+        secrets(context)
+            .filter_map(|(_, role, secret)| Some(unreadable(role, secret)?.of_role(role))),
+    )
+}
+
+pub fn client_limit(context: &Context) -> Verdict {
+    Verdict::of(
+        secrets(context)
+            .filter_map(|(_, role, secret)| Some(too_costly(secret.verifier()?)?.of_role(role))),
+    )
+}
+
+fn weigh(weakness: Weakness) -> (Code, Severity) {
+    match weakness {
+        Weakness::Md5 => (Code::Md5Secret, Severity::High),
+        Weakness::InvalidCount(_) => (Code::InvalidIterations, Severity::High),
+        Weakness::LowCount { count: ..1000, .. } => (Code::WeakIterations, Severity::High),
+        Weakness::LowCount { .. } => (Code::WeakIterations, Severity::Medium),
+        Weakness::SaltIsName | Weakness::SaltIsOneByte => (Code::PredictableSalt, Severity::Medium),
+        Weakness::ShortSalt(..12) => (Code::ShortSalt, Severity::Medium),
+        Weakness::ShortSalt(_) => (Code::ShortSalt, Severity::Low),
+    }
+}
+
+fn unreadable(role: &Role, secret: &Secret) -> Option<Finding> {
+    let too_long = secret.verifier().is_some_and(|v| v.salt_text_bytes > MAX_SALT_TEXT_BYTES);
+    let detail = match secret {
+        Secret::Plaintext { near_miss: Some(problem) } => {
+            format!("The server cannot parse the secret: {problem}.")
+        }
+        Secret::Plaintext { .. } => "The secret is neither md5 nor a SCRAM verifier.".into(),
+        _ if too_long || role.out_of_line => "The secret is too long to log in with.".into(),
+        _ => return None,
+    };
+    Some(Finding::new(Code::UnreadableSecret, Severity::High, detail, REPLACE))
+}
+
+fn too_costly(verifier: &Verifier) -> Option<Finding> {
+    const FIX: &str = "Run scram.rehash() with a count of 100000 or less, which needs the password \
+                       and keeps it. Then update any pooler that holds the secret.";
+    (verifier.count > CLIENT_LIMIT).then(|| {
+        let clients = clients::refusing(verifier.count).join(", ");
+        let detail = format!("The iteration count {} is refused by {clients}.", verifier.count);
+        Finding::new(Code::ClientLimit, Severity::Medium, detail, FIX)
+    })
+}
+
+/// The sets of two or more roles whose secrets have the same `key`.
+fn sharing<'a, K: Hash + Eq>(
+    roles: impl Iterator<Item = (RoleId, &'a Role)>,
+    key: impl Fn(&'a Secret) -> Option<K>,
+) -> impl Iterator<Item = Vec<RoleId>> {
+    let mut first = HashMap::new();
+    let mut sets: HashMap<RoleId, Vec<RoleId>> = HashMap::new();
+    for (id, role) in roles {
+        let Some(key) = role.secret.as_ref().and_then(&key) else { continue };
+        let earliest = *first.room().entry(key).or_insert(id);
+        if earliest != id {
+            sets.room().entry(earliest).or_insert_with(|| vec![earliest]).room().push(id);
+        }
+    }
+    sets.into_values()
+}
+
+pub fn shared_salt(context: &Context) -> Verdict {
+    const NEW_SALT: &str = "Run scram.rehash() with another count, which needs the password and \
+                            keeps it, or change the password. Then update any pooler.";
+    let (directory, mut findings) = (&context.snapshot.directory, Vec::new());
+    let others = |set: &[RoleId], id| {
+        let names = set.iter().filter(|&&other| other != id).map(|&o| &directory.roles[o].name);
+        some_of(names, set.len() - 1, NAMES_SHOWN)
+    };
+    // The name is an md5 secret's salt, so equal ones are copies.
+    let same_salt = sharing(directory.audited(), |secret| match secret {
+        Secret::Scram(verifier) => Some((true, &verifier.salt[..])),
+        Secret::Md5(secret) => Some((false, &secret.0[..])),
+        Secret::Plaintext { .. } => None,
+    });
+    for set in same_salt {
+        let roles =
+            || set.iter().inspect(|_| (directory.poll)()).map(|&id| (id, &directory.roles[id]));
+        let copies: Vec<_> =
+            sharing(roles(), |secret| Some(secret.verifier().map(|v| &v.stored_key))).gather();
+        let copies_of: HashMap<RoleId, &[RoleId]> =
+            copies.iter().flat_map(|set| set.iter().map(move |&id| (id, &set[..]))).gather();
+        for (id, role) in roles() {
+            let (severity, detail, fix) = match copies_of.get(&id) {
+                Some(copies) => {
+                    (Severity::High, format!("Same secret as {}.", others(copies, id)), REPLACE)
+                }
+                None => (Severity::Medium, format!("Same salt as {}.", others(&set, id)), NEW_SALT),
+            };
+            findings
+                .room()
+                .push(Finding::new(Code::SharedSalt, severity, detail, fix).of_role(role));
+        }
+    }
+    Verdict::of(findings)
+}
+
+/// The count that the server shows for a role that does not exist.
+fn decoy_count(version: i32, scram_iterations: Option<i32>) -> i32 {
+    let follows_setting = matches!(version, 160_015..170_000 | 170_011..180_000 | 180_006..);
+    scram_iterations.filter(|_| follows_setting).unwrap_or(STANDARD)
+}
+
+pub fn enumerable_roles(context: &Context) -> Verdict {
+    let settings = &context.snapshot.settings;
+    let setting = settings.configured("scram_iterations").and_then(|count| count.parse().ok());
+    let decoy = decoy_count(context.snapshot.version, setting);
+    // At an md5 line an unknown name gets the challenge of the default kind of secret.
+    let decoy_is_md5 = settings.running("password_encryption") == Some("md5");
+    let at_md5_line = |id| {
+        context
+            .model_for_roles()
+            .is_some_and(|model| !model.access(id).of_kinds(&[Kind::Md5]).is_empty)
+    };
+    // An expired role gets the decoy too.
+    let shows = |&(id, role, secret): &(RoleId, &Role, &Secret)| match secret {
+        _ if role.is_expired => false,
+        Secret::Scram(v) => {
+            v.count != decoy || v.salt.len() != SALT_BYTES || decoy_is_md5 && at_md5_line(id)
+        }
+        Secret::Md5(_) => !decoy_is_md5 && at_md5_line(id),
+        Secret::Plaintext { .. } => false,
+    };
+    let names: Vec<_> = secrets(context).filter(shows).map(|(_, role, _)| &role.name).gather();
+    let detail = format!(
+        "Unknown roles are shown {decoy} iterations and a 16-byte salt, and at an md5 line {} \
+         challenge, so anyone who can reach a login can tell that these exist: {}.",
+        if decoy_is_md5 { "an md5" } else { "a SCRAM" },
+        some_of(&names, names.len(), NAMES_SHOWN)
+    );
+    let fix = "Nothing, unless role names are confidential. Then rehash every role to the decoy's \
+               count, which needs the passwords and a pooler update.";
+    let finding = (!names.is_empty())
+        .then(|| Finding::new(Code::EnumerableRoles, Severity::Info, detail, fix));
+    let hangs_on_hba = decoy_is_md5 || secrets(context).any(|(_, role, _)| role.has_md5());
+    Verdict::with_gaps(finding, hba_lines::gaps(context.snapshot).filter(|_| hangs_on_hba))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_decoy_follows_scram_iterations_only_on_fixed_minor_versions() {
+        for (old, fixed) in [(160_014, 160_015), (170_010, 170_011), (180_005, 180_006)] {
+            assert_eq!(super::decoy_count(old, Some(9000)), 4096);
+            assert_eq!(super::decoy_count(fixed, Some(9000)), 9000);
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Rules about settings, judged as configured and not as the auditor's connection has them.
+
+use crate::audit::context::Context;
+use crate::audit::finding::{Finding, RELOAD, Severity};
+use crate::audit::rules::table::Code;
+use crate::audit::settings::configuration::{Configuration, Override};
+use crate::audit::settings::hazards::{Condition, HAZARDS, Hazard, POLICY, is_true, normal};
+use crate::audit::settings::scope::Meets;
+use crate::audit::snapshot::Snapshot;
+use crate::audit::verdict::Verdict;
+use crate::base::memory::Gather;
+use crate::base::name::Name;
+
+pub fn md5_default(context: &Context) -> Verdict {
+    judge(context.snapshot, Code::Md5Default)
+}
+
+pub fn password_logging(context: &Context) -> Verdict {
+    judge(context.snapshot, Code::PasswordLogging)
+}
+
+pub fn policy_inactive(context: &Context) -> Verdict {
+    match context.snapshot.settings.is_preloaded {
+        true => Verdict::of([]),
+        false => judge(context.snapshot, Code::PolicyInactive),
+    }
+}
+
+pub fn unknown_role(context: &Context) -> Verdict {
+    let Snapshot { directory, role_iterations, .. } = context.snapshot;
+    let entries = role_iterations.0.iter().zip(1..);
+    Verdict::of(entries.filter(|(entry, _)| directory.find(&entry.name).is_none()).map(
+        |(entry, number)| {
+            let name = Name::legible_if_ascii(&entry.name);
+            let detail = format!(
+                "Entry {number} names \"{name}\", which is no role, so its count applies to nobody."
+            );
+            let fix =
+                "Correct the name, where case counts, or take the entry out. That needs a reload.";
+            Finding::new(Code::UnknownRole, Severity::Medium, detail, fix)
+                .of_object("pg_scram.role_iterations")
+        },
+    ))
+}
+
+fn judge(snapshot: &Snapshot, code: Code) -> Verdict {
+    let configuration = &snapshot.settings;
+    let (mut findings, mut gaps) = (Vec::new(), Vec::new());
+    if configuration.is_broken {
+        gaps.push(Finding::not_checked(
+            "The configuration files have an error, so only the values last loaded were judged.",
+            "Mend what pg_file_settings shows, and reload.",
+        ));
+    } else if configuration.hides_a_change {
+        let detail = "The configuration files may have changed after the last reload, and this \
+                      connection's own settings hide what is in force.";
+        gaps.push(Finding::not_checked(detail, RELOAD));
+    }
+    for hazard in HAZARDS.iter().filter(|hazard| hazard.code == code) {
+        let configured = hazard.places(snapshot, |name| configuration.configured(name));
+        if configured.is_empty()
+            && !hazard.places(snapshot, |name| configuration.running(name)).is_empty()
+        {
+            let detail = format!(
+                "{} does no harm as configured, but still does as it is in force.",
+                hazard.name
+            );
+            let fix = "Reload with SELECT pg_reload_conf(), or restart if a library has been taken \
+                       out, and audit again.";
+            gaps.push(Finding::not_checked(detail, fix).of_object(hazard.name));
+        }
+        let finding = |place| match place {
+            None => hazard.on_server(configuration),
+            Some(scoped) => hazard.in_override(scoped, snapshot),
+        };
+        configured.into_iter().map(finding).gather_into(&mut findings);
+    }
+    Verdict::with_gaps(findings, gaps)
+}
+
+impl Hazard {
+    /// The overrides in which it does harm, and `None` for the server, whose values `server` gives.
+    fn places<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+        server: impl Fn(&str) -> Option<&'a str>,
+    ) -> Vec<Option<&'a Override>> {
+        let configuration = &snapshot.settings;
+        let harms = |value: &str| (self.harms)(&normal(value));
+        let overrides = configuration.overrides.iter().inspect(|_| (snapshot.directory.poll)());
+        let overrides = overrides.filter(|scoped| scoped.name == self.name && harms(&scoped.value));
+        let on_server = harms(server(self.name).unwrap_or(self.default)).then_some(None);
+        let mut places: Vec<_> = on_server.into_iter().chain(overrides.map(Some)).gather();
+        for need in self.needs.iter().take(if places.is_empty() { 0 } else { usize::MAX }) {
+            let meets = |c: &Condition| Meets::new(configuration, c, server(c.name));
+            let any_of: Vec<Meets> = need.iter().map(meets).collect();
+            places.retain(|place| {
+                any_of.iter().any(|m| m.within(place.map_or((None, None), Override::scope)))
+            });
+        }
+        places
+    }
+
+    fn finding(&self, value: &str, place: &str, fix: String, sql: Option<String>) -> Finding {
+        let severity =
+            if self.code == Code::Md5Default { Severity::High } else { Severity::Medium };
+        let detail = format!("{} = {value} {place}: {}.", self.name, self.effect);
+        let (fix, sql) = match sql {
+            _ if self.name == POLICY => {
+                ("Add pg_scram to shared_preload_libraries, which needs a restart.".into(), None)
+            }
+            Some(sql) if self.is_audit_trail => (
+                format!(
+                    "Keep passwords out of statements: use psql's \\password or scram.set_random_password(). \
+                     {sql} would stop the logging, and with it an audit trail that may be required of you."
+                ),
+                None,
+            ),
+            sql => (fix, sql.filter(|_| !self.is_audit_trail)),
+        };
+        Finding::new(self.code, severity, detail, fix).with_sql(sql).of_object(self.name)
+    }
+
+    fn on_server(&self, configuration: &Configuration) -> Finding {
+        let Self { name, harmless, .. } = self;
+        let value = configuration.configured(name).unwrap_or(self.default);
+        if configuration.server.get(name).is_some_and(|server| server.on_command_line) {
+            let fix = format!("Start the server with {name}={harmless}, which needs a restart.");
+            return self.finding(value, "on the server's command line", fix, None);
+        }
+        let allowed =
+            configuration.running("allow_alter_system").is_none_or(|v| is_true(&normal(v)));
+        let sql = allowed.then(|| format!("ALTER SYSTEM SET {name} = '{harmless}';"));
+        let fix = format!("Set {name} to {harmless} in the configuration, which needs a reload.");
+        self.finding(value, "in the configuration", fix, sql)
+    }
+
+    fn in_override(&self, scoped: &Override, snapshot: &Snapshot) -> Finding {
+        let role = scoped.role.map(|id| &snapshot.directory.roles[id]);
+        let (place, target) = match (role.map(|role| &role.name), &scoped.database) {
+            (None, None) => ("for all roles".into(), Some("ROLE ALL".into())),
+            (None, Some(d)) => {
+                (format!("in database {d}"), d.identifier().map(|d| format!("DATABASE {d}")))
+            }
+            (Some(r), None) => {
+                ("for this role".into(), r.identifier().map(|r| format!("ROLE {r}")))
+            }
+            (Some(r), Some(d)) => (
+                format!("for this role in database {d}"),
+                r.identifier()
+                    .zip(d.identifier())
+                    .map(|(r, d)| format!("ROLE {r} IN DATABASE {d}")),
+            ),
+        };
+        let sql = target.map(|target| format!("ALTER {target} RESET {};", self.name));
+        let fix = "Reset the setting there. New sessions follow at once, without a reload.".into();
+        let finding = self.finding(&scoped.value, &place, fix, sql);
+        match role {
+            Some(role) => finding.of_role(role),
+            None => finding,
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The one table of rules. Findings of equal severity come in its order.
+
+pub struct Rule {
+    pub code: Code,
+    /// What it checks, as a sentence that is true when it passes.
+    pub checks: &'static str,
+    /// The controls that it is evidence for.
+    pub controls: &'static [&'static str],
+}
+
+macro_rules! rules {
+    ($($variant:ident $name:literal [$($control:ident),*], $checks:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Code { $($variant,)* NotChecked }
+
+        impl Code {
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* Self::NotChecked => "not_checked" }
+            }
+        }
+
+        /// By [`Code`].
+        pub static RULES: &[Rule] = &[$(
+            Rule { code: Code::$variant, checks: $checks, controls: &[$($control),*] },
+        )*];
+    };
+}
+
+const CIS_UNUSED: &str = "CIS PostgreSQL 4.4";
+const CIS_LOCAL: &str = "CIS PostgreSQL 5.3";
+const CIS_HOST: &str = "CIS PostgreSQL 5.4";
+const STIG_STORED: &str = "DISA STIG CD16-00-003800";
+const STIG_SENT: &str = "DISA STIG CD16-00-003900";
+const PCI_DEFAULTS: &str = "PCI DSS 4 2.2.2";
+const PCI_UNREADABLE: &str = "PCI DSS 4 8.3.2";
+const PCI_INACTIVE: &str = "PCI DSS 4 8.2.6";
+const PCI_AGE: &str = "PCI DSS 4 8.3.9";
+const RFC_COUNT: &str = "RFC 7677 4";
+const NIST: &str = "NIST SP 800-63B-4 3.1.1.2";
+
+rules! {
+    WeakIterations "weak_iterations" [RFC_COUNT, NIST], "Every verifier has its role's minimum count.";
+    InvalidIterations "invalid_iterations" [], "Every verifier has a count that clients take.";
+    Md5Secret "md5_secret" [STIG_STORED, PCI_UNREADABLE], "No secret is md5.";
+    UnreadableSecret "unreadable_secret" [STIG_STORED], "The server can use every secret.";
+    ClientLimit "client_limit" [], "No count is above what common drivers take.";
+    PredictableSalt "predictable_salt" [NIST], "No salt can be foreseen.";
+    ShortSalt "short_salt" [NIST], "Every salt has 16 bytes or more.";
+    SharedSalt "shared_salt" [NIST], "No two roles share a salt or a secret.";
+    Expired "expired" [], "No LOGIN role is past its VALID UNTIL.";
+    ExpiresSoon "expires_soon" [], "No LOGIN role expires within 14 days.";
+    NoPassword "no_password" [], "No LOGIN role lacks a password that it needs.";
+    ReadsSecrets "reads_secrets" [], "Only superusers can get at the secrets.";
+    HbaLockout "hba_lockout" [], "No md5 role is shut out by lines that want SCRAM.";
+    HbaPartialLockout "hba_partial_lockout" [], "No SCRAM line refuses an md5 role that another line takes.";
+    HbaTrust "hba_trust" [CIS_LOCAL, CIS_HOST], "No pg_hba line lets anyone in unasked.";
+    HbaCleartext "hba_cleartext" [CIS_HOST, STIG_SENT, PCI_UNREADABLE], "No pg_hba line has the password sent in the clear.";
+    HbaMd5 "hba_md5" [CIS_HOST, STIG_SENT], "No pg_hba line takes md5.";
+    Md5Default "md5_default" [STIG_STORED], "New passwords are stored as SCRAM verifiers.";
+    PasswordLogging "password_logging" [PCI_UNREADABLE], "No setting records the statements that set passwords.";
+    StoredPassword "stored_password" [PCI_UNREADABLE], "No password for another server is stored in the clear.";
+    EnumerableRoles "enumerable_roles" [], "A login's challenge does not show which roles exist.";
+    PolicyInactive "policy_inactive" [], "A policy that is set is also in force.";
+    UnknownRole "unknown_role" [], "Every entry of pg_scram.role_iterations names a role.";
+    LoginFailing "login_failing" [], "No client that used to log in keeps failing.";
+    UnusedRole "unused_role" [CIS_UNUSED, PCI_INACTIVE], "Every LOGIN role is in use.";
+    StalePassword "stale_password" [PCI_AGE], "No password is older than pg_scram.max_password_age.";
+    EmptyPassword "empty_password" [PCI_DEFAULTS], "No password is empty.";
+    NameAsPassword "name_as_password" [PCI_DEFAULTS, NIST], "No password is its role's name.";
+    BannedPassword "banned_password" [PCI_DEFAULTS, NIST], "No password is banned or a common default.";
+}
+
+impl Code {
+    /// Those that only `audit_passwords` can find.
+    pub const OF_PASSWORDS: [Self; 3] =
+        [Self::EmptyPassword, Self::NameAsPassword, Self::BannedPassword];
+}

@@ -1,0 +1,48 @@
+use crate::audit::context::Context;
+use crate::audit::results::Audit;
+use crate::audit::rules::table::Code;
+use crate::audit::rules::{
+    expiry, hba_lines, hba_roles, logins, passwords, readers, secrets, settings, stored_passwords,
+};
+use crate::audit::snapshot::Snapshot;
+use crate::audit::verdict::Verdict;
+
+pub fn audit(snapshot: &Snapshot) -> Audit {
+    let (model, reach, weak) = Default::default();
+    let context = Context { snapshot, model, reach, weak };
+    Audit::new(|rule| judge(rule.code, &context))
+}
+
+/// Runs the rule that has this code.
+fn judge(code: Code, context: &Context) -> Verdict {
+    match code {
+        Code::WeakIterations
+        | Code::InvalidIterations
+        | Code::Md5Secret
+        | Code::PredictableSalt
+        | Code::ShortSalt => secrets::weaknesses(context, code),
+        Code::UnreadableSecret => secrets::unreadable_secret(context),
+        Code::ClientLimit => secrets::client_limit(context),
+        Code::SharedSalt => secrets::shared_salt(context),
+        Code::EnumerableRoles => secrets::enumerable_roles(context),
+        Code::Expired => expiry::expired(context),
+        Code::ExpiresSoon => expiry::expires_soon(context),
+        Code::ReadsSecrets => readers::reads_secrets(context),
+        Code::NoPassword => hba_roles::no_password(context),
+        Code::HbaLockout => hba_roles::lockout(context),
+        Code::HbaPartialLockout => hba_roles::partial_lockout(context),
+        Code::HbaTrust => hba_lines::trust(context),
+        Code::HbaCleartext => hba_lines::cleartext(context),
+        Code::HbaMd5 => hba_lines::md5(context),
+        Code::Md5Default => settings::md5_default(context),
+        Code::PasswordLogging => settings::password_logging(context),
+        Code::PolicyInactive => settings::policy_inactive(context),
+        Code::UnknownRole => settings::unknown_role(context),
+        Code::StoredPassword => stored_passwords::stored_password(context),
+        Code::LoginFailing => logins::login_failing(context),
+        Code::UnusedRole => logins::unused_role(context),
+        Code::StalePassword => logins::stale_password(context),
+        Code::EmptyPassword | Code::NameAsPassword | Code::BannedPassword => passwords::not_run(),
+        Code::NotChecked => unreachable!("not_checked is not in the table of rules"),
+    }
+}

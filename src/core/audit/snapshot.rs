@@ -1,0 +1,37 @@
+use crate::audit::readers::exposure::Exposure;
+use crate::audit::settings::configuration::Configuration;
+use crate::audit::usage::Usage;
+use crate::base::name::Name;
+use crate::cluster::minimums::RoleIterations;
+use crate::cluster::roles::Directory;
+use crate::hba::file::File;
+/// In microseconds.
+pub const DAY: i64 = 86_400_000_000;
+
+pub struct Snapshot {
+    /// Microseconds on the server's clock.
+    pub now: i64,
+    /// As `server_version_num`.
+    pub version: i32,
+    pub directory: Directory,
+    /// By [`RoleId`].
+    pub minimums: Vec<i32>,
+    pub role_iterations: RoleIterations,
+    pub exposures: Vec<Exposure>,
+    pub stored_passwords: Vec<StoredPassword>,
+    /// Those that take connections.
+    pub databases: Vec<Name>,
+    pub hba: File,
+    /// Whether the server surely goes by the pg_hba that is on disk.
+    pub hba_is_loaded: bool,
+    pub settings: Configuration,
+    pub in_recovery: bool,
+    /// `None` without the login record.
+    pub usage: Option<Usage>,
+}
+
+/// One in a catalog.
+pub struct StoredPassword {
+    pub place: String,
+    pub user: Option<Name>,
+}

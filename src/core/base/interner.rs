@@ -1,0 +1,26 @@
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use crate::base::memory::{Gather, Room};
+/// Numbers distinct values from 0 up.
+pub struct Interner<T>(HashMap<T, usize>);
+
+impl<T> Default for Interner<T> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<T: Hash + Eq> Interner<T> {
+    pub fn id(&mut self, value: T) -> usize {
+        let next = self.0.len();
+        *self.0.room().entry(value).or_insert(next)
+    }
+
+    /// By their numbers.
+    pub fn into_values(self) -> Vec<T> {
+        let mut values: Vec<(T, usize)> = self.0.into_iter().gather();
+        values.sort_unstable_by_key(|(_, id)| *id);
+        values.into_iter().map(|(value, _)| value).gather()
+    }
+}

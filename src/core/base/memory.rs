@@ -1,0 +1,104 @@
+//! Growth that fails one statement when memory runs out.
+//!
+//! Whatever grows with the input gets its room here. A failure unwinds with [`OutOfMemory`], as a
+//! cancel does, so that secrets are wiped on the way and no caller has to pass it on.
+
+use std::cell::Cell;
+use std::collections::{BinaryHeap, HashMap, HashSet, TryReserveError};
+use std::hash::Hash;
+
+pub struct OutOfMemory;
+
+thread_local! {
+    static IS_FALLIBLE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// For the allocator: whether the request under way is ready for a refusal.
+pub fn is_fallible() -> bool {
+    IS_FALLIBLE.get()
+}
+
+#[cold]
+pub fn exhausted() -> ! {
+    std::panic::resume_unwind(Box::new(OutOfMemory))
+}
+
+#[cold]
+fn reserve(attempt: impl FnOnce() -> Result<(), TryReserveError>) {
+    IS_FALLIBLE.set(true);
+    let outcome = attempt();
+    IS_FALLIBLE.set(false);
+    outcome.unwrap_or_else(|_| exhausted());
+}
+
+pub trait Room {
+    fn room_for(&mut self, more: usize) -> &mut Self;
+
+    /// Room for one more, as in `list.room().push(item)`.
+    #[inline]
+    fn room(&mut self) -> &mut Self {
+        self.room_for(1)
+    }
+}
+
+macro_rules! room {
+    ($([$($bounds:tt)*] $collection:ty;)*) => {$(
+        impl<$($bounds)*> Room for $collection {
+            #[inline]
+            fn room_for(&mut self, more: usize) -> &mut Self {
+                if self.capacity() - self.len() < more {
+                    reserve(|| self.try_reserve(more));
+                }
+                self
+            }
+        }
+    )*};
+}
+
+room! {
+    [T] Vec<T>;
+    [] String;
+    [T: Ord] BinaryHeap<T>;
+    [T: Hash + Eq] HashSet<T>;
+    [K: Hash + Eq, V] HashMap<K, V>;
+}
+
+pub fn with_capacity<C: Room + Default>(capacity: usize) -> C {
+    let mut collection = C::default();
+    collection.room_for(capacity);
+    collection
+}
+
+/// `vec![value; length]`.
+pub fn filled<T: Clone>(value: T, length: usize) -> Vec<T> {
+    let mut list: Vec<T> = with_capacity(length);
+    list.resize(length, value);
+    list
+}
+
+pub trait Gather: Iterator + Sized {
+    /// `collect`.
+    fn gather<C: Room + Default + Extend<Self::Item>>(self) -> C {
+        let mut collection = with_capacity(self.size_hint().0);
+        self.gather_into(&mut collection);
+        collection
+    }
+
+    /// `extend`.
+    fn gather_into<C: Room + Extend<Self::Item>>(self, collection: &mut C) {
+        self.for_each(|item| collection.room().extend([item]));
+    }
+}
+
+impl<I: Iterator> Gather for I {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_unwinds_with_its_own_payload() {
+        let payload = std::panic::catch_unwind(|| filled(0_u8, 1 << 62)).unwrap_err();
+        assert!(payload.is::<OutOfMemory>() && !is_fallible());
+    }
+}

@@ -1,0 +1,94 @@
+use std::fmt;
+
+use crate::base::text::from_bytes;
+/// The longest name that the server keeps whole.
+pub const MAX_NAME_BYTES: usize = 63;
+
+/// The name of a role, database or file. These are shared by all databases, so one may have been
+/// written in another encoding than the reader's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Name {
+    bytes: Box<[u8]>,
+    legible: bool,
+}
+
+impl Name {
+    /// `legible` says whether the bytes can be sent to the client as they are.
+    pub fn new(bytes: &[u8], legible: bool) -> Self {
+        Self { bytes: bytes.into(), legible }
+    }
+
+    /// For bytes in no known encoding.
+    pub fn legible_if_ascii(bytes: &[u8]) -> Self {
+        Self::new(bytes, bytes.is_ascii())
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn is_legible(&self) -> bool {
+        self.legible
+    }
+
+    /// The name as an SQL identifier, if this connection can spell it.
+    pub fn identifier(&self) -> Option<String> {
+        if !self.legible {
+            return None;
+        }
+        let name = from_bytes(&self.bytes).replace('"', "\"\"");
+        if !self.bytes.iter().any(u8::is_ascii_control) {
+            return Some(format!("\"{name}\""));
+        }
+        // A raw control character would not survive a terminal and a paste.
+        let escaped = name.chars().map(|c| match c {
+            c if c == '\\' || c.is_ascii_control() => format!("\\{:04X}", u32::from(c)),
+            c => c.to_string(),
+        });
+        Some(format!("U&\"{}\"", escaped.collect::<String>()))
+    }
+
+    /// For a statement that is shown and not run: the identifier, or else the name with escapes.
+    pub fn spelt(&self) -> String {
+        self.identifier().unwrap_or_else(|| self.to_string())
+    }
+}
+
+impl From<&str> for Name {
+    fn from(name: &str) -> Self {
+        Self::new(name.as_bytes(), true)
+    }
+}
+
+/// An illegible name shows its bytes above 127 as `\xNN`.
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match str::from_utf8(&self.bytes) {
+            Ok(name) if name.is_ascii() => f.write_str(name),
+            _ => self.bytes.iter().try_for_each(|&byte| match byte {
+                128.. if !self.legible => write!(f, "\\x{byte:02x}"),
+                _ => write!(f, "{}", char::from(byte)),
+            }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::text::to_bytes;
+
+    #[test]
+    fn every_byte_survives_a_message() {
+        let bytes: Vec<u8> = (0..=255).collect();
+        assert_eq!(to_bytes(&Name::new(&bytes, true).to_string()), bytes);
+    }
+
+    #[test]
+    fn identifiers_are_quoted_or_withheld() {
+        assert_eq!(Name::from("a\"b'; --").identifier().unwrap(), "\"a\"\"b'; --\"");
+        assert_eq!(Name::from("a\n\\").identifier().unwrap(), "U&\"a\\000A\\005C\"");
+        let foreign = Name::new(b"caf\xe9", false);
+        assert_eq!((foreign.identifier(), foreign.to_string().as_str()), (None, "caf\\xe9"));
+    }
+}

@@ -1,0 +1,82 @@
+//! Text in the database's encoding, which need not be UTF-8.
+//!
+//! Messages and findings are `String`s with one `char` for each byte that the server gets. Our own
+//! wording is ASCII, which every server encoding contains, so names pass through `format!` and serde
+//! with no conversion that could fail.
+
+use std::borrow::Cow;
+use std::fmt;
+
+pub fn from_bytes(bytes: &[u8]) -> String {
+    bytes.iter().copied().map(char::from).collect()
+}
+
+pub fn to_bytes(text: &str) -> Cow<'_, [u8]> {
+    if text.is_ascii() {
+        return Cow::Borrowed(text.as_bytes());
+    }
+    text.chars().map(|c| u8::try_from(c).unwrap_or(b'?')).collect()
+}
+
+/// Shows control characters as `\xNN`, so that a name cannot start a log line of its own.
+pub fn escape_controls(text: &str) -> String {
+    let show = |c: char| match c {
+        c if c.is_ascii_control() => format!("\\x{:02x}", u32::from(c)),
+        c => c.into(),
+    };
+    text.chars().map(show).collect()
+}
+
+/// One line of about `most` bytes at most. It is cut after ASCII, so that no character is split.
+pub fn clipped(text: &str, most: usize) -> String {
+    let Some((end, _)) = text.char_indices().nth(most) else { return escape_controls(text) };
+    escape_controls(text[..end].trim_end_matches(|c: char| !c.is_ascii())) + "..."
+}
+
+/// The fixed start of a panic's message. Values follow a colon or stand in quotes, or are numbers.
+pub fn without_values(message: &str) -> String {
+    let is_wording = |c: &char| c.is_ascii_alphanumeric() || " _-.,()".contains(*c);
+    let wording = message.chars().take_while(is_wording).take(100);
+    wording.map(|c| if c.is_ascii_digit() { '#' } else { c }).collect::<String>().trim().into()
+}
+
+/// A length of time, roughly.
+pub fn span(seconds: f64) -> String {
+    match seconds {
+        0.5..1.5 => "1 second".into(),
+        ..120.0 => format!("{seconds:.0} seconds"),
+        ..7200.0 => format!("{:.0} minutes", seconds / 60.0),
+        ..172_800.0 => format!("{:.0} hours", seconds / 3600.0),
+        _ => format!("{:.0} days", seconds / 86_400.0),
+    }
+}
+
+/// Lists the first `most` of `total` items: `a, b and 3 more`.
+pub fn some_of<T: fmt::Display>(
+    items: impl IntoIterator<Item = T>,
+    total: usize,
+    most: usize,
+) -> String {
+    let named: Vec<String> = items.into_iter().take(most).map(|item| item.to_string()).collect();
+    match total - named.len() {
+        0 => named.join(", "),
+        rest => format!("{} and {rest} more", named.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_is_quoted_without_its_values() {
+        for (message, wording) in [
+            ("the hook has parsed it: \"secret\"", "the hook has parsed it"),
+            ("byte index 12 is out of bounds of `secret`", "byte index ## is out of bounds of"),
+            ("assertion `left == right` failed\n left: secret", "assertion"),
+        ] {
+            assert_eq!(without_values(message), wording);
+        }
+        assert_eq!(escape_controls("a\nLOG: b"), "a\\x0aLOG: b");
+    }
+}

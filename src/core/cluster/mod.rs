@@ -1,0 +1,4 @@
+pub mod minimums;
+pub mod password_change;
+pub mod policy;
+pub mod roles;

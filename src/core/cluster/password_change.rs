@@ -1,0 +1,149 @@
+//! Decides what a request to set or rehash a role's password comes to.
+
+use zeroize::Zeroizing;
+
+use crate::scram::iterations::Iterations;
+use crate::scram::password::Password;
+use crate::scram::pbkdf2::derive::Engine;
+use crate::scram::secret::types::{Secret, Verifier};
+use crate::scram::weakness::Weakness;
+use crate::{Error, Result};
+
+/// A role's present secret, and the counts that apply to it.
+pub struct CurrentSecret<'a> {
+    pub role: &'a [u8],
+    pub secret: Option<&'a Secret>,
+    pub minimum: i32,
+    pub default_count: i32,
+    pub max: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Plan {
+    Keep,
+    /// The same password, under a new verifier.
+    Rehash(Iterations),
+    Replace(Iterations),
+    Mismatch,
+}
+
+impl CurrentSecret<'_> {
+    fn count(&self) -> Option<i32> {
+        self.secret?.verifier().map(|verifier| verifier.count)
+    }
+
+    pub fn matches(&self, password: &Password, engine: Engine) -> Result<bool> {
+        Ok(match self.secret {
+            Some(Secret::Scram(verifier)) => {
+                let count = Iterations::of_stored(verifier.count, self.max)?;
+                verifier.has_both(&verifier.keys_for(password, count, engine))
+            }
+            Some(Secret::Md5(secret)) => secret.matches(password, self.role),
+            Some(Secret::Plaintext { .. }) | None => false,
+        })
+    }
+
+    /// A given count is obeyed. Without one, the count never goes down.
+    pub fn new_count(&self, given: Option<Iterations>) -> Result<Iterations> {
+        let kept = self.count().unwrap_or(0).max(self.default_count);
+        given.map_or_else(|| Iterations::new(kept, self.max), Ok)
+    }
+
+    pub fn plan_rehash(
+        &self,
+        password: &Password,
+        given: Option<Iterations>,
+        engine: Engine,
+    ) -> Result<Plan> {
+        if !self.matches(password, engine)? {
+            return Ok(Plan::Mismatch);
+        }
+        let minimum = given.map_or(self.minimum, Iterations::get);
+        let sound = self.secret.is_some_and(|secret| {
+            secret.problem().is_none() && Weakness::all(secret, self.role, minimum).next().is_none()
+        });
+        if sound && given.is_none_or(|given| Some(given.get()) == self.count()) {
+            return Ok(Plan::Keep);
+        }
+        self.new_count(given).map(Plan::Rehash)
+    }
+
+    pub fn plan_set(
+        &self,
+        password: &Password,
+        given: Option<Iterations>,
+        engine: Engine,
+    ) -> Result<Plan> {
+        // A secret above the maximum cannot be compared, but it must be possible to replace it.
+        let comparable = self.count().is_none_or(|count| count <= self.max);
+        match comparable.then(|| self.plan_rehash(password, given, engine)).transpose()? {
+            None | Some(Plan::Mismatch) => self.new_count(given).map(Plan::Replace),
+            Some(plan) => Ok(plan),
+        }
+    }
+}
+
+/// The count of a ready-made verifier, if it would give a working, non-empty password.
+pub fn storable(verifier: &Verifier, max: i32, engine: Engine) -> Result<Iterations> {
+    if let Some(problem) = verifier.problem() {
+        let message = format!("verifier is unusable: {problem}");
+        return Err(Error::invalid(message, "Make a new one with scram.verifier()."));
+    }
+    let count = Iterations::new(verifier.count, max)?;
+    if verifier.has_either(&verifier.keys_for(&Password::EMPTY, count, engine)) {
+        return Err(Error::invalid(
+            "verifier is that of the empty password",
+            "ALTER ROLE ... PASSWORD NULL removes a password.",
+        ));
+    }
+    Ok(count)
+}
+
+/// Letters and digits with both cases and a digit: 32, or `min_length` if that is more. It will not
+/// contain `avoided`; but for that, each such string is equally likely.
+pub fn random_password(
+    min_length: usize,
+    avoided: Option<&[u8]>,
+    mut fill: impl FnMut(&mut [u8]) -> Result<()>,
+) -> Result<Zeroizing<Vec<u8>>> {
+    const SYMBOLS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
+    let length = min_length.max(32);
+    let classes = [u8::is_ascii_uppercase, u8::is_ascii_lowercase, u8::is_ascii_digit];
+    let mut noise = Zeroizing::new(vec![0; 2 * length]);
+    let mut password = Zeroizing::new(Vec::with_capacity(length));
+    // Drawing again, where wrapping around or patching a class in would bias the result.
+    while password.len() < length || !classes.iter().all(|class| password.iter().any(class)) {
+        fill(&mut noise)?;
+        password.clear();
+        for &symbol in noise.iter().filter_map(|n| SYMBOLS.get(usize::from(n & 63))) {
+            if password.len() < length {
+                password.push(symbol);
+            }
+            if avoided.is_some_and(|part| !part.is_empty() && password.ends_with(part)) {
+                password.pop();
+            }
+        }
+    }
+    Ok(password)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn random_passwords_skip_spare_values_and_redraw_without_a_digit() {
+        let no_digit: Vec<u8> = (0..64).map(|i| i % 52).collect();
+        let mut draws = [no_digit, (0..64).rev().collect(), vec![]].into_iter();
+        let fill = |noise: &mut [u8]| {
+            let mut draw = draws.next().unwrap();
+            draw[5] = 0;
+            noise.copy_from_slice(&draw);
+            Ok(())
+        };
+        assert_eq!(
+            &random_password(0, None, fill).unwrap()[..],
+            b"987A543210zyxwvutsrqponmlkjihgfe"
+        );
+    }
+}

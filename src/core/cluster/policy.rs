@@ -1,0 +1,242 @@
+//! Judges a password or secret that is about to be stored.
+
+use crate::base::name::Name;
+use crate::scram::banned::{Banned, Word};
+use crate::scram::guess::{FIRST_GUESSES, Guess, Search, Target};
+use crate::scram::iterations::Iterations;
+use crate::scram::password;
+use crate::scram::password::{Password, SaslPrep};
+use crate::scram::pbkdf2::derive::Engine;
+use crate::scram::secret::near_miss::near_miss_error;
+use crate::scram::secret::types::{MAX_BYTES, Secret};
+use crate::scram::weakness::Weakness;
+use crate::{Error, Result};
+
+/// The most iterations spent on guesses against one verifier.
+pub const BUDGET: usize = 100_000_000;
+
+/// What will become of a plaintext password.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hashing {
+    Md5,
+    Scram(i32),
+}
+
+pub struct Attempt<'a> {
+    pub role: &'a Name,
+    /// The text after PASSWORD, and the server's reading of it.
+    pub supplied: &'a [u8],
+    pub secret: &'a Secret,
+    pub hashing: Hashing,
+    pub minimum: i32,
+    pub max: i32,
+    /// Those of `supplied`, and the fewest that a password may have.
+    pub characters: usize,
+    pub min_length: usize,
+    pub engine: Engine,
+    pub saslprep: SaslPrep,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Guessed {
+    Refused(Error),
+    /// Nothing matched, but the budget ended before the list did: the warning to give.
+    Partly(Error),
+    Clean,
+}
+
+impl Attempt<'_> {
+    fn count(&self) -> Option<i32> {
+        match (self.secret, self.hashing) {
+            (Secret::Scram(verifier), _) => Some(verifier.count),
+            (Secret::Plaintext { .. }, Hashing::Scram(count)) if !self.supplied.is_empty() => {
+                Some(count)
+            }
+            _ => None,
+        }
+    }
+
+    fn violation(&self, clause: &str, hint: impl Into<String>) -> Error {
+        Error::invalid(
+            format!("password of role \"{}\" fails pg_scram.policy: {clause}", self.role),
+            hint,
+        )
+    }
+
+    /// Whether the server would never finish with it, which not even `warn` lets through.
+    pub fn is_endless(&self) -> bool {
+        self.count() == Some(i32::MAX)
+    }
+
+    /// What is too costly to work on at all, for us or for another hook.
+    pub fn excess(&self) -> Option<Error> {
+        let max = self.max.min(i32::MAX - 1);
+        if let Some(count) = self.count().filter(|&count| count > max) {
+            let clause = format!("the iteration count {count} is above the maximum of {max}");
+            return Some(self.violation(&clause, "Use a count within pg_scram.max_iterations."));
+        }
+        let error = password::check_length(self.supplied).err()?;
+        Some(Error { class: error.class, ..self.violation("it is too long", error.hint) })
+    }
+
+    /// Whether the server will take this as the empty password, and remove the role's secret.
+    pub fn is_removal(&self) -> bool {
+        match self.secret {
+            Secret::Scram(v) => Iterations::of_stored(v.count, self.max).is_ok_and(|count| {
+                v.keys_for(&Password::EMPTY, count, self.engine).server == v.server_key
+            }),
+            Secret::Md5(secret) => secret.matches(&Password::EMPTY, self.role.as_bytes()),
+            Secret::Plaintext { .. } => self.supplied.is_empty(),
+        }
+    }
+
+    /// What is wrong with its form.
+    pub fn flaws(&self) -> Vec<Error> {
+        let weaknesses: Vec<Weakness> = match (self.secret, self.hashing) {
+            (Secret::Plaintext { .. }, Hashing::Md5) => vec![Weakness::Md5],
+            (Secret::Plaintext { .. }, Hashing::Scram(count)) => {
+                Weakness::of_count(count, self.minimum).into_iter().collect()
+            }
+            (secret, _) => Weakness::all(secret, self.role.as_bytes(), self.minimum).collect(),
+        };
+        let mut flaws: Vec<Error> =
+            weaknesses.into_iter().map(|w| self.violation(&w.describe(), self.hint(w))).collect();
+        match self.secret {
+            Secret::Plaintext { near_miss: Some(problem) } => {
+                let error = near_miss_error(problem);
+                flaws.push(self.violation(&error.message, error.hint));
+            }
+            Secret::Plaintext { .. } if self.characters < self.min_length => {
+                let clause = format!("it is shorter than {} characters", self.min_length);
+                flaws.push(self.violation(
+                    &clause,
+                    "Choose a longer one, or call scram.set_random_password().",
+                ));
+            }
+            Secret::Scram(verifier) if verifier.text_bytes > MAX_BYTES => {
+                flaws.push(self.violation("the verifier is over 512 bytes", "Use a 16-byte salt."));
+            }
+            _ => {}
+        }
+        flaws
+    }
+
+    fn hint(&self, weakness: Weakness) -> String {
+        let instead = match weakness {
+            Weakness::Md5 => "SCRAM (password_encryption = 'scram-sha-256')".into(),
+            Weakness::InvalidCount(_) | Weakness::LowCount { .. } => {
+                format!(
+                    "{} iterations or more (scram_iterations, from PostgreSQL 16)",
+                    self.minimum
+                )
+            }
+            _ => "a salt of 16 random bytes".into(),
+        };
+        format!("Use {instead}, or call scram.set_password().")
+    }
+
+    /// Whether it is the role's name or banned. `in_utf8` is the plaintext in the list's encoding,
+    /// where the database has another.
+    pub fn guess(&self, banned: &Banned, in_utf8: Option<&[u8]>) -> Result<Guessed> {
+        let Some(target) = Target::new(self.role.as_bytes(), self.secret, self.max)? else {
+            for spelling in [Some(self.supplied), in_utf8].into_iter().flatten() {
+                if let Some(guess) = self.look_up(spelling, banned)? {
+                    return Ok(self.refused(guess));
+                }
+            }
+            return Ok(Guessed::Clean);
+        };
+        // `is_removal` has spent one derivation already.
+        let depth = (BUDGET / self.count().unwrap_or(1).max(1) as usize).saturating_sub(1);
+        let mut targets = [target];
+        Search { engine: self.engine, saslprep: self.saslprep, banned, depth }
+            .run(&mut targets, |_| true)?;
+        let [Target { found, tried, .. }] = targets;
+        Ok(match found {
+            Some(guess) => self.refused(guess),
+            None if tried == FIRST_GUESSES + banned.count() => Guessed::Clean,
+            None => Guessed::Partly(Error::invalid(
+                format!(
+                    "password of role \"{}\" was checked against only the first {} of {} banned \
+                     passwords",
+                    self.role,
+                    tried.saturating_sub(FIRST_GUESSES),
+                    banned.count()
+                ),
+                "The policy spends at most 100 million iterations on a verifier. \
+                 scram.audit_passwords() covers the whole list.",
+            )),
+        })
+    }
+
+    /// Compares prepared forms, as those decide which passwords open the same verifier.
+    fn look_up(&self, plaintext: &[u8], banned: &Banned) -> Result<Option<Guess>> {
+        let Ok(password) = Password::new(plaintext, self.saslprep) else { return Ok(None) };
+        let listed = banned.words().map(|word| (Guess::Banned, word));
+        for (guess, word) in
+            [(Guess::Name, Word::Borrowed(self.role.as_bytes()))].into_iter().chain(listed)
+        {
+            (self.engine.poll)();
+            if Password::new(&word, self.saslprep)?.prepared() == password.prepared() {
+                return Ok(Some(guess));
+            }
+        }
+        Ok(None)
+    }
+
+    fn refused(&self, guess: Guess) -> Guessed {
+        let hint = "Choose another password, or call scram.set_random_password().";
+        Guessed::Refused(self.violation(guess.describe(), hint))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scram::pbkdf2::kernel::Kernel;
+    use crate::scram::secret::mint;
+    use crate::scram::secret::parse::Dialect;
+
+    /// The clauses of all that is wrong with `supplied`, for role `someone`.
+    fn faults(supplied: &str, hashing: Hashing) -> Vec<String> {
+        let attempt = Attempt {
+            role: &"someone".into(),
+            supplied: supplied.as_bytes(),
+            secret: &Secret::parse(supplied.as_bytes(), Dialect::Strsep),
+            hashing,
+            minimum: 10,
+            max: 100,
+            characters: supplied.len(),
+            min_length: 7,
+            engine: Engine { kernel: Kernel::Portable, poll: || () },
+            saslprep: |_| None,
+        };
+        let guessed = match attempt.guess(&Banned::built_in(), None).unwrap() {
+            Guessed::Refused(error) | Guessed::Partly(error) => Some(error),
+            Guessed::Clean => None,
+        };
+        let all = attempt.excess().into_iter().chain(attempt.flaws()).chain(guessed);
+        all.map(|error| error.message.split_once("policy: ").unwrap().1.into()).collect()
+    }
+
+    #[test]
+    fn plaintext_and_its_verifier_are_judged_alike_but_for_the_length() {
+        let (count, engine) =
+            (Iterations::new(10, 10).unwrap(), Engine { kernel: Kernel::Portable, poll: || () });
+        for (password, fault) in
+            [("xK29 qq", None), ("someone", Some(Guess::Name)), ("changeme", Some(Guess::Banned))]
+        {
+            let prepared = Password::new(password.as_bytes(), |_| None).unwrap();
+            let verifier = mint::verifier(&prepared, count, b"0123456789abcdef".into(), engine);
+            let expected = Vec::from_iter(fault.map(Guess::describe));
+            assert_eq!(faults(password, Hashing::Scram(10)), expected);
+            assert_eq!(faults(&verifier, Hashing::Md5), expected);
+        }
+        assert_eq!(faults("xK29 q", Hashing::Scram(10)), ["it is shorter than 7 characters"]);
+        for (hashing, part) in
+            [(Hashing::Md5, "md5"), (Hashing::Scram(9), "below"), (Hashing::Scram(101), "above")]
+        {
+            assert!(faults("xK29 qq", hashing).concat().contains(part));
+        }
+    }
+}

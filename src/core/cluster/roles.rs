@@ -1,0 +1,162 @@
+//! The cluster's roles and who is a member of which.
+
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
+
+use crate::base::interrupts::Poll;
+use crate::base::memory::{Gather, Room};
+use crate::base::name::Name;
+use crate::cluster::minimums::RoleIterations;
+use crate::scram::secret::types::Secret;
+
+/// A position in [`Directory::roles`].
+pub type RoleId = usize;
+
+pub struct Role {
+    pub oid: u32,
+    pub name: Name,
+    pub can_login: bool,
+    pub is_superuser: bool,
+    pub replicates: bool,
+    pub inherits: bool,
+    pub creates_roles: bool,
+    /// Its CONNECTION LIMIT is not 0.
+    pub has_connections: bool,
+    /// Microseconds on the server's clock.
+    pub valid_until: Option<i64>,
+    pub is_expired: bool,
+    /// It has expired, but some pg_hba line lets it in without its secret.
+    pub bypasses_expiry: bool,
+    pub secret: Option<Secret>,
+    /// The secret is in the TOAST table, which a login cannot read.
+    pub out_of_line: bool,
+}
+
+impl Role {
+    /// A LOGIN role without a secret.
+    #[cfg(test)]
+    pub(crate) fn sample(oid: u32, name: &str) -> Self {
+        Self {
+            oid,
+            name: name.into(),
+            can_login: true,
+            is_superuser: false,
+            replicates: false,
+            inherits: true,
+            creates_roles: false,
+            has_connections: true,
+            valid_until: None,
+            is_expired: false,
+            bypasses_expiry: false,
+            secret: None,
+            out_of_line: false,
+        }
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.name.as_bytes().starts_with(b"pg_")
+    }
+
+    /// The superuser that initdb made.
+    pub fn is_bootstrap(&self) -> bool {
+        self.oid == 10
+    }
+
+    pub fn has_md5(&self) -> bool {
+        matches!(self.secret, Some(Secret::Md5(_)))
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Membership {
+    pub group: RoleId,
+    pub member: RoleId,
+    /// Known, and needed to revoke it, from PostgreSQL 16.
+    pub grantor: Option<RoleId>,
+    pub inherits: bool,
+    pub can_set: bool,
+    pub is_admin: bool,
+    /// That of this database's owner in `pg_database_owner`, which a login does not see.
+    pub is_implicit: bool,
+}
+
+pub struct Directory {
+    pub roles: Vec<Role>,
+    /// Most audits look up no name.
+    by_name: OnceCell<HashMap<Box<[u8]>, RoleId>>,
+    by_group: Vec<Membership>,
+    by_member: Vec<Membership>,
+    pub poll: Poll,
+}
+
+impl Directory {
+    pub fn new(roles: Vec<Role>, memberships: Vec<Membership>, poll: Poll) -> Self {
+        let (mut by_group, mut by_member) =
+            (memberships.iter().copied().gather::<Vec<_>>(), memberships);
+        by_group.sort_unstable_by_key(|membership| membership.group);
+        by_member.sort_unstable_by_key(|membership| membership.member);
+        Self { roles, by_name: OnceCell::new(), by_group, by_member, poll }
+    }
+
+    /// Every role but the built-in ones. It polls as it goes.
+    pub fn audited(&self) -> impl Iterator<Item = (RoleId, &Role)> {
+        self.roles.iter().enumerate().inspect(|_| (self.poll)()).filter(|(_, r)| !r.is_built_in())
+    }
+
+    pub fn find(&self, name: &[u8]) -> Option<RoleId> {
+        let names = self.roles.iter().map(|role| role.name.as_bytes().into());
+        let all = || names.inspect(|_| (self.poll)()).zip(0..).gather();
+        self.by_name.get_or_init(all).get(name).copied()
+    }
+
+    pub fn memberships_of(&self, member: RoleId) -> &[Membership] {
+        run_of(&self.by_member, member, |membership| membership.member)
+    }
+
+    pub fn members_of(&self, group: RoleId) -> &[Membership] {
+        run_of(&self.by_group, group, |membership| membership.group)
+    }
+
+    pub fn expired_logins(&self) -> impl Iterator<Item = RoleId> {
+        self.audited().filter(|(_, role)| role.can_login && role.is_expired).map(|(id, _)| id)
+    }
+
+    /// The groups and all their members, through the memberships that `passes` lets through.
+    pub fn with_members(
+        &self,
+        groups: impl IntoIterator<Item = RoleId>,
+        passes: fn(&Membership) -> bool,
+    ) -> HashSet<RoleId> {
+        let mut pending: Vec<RoleId> = groups.into_iter().gather();
+        let mut seen = HashSet::new();
+        while let Some(role) = pending.pop() {
+            (self.poll)();
+            if seen.room().insert(role) {
+                let members = self.members_of(role).iter().filter(|m| passes(m));
+                members.map(|m| m.member).gather_into(&mut pending);
+            }
+        }
+        seen
+    }
+
+    /// Each role's minimum: its first entry, else `general`.
+    pub fn minimums(&self, entries: &RoleIterations, general: i32) -> Vec<i32> {
+        let members: Vec<HashSet<RoleId>> = (entries.0.iter())
+            .map(|entry| {
+                let group = entry.members.then(|| self.find(&entry.name));
+                self.with_members(group.flatten(), |_| true)
+            })
+            .collect();
+        let minimum = |(id, role): (RoleId, &Role)| {
+            (self.poll)();
+            let is_member = |entry: usize, _: &[u8]| members[entry].contains(&id);
+            entries.lookup(role.name.as_bytes(), is_member).unwrap_or(general)
+        };
+        self.roles.iter().enumerate().map(minimum).gather()
+    }
+}
+
+fn run_of(sorted: &[Membership], role: RoleId, key: fn(&Membership) -> RoleId) -> &[Membership] {
+    let rest = &sorted[sorted.partition_point(|membership| key(membership) < role)..];
+    &rest[..rest.partition_point(|membership| key(membership) == role)]
+}

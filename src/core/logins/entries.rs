@@ -1,0 +1,228 @@
+//! What the record keeps. These layouts are those of its file too, so they change only with its version.
+
+use std::net::IpAddr;
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::base::name::MAX_NAME_BYTES;
+use crate::hba::line::password_option;
+use crate::hba::listeners::Transport;
+use crate::hba::method::Method;
+
+/// A name, padded with zeros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Label([u8; MAX_NAME_BYTES + 1]);
+
+impl Label {
+    pub fn new(name: &[u8]) -> Self {
+        let (mut label, length) = (Self::zeroed(), name.len().min(MAX_NAME_BYTES));
+        label.0[..length].copy_from_slice(&name[..length]);
+        label
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0[..self.0.iter().position(|&byte| byte == 0).unwrap_or(MAX_NAME_BYTES)]
+    }
+}
+
+/// FNV-1a. It is part of the file's format, where it stands for a role's name and a line's options.
+pub(crate) fn hash<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> u32 {
+    bytes
+        .into_iter()
+        .fold(0x811c_9dc5, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+/// A role, a database and an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub struct Place {
+    pub role: u32,
+    /// 4, 6, or 0 on the socket.
+    family: u32,
+    address: [u8; 16],
+    /// Empty for physical replication.
+    database: Label,
+}
+
+impl Place {
+    pub fn new(role: u32, database: Option<&[u8]>, address: Option<IpAddr>) -> Self {
+        let (family, address) = match address {
+            None => (0, [0; 16]),
+            Some(IpAddr::V4(address)) => (4, address.to_ipv6_mapped().octets()),
+            Some(IpAddr::V6(address)) => (6, address.octets()),
+        };
+        Self { role, family, address, database: Label::new(database.unwrap_or_default()) }
+    }
+
+    pub fn database(&self) -> Option<&[u8]> {
+        Some(self.database.as_bytes()).filter(|name| !name.is_empty())
+    }
+
+    pub fn address(&self) -> Option<IpAddr> {
+        let address = IpAddr::from(self.address);
+        (self.family != 0).then(|| if self.family == 4 { address.to_canonical() } else { address })
+    }
+
+    pub(crate) fn hash(&self) -> u32 {
+        hash(bytemuck::bytes_of(self))
+    }
+}
+
+/// What a client showed in its latest login.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Credential {
+    /// `Secret::tag` of the role's secret at the time, or since a rehash of the new one.
+    pub secret_tag: u32,
+    /// [`options_tag`] of the line that let it in.
+    pub options_tag: u32,
+    pub flags: u32,
+}
+
+impl Credential {
+    pub const HAS_CERTIFICATE: u32 = 1;
+    pub const CERTIFICATE_NAMES_ROLE: u32 = 2;
+    /// Some login by this way was for logical replication.
+    pub const REPLICATES: u32 = 4;
+    /// The role has been given another password since.
+    pub const IS_OUTDATED: u32 = 8;
+
+    pub fn has(self, flag: u32) -> bool {
+        self.flags & flag != 0
+    }
+}
+
+/// Tells whether two lines have the same options, leaving out those that hold passwords.
+pub fn options_tag<'a>(options: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> u32 {
+    let public = options.filter(|(name, _)| password_option(name).is_none());
+    public
+        .fold(0, |tag, (name, value)| tag.wrapping_add(hash(name.iter().chain(b"=").chain(value))))
+}
+
+/// One way of logging in. A time is microseconds since 2000, or 0 for none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Way {
+    pub place: Place,
+    pub(crate) transport: u8,
+    pub(crate) method: u8,
+    /// Tries from this place that have failed or hung up since one last succeeded.
+    pub misses: u16,
+    pub credential: Credential,
+    pub logins: u64,
+    pub failures: u64,
+    pub hangups: u64,
+    pub first_login: i64,
+    pub last_login: i64,
+    pub last_failure: i64,
+    pub last_miss: i64,
+    /// Orders the latest logins, or without one the latest tries, whatever the clock does.
+    pub sequence: u64,
+    /// As the client gave them in its latest login.
+    pub role_name: Label,
+    pub application_name: Label,
+}
+
+impl Way {
+    pub fn transport(&self) -> Transport {
+        Transport::ALL[usize::from(self.transport) % Transport::ALL.len()]
+    }
+
+    pub fn method(&self) -> Method {
+        method(self.method)
+    }
+
+    /// Follows a change of its role's secret.
+    pub fn note(&mut self, change: &Change) {
+        let credential = &mut self.credential;
+        match *change {
+            Change::Password { role, tag }
+                if role == self.place.role && tag != credential.secret_tag =>
+            {
+                credential.flags |= Credential::IS_OUTDATED;
+            }
+            Change::Rehash { role, old, new }
+                if role == self.place.role && old == credential.secret_tag =>
+            {
+                credential.secret_tag = new;
+            }
+            _ => {}
+        }
+    }
+}
+
+fn method(number: u8) -> Method {
+    Method::ALL.get(usize::from(number)).copied().unwrap_or(Method::Reject)
+}
+
+/// A role under watch. Each `since` is on the watch's clock, which stands still while nothing is seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Watched {
+    pub role: u32,
+    pub(crate) name_hash: u32,
+    /// The slot of the way of its latest login, and how many ways it has. Loading works both out anew.
+    pub(crate) latest: u32,
+    pub(crate) ways: u32,
+    pub since: u64,
+    /// Its last login, or the last moment at which it had a session.
+    pub quiet_since: u64,
+    pub password_since: u64,
+    pub last_login: i64,
+    pub last_failure: i64,
+    pub password_changed: i64,
+    pub recent_failures: u32,
+    pub(crate) last_method: u8,
+    /// The way of its latest login was pushed out.
+    pub(crate) has_lost_latest: u8,
+    pub(crate) unused: u16,
+}
+
+impl Watched {
+    pub fn last_method(&self) -> Option<Method> {
+        (self.last_login != 0).then(|| method(self.last_method))
+    }
+
+    pub fn has_lost_latest(&self) -> bool {
+        self.has_lost_latest != 0
+    }
+}
+
+/// What holds for the whole record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Watch {
+    /// Microseconds under watch.
+    pub clock: u64,
+    /// Until then this was a standby, which sees no password being set.
+    pub passwords_since: u64,
+    /// The time of the latest login that may be missing.
+    pub last_loss: i64,
+}
+
+/// What a committed statement did to a role. Tags are `Secret::tag`.
+#[derive(Clone, Copy, Debug)]
+pub enum Change {
+    /// It was created, or its watch is to start again.
+    Afresh {
+        role: u32,
+        name: Label,
+    },
+    Rename {
+        role: u32,
+        name: Label,
+    },
+    Drop {
+        role: u32,
+    },
+    Password {
+        role: u32,
+        tag: u32,
+    },
+    Rehash {
+        role: u32,
+        old: u32,
+        new: u32,
+    },
+}

@@ -1,0 +1,102 @@
+//! A hash table and a priority queue in memory that is given to them, and that starts as zeros.
+//! Slots are numbered from 1, so that 0 is none.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::logins::region::{Carver, words};
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Counts {
+    in_use: u32,
+    /// No later slot has been used, so its page may never have been touched.
+    highest: u32,
+    first_free: u32,
+}
+
+/// A free slot holds zeros.
+pub struct Table<'a, T> {
+    counts: &'a mut Counts,
+    buckets: &'a mut [u32],
+    /// By slot: the next in its bucket, or the next that is free.
+    next: &'a mut [u32],
+    items: &'a mut [T],
+}
+
+impl<'a, T: Pod> Table<'a, T> {
+    pub fn words(capacity: usize) -> usize {
+        words::<Counts>(1) + 2 * words::<u32>(capacity) + words::<T>(capacity)
+    }
+
+    pub fn new(region: &mut Carver<'a>, capacity: usize) -> Self {
+        let counts = &mut region.take(1)[0];
+        Self {
+            counts,
+            buckets: region.take(capacity),
+            next: region.take(capacity),
+            items: region.take(capacity),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.counts.in_use as usize
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.len() == self.items.len()
+    }
+
+    /// Slot 1 onwards, free ones among them.
+    pub fn slots(&mut self) -> &mut [T] {
+        &mut self.items[..self.counts.highest as usize]
+    }
+
+    pub fn get(&mut self, slot: u32) -> &mut T {
+        &mut self.items[slot as usize - 1]
+    }
+
+    /// Calls `each` on the items that may have this hash, until it returns true for one.
+    pub fn find(&mut self, hash: u32, mut each: impl FnMut(&mut T) -> bool) -> Option<u32> {
+        let mut slot = self.buckets[hash as usize % self.buckets.len()];
+        while slot != 0 && !each(self.get(slot)) {
+            slot = self.next[slot as usize - 1];
+        }
+        (slot != 0).then_some(slot)
+    }
+
+    /// The table must not be full.
+    pub fn insert(&mut self, hash: u32, item: T) -> u32 {
+        let slot = match self.counts.first_free {
+            0 => self.counts.highest + 1,
+            free => free,
+        };
+        let bucket = &mut self.buckets[hash as usize % self.items.len()];
+        let following =
+            std::mem::replace(&mut self.next[slot as usize - 1], std::mem::replace(bucket, slot));
+        if slot > self.counts.highest {
+            self.counts.highest = slot;
+        } else {
+            self.counts.first_free = following;
+        }
+        self.counts.in_use += 1;
+        *self.get(slot) = item;
+        slot
+    }
+
+    pub fn remove(&mut self, hash: u32, slot: u32) {
+        let after = std::mem::replace(&mut self.next[slot as usize - 1], self.counts.first_free);
+        let mut link = &mut self.buckets[hash as usize % self.items.len()];
+        while *link != slot {
+            let at = *link as usize - 1;
+            link = &mut self.next[at];
+        }
+        *link = after;
+        *self.get(slot) = T::zeroed();
+        (self.counts.first_free, self.counts.in_use) = (slot, self.counts.in_use - 1);
+    }
+
+    pub fn clear(&mut self) {
+        *self.counts = Counts::zeroed();
+        self.buckets.fill(0);
+    }
+}

@@ -1,0 +1,76 @@
+//! Which drivers and poolers refuse which counts and passwords. The facts are in `clients.tsv`.
+
+use std::sync::LazyLock;
+
+use crate::scram::iterations::{CLIENT_LIMIT, STANDARD};
+use crate::scram::password::Preparation;
+
+pub struct Client {
+    pub name: &'static str,
+    pub versions: &'static str,
+    pub min: i32,
+    pub max: Option<i32>,
+    /// `changed`, `rejected` or both: the passwords that it prepares unlike the server.
+    trips_on: &'static str,
+    pub note: &'static str,
+    pub source: &'static str,
+}
+
+pub static CLIENTS: LazyLock<Vec<Client>> = LazyLock::new(|| {
+    let client = |line: &'static str| {
+        let fields: Vec<&str> = line.split('\t').collect();
+        let [name, versions, min, max, trips_on, note, source] = fields[..] else { return None };
+        let max = if max.is_empty() { None } else { Some(max.parse().ok()?) };
+        Some(Client { name, versions, min: min.parse().ok()?, max, trips_on, note, source })
+    };
+    let rows = include_str!("clients.tsv").lines().skip(1);
+    rows.map(|line| client(line).expect("clients.tsv is well formed")).collect()
+});
+
+fn names(affected: impl Fn(&Client) -> bool) -> Vec<&'static str> {
+    let mut names: Vec<_> = CLIENTS.iter().filter(|c| affected(c)).map(|c| c.name).collect();
+    names.dedup();
+    names
+}
+
+/// The clients with a version that refuses `count`.
+pub fn refusing(count: i32) -> Vec<&'static str> {
+    names(|client| count < client.min || client.max.is_some_and(|max| count > max))
+}
+
+/// What to warn of when a verifier is made, if anything.
+pub fn warning(count: i32, passwords: &[Preparation]) -> Option<String> {
+    let mut parts = Vec::new();
+    if !(STANDARD..=CLIENT_LIMIT).contains(&count) {
+        parts.push(format!("iteration count {count} is refused by {}", refusing(count).join(", ")));
+    }
+    for (preparation, key, what) in [
+        (Preparation::Changed, "changed", "that SASLprep changes"),
+        (Preparation::Rejected, "rejected", "that SASLprep rejects, or with a control character,"),
+        (
+            Preparation::EndsInNewline,
+            "rejected",
+            "that ends in a newline, which counts as part of it,",
+        ),
+    ] {
+        if passwords.contains(&preparation) {
+            let clients = names(|client| client.trips_on.contains(key)).join(", ");
+            parts.push(format!("a password {what} may fail with {clients}"));
+        }
+    }
+    (!parts.is_empty()).then(|| parts.join("; "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn limits_are_inclusive() {
+        assert!(refusing(STANDARD).is_empty());
+        assert_eq!(refusing(STANDARD - 1), ["pgjdbc", "pg8000", "Bun", "Supavisor"]);
+        assert_eq!(refusing(CLIENT_LIMIT), ["Supavisor", "PgDog"]);
+        assert_eq!(refusing(CLIENT_LIMIT + 1)[..3], ["pgjdbc", "node-postgres", "rust-postgres"]);
+        assert_eq!(warning(CLIENT_LIMIT, &[Preparation::Untouched]), None);
+    }
+}

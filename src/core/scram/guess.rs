@@ -1,0 +1,177 @@
+//! Tries a plain list of passwords against stored secrets.
+//!
+//! Each guess goes to every role before the next one does, so stopping early cuts the least useful
+//! work. All derivations share one pool, which keeps the lanes full across roles and counts.
+
+use crate::Result;
+use crate::base::memory::Gather;
+use crate::scram::banned::{Banned, Word};
+use crate::scram::hmac::HmacKey;
+use crate::scram::iterations::Iterations;
+use crate::scram::keys::Keys;
+use crate::scram::password::{Password, SaslPrep};
+use crate::scram::pbkdf2::derive::Engine;
+use crate::scram::pbkdf2::pool::Pool;
+use crate::scram::secret::types::{Md5Secret, Secret, Verifier};
+
+/// Likeliest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Guess {
+    Empty,
+    Name,
+    Banned,
+}
+
+impl Guess {
+    /// A lower-case clause that never says which word.
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Empty => "the password is empty",
+            Self::Name => "the password is the role's name",
+            Self::Banned => "the password is on the banned list",
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Hashed<'a> {
+    Scram(&'a Verifier, Iterations),
+    Md5(&'a Md5Secret),
+}
+
+pub struct Target<'a> {
+    role: &'a [u8],
+    secret: Hashed<'a>,
+    /// Guesses that have run to their end.
+    pub tried: usize,
+    pub found: Option<Guess>,
+}
+
+impl<'a> Target<'a> {
+    /// `None` for what is no secret; an error for a count above `max`.
+    pub fn new(role: &'a [u8], secret: &'a Secret, max: i32) -> Result<Option<Self>> {
+        let secret = match secret {
+            Secret::Scram(v) => Hashed::Scram(v, Iterations::of_stored(v.count, max)?),
+            Secret::Md5(secret) => Hashed::Md5(secret),
+            Secret::Plaintext { .. } => return Ok(None),
+        };
+        Ok(Some(Self { role, secret, tried: 0, found: None }))
+    }
+
+    /// The work of one guess in iterations of a full pool, its set-up included.
+    pub fn work(&self) -> u64 {
+        match self.secret {
+            Hashed::Scram(_, count) => u64::from(count.get().unsigned_abs()) + 30,
+            Hashed::Md5(_) => 6,
+        }
+    }
+
+    fn record(&mut self, guess: Guess, matched: bool) -> u64 {
+        self.tried += 1;
+        if matched {
+            self.found = Some(self.found.map_or(guess, |earlier| earlier.min(guess)));
+        }
+        self.work()
+    }
+}
+
+/// The guesses that come before the list: the empty password and the role's name.
+pub const FIRST_GUESSES: usize = 2;
+
+pub struct Search<'a> {
+    pub engine: Engine,
+    pub saslprep: SaslPrep,
+    pub banned: &'a Banned<'a>,
+    /// Guesses for each role, at most.
+    pub depth: usize,
+}
+
+impl Search<'_> {
+    /// `proceed` is told the work done so far, every few milliseconds, and may stop the search.
+    pub fn run(&self, targets: &mut [Target], proceed: impl FnMut(u64) -> bool) -> Result<()> {
+        let mut open: Vec<usize> = (0..targets.len()).gather();
+        let pool = Pool::new(self.engine);
+        let mut run = Run { engine: self.engine, pool, targets, proceed, work: 0, unpolled: 0 };
+        let first: [_; FIRST_GUESSES] =
+            [Guess::Empty, Guess::Name].map(|g| (g, Word::Borrowed(b"")));
+        let listed = self.banned.words().map(|word| (Guess::Banned, word));
+        for (guess, word) in first.into_iter().chain(listed).take(self.depth) {
+            open.retain(|&index| run.targets[index].found.is_none());
+            if open.is_empty() {
+                break;
+            }
+            let mut candidate = self.candidate(&word)?;
+            for &index in &open {
+                if guess == Guess::Name {
+                    candidate = self.candidate(run.targets[index].role)?;
+                }
+                if !run.attempt(index, guess, &candidate) {
+                    return Ok(());
+                }
+            }
+        }
+        while !run.pool.is_empty() && run.step() {}
+        Ok(())
+    }
+
+    fn candidate<'w>(&self, word: &'w [u8]) -> Result<(Password<'w>, HmacKey)> {
+        if !word.is_ascii() {
+            // SASLprep can take milliseconds.
+            (self.engine.poll)();
+        }
+        let password = Password::new(word, self.saslprep)?;
+        let key = self.engine.key(password.prepared());
+        Ok((password, key))
+    }
+}
+
+struct Run<'r, 'a, F> {
+    engine: Engine,
+    pool: Pool<(usize, Guess, &'a Verifier)>,
+    targets: &'r mut [Target<'a>],
+    proceed: F,
+    work: u64,
+    /// Bytes hashed by md5 since the last poll.
+    unpolled: usize,
+}
+
+impl<F: FnMut(u64) -> bool> Run<'_, '_, F> {
+    /// Starts one guess; false if the search is to stop.
+    fn attempt(
+        &mut self,
+        index: usize,
+        guess: Guess,
+        (password, key): &(Password, HmacKey),
+    ) -> bool {
+        match self.targets[index].secret {
+            Hashed::Scram(verifier, count) => {
+                while self.pool.is_full() {
+                    if !self.step() {
+                        return false;
+                    }
+                }
+                let lane = self.engine.lane(key, &verifier.salt);
+                self.pool.push(lane, count, (index, guess, verifier));
+                true
+            }
+            Hashed::Md5(secret) => {
+                let target = &mut self.targets[index];
+                self.work += target.record(guess, secret.matches(password, target.role));
+                self.unpolled += password.raw().len() + 64;
+                if self.unpolled < 1 << 19 {
+                    return true;
+                }
+                self.unpolled = 0;
+                self.step()
+            }
+        }
+    }
+
+    fn step(&mut self) -> bool {
+        self.pool.step(|(index, guess, verifier), derived| {
+            self.work +=
+                self.targets[index].record(guess, verifier.has_either(&Keys::of(&derived)));
+        });
+        (self.proceed)(self.work)
+    }
+}

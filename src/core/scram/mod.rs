@@ -1,0 +1,11 @@
+pub mod banned;
+pub mod clients;
+pub mod cost;
+pub mod guess;
+pub mod hmac;
+pub mod iterations;
+pub mod keys;
+pub mod password;
+pub mod pbkdf2;
+pub mod secret;
+pub mod weakness;

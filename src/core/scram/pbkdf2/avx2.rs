@@ -1,0 +1,74 @@
+//! Eight derivations to a vector.
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::*;
+
+use crate::scram::hmac::{DIGEST_PADDING, Words};
+use crate::scram::pbkdf2::lane::Lane;
+use crate::scram::pbkdf2::rounds::{K, operations, schedule, unroll, vector_kernel};
+
+type Vector = __m256i;
+const LANES: usize = 8;
+
+/// The constants of rounds 16 to 63, each in every element.
+static WIDE_K: [[[u32; LANES]; 16]; 3] = {
+    let (mut table, mut round) = ([[[0; LANES]; 16]; 3], 0);
+    while round < 48 {
+        table[round / 16][round % 16] = [K[16 + round]; LANES];
+        round += 1;
+    }
+    table
+};
+
+/// Without rotations a round is long, and what limits it is the CPU's ports and its op cache.
+macro_rules! round {
+    ($state:ident, $word:expr, $constant:expr) => {
+        let [a, b, c, d, e, f, g, h] = $state;
+        let partial = pin(add(pin(add(h, add($word, $constant))), choose(e, f, g)));
+        let sum = pin(add(partial, big_sigma1(e)));
+        $state =
+            [add(pin(add(sum, majority(a, b, c))), big_sigma0(a)), a, b, c, add(d, sum), e, f, g];
+    };
+}
+
+/// The first 16 rounds are apart so that the padding's words fold into their constants and into the
+/// schedule. The next 32 are a loop, to keep the code within the op cache.
+macro_rules! compress {
+    ($state:ident, $w:ident) => {
+        unroll!(R in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15] {
+            round!($state, $w[R], splat(K[R]));
+            schedule!($w, R);
+        });
+        // Hidden from the compiler, which would unroll the loop.
+        let (middle, last) = std::hint::black_box((&WIDE_K[..2], &WIDE_K[2]));
+        for constants in middle {
+            unroll!(R in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15] {
+                round!($state, $w[R], load(constants[R]));
+                schedule!($w, R);
+            });
+        }
+        unroll!(R in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15] {
+            round!($state, $w[R], load(last[R]));
+        });
+    };
+}
+
+vector_kernel!("avx2", ymm_reg);
+
+macro_rules! ror {
+    ($x:ident, $bits:literal) => {
+        xor(_mm256_srli_epi32::<$bits>($x), _mm256_slli_epi32::<{ 32 - $bits }>($x))
+    };
+}
+
+operations! {
+    "avx2";
+    add(a, b) = _mm256_add_epi32(a, b);
+    xor(a, b) = _mm256_xor_si256(a, b);
+    choose(e, f, g) = xor(g, _mm256_and_si256(e, xor(f, g)));
+    majority(a, b, c) = xor(b, _mm256_and_si256(xor(a, b), xor(b, c)));
+    big_sigma0(x) = xor(xor(ror!(x, 2), ror!(x, 13)), ror!(x, 22));
+    big_sigma1(x) = xor(xor(ror!(x, 6), ror!(x, 11)), ror!(x, 25));
+    small_sigma0(x) = xor(xor(ror!(x, 7), ror!(x, 18)), _mm256_srli_epi32::<3>(x));
+    small_sigma1(x) = xor(xor(ror!(x, 17), ror!(x, 19)), _mm256_srli_epi32::<10>(x));
+}

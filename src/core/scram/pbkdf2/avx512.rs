@@ -1,0 +1,52 @@
+//! Sixteen derivations to a vector.
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::*;
+
+use crate::scram::hmac::{DIGEST_PADDING, Words};
+use crate::scram::pbkdf2::lane::Lane;
+use crate::scram::pbkdf2::rounds::{K, operations, schedule, unroll, vector_kernel};
+
+type Vector = __m512i;
+const LANES: usize = 16;
+
+macro_rules! compress {
+    ($state:ident, $w:ident) => {
+        unroll!(R in [
+            0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31
+            32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58 59 60
+            61 62 63
+        ] {
+            if R >= 16 {
+                schedule!($w, R);
+            }
+            let [a, b, c, d, e, f, g, h] = $state;
+            // The new `e` feeds the next round first, so its sum is kept the shortest.
+            let early = pin(add(h, pin(add($w[R % 16], splat(K[R])))));
+            let (partial, sigma) = (pin(add(early, choose(e, f, g))), big_sigma1(e));
+            let next_e = pin(add(pin(add(d, partial)), sigma));
+            let rest = pin(add(pin(add(partial, sigma)), majority(a, b, c)));
+            $state = [add(big_sigma0(a), rest), a, b, c, next_e, e, f, g];
+        });
+    };
+}
+
+vector_kernel!("avx512f", zmm_reg);
+
+operations! {
+    "avx512f";
+    add(a, b) = _mm512_add_epi32(a, b);
+    xor(a, b) = _mm512_xor_si512(a, b);
+    // The constants are truth tables.
+    xor3(a, b, c) = _mm512_ternarylogic_epi32::<0x96>(a, b, c);
+    choose(e, f, g) = _mm512_ternarylogic_epi32::<0xca>(e, f, g);
+    majority(a, b, c) = _mm512_ternarylogic_epi32::<0xe8>(a, b, c);
+    big_sigma0(x) =
+        xor3(_mm512_ror_epi32::<2>(x), _mm512_ror_epi32::<13>(x), _mm512_ror_epi32::<22>(x));
+    big_sigma1(x) =
+        xor3(_mm512_ror_epi32::<6>(x), _mm512_ror_epi32::<11>(x), _mm512_ror_epi32::<25>(x));
+    small_sigma0(x) =
+        xor3(_mm512_ror_epi32::<7>(x), _mm512_ror_epi32::<18>(x), _mm512_srli_epi32::<3>(x));
+    small_sigma1(x) =
+        xor3(_mm512_ror_epi32::<17>(x), _mm512_ror_epi32::<19>(x), _mm512_srli_epi32::<10>(x));
+}

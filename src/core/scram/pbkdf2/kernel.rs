@@ -1,0 +1,137 @@
+//! Which code runs the iterations.
+#![allow(unsafe_code)]
+
+#[cfg(target_arch = "x86_64")]
+use crate::scram::pbkdf2::avx2;
+#[cfg(target_arch = "x86_64")]
+use crate::scram::pbkdf2::avx512;
+use crate::scram::pbkdf2::lane::Lane;
+use crate::scram::pbkdf2::portable;
+#[cfg(target_arch = "x86_64")]
+use crate::scram::pbkdf2::sha_ni;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kernel {
+    Portable,
+    ShaNi,
+    Avx2,
+    Avx512,
+}
+
+impl Kernel {
+    /// Fastest first, by the time of a derivation in a full batch.
+    pub const ALL: [Self; 4] = [Self::Avx512, Self::ShaNi, Self::Avx2, Self::Portable];
+
+    pub fn best() -> Self {
+        Self::ALL.into_iter().find(|kernel| kernel.is_available()).unwrap_or(Self::Portable)
+    }
+
+    /// This kernel if it is `usable`, else the fastest that is.
+    pub fn or_fallback(self, usable: impl Fn(Self) -> bool) -> Option<Self> {
+        [self].into_iter().chain(Self::ALL).find(|&kernel| usable(kernel))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Portable => "portable",
+            Self::ShaNi => "sha-ni",
+            Self::Avx2 => "avx2",
+            Self::Avx512 => "avx512",
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub fn is_available(self) -> bool {
+        match self {
+            Self::Portable => true,
+            Self::ShaNi => is_x86_feature_detected!("sha") && is_x86_feature_detected!("sse4.1"),
+            Self::Avx2 => is_x86_feature_detected!("avx2"),
+            Self::Avx512 => is_x86_feature_detected!("avx512f"),
+        }
+    }
+
+    #[cfg(not(target_arch = "x86_64"))]
+    pub fn is_available(self) -> bool {
+        self == Self::Portable
+    }
+
+    /// How many derivations it takes to reach full speed.
+    pub fn width(self) -> usize {
+        match self {
+            Self::Portable => 1,
+            Self::ShaNi => 4,
+            Self::Avx2 => 8,
+            Self::Avx512 => 16,
+        }
+    }
+
+    /// The kernel for `lanes` derivations. A vector costs the same however few of its lanes are in
+    /// use, so below some number a narrower kernel is faster.
+    fn for_lanes(self, lanes: usize) -> Self {
+        let narrower = if Self::ShaNi.is_available() { Self::ShaNi } else { Self::Portable };
+        let fewest = match (self, narrower) {
+            (Self::Avx512 | Self::Avx2, Self::ShaNi) => 8,
+            (Self::Avx512 | Self::Avx2, _) => 2,
+            (Self::ShaNi | Self::Portable, _) => 1,
+        };
+        if lanes >= fewest && self.is_available() { self } else { narrower }
+    }
+
+    /// Runs `rounds` more iterations on every lane.
+    pub(crate) fn advance(self, mut lanes: &mut [Lane], rounds: u32) {
+        while !lanes.is_empty() {
+            let taken = self.for_lanes(lanes.len()).advance_some(lanes, rounds);
+            lanes = &mut lanes[taken..];
+        }
+    }
+
+    /// Advances as many of the first lanes as suits the kernel, and says how many.
+    fn advance_some(self, lanes: &mut [Lane], rounds: u32) -> usize {
+        assert!(self.is_available());
+        match self {
+            // SAFETY: the CPU has the kernel's features, as asserted.
+            #[cfg(target_arch = "x86_64")]
+            Self::ShaNi => unsafe { sha_ni::advance(lanes, rounds) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => unsafe { avx2::advance(lanes, rounds) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => unsafe { avx512::advance(lanes, rounds) },
+            _ => portable::advance(lanes, rounds),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scram::pbkdf2::derive::Engine;
+
+    #[test]
+    fn an_unusable_kernel_gives_way_to_the_fastest_other() {
+        let old_cpu = |kernel| matches!(kernel, Kernel::Avx2 | Kernel::Portable);
+        assert_eq!(Kernel::Avx512.or_fallback(old_cpu), Some(Kernel::Avx2));
+        assert_eq!(Kernel::Portable.or_fallback(old_cpu), Some(Kernel::Portable));
+        assert_eq!(Kernel::ShaNi.or_fallback(|_| false), None);
+    }
+
+    /// Dispatch depends on the CPU, so this reaches the partly filled vectors that it may not.
+    #[test]
+    fn each_kernel_handles_any_number_of_lanes_itself() {
+        let engine = Engine { kernel: Kernel::Portable, poll: || () };
+        for kernel in Kernel::ALL.into_iter().filter(|kernel| kernel.is_available()) {
+            for count in 1..=kernel.width() {
+                let start = |i: usize| engine.lane(&engine.key(&i.to_le_bytes()), b"salt");
+                let mut lanes: Vec<Lane> = (0..count).map(start).collect();
+                let taken = kernel.advance_some(&mut lanes, 5);
+                assert!(taken > 0);
+                for (i, lane) in lanes.iter().enumerate() {
+                    let mut expected = [start(i)];
+                    portable::advance(&mut expected, if i < taken { 5 } else { 0 });
+                    assert_eq!((lane.last, lane.sum), (expected[0].last, expected[0].sum));
+                }
+            }
+        }
+    }
+}

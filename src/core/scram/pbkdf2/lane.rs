@@ -1,0 +1,23 @@
+use zeroize::{Zeroize, ZeroizeOnDrop, Zeroizing};
+
+use crate::scram::hmac::{Absorbed, HmacKey, Words};
+/// One output block: for SCRAM, the SaltedPassword.
+pub type Derived = Zeroizing<[u8; 32]>;
+
+/// A derivation under way.
+#[derive(Clone, Default, Zeroize, ZeroizeOnDrop)]
+pub struct Lane {
+    pub(super) key: HmacKey,
+    /// The latest HMAC of the chain.
+    pub(super) last: Words,
+    /// All of them so far, XORed.
+    pub(super) sum: Words,
+}
+
+impl Lane {
+    /// Runs the first iteration, the only one that sees the salt.
+    pub(super) fn start(key: &HmacKey, salt: &Absorbed, block: u32) -> Self {
+        let first = key.finish(salt, &block.to_be_bytes());
+        Self { key: key.clone(), last: first, sum: first }
+    }
+}

@@ -1,0 +1,58 @@
+//! What is wrong with one secret, taken alone. The audit reports these, the policy refuses them,
+//! and the role functions rehash them away.
+
+use crate::scram::secret::types::{SALT_BYTES, Secret};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Weakness {
+    Md5,
+    InvalidCount(i32),
+    LowCount { count: i32, minimum: i32 },
+    SaltIsName,
+    SaltIsOneByte,
+    ShortSalt(usize),
+}
+
+impl Weakness {
+    pub fn of_count(count: i32, minimum: i32) -> Option<Self> {
+        match count {
+            ..=0 => Some(Self::InvalidCount(count)),
+            _ if count < minimum => Some(Self::LowCount { count, minimum }),
+            _ => None,
+        }
+    }
+
+    pub fn of_salt(salt: &[u8], role: &[u8]) -> Option<Self> {
+        match salt {
+            _ if salt == role => Some(Self::SaltIsName),
+            [first, _, ..] if salt.iter().all(|byte| byte == first) => Some(Self::SaltIsOneByte),
+            _ if salt.len() < SALT_BYTES => Some(Self::ShortSalt(salt.len())),
+            _ => None,
+        }
+    }
+
+    pub fn all(secret: &Secret, role: &[u8], minimum: i32) -> impl Iterator<Item = Self> + use<> {
+        let found = match secret {
+            Secret::Scram(v) => [Self::of_count(v.count, minimum), Self::of_salt(&v.salt, role)],
+            Secret::Md5(_) => [Some(Self::Md5), None],
+            Secret::Plaintext { .. } => [None, None],
+        };
+        found.into_iter().flatten()
+    }
+
+    /// A lower-case clause.
+    pub fn describe(self) -> String {
+        match self {
+            Self::Md5 => "the secret is md5, which is quick to guess and logs in if stolen".into(),
+            Self::InvalidCount(count) => {
+                format!("the iteration count reads as {count}, which clients refuse")
+            }
+            Self::LowCount { count, minimum } => {
+                format!("the iteration count {count} is below the minimum of {minimum}")
+            }
+            Self::SaltIsName => "the salt is the role's name".into(),
+            Self::SaltIsOneByte => "the salt is one repeated byte".into(),
+            Self::ShortSalt(bytes) => format!("the salt has {bytes} of {SALT_BYTES} bytes"),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Checks and warnings that several groups of functions share.
+
+use scram_core::base::memory::{Gather, Room};
+use scram_core::base::name::{MAX_NAME_BYTES, Name};
+use scram_core::cluster::roles::{Directory, RoleId};
+use scram_core::scram::clients;
+use scram_core::scram::password::{Password, Preparation};
+use scram_core::scram::secret::types::{SALT_BYTES, Secret};
+use scram_core::{Class, Error, Result};
+
+use crate::pg::runtime::message;
+use crate::pg::runtime::message::PerStatement;
+use crate::pg::sql::array::{Array, Element};
+use crate::pg::sql::value::Text;
+use crate::pg::{crypto, encoding, version};
+
+/// A password to compare, which may be any text within the limits.
+pub fn password(raw: &[u8]) -> Result<Password<'_>> {
+    Password::new(raw, crypto::saslprep)
+}
+
+/// A password to make a verifier of.
+pub fn new_password(raw: &[u8]) -> Result<Password<'_>> {
+    let password = password(raw)?;
+    Secret::require_password(raw, version::DIALECT)?;
+    Ok(password)
+}
+
+pub fn secret(text: &[u8]) -> Secret {
+    Secret::parse(text, version::DIALECT)
+}
+
+pub fn random_salt() -> Result<[u8; SALT_BYTES]> {
+    let mut salt = [0; SALT_BYTES];
+    crypto::fill_random(&mut salt)?;
+    Ok(salt)
+}
+
+pub fn role_name(name: &[u8]) -> Result<Name> {
+    if name.len() <= MAX_NAME_BYTES {
+        return Ok(encoding::name(name));
+    }
+    Err(Error::new(
+        Class::NameTooLong,
+        format!("a role name of {} bytes is too long", name.len()),
+        format!("Role names have at most {MAX_NAME_BYTES} bytes."),
+    ))
+}
+
+/// The name is left out: with two arguments swapped, it would be the password.
+pub fn no_such_role() -> Error {
+    Error::new(
+        Class::NoSuchRole,
+        "the given role does not exist",
+        "Pass the name as pg_roles shows it: case counts, and it takes no double quotes.",
+    )
+}
+
+/// The roles that an argument names, each once, or for NULL all but the built-in ones.
+pub fn chosen_roles(names: Option<Array<Text>>, directory: &Directory) -> Result<Vec<RoleId>> {
+    let Some(names) = names else { return Ok(directory.audited().map(|(id, _)| id).gather()) };
+    let mut ids = Vec::new();
+    for name in limited(names)?.iter() {
+        let name = role_name(&required(name, "an element of roles")?)?;
+        ids.room().push(directory.find(name.as_bytes()).ok_or_else(no_such_role)?);
+    }
+    ids.sort_unstable();
+    ids.dedup();
+    Ok(ids)
+}
+
+pub fn required<T>(argument: Option<T>, name: &str) -> Result<T> {
+    argument.ok_or_else(|| Error::invalid(format!("{name} must not be NULL"), "Pass a value."))
+}
+
+pub fn limited<'a, T: Element<'a>>(array: Array<'a, T>) -> Result<Array<'a, T>> {
+    /// More would not give a result under 1 GB.
+    const MOST: usize = 5_000_000;
+    if array.count() <= MOST {
+        return Ok(array);
+    }
+    Err(Error::new(
+        Class::LimitExceeded,
+        format!("an array of {} elements is too long", array.count()),
+        format!("The limit is {MOST} elements."),
+    ))
+}
+
+const CLIENTS_HINT: &str = "The view scram.clients lists the versions affected.";
+
+pub fn warn_of_clients(count: i32, passwords: &[Preparation]) {
+    static WARNED: PerStatement = PerStatement::new();
+    if let Some(text) = clients::warning(count, passwords).filter(|_| WARNED.count() == 1) {
+        message::warning(&text, CLIENTS_HINT);
+    }
+}
+
+/// Names each role whose password is the cause, as nothing can find those later. Of those whose
+/// count is, it names the first few.
+pub fn warn_of_clients_of(role: &Name, count: i32, password: Option<Preparation>) {
+    const MOST: usize = 20;
+    static WARNED: PerStatement = PerStatement::new();
+    let Some(text) = clients::warning(count, password.as_slice()) else { return };
+    let is_by_count = password.is_none_or(|password| password == Preparation::Untouched);
+    match if is_by_count { WARNED.count() } else { 1 } {
+        ..=MOST => message::warning(&format!("role \"{role}\": {text}"), CLIENTS_HINT),
+        next if next == MOST + 1 => message::warning(
+            &format!("further roles: {text}"),
+            "The view scram.roles has the count of each role.",
+        ),
+        _ => {}
+    }
+}

@@ -1,0 +1,108 @@
+//! `audit_passwords`: which roles, which words, and the clock.
+
+use std::time::Instant;
+
+use scram_core::audit::finding::Finding;
+use scram_core::audit::results::Audit;
+use scram_core::audit::rules::passwords::PasswordAudit;
+use scram_core::base::text::span;
+use scram_core::cluster::roles::{Directory, RoleId};
+use scram_core::scram::banned::Banned;
+use scram_core::scram::cost;
+use scram_core::scram::guess::{FIRST_GUESSES, Search};
+use scram_core::{Error, Result};
+
+use crate::catalog::settings::Settings;
+use crate::functions::audit::FindingRow;
+use crate::functions::{arguments, audit, snapshot};
+use crate::pg::role::account;
+use crate::pg::role::account::RoleOid;
+use crate::pg::runtime::interrupts::poll;
+use crate::pg::runtime::message;
+use crate::pg::sql::array::Array;
+use crate::pg::sql::set_of::SetOf;
+use crate::pg::sql::value::{Interval, Text};
+use crate::pg::{crypto, server};
+
+/// Work of more seconds than this is announced, and reports no more often.
+const QUIET_SECONDS: f64 = 3.0;
+
+pub fn audit_passwords(
+    banned: Option<Array<Text>>,
+    roles: Option<Array<Text>>,
+    time_limit: Option<Interval>,
+) -> Result<SetOf<'static, FindingRow>> {
+    let limit = time_limit.map_or(f64::INFINITY, |limit| limit.seconds);
+    if limit < 0.0 {
+        return Err(Error::invalid(
+            "time_limit is negative",
+            "Pass a length of time, or NULL for no limit.",
+        ));
+    }
+    let banned = banned
+        .map(|words| Banned::of(arguments::limited(words)?.iter().flatten().map(|word| word.0)));
+    let (directory, mut audit) = (snapshot::directory()?, Audit::blank());
+    let ids = arguments::chosen_roles(roles, &directory)?;
+    audit.add_passwords(find(&directory, ids, banned.transpose()?, limit)?, poll);
+    audit.accept(Settings::get()?.accepted(), server::now(), poll);
+    Ok(audit::finding_rows(audit))
+}
+
+/// Tries `banned`, or else the configured list, for `limit` seconds at most.
+pub fn find(
+    directory: &Directory,
+    ids: Vec<RoleId>,
+    banned: Option<Banned>,
+    limit: f64,
+) -> Result<Vec<Finding>> {
+    let (start, settings) = (Instant::now(), Settings::get()?);
+    let banned = banned.map_or_else(|| configured_list(settings), Ok)?;
+    let reads_all = account::caller_may_read_secrets();
+    let mut audit = PasswordAudit::default();
+    for id in ids {
+        poll();
+        let role = &directory.roles[id];
+        audit.add(role, reads_all || RoleOid::of(role).caller_may_alter(role, false), settings.max);
+    }
+
+    let (engine, depth) = (settings.engine()?, FIRST_GUESSES + banned.count());
+    let search = Search { engine, saslprep: crypto::saslprep, banned: &banned, depth };
+    let total = audit.work(&search) as f64;
+    let expected = total * cost::batch_seconds(engine);
+    if expected.min(limit) > QUIET_SECONDS {
+        let hint = if limit < expected {
+            "time_limit will cut this short."
+        } else {
+            "It can be cancelled."
+        };
+        message::notice(
+            &format!("trying {depth} guesses a role will take about {}", span(expected)),
+            Some(hint),
+        );
+    }
+    let pause = QUIET_SECONDS.max(expected.min(limit) / 20.0).min(60.0);
+    let mut next_report = pause;
+    audit.run(&search, |done| {
+        let elapsed = start.elapsed().as_secs_f64();
+        if elapsed >= next_report {
+            next_report = elapsed + pause;
+            message::notice(
+                &format!("{:.0}% done after {}", 100.0 * done as f64 / total, span(elapsed)),
+                None,
+            );
+        }
+        elapsed < limit
+    })
+}
+
+/// A failed export leaves an empty file, and that must not read as a pass.
+fn configured_list(settings: Settings) -> Result<Banned<'static>> {
+    let banned = settings.banned()?;
+    if settings.has_banned_file() && banned.own_count() == 0 {
+        message::warning(
+            "the banned passwords file holds no password",
+            "Only the built-in list is tried. Check pg_scram.banned_passwords_file.",
+        );
+    }
+    Ok(banned)
+}

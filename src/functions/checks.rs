@@ -1,0 +1,123 @@
+//! Staying clean: `checks`, `accepted`, `gate` and `report_html`.
+
+use std::collections::HashSet;
+
+use scram_core::audit::finding::Severity;
+use scram_core::audit::reports::gate;
+use scram_core::audit::reports::html::page;
+use scram_core::base::memory::Gather;
+use scram_core::cluster::roles::Role;
+use scram_core::{Class, Error, Result};
+
+use crate::functions::audit::Run;
+use crate::functions::{arguments, audit_passwords};
+use crate::pg::role::account;
+use crate::pg::runtime::interrupts::poll;
+use crate::pg::sql::output::Date;
+use crate::pg::sql::set_of::{SetOf, row};
+use crate::pg::sql::value::Text;
+use crate::pg::{encoding, guc};
+row! {
+    pub struct Check {
+        code: &'static str,
+        state: &'static str,
+        findings: i32,
+        detail: &'static str,
+        controls: Vec<&'static str>,
+    }
+
+    pub struct Exception {
+        code: &'static str,
+        subject: Option<String>,
+        reason: String,
+        until: Date,
+        state: &'static str,
+        findings: Option<i32>,
+    }
+}
+
+pub fn checks() -> Result<SetOf<'static, Check>> {
+    let audit = Run::new(None)?.finish().0;
+    let rows = audit.verdicts().map(|(rule, verdict)| Check {
+        code: rule.code.name(),
+        state: verdict.state().name(),
+        findings: verdict.findings().len() as i32,
+        detail: verdict.detail(rule),
+        controls: rule.controls.into(),
+    });
+    Ok(SetOf::new(rows.collect::<Vec<_>>()))
+}
+
+pub fn accepted() -> Result<SetOf<'static, Exception>> {
+    let mut run = Run::new(None)?;
+    let entries = run.accepted.as_ref().map_err(|fault| {
+        let message = format!("the accepted file cannot be used: {fault}");
+        Error::new(Class::Configuration, message, "Until it is mended, nothing is accepted.")
+    })?;
+    let about_passwords = entries.iter().filter(|entry| entry.is_about_passwords());
+    let names: HashSet<String> =
+        about_passwords.filter_map(|entry| entry.subject().map(Into::into)).gather();
+    if !names.is_empty() {
+        guess(&mut run, |role| names.contains(&role.name.to_string()))?;
+    }
+    Ok(SetOf::new(run.finish().0.exceptions.into_iter().map(|exception| Exception {
+        code: exception.entry.code.name(),
+        subject: exception.entry.subject().map(Into::into),
+        until: Date(exception.entry.last_day()),
+        state: exception.state(),
+        findings: exception.findings.map(|count| count as i32),
+        reason: exception.entry.reason,
+    })))
+}
+
+fn guess(run: &mut Run, is_chosen: impl Fn(&Role) -> bool) -> Result<()> {
+    if !account::caller_may_execute("audit_passwords")? {
+        let hint = "Grant EXECUTE on scram.audit_passwords, or pass passwords => false.";
+        return Err(Error::new(
+            Class::NotPermitted,
+            "permission denied for function audit_passwords",
+            hint,
+        ));
+    }
+    let directory = &run.snapshot.directory;
+    let ids = directory.audited().filter(|(_, role)| is_chosen(role)).map(|(id, _)| id).gather();
+    run.audit.add_passwords(audit_passwords::find(directory, ids, None, f64::INFINITY)?, poll);
+    Ok(())
+}
+
+fn run(passwords: Option<bool>, shows_logins: bool) -> Result<Run> {
+    let (passwords, mut run) =
+        (arguments::required(passwords, "passwords")?, Run::showing(None, shows_logins)?);
+    if passwords {
+        guess(&mut run, |_| true)?;
+    }
+    Ok(run)
+}
+
+pub fn gate(severity: Option<Text>, passwords: Option<bool>) -> Result<()> {
+    let least = Severity::parse(&arguments::required(severity, "severity")?)?;
+    gate::gate(&run(passwords, true)?.finish().0, least)
+}
+
+pub fn report_html(passwords: Option<bool>) -> Result<String> {
+    const SETTINGS: [&str; 7] = [
+        "pg_scram.policy",
+        "pg_scram.min_iterations",
+        "pg_scram.role_iterations",
+        "pg_scram.max_iterations",
+        "pg_scram.min_password_length",
+        "pg_scram.unused_after",
+        "pg_scram.max_password_age",
+    ];
+    let run = run(passwords, account::caller_may_execute("logins")?)?;
+    let banned = if run.settings.has_banned_file() {
+        "a file, then the built-in list"
+    } else {
+        "the built-in list"
+    };
+    let settings = SETTINGS.iter().map(|&name| (name, guc::shown(name)));
+    let settings = settings.chain([("banned passwords", banned.into())]).collect();
+    let heading = run.heading();
+    let (audit, snapshot) = run.finish();
+    Ok(page::page((&snapshot, &audit, &heading), settings, encoding::decode))
+}

@@ -1,0 +1,107 @@
+//! What a count costs, and which clients take it.
+
+use std::time::Duration;
+
+use scram_core::base::memory::Room;
+use scram_core::scram::clients;
+use scram_core::scram::clients::CLIENTS;
+use scram_core::scram::cost::{Cost, rounded};
+use scram_core::scram::iterations::Iterations;
+use scram_core::{Error, Result};
+
+use crate::catalog::settings::Settings;
+use crate::functions::arguments;
+use crate::pg::crypto;
+use crate::pg::runtime::interrupts::poll;
+use crate::pg::runtime::message;
+use crate::pg::sql::array::Array;
+use crate::pg::sql::set_of::SetOf;
+use crate::pg::sql::value::Interval;
+
+/// The default of `cost`'s argument, as `sql/pg_scram.sql` has it.
+const USUAL_COUNTS: [i32; 6] = [1, 1024, 4096, 15_000, 100_000, 600_000];
+
+/// Sampled for long enough to even out a shared host, and still to answer within a second.
+fn postgres_cost() -> Cost {
+    Cost::measure(Duration::from_millis(500), |count| {
+        poll();
+        crypto::derive_in_server(count.get());
+    })
+}
+
+use crate::pg::sql::set_of::row;
+row! {
+    pub struct CountCost {
+        iterations: i32,
+        postgres_ms: f64,
+        native_ms: f64,
+        logins_per_core_second: f64,
+        refused_by: Vec<&'static str>,
+    }
+
+    pub struct Client {
+        client: &'static str,
+        versions: &'static str,
+        min_iterations: i32,
+        max_iterations: Option<i32>,
+        note: &'static str,
+        source: &'static str,
+    }
+}
+
+pub fn cost(iterations: Array<i32>) -> Result<SetOf<'static, CountCost>> {
+    let (settings, iterations) = (Settings::get()?, arguments::limited(iterations)?);
+    // A low maximum should shorten the usual table, not fail it.
+    let is_usual = iterations.iter().eq(USUAL_COUNTS.map(Some));
+    let mut counts = Vec::new();
+    for count in iterations.iter().filter(|&count| !is_usual || count <= Some(settings.max)) {
+        counts.room().push(settings.count(arguments::required(count, "a count")?)?.get());
+    }
+    let engine = settings.engine()?;
+    let postgres = postgres_cost();
+    let native = Cost::measure(Duration::from_millis(20), |count| {
+        drop(std::hint::black_box(engine.derive(b"sample", &[0; 16], count)))
+    });
+    Ok(SetOf::new(counts.into_iter().map(move |count| CountCost {
+        iterations: count,
+        postgres_ms: rounded(postgres.ms(count)),
+        native_ms: rounded(native.ms(count)),
+        logins_per_core_second: rounded(1000.0 / postgres.ms(count)),
+        refused_by: clients::refusing(count),
+    })))
+}
+
+pub fn calibrate(Interval { seconds }: Interval, ceiling: i32) -> Result<i32> {
+    if seconds <= 0.0 {
+        return Err(Error::invalid(
+            "target must be positive",
+            "Pass a length of time, such as '100 ms'.",
+        ));
+    }
+    let ceiling = Iterations::new(ceiling, i32::MAX)?.get().min(Settings::get()?.max);
+    let postgres = postgres_cost();
+    let count = postgres.count_for(Duration::from_secs_f64(seconds));
+    if count > ceiling {
+        message::notice(
+            &format!(
+                "the target needs {count} iterations; held to {ceiling}, which takes {} ms",
+                rounded(postgres.ms(ceiling))
+            ),
+            Some(
+                "The ceiling and pg_scram.max_iterations bound the result. See scram.clients before raising them.",
+            ),
+        );
+    }
+    Ok(count.min(ceiling))
+}
+
+pub fn clients() -> Result<SetOf<'static, Client>> {
+    Ok(SetOf::new(CLIENTS.iter().map(|client| Client {
+        client: client.name,
+        versions: client.versions,
+        min_iterations: client.min,
+        max_iterations: client.max,
+        note: client.note,
+        source: client.source,
+    })))
+}

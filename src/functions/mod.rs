@@ -1,0 +1,10 @@
+pub mod arguments;
+pub mod audit;
+pub mod audit_passwords;
+pub mod checks;
+pub mod cost;
+pub mod hba_access;
+pub mod logins;
+pub mod passwords;
+pub mod snapshot;
+pub mod verifiers;

@@ -1,0 +1,83 @@
+//! Reads all that the audit's rules look at.
+
+use scram_core::Result;
+use scram_core::audit::rules::hba_roles;
+use scram_core::audit::settings::configuration;
+use scram_core::audit::settings::configuration::Configuration;
+use scram_core::audit::snapshot::Snapshot;
+use scram_core::audit::usage::Usage;
+use scram_core::cluster::minimums::RoleIterations;
+use scram_core::cluster::roles::Directory;
+
+use crate::catalog::config::ServerConfig;
+use crate::catalog::databases::Databases;
+use crate::catalog::roles::Roles;
+use crate::catalog::settings::Settings;
+use crate::catalog::{exposures, hba, stored_passwords};
+use crate::login_record::shared;
+use crate::pg::hooks::password_check;
+use crate::pg::{reload, server};
+
+/// The roles alone, with what it takes to weigh a finding by its role.
+pub fn directory() -> Result<Directory> {
+    let mut directory = Roles::read(server::now())?.directory;
+    if directory.expired_logins().next().is_some() {
+        hba_roles::note_who_bypasses_expiry(
+            &mut directory,
+            &hba::read()?.0,
+            &Databases::read()?.open(),
+        );
+    }
+    Ok(directory)
+}
+
+/// A `minimum_for_all` overrides every entry of `pg_scram.role_iterations`.
+pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot> {
+    let now = server::now();
+    let (mut roles, databases) = (Roles::read(now)?, Databases::read()?);
+    let ((hba, hba_paths), open) = (hba::read()?, databases.open());
+    hba_roles::note_who_bypasses_expiry(&mut roles.directory, &hba, &open);
+    let role_iterations = settings.role_iterations();
+    let minimums = match minimum_for_all {
+        Some(minimum) => roles.directory.minimums(&RoleIterations::default(), minimum),
+        None => roles.directory.minimums(&role_iterations, settings.min),
+    };
+    Ok(Snapshot {
+        now,
+        version: server::version(),
+        minimums,
+        role_iterations,
+        exposures: exposures::read(&roles, &databases)?,
+        stored_passwords: stored_passwords::passwords(&roles)?,
+        settings: configuration(&roles, &databases)?,
+        in_recovery: server::is_in_recovery(),
+        usage: shared::is_on().then(|| {
+            let to_the_second = |time: i64| server::iso_timestamp(time - time % 1_000_000);
+            Usage::new(
+                shared::contents(),
+                server::processes_by_role(),
+                settings.limits(),
+                now,
+                to_the_second,
+            )
+        }),
+        databases: open,
+        hba,
+        hba_is_loaded: reload::has_loaded(&hba_paths),
+        directory: roles.directory,
+    })
+}
+
+fn configuration(roles: &Roles, databases: &Databases) -> Result<Configuration> {
+    let (config, names) = (ServerConfig::read()?, configuration::names());
+    let server: std::collections::HashMap<_, _> =
+        names.iter().map(|&name| (name, config.value(name))).collect();
+    Ok(Configuration {
+        hides_a_change: server.values().any(|value| value.is_hidden)
+            && !reload::has_loaded(&config.paths),
+        server,
+        overrides: roles.overrides(&names, databases)?,
+        is_broken: config.is_broken,
+        is_preloaded: password_check::is_installed(),
+    })
+}

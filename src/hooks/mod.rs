@@ -1,0 +1,3 @@
+pub mod logins;
+pub mod policy;
+pub mod role_changes;

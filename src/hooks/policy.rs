@@ -1,0 +1,104 @@
+//! `pg_scram.policy`: what happens when any command sets a password.
+
+use scram_core::cluster::policy::{Attempt, Guessed, Hashing};
+use scram_core::scram::secret::types::Secret;
+use scram_core::{Error, Result};
+
+use crate::catalog::settings::{POLICY, Policy, Settings};
+use crate::functions::arguments;
+use crate::pg::hooks::password_check::{NewPassword, PasswordCheck};
+use crate::pg::hooks::utility;
+use crate::pg::role::account::RoleOid;
+use crate::pg::role::alter_role;
+use crate::pg::runtime::message;
+use crate::pg::{crypto, encoding, guc};
+
+pub const CHECK: PasswordCheck = PasswordCheck {
+    is_on,
+    // Ahead of the next hook: passwordcheck would start on an excessive count.
+    before: check_limits,
+    after: |new| {
+        with_attempt(new, None, |attempt, settings| judge(attempt, settings, refuse_or_warn))
+    },
+};
+
+fn is_on() -> bool {
+    POLICY.get() != Policy::Off
+}
+
+/// Catches what is too costly to work on. False if there is no more to judge.
+fn check_limits(new: NewPassword) -> Result<bool> {
+    with_attempt(new, None, |attempt, _| match attempt.excess() {
+        Some(error) if attempt.is_endless() => Err(error),
+        Some(error) => refuse_or_warn(error).map(|()| false),
+        None => Ok(true),
+    })
+}
+
+/// Warns of a password that stays in place, at `count`, although the policy would not let it be set.
+pub fn review(kept: NewPassword, count: i32) -> Result<()> {
+    if !is_on() {
+        return Ok(());
+    }
+    with_attempt(kept, Some(count), |attempt, settings| judge(attempt, settings, warn))
+}
+
+fn judge(attempt: &Attempt, settings: Settings, report: fn(Error) -> Result<()>) -> Result<()> {
+    if attempt.is_removal() {
+        return Ok(());
+    }
+    attempt.flaws().into_iter().try_for_each(report)?;
+    let banned = match settings.banned() {
+        Ok(banned) => banned,
+        Err(error) => return report(error),
+    };
+    let supplied = attempt.supplied;
+    let is_foreign = matches!(attempt.secret, Secret::Plaintext { .. }) && !supplied.is_ascii();
+    let in_utf8 = is_foreign.then(|| encoding::in_utf8(supplied)).flatten();
+    match attempt.guess(&banned, in_utf8.as_ref().map(|text| &text[..]))? {
+        Guessed::Refused(error) => report(error),
+        Guessed::Partly(caveat) => warn(caveat),
+        Guessed::Clean => Ok(()),
+    }
+}
+
+fn refuse_or_warn(error: Error) -> Result<()> {
+    if POLICY.get() == Policy::Enforce { Err(error) } else { warn(error) }
+}
+
+fn warn(error: Error) -> Result<()> {
+    message::warning(&error.message, &error.hint);
+    Ok(())
+}
+
+fn with_attempt<T>(
+    NewPassword { role, supplied }: NewPassword,
+    count: Option<i32>,
+    decide: impl FnOnce(&Attempt, Settings) -> Result<T>,
+) -> Result<T> {
+    let settings = Settings::get()?;
+    let hashing = match count.or(alter_role::own_count()) {
+        None if guc::text("password_encryption").as_deref() == Some("md5") => Hashing::Md5,
+        count => Hashing::Scram(count.unwrap_or_else(guc::scram_iterations)),
+    };
+    // A role that is being created will be in whatever its IN ROLE groups are in.
+    let members: Vec<RoleOid> = match RoleOid::named(role) {
+        Some(oid) => vec![oid],
+        None => {
+            utility::groups_being_joined().iter().filter_map(|name| RoleOid::named(name)).collect()
+        }
+    };
+    let attempt = Attempt {
+        role: &encoding::name(role),
+        supplied,
+        secret: &arguments::secret(supplied),
+        hashing,
+        minimum: settings.entry_of(role, &members).unwrap_or(settings.min),
+        max: settings.max,
+        characters: encoding::characters(supplied),
+        min_length: settings.min_length(),
+        engine: settings.engine()?,
+        saslprep: crypto::saslprep,
+    };
+    decide(&attempt, settings)
+}

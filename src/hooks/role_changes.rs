@@ -1,0 +1,112 @@
+//! What this transaction has done to roles. The log and the login record hear of it only if it commits.
+
+use std::cell::RefCell;
+
+use scram_core::Result;
+use scram_core::base::memory::Room;
+use scram_core::cluster::roles::Role;
+use scram_core::logins::entries::{Change, Label, Way};
+
+use crate::login_record::shared;
+use crate::pg::hooks::transaction;
+use crate::pg::hooks::transaction::Ending;
+use crate::pg::hooks::utility::RoleCommand;
+use crate::pg::role::account::Account;
+use crate::pg::role::alter_role;
+use crate::pg::runtime::message;
+use crate::pg::server;
+
+struct Pending {
+    subtransaction: u32,
+    change: Option<Change>,
+    line: Option<String>,
+}
+
+thread_local! {
+    static PENDING: RefCell<Vec<Pending>> = const { RefCell::new(Vec::new()) };
+}
+
+pub fn at_commit(change: Option<Change>, line: Option<String>) {
+    transaction::listen(on_ending);
+    let pending = Pending { subtransaction: transaction::subtransaction(), change, line };
+    PENDING.with_borrow_mut(|all| all.room().push(pending));
+}
+
+/// Makes ways, which must be sorted by role, as they would be if this transaction committed.
+pub fn anticipate(ways: &mut [Way]) {
+    PENDING.with_borrow(|all| {
+        for change in all.iter().filter_map(|pending| pending.change.as_ref()) {
+            let (Change::Password { role, .. } | Change::Rehash { role, .. }) = *change else {
+                continue;
+            };
+            let start = ways.partition_point(|way| way.place.role < role);
+            ways[start..]
+                .iter_mut()
+                .take_while(|way| way.place.role == role)
+                .for_each(|way| way.note(change));
+        }
+    });
+}
+
+fn on_ending(ending: Ending) {
+    if let Ending::RollbackTo(first) = ending {
+        return PENDING.with_borrow_mut(|all| {
+            all.truncate(
+                all.iter().rposition(|p| p.subtransaction < first).map_or(0, |last| last + 1),
+            );
+        });
+    }
+    for Pending { change, line, .. } in PENDING.take() {
+        if let (Some(change), Ending::Commit) = (change, ending) {
+            shared::with(|record| record.apply(&change));
+        }
+        let note =
+            if ending == Ending::Prepare { ", if the prepared transaction commits" } else { "" };
+        line.inspect(|line| message::log(&format!("{line}{note}")));
+    }
+}
+
+/// `status` is what became of the password, as in `changed`.
+pub fn log_line(role: &Role, status: &str) -> String {
+    let form = match role.secret.as_ref().filter(|_| status != "removed") {
+        None => String::new(),
+        Some(secret) => {
+            secret.verifier().map_or(", as md5".into(), |v| format!(", at {} iterations", v.count))
+        }
+    };
+    format!("password of role \"{}\" {status} by \"{}\"{form}", role.name, server::current_user())
+}
+
+/// For plain SQL. Our own functions speak for themselves, as only they know a rehash from a change.
+pub fn on_command(command: RoleCommand) -> Result<()> {
+    use RoleCommand::{Created, Dropping, PasswordSet, Renaming};
+    let (Created { role, .. } | PasswordSet { role } | Renaming { role, .. } | Dropping { role }) =
+        command;
+    if alter_role::own_count().is_some() {
+        return Ok(());
+    }
+    let Some(Account { role, .. }) = Account::read(role)? else { return Ok(()) };
+    let note_password = |is_set: bool| {
+        let tag = shared::tag(role.secret.as_ref().filter(|_| is_set));
+        let line = log_line(&role, if is_set { "changed" } else { "removed" });
+        at_commit(Some(Change::Password { role: role.oid, tag }), Some(line));
+    };
+    match command {
+        Created { role: name, has_password } => {
+            at_commit(Some(Change::Afresh { role: role.oid, name: Label::new(name) }), None);
+            if has_password && role.secret.is_some() {
+                note_password(true);
+            }
+        }
+        PasswordSet { .. } => note_password(role.secret.is_some()),
+        Renaming { new_name, .. } => {
+            at_commit(Some(Change::Rename { role: role.oid, name: Label::new(new_name) }), None);
+            // The name is an md5 secret's salt, so the server clears it.
+            if role.has_md5() {
+                note_password(false);
+            }
+        }
+        Dropping { .. } => at_commit(Some(Change::Drop { role: role.oid }), None),
+    }
+    Ok(())
+}

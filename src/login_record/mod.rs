@@ -1,0 +1,3 @@
+pub mod shared;
+pub mod storage;
+pub mod writer;

@@ -1,0 +1,136 @@
+//! The hooks that see a login, and what can be looked up that early.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+
+use pgrx::{PgSqlErrorCode as State, pg_sys};
+use scram_core::Result;
+use scram_core::logins::entries::Label;
+use scram_core::scram::secret::types::Secret;
+
+use crate::pg::hooks::port;
+use crate::pg::hooks::port::Client;
+use crate::pg::runtime::entry::contained;
+use crate::pg::runtime::memory;
+use crate::pg::scan::Source;
+use crate::pg::sql::value::{FromDatum, Text};
+use crate::pg::{scan, version};
+
+/// What authentication made of a client. The server may still refuse one that has passed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Authentication {
+    Passed,
+    Failed,
+    HungUp,
+}
+
+pub type Observer = fn(Client, Authentication) -> Result<()>;
+type AuthenticationHook = Option<unsafe extern "C-unwind" fn(*mut c_void, c_int)>;
+
+unsafe extern "C" {
+    static mut ClientAuthentication_hook: AuthenticationHook;
+}
+
+thread_local! {
+    /// Taken when it is called, so that a connection counts once.
+    static OBSERVER: Cell<Option<Observer>> = const { Cell::new(None) };
+    static NEXT_AUTHENTICATION: Cell<AuthenticationHook> = const { Cell::new(None) };
+    static NEXT_LOG: Cell<pg_sys::emit_log_hook_type> = const { Cell::new(None) };
+}
+
+pub fn install(observer: Observer) {
+    if OBSERVER.replace(Some(observer)).is_none() {
+        port::look_up_functions();
+        // SAFETY: plain globals, and each hook is set once.
+        unsafe {
+            NEXT_AUTHENTICATION
+                .set((&raw mut ClientAuthentication_hook).replace(Some(on_authentication)));
+            NEXT_LOG.set((&raw mut pg_sys::emit_log_hook).replace(Some(on_log)));
+        }
+    }
+}
+
+fn observe(authentication: Authentication) {
+    let Some(observer) = OBSERVER.take() else { return };
+    contained("note a login", || {
+        port::with_client(|client| observer(client, authentication)).unwrap_or(Ok(()))
+    });
+}
+
+/// We go first: the next hook may sleep, or end the connection.
+unsafe extern "C-unwind" fn on_authentication(port: *mut c_void, status: c_int) {
+    const STATUS_EOF: c_int = -2;
+    observe(match status {
+        0 => Authentication::Passed,
+        STATUS_EOF => Authentication::HungUp,
+        _ => Authentication::Failed,
+    });
+    // SAFETY: this frame has nothing to drop.
+    NEXT_AUTHENTICATION.get().inspect(|next| unsafe { next(port, status) });
+}
+
+/// The server calls no authentication hook when pg_hba refuses a client, or when one answers a request
+/// for its password with a goodbye.
+unsafe extern "C-unwind" fn on_log(error: *mut pg_sys::ErrorData) {
+    const REFUSED: c_int = State::ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION as c_int;
+    const LEFT: c_int = State::ERRCODE_PROTOCOL_VIOLATION as c_int;
+    // SAFETY: the server is the caller. Both errors are raised where the catalogs can be read, and
+    // this frame has nothing to drop.
+    unsafe {
+        let is_ending_login =
+            (*error).elevel == pg_sys::FATAL as c_int && pg_sys::ClientAuthInProgress;
+        if is_ending_login
+            && matches!((*error).sqlerrcode, REFUSED | LEFT)
+            && pg_sys::IsTransactionState()
+        {
+            let is_refused = (*error).sqlerrcode == REFUSED;
+            memory::within(pg_sys::CurTransactionContext, || {
+                observe(if is_refused { Authentication::Failed } else { Authentication::HungUp });
+            });
+        }
+        NEXT_LOG.get().inspect(|next| next(error));
+    }
+}
+
+/// The OID and the secret of a role, from the cache that the login itself fills.
+pub fn role(name: &[u8]) -> Option<(u32, Option<Secret>)> {
+    let cache = pg_sys::SysCacheIdentifier::AUTHNAME as c_int;
+    // SAFETY: both columns are of these types, and are read before the entry is released.
+    unsafe {
+        let tuple = pg_sys::SearchSysCache1(cache, memory::c_string(name).into());
+        let column = |number: u32| {
+            let mut is_null = true;
+            Some(pg_sys::SysCacheGetAttr(cache, tuple, number as i16, &raw mut is_null))
+                .filter(|_| !is_null)
+        };
+        if tuple.is_null() {
+            return None;
+        }
+        let oid = column(pg_sys::Anum_pg_authid_oid).map(|oid| oid.value() as u32);
+        let secret = column(pg_sys::Anum_pg_authid_rolpassword)
+            .map(|text| Text::from_datum(Text::expand(text)));
+        let secret = secret.map(|text| Secret::parse(&text, version::DIALECT));
+        pg_sys::ReleaseSysCache(tuple);
+        Some((oid?, secret))
+    }
+}
+
+pub fn database_exists(name: &[u8]) -> Result<bool> {
+    let mut exists = false;
+    scan::tuples(Source::DatabaseNamed(name), &mut |_, _| {
+        exists = true;
+        Ok(())
+    })?;
+    Ok(exists)
+}
+
+/// Whether the server has got as far as finding this connection's database.
+pub fn has_found_database() -> bool {
+    // SAFETY: a plain global.
+    unsafe { pg_sys::MyDatabaseId != pg_sys::Oid::INVALID }
+}
+
+pub fn application_name() -> Label {
+    // SAFETY: the setting is null or terminated, and is copied at once.
+    Label::new(unsafe { memory::c_bytes(pg_sys::application_name) }.unwrap_or_default())
+}

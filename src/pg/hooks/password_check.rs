@@ -1,0 +1,75 @@
+//! The chain of password checkers.
+
+use std::cell::Cell;
+use std::ffi::c_char;
+
+use pgrx::pg_sys::{
+    Datum, PasswordType, {self},
+};
+use scram_core::Result;
+
+use crate::pg::runtime::entry::{Holds, guard, hiding_statement};
+use crate::pg::runtime::memory;
+
+/// A password or secret on its way into `pg_authid`.
+#[derive(Clone, Copy)]
+pub struct NewPassword<'a> {
+    pub role: &'a [u8],
+    pub supplied: &'a [u8],
+}
+
+#[derive(Clone, Copy)]
+pub struct PasswordCheck {
+    pub is_on: fn() -> bool,
+    /// Runs ahead of other extensions' checks, and says whether `after` is to run.
+    pub before: fn(NewPassword) -> Result<bool>,
+    pub after: fn(NewPassword) -> Result<()>,
+}
+
+thread_local! {
+    static CHECK: Cell<Option<PasswordCheck>> = const { Cell::new(None) };
+    static NEXT_CHECK: Cell<pg_sys::check_password_hook_type> = const { Cell::new(None) };
+}
+
+pub fn is_installed() -> bool {
+    CHECK.get().is_some()
+}
+
+pub fn install(check: PasswordCheck) {
+    if CHECK.replace(Some(check)).is_some() {
+        return;
+    }
+    // SAFETY: plain globals, and each hook is set once.
+    unsafe {
+        NEXT_CHECK.set((&raw mut pg_sys::check_password_hook).replace(Some(on_password)));
+    }
+}
+
+pub fn has_any() -> bool {
+    // SAFETY: a plain global.
+    unsafe { (&raw const pg_sys::check_password_hook).read() }.is_some()
+}
+
+unsafe extern "C-unwind" fn on_password(
+    role: *const c_char,
+    password: *const c_char,
+    kind: PasswordType::Type,
+    valid_until: Datum,
+    never_expires: bool,
+) {
+    // SAFETY: the server is the caller, with terminated strings. This frame has nothing to drop, so
+    // the next hook's errors may pass straight through it.
+    unsafe {
+        let Some(check) = CHECK.get() else { return };
+        let is_on = guard(Holds::Nothing, || Ok((check.is_on)()));
+        let [name, supplied] = [role, password].map(|t| memory::c_bytes(t).unwrap_or_default());
+        let new = NewPassword { role: name, supplied };
+        let goes_on = is_on && guard(Holds::Password, || (check.before)(new));
+        if let Some(next) = NEXT_CHECK.get() {
+            hiding_statement(is_on, || next(role, password, kind, valid_until, never_expires));
+        }
+        if goes_on {
+            guard(Holds::Password, || (check.after)(new));
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! The postmaster's start.
+
+use std::cell::Cell;
+
+use pgrx::pg_sys;
+use scram_core::Result;
+
+use crate::pg::runtime::entry::{Holds, guard};
+
+pub type Task = fn() -> Result<()>;
+
+thread_local! {
+    static NEXT_STARTUP: Cell<pg_sys::shmem_startup_hook_type> = const { Cell::new(None) };
+    static ON_STARTUP: Cell<Option<Task>> = const { Cell::new(None) };
+}
+
+pub fn is_preloading() -> bool {
+    // SAFETY: a plain global.
+    unsafe { pg_sys::process_shared_preload_libraries_in_progress }
+}
+
+/// Has the postmaster run `work` once every library is loaded, and again after a crash. A hook that
+/// is set then comes first, and so is called even beside a library that passes nothing on.
+pub fn run_when_loaded(work: Task) {
+    unsafe extern "C-unwind" fn on_startup() {
+        // SAFETY: the postmaster is the caller, and this frame has nothing to drop.
+        unsafe {
+            NEXT_STARTUP.get().inspect(|next| next());
+            ON_STARTUP.get().inspect(|work| guard(Holds::Nothing, work));
+        }
+    }
+    if ON_STARTUP.replace(Some(work)).is_none() {
+        // SAFETY: a plain global.
+        NEXT_STARTUP
+            .set(unsafe { (&raw mut pg_sys::shmem_startup_hook).replace(Some(on_startup)) });
+    }
+}

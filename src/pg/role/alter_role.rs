@@ -1,0 +1,120 @@
+//! Writes a password by running one `ALTER ROLE` on a node. Other extensions' hooks and the server's
+//! own checks see the command as they would the plain one, and no SQL text ever holds the secret.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char};
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{
+    NodeTag, {self},
+};
+use scram_core::base::text;
+use scram_core::scram::iterations::{Iterations, STANDARD};
+
+use crate::pg::role::account::Account;
+use crate::pg::role::substitution;
+use crate::pg::runtime::memory;
+use crate::pg::{guc, server, version};
+
+/// Whether the server can hash a password at this count, and be cancelled while it does.
+pub fn server_can_hash(count: Iterations) -> bool {
+    version::HASHES_ANY_COUNT || count.get() == STANDARD
+}
+
+thread_local! {
+    static OWN_COUNT: Cell<Option<i32>> = const { Cell::new(None) };
+}
+
+/// While one of our commands sets a password: the count that it will be stored at.
+pub fn own_count() -> Option<i32> {
+    OWN_COUNT.get()
+}
+
+/// A change to a role whose row is locked.
+pub struct AlterRole<'a> {
+    pub account: &'a Account,
+    pub valid_until: Option<i64>,
+}
+
+impl AlterRole<'_> {
+    pub fn set_expiry(&self) {
+        self.run(None);
+    }
+
+    /// `supplied` is a password or a verifier. Where the server cannot hash at `count`, `verifier`
+    /// is what to store for it.
+    pub fn set_password(&self, supplied: &[u8], count: Iterations, verifier: Option<&[u8]>) {
+        struct Done;
+        impl Drop for Done {
+            fn drop(&mut self) {
+                OWN_COUNT.set(None);
+            }
+        }
+        let mut settings = vec![("password_encryption", "scram-sha-256".into())];
+        if version::HASHES_ANY_COUNT {
+            settings.push(("scram_iterations", count.get().to_string()));
+        }
+        let _done = Done;
+        OWN_COUNT.set(Some(count.get()));
+        let command = || guc::with_values(&settings, || self.run(Some(supplied)));
+        match verifier {
+            Some(verifier) => substitution::around(self.account, supplied, verifier, command),
+            None => command(),
+        }
+    }
+
+    fn run(&self, password: Option<&[u8]>) {
+        let name = &self.account.role.name;
+        let mut password = password.map(memory::secret_c_string);
+        let valid_until = self.valid_until.map(server::iso_timestamp);
+        let shown = format!(
+            "ALTER ROLE {}{}{}",
+            name.spelt(),
+            if password.is_some() { " PASSWORD <redacted>" } else { "" },
+            valid_until.as_ref().map(|end| format!(" VALID UNTIL '{end}'")).unwrap_or_default(),
+        );
+        let shown = text::to_bytes(&shown);
+        // SAFETY: these are the nodes that the parser would build, in the current context. The
+        // password outlives the call, and the server keeps no pointer to it.
+        unsafe {
+            let mut options = null_mut();
+            let mut add = |option: &CStr, value: *mut c_char| {
+                let value = pg_sys::makeString(value).cast();
+                let element = pg_sys::makeDefElem(pg_sys::pstrdup(option.as_ptr()), value, -1);
+                options = pg_sys::lappend(options, element.cast());
+            };
+            if let Some(password) = &mut password {
+                add(c"password", password.as_mut_ptr().cast());
+            }
+            if let Some(end) = &valid_until {
+                add(c"validUntil", memory::c_string(end.as_bytes()));
+            }
+            let role = memory::boxed(pg_sys::RoleSpec {
+                type_: NodeTag::T_RoleSpec,
+                roletype: pg_sys::RoleSpecType::ROLESPEC_CSTRING,
+                rolename: memory::c_string(name.as_bytes()),
+                location: -1,
+            });
+            let command =
+                pg_sys::AlterRoleStmt { type_: NodeTag::T_AlterRoleStmt, role, options, action: 1 };
+            let statement = memory::boxed(pg_sys::PlannedStmt {
+                type_: NodeTag::T_PlannedStmt,
+                commandType: pg_sys::CmdType::CMD_UTILITY,
+                utilityStmt: memory::boxed(command).cast(),
+                stmt_len: shown.len() as i32,
+                ..Default::default()
+            });
+            pg_sys::ProcessUtility(
+                statement,
+                memory::c_string(&shown),
+                false,
+                pg_sys::ProcessUtilityContext::PROCESS_UTILITY_QUERY,
+                null_mut(),
+                null_mut(),
+                pg_sys::None_Receiver,
+                null_mut(),
+            );
+            pg_sys::CommandCounterIncrement();
+        }
+    }
+}

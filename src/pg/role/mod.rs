@@ -1,0 +1,3 @@
+pub mod account;
+pub mod alter_role;
+mod substitution;

@@ -1,0 +1,187 @@
+//! The server's memory contexts.
+
+use std::ffi::{CStr, c_char, c_void};
+
+use pgrx::pg_sys::{
+    Datum, MemoryContext, {self},
+};
+
+/// A terminated copy in the current context.
+pub fn c_string(bytes: &[u8]) -> *mut c_char {
+    // SAFETY: the allocation is zeroed and one byte longer than what is copied.
+    unsafe {
+        let copy = pg_sys::palloc0(bytes.len() + 1).cast::<u8>();
+        copy.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+        copy.cast()
+    }
+}
+
+/// # Safety
+/// `text` must be null or a terminated string that outlives `'a`.
+pub unsafe fn c_bytes<'a>(text: *const c_char) -> Option<&'a [u8]> {
+    // SAFETY: passed on from the caller.
+    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_bytes())
+}
+
+/// A terminated copy of a password, wiped when dropped.
+pub fn secret_c_string(bytes: &[u8]) -> zeroize::Zeroizing<Vec<u8>> {
+    [bytes, b"\0"].concat().into()
+}
+
+/// A copy in the current context.
+pub fn boxed<T: Copy>(value: T) -> *mut T {
+    const { assert!(align_of::<T>() <= 8) };
+    // SAFETY: the allocation has the size and the alignment of `T`.
+    unsafe {
+        let copy = pg_sys::palloc(size_of::<T>()).cast::<T>();
+        copy.write(value);
+        copy
+    }
+}
+
+/// Room for a `text` or `bytea` of `length` bytes, under 1 GB: the datum, and where they go.
+#[inline]
+pub fn new_varlena(length: usize) -> (Datum, *mut u8) {
+    const HEADER: usize = pg_sys::VARHDRSZ;
+    // SAFETY: `palloc` refuses what would not fit the header.
+    unsafe {
+        let start = pg_sys::palloc(HEADER.saturating_add(length)).cast::<u8>();
+        pgrx::set_varsize_4b(start.cast(), (HEADER + length) as i32);
+        (start.into(), start.add(HEADER))
+    }
+}
+
+#[inline]
+pub fn varlena(bytes: &[u8]) -> Datum {
+    let (datum, data) = new_varlena(bytes.len());
+    // SAFETY: the room is new and of this length.
+    unsafe { data.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+    datum
+}
+
+/// The content of a varlena that grows in the server's memory.
+pub struct Buffer {
+    start: *mut u8,
+    /// Both count the header.
+    length: usize,
+    capacity: usize,
+}
+
+impl Buffer {
+    /// # Safety
+    /// The current context must outlive the buffer.
+    pub unsafe fn new() -> Self {
+        const FIRST: usize = 1024;
+        // SAFETY: it takes any size.
+        let start = unsafe { pg_sys::palloc(FIRST) }.cast();
+        Self { start, length: pg_sys::VARHDRSZ, capacity: FIRST }
+    }
+
+    #[inline]
+    pub fn append(&mut self, bytes: &[u8]) {
+        let end = self.length + bytes.len();
+        // SAFETY: there is room up to `end` before the copy. `repalloc` refuses 1 GB and more.
+        unsafe {
+            if end > self.capacity {
+                self.start = pg_sys::repalloc(self.start.cast(), end + end / 4).cast();
+                self.capacity = end + end / 4;
+            }
+            self.start.add(self.length).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+        }
+        self.length = end;
+    }
+
+    /// Pads to the alignment of an int.
+    pub fn align(&mut self) {
+        self.append(&[0; 3][..self.length.next_multiple_of(4) - self.length]);
+    }
+
+    pub fn bytes(&mut self) -> &mut [u8] {
+        const HEADER: usize = pg_sys::VARHDRSZ;
+        // SAFETY: that much has been written.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(HEADER), self.length - HEADER) }
+    }
+
+    pub fn into_varlena(self) -> Datum {
+        // SAFETY: the header's room was kept free.
+        unsafe { pgrx::set_varsize_4b(self.start.cast(), self.length as i32) };
+        self.start.into()
+    }
+}
+
+/// # Safety
+/// `context` must be live, and `func` sound to call with `arg` when that is reset.
+pub unsafe fn on_reset(
+    context: MemoryContext,
+    func: unsafe extern "C-unwind" fn(*mut c_void),
+    arg: *mut c_void,
+) {
+    use pg_sys::MemoryContextCallback as Callback;
+    // SAFETY: the record lives in the context that it is registered with.
+    unsafe {
+        let record = pg_sys::MemoryContextAlloc(context, size_of::<Callback>()).cast::<Callback>();
+        record.write(Callback { func: Some(func), arg, next: std::ptr::null_mut() });
+        pg_sys::MemoryContextRegisterResetCallback(context, record);
+    }
+}
+
+/// Runs `work` with `context` as the current one.
+///
+/// # Safety
+/// `context` must be live.
+pub unsafe fn within<T>(context: MemoryContext, work: impl FnOnce() -> T) -> T {
+    struct Restore(MemoryContext);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            // SAFETY: the context was current before, and outlives the call.
+            unsafe { pg_sys::CurrentMemoryContext = self.0 }
+        }
+    }
+    // SAFETY: passed on from the caller.
+    let _restore = Restore(unsafe { pg_sys::MemoryContextSwitchTo(context) });
+    work()
+}
+
+/// A context that lasts exactly as long as this value, whatever becomes of the others.
+pub struct Context(MemoryContext);
+
+impl Context {
+    pub fn new() -> Self {
+        const BLOCK: usize = 8192;
+        // SAFETY: the name is static, and the parent is never deleted.
+        Self(unsafe {
+            let parent = pg_sys::TopMemoryContext;
+            pg_sys::AllocSetContextCreateInternal(parent, c"pg_scram".as_ptr(), 0, BLOCK, BLOCK)
+        })
+    }
+
+    pub fn run<T>(&self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: the context lives as long as `self`.
+        unsafe { within(self.0, work) }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: the context is ours and no longer current.
+        unsafe { pg_sys::MemoryContextDelete(self.0) }
+    }
+}
+
+/// A per-tuple context, so that many rows take no more memory than one.
+pub struct Scratch(Context);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(Context::new())
+    }
+
+    /// # Safety
+    /// What `work` allocates in the server is freed when it returns, and must not be used after.
+    pub unsafe fn run<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let result = self.0.run(work);
+        // SAFETY: passed on from the caller.
+        unsafe { pg_sys::MemoryContextReset(self.0.0) };
+        result
+    }
+}

@@ -1,0 +1,172 @@
+//! Errors, warnings and log lines. pgrx's own take UTF-8, and ours may name a role in any encoding.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicUsize};
+
+use pgrx::PgSqlErrorCode as State;
+use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
+use pgrx::pg_sys::{self};
+use scram_core::base::text;
+use scram_core::{Class, Error};
+
+use crate::pg::runtime::memory;
+
+unsafe extern "C-unwind" {
+    fn errstart(level: c_int, domain: *const c_char) -> bool;
+    pub(crate) fn geterrcode() -> c_int;
+    fn errcode(state: c_int) -> c_int;
+    fn errmsg_internal(format: *const c_char, ...) -> c_int;
+    fn errhint(format: *const c_char, ...) -> c_int;
+    fn errhidestmt(hide: bool) -> c_int;
+    fn errhidecontext(hide: bool) -> c_int;
+    fn errfinish(file: *const c_char, line: c_int, function: *const c_char);
+}
+
+fn sqlstate(class: Class) -> State {
+    match class {
+        Class::InvalidArgument => State::ERRCODE_INVALID_PARAMETER_VALUE,
+        Class::LimitExceeded => State::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+        Class::WrongPassword => State::ERRCODE_INVALID_PASSWORD,
+        Class::NotPermitted => State::ERRCODE_INSUFFICIENT_PRIVILEGE,
+        Class::NoSuchRole => State::ERRCODE_UNDEFINED_OBJECT,
+        Class::ReservedName => State::ERRCODE_RESERVED_NAME,
+        Class::NameTooLong => State::ERRCODE_NAME_TOO_LONG,
+        Class::ReadOnly => State::ERRCODE_READ_ONLY_SQL_TRANSACTION,
+        Class::FileMissing => State::ERRCODE_UNDEFINED_FILE,
+        Class::FileUnreadable => State::ERRCODE_IO_ERROR,
+        Class::TypeMismatch => State::ERRCODE_DATATYPE_MISMATCH,
+        Class::Configuration => State::ERRCODE_CONFIG_FILE_ERROR,
+        Class::GateFailed => State::ERRCODE_CHECK_VIOLATION,
+        Class::NotReady => State::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        Class::OutOfMemory => State::ERRCODE_OUT_OF_MEMORY,
+        Class::System => State::ERRCODE_SYSTEM_ERROR,
+        Class::Internal => State::ERRCODE_INTERNAL_ERROR,
+    }
+}
+
+/// The first half of `ereport`, which copies the texts into the server's reserve for errors.
+///
+/// # Safety
+/// If it returns true, [`finish`] must be the next call into the server.
+unsafe fn start(level: u32, state: State, message: &[u8], hint: Option<&[u8]>) -> bool {
+    // SAFETY: each format reads as many bytes as it is told.
+    unsafe {
+        let is_wanted = errstart(level as c_int, std::ptr::null());
+        if is_wanted {
+            errcode(state as c_int);
+            errmsg_internal(c"%.*s".as_ptr(), message.len() as c_int, message.as_ptr());
+            if let Some(hint) = hint {
+                errhint(c"%.*s".as_ptr(), hint.len() as c_int, hint.as_ptr());
+            }
+        }
+        is_wanted
+    }
+}
+
+/// # Safety
+/// It may leave by `longjmp` at any level, as it lets a cancel land.
+unsafe fn finish() {
+    // SAFETY: the name is a static C string.
+    unsafe { errfinish(c"pg_scram".as_ptr(), 0, std::ptr::null()) }
+}
+
+/// Keeps the statement and its context out of the log.
+///
+/// # Safety
+/// The server must be building a message.
+pub(crate) unsafe fn hide_statement() {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        errhidestmt(true);
+        errhidecontext(true);
+    }
+}
+
+/// # Safety
+/// It leaves by `longjmp`.
+pub(crate) unsafe fn raise(error: Error) -> ! {
+    // SAFETY: passed on from the caller; the error is dropped before the jump.
+    unsafe {
+        let state = sqlstate(error.class);
+        let hint = text::to_bytes(&error.hint).into_owned();
+        start(pg_sys::PGERROR, state, &text::to_bytes(&error.message), Some(&hint));
+        drop((error, hint));
+        finish();
+    }
+    unreachable!("an ERROR does not return")
+}
+
+/// Allocates nothing of ours, and does not unwind.
+pub(crate) fn end_connection_out_of_memory() -> ! {
+    let hint = b"pg_scram could not go on, so it has ended this connection and no other.";
+    // SAFETY: a FATAL leaves by `exit`, so no frame is ever returned to.
+    unsafe {
+        start(pg_sys::FATAL, State::ERRCODE_OUT_OF_MEMORY, b"out of memory", Some(hint));
+        hide_statement();
+        finish();
+        std::hint::unreachable_unchecked()
+    }
+}
+
+fn send(level: u32, state: State, message: &str, hint: Option<&str>) {
+    let (message, hint) = (text::to_bytes(message), hint.map(text::to_bytes));
+    // SAFETY: the boundary turns a `longjmp` into unwinding.
+    unsafe {
+        pg_guard_ffi_boundary(|| {
+            if start(level, state, &message, hint.as_deref()) {
+                if level == pg_sys::LOG_SERVER_ONLY {
+                    hide_statement();
+                }
+                finish();
+            }
+        });
+    }
+}
+
+/// One line, without the statement.
+pub fn log(line: &str) {
+    let line = format!("pg_scram: {}", text::escape_controls(line));
+    send(pg_sys::LOG_SERVER_ONLY, State::ERRCODE_SUCCESSFUL_COMPLETION, &line, None);
+}
+
+pub fn notice(message: &str, hint: Option<&str>) {
+    send(pg_sys::NOTICE, State::ERRCODE_SUCCESSFUL_COMPLETION, message, hint);
+}
+
+pub fn warning(message: &str, hint: &str) {
+    send(pg_sys::WARNING, State::ERRCODE_WARNING, message, Some(hint));
+}
+
+/// Counts how often something has happened in this statement.
+pub struct PerStatement {
+    /// The start of the statement in which it last happened.
+    last: AtomicI64,
+    count: AtomicUsize,
+}
+
+impl PerStatement {
+    pub const fn new() -> Self {
+        Self { last: AtomicI64::new(0), count: AtomicUsize::new(0) }
+    }
+
+    /// 1 for the first time.
+    pub fn count(&'static self) -> usize {
+        unsafe extern "C-unwind" fn forget(last: *mut c_void) {
+            // SAFETY: the argument is the static that was registered below.
+            unsafe { &*last.cast::<AtomicI64>() }.store(0, Relaxed);
+        }
+        // SAFETY: the callback's argument is static.
+        unsafe {
+            let start = pg_sys::GetCurrentStatementStartTimestamp();
+            if self.last.swap(start, Relaxed) != start {
+                self.count.store(0, Relaxed);
+                // Statements sent together share their start, but each has a portal of its own.
+                if !pg_sys::PortalContext.is_null() {
+                    memory::on_reset(pg_sys::PortalContext, forget, self.last.as_ptr().cast());
+                }
+            }
+        }
+        self.count.fetch_add(1, Relaxed) + 1
+    }
+}

@@ -1,0 +1,5 @@
+pub(crate) mod allocator;
+pub mod entry;
+pub mod interrupts;
+pub mod memory;
+pub mod message;
