@@ -21,33 +21,33 @@ pgrx::pg_module_magic!(name, version);
 
 // Installed databases refer to these as `pg_scram_<name>`, so a name can never change.
 entry::export! {
-    verifiers::verifier holds Password;
-    verifiers::verifier_batch holds Password;
-    verifiers::verify holds Password;
-    verifiers::parse holds Password;
-    verifiers::client_keys holds Password;
-    verifiers::pbkdf2 holds Password;
-    verifiers::hmac holds Key;
-    passwords::set_password holds Password;
-    passwords::rehash holds Password;
-    passwords::set_random_password holds Password;
-    passwords::password_matches holds Password;
-    audit::roles holds Nothing;
-    audit::audit holds Nothing;
-    audit::report holds Nothing;
-    audit_passwords::audit_passwords holds Password;
-    hba_access::hba_access holds Nothing;
-    logins::logins holds Nothing;
-    logins::activity holds Nothing;
-    logins::lockouts holds Nothing;
-    logins::reset_logins holds Nothing;
-    checks::checks holds Nothing;
-    checks::accepted holds Password;
-    checks::gate holds Password;
-    checks::report_html holds Password;
-    cost::cost holds Nothing;
-    cost::calibrate holds Nothing;
-    cost::clients holds Nothing;
+    verifiers::verifier handles Password;
+    verifiers::verifier_batch handles Password;
+    verifiers::verify handles Password;
+    verifiers::parse handles Password;
+    verifiers::client_keys handles Password;
+    verifiers::pbkdf2 handles Password;
+    verifiers::hmac handles Key;
+    passwords::set_password handles Password;
+    passwords::rehash handles Password;
+    passwords::set_random_password handles Password;
+    passwords::password_matches handles Password;
+    audit::roles handles Nothing;
+    audit::audit handles Nothing;
+    audit::report handles Nothing;
+    audit_passwords::audit_passwords handles Password;
+    hba_access::hba_access handles Nothing;
+    logins::logins handles Nothing;
+    logins::activity handles Nothing;
+    logins::lockouts handles Nothing;
+    logins::reset_logins handles Nothing;
+    checks::checks handles Nothing;
+    checks::accepted handles Password;
+    checks::gate handles Password;
+    checks::report_html handles Password;
+    cost::cost handles Nothing;
+    cost::calibrate handles Nothing;
+    cost::clients handles Nothing;
 }
 
 // For cargo-pgrx, which writes the install script from what the library declares.

@@ -4,7 +4,7 @@
 use scram_core::audit::accepted::file::parse;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    let read = |bytes: &[u8]| parse(bytes, str::to_owned, || ());
+    let read = |bytes: &[u8]| parse(bytes, str::to_owned);
     let outcome = read(file);
     match &outcome {
         Ok(entries) => assert!(entries.iter().all(|entry| entry.last_day().abs() < 3_000_000)),

@@ -5,7 +5,7 @@ use scram_core::scram::banned::Banned;
 use scram_core::scram::password::check_length;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    let Ok(list) = Banned::parse(file.to_vec().into(), || ()) else { return };
+    let Ok(list) = Banned::parse(file.to_vec().into()) else { return };
     assert_eq!(list.words().count(), list.count());
     for word in list.words() {
         assert!(!word.is_empty() && !word.contains(&b'\n') && !word.contains(&b'\r'));
@@ -16,6 +16,6 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
         let marked = format!("\u{feff}{}", text.strip_prefix('\u{feff}').unwrap_or(text));
         let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let words = |list: &Banned| list.words().map(|word| word.to_vec()).collect::<Vec<_>>();
-        assert_eq!(words(&Banned::parse(utf16.into(), || ()).unwrap()), words(&list));
+        assert_eq!(words(&Banned::parse(utf16.into()).unwrap()), words(&list));
     }
 });

@@ -25,7 +25,7 @@ impl Files for Two<'_> {
 }
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
-    let mut tokenizer = Tokenizer { files: &mut Two(text), has_includes: true, poll: || () };
+    let mut tokenizer = Tokenizer { files: &mut Two(text), has_includes: true };
     let lines = tokenizer.run("/hba".as_ref()).unwrap_or_default();
     assert!(lines.iter().flat_map(|line| &line.fields).all(|field| !field.tokens.is_empty()));
     for field in split(text) {
@@ -37,6 +37,6 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     graph.add_catalog(1, vec![1]);
     graph.add(Object::Function(2), &text[..text.len().min(4)], Rights::Owner);
     graph.add_tree(Object::Function(2), text);
-    graph.add_source(Object::Function(2), text, || ());
-    assert!((1..=2).contains(&graph.leaks(|| ()).len()));
+    graph.add_source(Object::Function(2), text);
+    assert!((1..=2).contains(&graph.leaks().len()));
 });

@@ -18,14 +18,14 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let (mut region, mut copy) = (vec![0; Record::words(3)], contents.clone());
     Record::open(&mut region, 3, Now { time: 1, steady: 1 }, |record| {
         record.restore(contents.clone());
-        assert!(record.copy_roles(&mut copy) && record.copy_ways(&mut copy));
-        for (way, outcome) in
-            copy.ways.iter().zip([Outcome::Login, Outcome::Failure, Outcome::Hangup])
+        assert!(record.copy_roles(&mut copy) && record.copy_clients(&mut copy));
+        for (client, outcome) in
+            copy.clients.iter().zip([Outcome::Login, Outcome::Failure, Outcome::Hangup])
         {
-            let (place, credential, role_name) = (way.place, way.credential, way.role_name);
+            let (key, credential, role_name) = (client.key, client.credential, client.role_name);
             let (transport, method) = (Transport::Tls, Method::Md5);
             let attempt = Attempt {
-                place,
+                key,
                 database_exists: true,
                 transport,
                 method,
@@ -38,7 +38,7 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
         contents
             .roles
             .iter()
-            .for_each(|watched| record.apply(&Change::Drop { role: watched.role }));
+            .for_each(|activity| record.apply(&Change::Drop { role: activity.role }));
         assert_eq!(record.sizes(), [0, 0]);
     });
     let mut saved = Vec::new();

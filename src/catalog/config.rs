@@ -4,14 +4,13 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use pgrx::pg_sys::{
-    GucSource, Oid, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::{GucSource, Oid};
 use scram_core::audit::settings::command_line;
 use scram_core::audit::settings::command_line::{Assignments, assignment};
 use scram_core::audit::settings::configuration::ServerValue;
-use scram_core::base::memory::Room;
-use scram_core::{Class, Error, Result};
+use scram_core::base::memory::ReserveOrFail;
+use scram_core::{Error, Result, SqlState};
 
 use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::array::Array;
@@ -49,14 +48,14 @@ impl ServerConfig {
                                      error: Option<Text>| {
             let path = sourcefile.map(|path| PathBuf::from(OsStr::from_bytes(&path)));
             let path = path.filter(|path| paths.last() != Some(path));
-            paths.room().extend(path);
+            paths.reserve_or_fail(1).extend(path);
             any_error |= error.is_some();
             any_applied |= applied;
             if let (Some(name), Some(value)) = (name, setting) {
                 // A value that waits for a restart is shown with an error too.
                 let is_refused = error.is_some() && !guc::needs_restart(&name);
                 let list = if is_refused { &mut refused } else { &mut files };
-                list.room().extend(assignment(&[name.0, b"=", value.0].concat()));
+                list.reserve_or_fail(1).extend(assignment(&[name.0, b"=", value.0].concat()));
             }
         })?;
         let command_line =
@@ -98,7 +97,12 @@ pub(crate) fn scoped(names: &[&'static str]) -> Result<Vec<Scoped>> {
             let entries = setconfig.iter().flat_map(Array::iter).flatten();
             for (name, value) in entries.filter_map(|entry| assignment(&entry)) {
                 if let Some(name) = names.iter().find(|wanted| **wanted == name) {
-                    found.room().push(Scoped { database: setdatabase, role: setrole, name, value });
+                    found.push_or_fail(Scoped {
+                        database: setdatabase,
+                        role: setrole,
+                        name,
+                        value,
+                    });
                 }
             }
         }
@@ -114,7 +118,7 @@ pub fn restore(names: &[&'static str]) -> Result<()> {
     let Some(first) = lost.first() else { return Ok(()) };
     let failure = |name: &str, cause: &str| {
         Error::new(
-            Class::Configuration,
+            SqlState::ConfigFileError,
             format!("cannot tell the configured value of {name}: {cause}"),
             "Mend what pg_file_settings or pg_db_role_setting shows.",
         )

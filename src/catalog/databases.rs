@@ -2,11 +2,10 @@
 
 use std::collections::HashMap;
 
-use pgrx::pg_sys::{
-    Oid, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::Oid;
 use scram_core::Result;
-use scram_core::base::memory::{Gather, Room};
+use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::base::name::Name;
 use scram_core::cluster::roles::Role;
 use scram_core::logins::reason::Reason;
@@ -52,7 +51,7 @@ impl Databases {
             |oid: Oid, datname: NameData, datallowconn: bool, datconnlimit: i32| {
                 let (name, is_open) =
                     (encoding::name(datname.0), datallowconn && datconnlimit != INVALID);
-                all.room().insert(
+                all.reserve_or_fail(1).insert(
                     oid,
                     Database { oid, name, is_open, has_connections: datconnlimit != 0 },
                 );
@@ -62,11 +61,15 @@ impl Databases {
     }
 
     pub fn open(&self) -> Vec<Name> {
-        self.0.values().filter(|database| database.is_open).map(|d| d.name.clone()).gather()
+        self.0
+            .values()
+            .filter(|database| database.is_open)
+            .map(|d| d.name.clone())
+            .collect_or_fail()
     }
 
     pub fn by_name(&self) -> HashMap<&[u8], &Database> {
-        self.0.values().map(|database| (database.name.as_bytes(), database)).gather()
+        self.0.values().map(|database| (database.name.as_bytes(), database)).collect_or_fail()
     }
 
     pub(crate) fn name_of(&self, oid: Oid) -> Option<&Name> {

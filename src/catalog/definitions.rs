@@ -1,16 +1,14 @@
 //! Reads the definitions of this database's views and functions. The server records no dependency on
 //! its own catalogs, and none for a function's text.
 
-use pgrx::pg_sys::{
-    Oid, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::Oid;
 use scram_core::Result;
 use scram_core::audit::readers::graph::{Graph, Object, Rights};
 use scram_core::audit::readers::known::{FUNCTIONS, RELATIONS};
 use scram_core::audit::settings::hazards::is_true;
-use scram_core::base::memory::Room;
+use scram_core::base::memory::ReserveOrFail;
 
-use crate::pg::runtime::interrupts::poll;
 use crate::pg::runtime::memory;
 use crate::pg::scan;
 use crate::pg::scan::{Catalog, Source, scan};
@@ -51,7 +49,7 @@ fn views(graph: &mut Graph) -> Result<()> {
         let view: Oid = row.get(0)?;
         if !is_built_in(view) && row.get::<Char>(1)?.0 == ON_SELECT {
             graph.add_tree(Object::Relation(view.to_u32()), row.get::<NodeTree>(2)?.0);
-            views.room().push(view);
+            views.push_or_fail(view);
         }
         Ok(())
     })?;
@@ -93,7 +91,7 @@ fn functions(graph: &mut Graph) -> Result<()> {
         } else if !is_trigger && !is_built_in(oid) {
             let rights = if prosecdef { Rights::Owner } else { Rights::Caller };
             graph.add(Object::Function(oid.to_u32()), proname.0, rights);
-            written.room().push(oid);
+            written.push_or_fail(oid);
         }
     })?;
     let reads_texts = graph.has_any_that_runs_as_owner();
@@ -102,7 +100,7 @@ fn functions(graph: &mut Graph) -> Result<()> {
         scan::rows(Source::ByOid(Catalog::PROC, oid), &["prosqlbody", "prosrc"], &mut |row| {
             match row.get::<Option<NodeTree>>(0)? {
                 Some(body) => graph.add_tree(function, body.0),
-                None if reads_texts => graph.add_source(function, row.get::<Text>(1)?.0, poll),
+                None if reads_texts => graph.add_source(function, row.get::<Text>(1)?.0),
                 None => {}
             }
             Ok(())

@@ -1,20 +1,18 @@
 //! Who may use each catalog, view, function, language and setting that leads to the secrets.
 
-use pgrx::pg_sys::{
-    AclItem, AclMode, Oid, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::{AclItem, AclMode, Oid};
 use scram_core::Result;
 use scram_core::audit::readers::exposure::{Exposure, Grantees};
 use scram_core::audit::readers::graph::{Graph, Leak, Object};
 use scram_core::audit::readers::known::{LANGUAGES, SETTINGS};
-use scram_core::base::memory::{Gather, Room};
+use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::base::name::Name;
+use scram_core::cluster::roles::Roles;
 
 use crate::catalog::databases::Databases;
 use crate::catalog::definitions;
 use crate::catalog::definitions::is_built_in;
-use crate::catalog::roles::Roles;
-use crate::pg::runtime::interrupts::poll;
 use crate::pg::runtime::memory;
 use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::array::Array;
@@ -30,7 +28,7 @@ const ALTER_SYSTEM: AclMode = 1 << 13;
 pub fn read(roles: &Roles, databases: &Databases) -> Result<Vec<Exposure>> {
     let survey = Survey { roles, graph: definitions::read()? };
     let mut found = Vec::new();
-    for (object, leak) in survey.graph.leaks(poll) {
+    for (object, leak) in survey.graph.leaks() {
         let exposure = match leak {
             Leak::Open => survey.describe(object)?,
             Leak::Through(inner) => survey
@@ -41,7 +39,7 @@ pub fn read(roles: &Roles, databases: &Databases) -> Result<Vec<Exposure>> {
         };
         let Some(exposure) = exposure else { continue };
         let elsewhere = survey.in_other_databases(object, &exposure, databases)?;
-        [exposure].into_iter().chain(elsewhere).gather_into(&mut found);
+        [exposure].into_iter().chain(elsewhere).collect_into_or_fail(&mut found);
     }
     survey.languages(&mut found)?;
     survey.settings(&mut found)?;
@@ -57,7 +55,7 @@ impl Survey<'_> {
     fn grantees(&self, acl: Acl, right: AclMode) -> Grantees {
         let items =
             acl.iter().flat_map(Array::iter).flatten().filter(|item| item.ai_privs & right != 0);
-        items.filter_map(|item| self.roles.one_or_all(item.ai_grantee)).gather()
+        items.filter_map(|item| self.roles.one_or_all(item.ai_grantee)).collect_or_fail()
     }
 
     /// For a right that PUBLIC has until it is revoked.
@@ -72,7 +70,7 @@ impl Survey<'_> {
             Source::ByOid(Catalog::NAMESPACE, oid),
             |nspname: NameData, nspowner: Oid, nspacl: Acl| {
                 (name, users) = (encoding::name(nspname.0), self.grantees(nspacl, USAGE));
-                users.room().extend(self.roles.one_or_all(nspowner));
+                users.reserve_or_fail(1).extend(self.roles.one_or_all(nspowner));
             }
         )?;
         Ok((name, users))
@@ -90,7 +88,7 @@ impl Survey<'_> {
         let (mut grantees, mut exposure) = (Vec::new(), None);
         scan!(Source::ByOid(Catalog::ATTRIBUTE, oid), |attnum: i16, attacl: Acl| {
             if self.graph.may_hold_secrets(Object::Relation(oid.to_u32()), attnum.into()) {
-                self.grantees(attacl, SELECT).into_iter().gather_into(&mut grantees);
+                self.grantees(attacl, SELECT).into_iter().collect_into_or_fail(&mut grantees);
             }
         })?;
         scan!(
@@ -103,12 +101,15 @@ impl Survey<'_> {
              relacl: Acl| {
                 let (schema, schema_users) = self.schema(relnamespace)?;
                 let (name, owner) = (encoding::name(relname.0), self.roles.one_or_all(relowner));
-                self.grantees(relacl, SELECT).into_iter().chain(owner).gather_into(&mut grantees);
+                self.grantees(relacl, SELECT)
+                    .into_iter()
+                    .chain(owner)
+                    .collect_into_or_fail(&mut grantees);
                 let (shown, remark) = match is_built_in(oid) {
                     true => (name.to_string(), ""),
                     false => (format!("{schema}.{name}"), ", a view that reads them"),
                 };
-                let privilege = format!("SELECT ON {}.{}", schema.spelt(), name.spelt());
+                let privilege = format!("SELECT ON {}.{}", schema.as_sql(), name.as_sql());
                 exposure = Some(Exposure {
                     also_needs: vec![schema_users],
                     // What a materialized view holds stays there, whatever its owner loses.
@@ -170,13 +171,13 @@ impl Survey<'_> {
                 Source::GrantsOn(database, catalog, oid),
                 |objsubid: i32, refobjid: Oid, deptype: Char| {
                     if deptype.0 == GRANT && self.graph.may_hold_secrets(object, objsubid) {
-                        grantees.room().extend(self.roles.one_or_all(refobjid));
+                        grantees.reserve_or_fail(1).extend(self.roles.one_or_all(refobjid));
                     }
                 }
             )?;
             if !grantees.is_empty() {
                 let remark = format!(" in database {name}");
-                found.room().push(Exposure::new(&here.name, &here.privilege, remark, grantees));
+                found.push_or_fail(Exposure::new(&here.name, &here.privilege, remark, grantees));
             }
         }
         Ok(found)
@@ -194,7 +195,7 @@ impl Survey<'_> {
                         format!("USAGE ON LANGUAGE {name}"),
                         self.grantees_or_public(lanacl, USAGE),
                     );
-                    found.room().push(Exposure::new(
+                    found.push_or_fail(Exposure::new(
                         format!("language {name}"),
                         privilege,
                         REMARK,
@@ -213,7 +214,7 @@ impl Survey<'_> {
         scan!(Source::All(Catalog::PARAMETER_ACL), |parname: Text, paracl: Acl| {
             if let Some(&name) = SETTINGS.iter().find(|name| name.as_bytes() == parname.0) {
                 let privilege = format!("ALTER SYSTEM ON PARAMETER {name}");
-                found.room().push(Exposure::new(
+                found.push_or_fail(Exposure::new(
                     name,
                     privilege,
                     REMARK,

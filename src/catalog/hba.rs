@@ -5,16 +5,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use pgrx::pg_sys;
-use scram_core::base::memory::{Gather, Room};
+use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::base::{file, text};
 use scram_core::hba::address::Localhost;
 use scram_core::hba::file::File;
 use scram_core::hba::line::Parsed;
-use scram_core::hba::listeners::Offer;
+use scram_core::hba::listeners::Listeners;
 use scram_core::hba::tokens::{Content, Files, Tokenizer};
-use scram_core::{Class, Result};
+use scram_core::{Result, SqlState};
 
-use crate::pg::runtime::interrupts::poll;
 use crate::pg::runtime::memory;
 use crate::pg::scan::{From16, Source, scan};
 use crate::pg::sql::array::Array;
@@ -27,18 +26,18 @@ struct Disk(Vec<PathBuf>);
 
 impl Files for Disk {
     fn read(&mut self, path: &Path) -> Content {
-        self.0.room().push(path.into());
-        match file::read(path, 1024, poll) {
+        self.0.push_or_fail(path.into());
+        match file::read(path, 1024) {
             Ok(text) => Content::Text(text),
-            Err(error) if error.class == Class::FileMissing => Content::Missing,
+            Err(error) if error.sqlstate == SqlState::UndefinedFile => Content::Missing,
             Err(_) => Content::Unreadable,
         }
     }
 
     fn list(&mut self, folder: &Path) -> Option<Vec<PathBuf>> {
-        self.0.room().push(folder.into());
+        self.0.push_or_fail(folder.into());
         let paths = folder.read_dir().ok()?.flatten().map(|entry| entry.path());
-        Some(paths.filter(|path| !path.is_dir()).gather())
+        Some(paths.filter(|path| !path.is_dir()).collect_or_fail())
     }
 }
 
@@ -53,13 +52,13 @@ pub fn read() -> Result<(File, Vec<PathBuf>)> {
     let mut disk = Disk::default();
     let has_includes = version::HAS_HBA_REGEXES;
     // Ours first: the server's function would fail on a missing file, and hang on a pipe.
-    let text = match (Tokenizer { files: &mut disk, has_includes, poll }).run(&main) {
+    let text = match (Tokenizer { files: &mut disk, has_includes }).run(&main) {
         Ok(lines) => Ok((lines, parsed(&main)?)),
         Err(unreadable) => Err(unreadable),
     };
-    let hosts = file::read("/etc/hosts".as_ref(), 1, poll).unwrap_or_default();
+    let hosts = file::read("/etc/hosts".as_ref(), 1).unwrap_or_default();
     let localhost = Localhost::from_hosts(str::from_utf8(&hosts).unwrap_or_default());
-    let server = (offer(), localhost, version::HAS_HBA_REGEXES.then(regex::matcher));
+    let server = (listeners(), localhost, version::HAS_HBA_REGEXES.then(regex::matcher));
     Ok((File::new(&main, text, server, encoding::name), disk.0))
 }
 
@@ -67,7 +66,7 @@ fn parsed(main: &Path) -> Result<Vec<Parsed>> {
     let word = |value: Option<Text>| value.map(|value| text::from_bytes(&value));
     let number = |value: Option<Text>| word(value)?.split('%').next()?.parse().ok();
     let tokens = |list: Option<Array<Text>>| {
-        list.iter().flat_map(Array::iter).flatten().map(|token| token.to_vec()).gather()
+        list.iter().flat_map(Array::iter).flatten().map(|token| token.to_vec()).collect_or_fail()
     };
     let mut rows = Vec::new();
     scan!(Source::HbaFileRules, |file_name: From16<Option<Text>>,
@@ -78,7 +77,7 @@ fn parsed(main: &Path) -> Result<Vec<Parsed>> {
                                  address: Option<Text>,
                                  netmask: Option<Text>,
                                  auth_method: Option<Text>| {
-        rows.room().push(Parsed {
+        rows.push_or_fail(Parsed {
             path: file_name.0.flatten().map_or(main.into(), |name| path(&name)),
             number: line_number.unwrap_or(0),
             kind: word(r#type),
@@ -91,7 +90,7 @@ fn parsed(main: &Path) -> Result<Vec<Parsed>> {
     Ok(rows)
 }
 
-fn offer() -> Offer {
+fn listeners() -> Listeners {
     let setting = |name| guc::text(name).unwrap_or_default();
     let keytab = Some(setting("krb_server_keyfile")).filter(|name| !name.is_empty());
     let keytab = keytab.or_else(|| std::env::var("KRB5_KTNAME").ok());
@@ -102,9 +101,9 @@ fn offer() -> Offer {
     let has_socket = !setting("unix_socket_directories").trim().is_empty();
     let port = guc::int("port").unwrap_or(0);
     let sockets = |table| file::head(format!("/proc/net/{table}").as_ref());
-    Offer {
+    Listeners {
         transports: [has_socket, true, setting("ssl") == "on", has_keytab],
-        families: Offer::families(&setting("listen_addresses"), port, || {
+        families: Listeners::families(&setting("listen_addresses"), port, || {
             [sockets("tcp"), sockets("tcp6")]
         }),
     }

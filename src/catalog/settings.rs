@@ -12,14 +12,12 @@ use scram_core::base::file;
 use scram_core::cluster::minimums::RoleIterations;
 use scram_core::scram::banned::Banned;
 use scram_core::scram::iterations::{Iterations, STANDARD};
-use scram_core::scram::pbkdf2::derive::Engine;
 use scram_core::scram::pbkdf2::kernel::Kernel;
-use scram_core::{Class, Error, Result};
+use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::config;
 use crate::pg;
 use crate::pg::role::account::RoleOid;
-use crate::pg::runtime::interrupts::poll;
 use crate::pg::runtime::message;
 use crate::pg::runtime::message::PerStatement;
 use crate::pg::{encoding, guc, server, version};
@@ -207,8 +205,8 @@ impl Settings {
         let Some(path) = ACCEPTED_FILE.get().filter(|path| !path.is_empty()) else {
             return Ok(Vec::new());
         };
-        let bytes = file::read(OsStr::from_bytes(path.as_bytes()).as_ref(), 1, poll);
-        accepted::file::parse(&bytes.map_err(|error| error.message)?, encoding::localise, poll)
+        let bytes = file::read(OsStr::from_bytes(path.as_bytes()).as_ref(), 1);
+        accepted::file::parse(&bytes.map_err(|error| error.message)?, encoding::from_utf8)
     }
 
     pub fn has_banned_file(self) -> bool {
@@ -218,11 +216,11 @@ impl Settings {
     pub fn banned(self) -> Result<Banned<'static>> {
         match BANNED_FILE.get().unwrap_or_default().as_bytes() {
             [] => Ok(Banned::built_in()),
-            path => Banned::read(OsStr::from_bytes(path).as_ref(), &encoding::name(path), poll),
+            path => Banned::read(OsStr::from_bytes(path).as_ref(), &encoding::name(path)),
         }
     }
 
-    pub fn engine(self) -> Result<Engine> {
+    pub fn kernel(self) -> Result<Kernel> {
         static WARNED: PerStatement = PerStatement::new();
         let wanted = match KERNEL.get() {
             KernelChoice::Auto => Kernel::best(),
@@ -233,7 +231,7 @@ impl Settings {
         };
         let kernel = wanted.or_fallback(is_usable).ok_or_else(|| {
             Error::new(
-                Class::System,
+                SqlState::SystemError,
                 "no kernel passes its self-test",
                 "Rebuild and reinstall pg_scram.",
             )
@@ -249,16 +247,13 @@ impl Settings {
                 "Results are the same with every kernel. Set pg_scram.kernel to one that works here.",
             );
         }
-        Ok(Engine { kernel, poll })
+        Ok(kernel)
     }
 }
 
 fn is_usable(kernel: Kernel) -> bool {
     let bit = 1 << kernel as u8;
-    if CHECKED.get() & bit == 0
-        && kernel.is_available()
-        && (Engine { kernel, poll }).agrees_with_reference()
-    {
+    if CHECKED.get() & bit == 0 && kernel.is_available() && (kernel).agrees_with_reference() {
         CHECKED.set(CHECKED.get() | bit);
     }
     CHECKED.get() & bit != 0

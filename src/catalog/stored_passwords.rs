@@ -4,9 +4,9 @@ use pgrx::pg_sys::Oid;
 use scram_core::Result;
 use scram_core::audit::conninfo::Login;
 use scram_core::audit::snapshot::StoredPassword;
-use scram_core::base::memory::Room;
+use scram_core::base::memory::ReserveOrFail;
+use scram_core::cluster::roles::Roles;
 
-use crate::catalog::roles::Roles;
 use crate::pg::encoding;
 use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::array::Array;
@@ -16,9 +16,10 @@ use crate::pg::sql::value::{NameData, Text};
 pub fn passwords(roles: &Roles) -> Result<Vec<StoredPassword>> {
     let mut found = Vec::new();
     let mut add = |login: Login, place| {
-        found
-            .room()
-            .push(StoredPassword { place, user: login.user.map(|user| encoding::name(&user)) });
+        found.push_or_fail(StoredPassword {
+            place,
+            user: login.user.map(|user| encoding::name(&user)),
+        });
     };
     scan!(
         Source::All(Catalog::USER_MAPPING),
@@ -31,8 +32,7 @@ pub fn passwords(roles: &Roles) -> Result<Vec<StoredPassword>> {
             let Some(role) = roles.one_or_all(umuser).filter(|_| login.has_password) else {
                 return Ok(());
             };
-            let role =
-                role.map_or("PUBLIC".into(), |id| roles.directory.roles[id].name.to_string());
+            let role = role.map_or("PUBLIC".into(), |id| roles[id].name.to_string());
             let mut server = String::new();
             scan!(Source::ByOid(Catalog::FOREIGN_SERVER, umserver), |srvname: NameData| server =
                 encoding::name(srvname.0).to_string())?;

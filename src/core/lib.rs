@@ -7,4 +7,4 @@ pub mod hba;
 pub mod logins;
 pub mod scram;
 
-pub use base::error::{Class, Error, Result};
+pub use base::error::{Error, Result, SqlState};

@@ -1,12 +1,12 @@
 //! Checks and warnings that several groups of functions share.
 
-use scram_core::base::memory::{Gather, Room};
+use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::base::name::{MAX_NAME_BYTES, Name};
-use scram_core::cluster::roles::{Directory, RoleId};
+use scram_core::cluster::roles::{RoleId, Roles};
 use scram_core::scram::clients;
 use scram_core::scram::password::{Password, Preparation};
 use scram_core::scram::secret::types::{SALT_BYTES, Secret};
-use scram_core::{Class, Error, Result};
+use scram_core::{Error, Result, SqlState};
 
 use crate::pg::runtime::message;
 use crate::pg::runtime::message::PerStatement;
@@ -41,7 +41,7 @@ pub fn role_name(name: &[u8]) -> Result<Name> {
         return Ok(encoding::name(name));
     }
     Err(Error::new(
-        Class::NameTooLong,
+        SqlState::NameTooLong,
         format!("a role name of {} bytes is too long", name.len()),
         format!("Role names have at most {MAX_NAME_BYTES} bytes."),
     ))
@@ -50,19 +50,19 @@ pub fn role_name(name: &[u8]) -> Result<Name> {
 /// The name is left out: with two arguments swapped, it would be the password.
 pub fn no_such_role() -> Error {
     Error::new(
-        Class::NoSuchRole,
+        SqlState::UndefinedObject,
         "the given role does not exist",
         "Pass the name as pg_roles shows it: case counts, and it takes no double quotes.",
     )
 }
 
 /// The roles that an argument names, each once, or for NULL all but the built-in ones.
-pub fn chosen_roles(names: Option<Array<Text>>, directory: &Directory) -> Result<Vec<RoleId>> {
-    let Some(names) = names else { return Ok(directory.audited().map(|(id, _)| id).gather()) };
+pub fn chosen_roles(names: Option<Array<Text>>, roles: &Roles) -> Result<Vec<RoleId>> {
+    let Some(names) = names else { return Ok(roles.audited().map(|(id, _)| id).collect_or_fail()) };
     let mut ids = Vec::new();
     for name in limited(names)?.iter() {
         let name = role_name(&required(name, "an element of roles")?)?;
-        ids.room().push(directory.find(name.as_bytes()).ok_or_else(no_such_role)?);
+        ids.push_or_fail(roles.find(name.as_bytes()).ok_or_else(no_such_role)?);
     }
     ids.sort_unstable();
     ids.dedup();
@@ -80,7 +80,7 @@ pub fn limited<'a, T: Element<'a>>(array: Array<'a, T>) -> Result<Array<'a, T>> 
         return Ok(array);
     }
     Err(Error::new(
-        Class::LimitExceeded,
+        SqlState::ProgramLimitExceeded,
         format!("an array of {} elements is too long", array.count()),
         format!("The limit is {MOST} elements."),
     ))

@@ -10,15 +10,14 @@ use scram_core::audit::results::Audit;
 use scram_core::audit::run;
 use scram_core::audit::snapshot::Snapshot;
 use scram_core::base::json::Json;
-use scram_core::base::memory::Gather;
+use scram_core::base::memory::CollectOrFail;
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result};
 
-use crate::catalog::roles::Roles;
+use crate::catalog::roles;
 use crate::catalog::settings::Settings;
 use crate::functions::snapshot;
 use crate::pg::role::account;
-use crate::pg::runtime::interrupts::poll;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::Timestamp;
 use crate::pg::{encoding, guc, server};
@@ -61,12 +60,12 @@ impl From<Finding> for FindingRow {
 }
 
 pub fn roles() -> Result<SetOf<'static, RoleSecret>> {
-    let (directory, settings) = (Roles::read(server::now())?.directory, Settings::get()?);
-    let minimums = directory.minimums(&settings.role_iterations(), settings.min);
-    let mut ids: Vec<_> = directory.audited().map(|(id, _)| id).gather();
-    ids.sort_unstable_by_key(|&id| directory.roles[id].name.as_bytes());
+    let (roles, settings) = (roles::read(server::now())?, Settings::get()?);
+    let minimums = roles.minimums(&settings.role_iterations(), settings.min);
+    let mut ids: Vec<_> = roles.audited().map(|(id, _)| id).collect_or_fail();
+    ids.sort_unstable_by_key(|&id| roles[id].name.as_bytes());
     Ok(SetOf::new(ids.into_iter().map(move |id| {
-        let role = &directory.roles[id];
+        let role = &roles[id];
         let verifier = role.secret.as_ref().and_then(Secret::verifier);
         RoleSecret {
             role_name: role.name.to_string(),
@@ -132,7 +131,7 @@ impl Run {
             system_identifier: server::system_identifier(),
             server_version_num: snapshot.version,
             in_recovery: snapshot.in_recovery,
-            roles: snapshot.directory.audited().count(),
+            roles: snapshot.roles.audited().count(),
             min_iterations: minimum.unwrap_or(settings.min),
             role_iterations: encoding::name(&entries).to_string(),
             max_iterations: settings.max,
@@ -140,7 +139,7 @@ impl Run {
     }
 
     pub fn finish(mut self) -> (Audit, Snapshot) {
-        self.audit.accept(self.accepted, self.snapshot.now, poll);
+        self.audit.accept(self.accepted, self.snapshot.now);
         (self.audit, self.snapshot)
     }
 }

@@ -5,8 +5,9 @@ use std::time::Instant;
 use scram_core::audit::finding::Finding;
 use scram_core::audit::results::Audit;
 use scram_core::audit::rules::passwords::PasswordAudit;
+use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::text::span;
-use scram_core::cluster::roles::{Directory, RoleId};
+use scram_core::cluster::roles::{RoleId, Roles};
 use scram_core::scram::banned::Banned;
 use scram_core::scram::cost;
 use scram_core::scram::guess::{FIRST_GUESSES, Search};
@@ -17,7 +18,6 @@ use crate::functions::audit::FindingRow;
 use crate::functions::{arguments, audit, snapshot};
 use crate::pg::role::account;
 use crate::pg::role::account::RoleOid;
-use crate::pg::runtime::interrupts::poll;
 use crate::pg::runtime::message;
 use crate::pg::sql::array::Array;
 use crate::pg::sql::set_of::SetOf;
@@ -29,7 +29,7 @@ const QUIET_SECONDS: f64 = 3.0;
 
 pub fn audit_passwords(
     banned: Option<Array<Text>>,
-    roles: Option<Array<Text>>,
+    role_names: Option<Array<Text>>,
     time_limit: Option<Interval>,
 ) -> Result<SetOf<'static, FindingRow>> {
     let limit = time_limit.map_or(f64::INFINITY, |limit| limit.seconds);
@@ -41,16 +41,16 @@ pub fn audit_passwords(
     }
     let banned = banned
         .map(|words| Banned::of(arguments::limited(words)?.iter().flatten().map(|word| word.0)));
-    let (directory, mut audit) = (snapshot::directory()?, Audit::blank());
-    let ids = arguments::chosen_roles(roles, &directory)?;
-    audit.add_passwords(find(&directory, ids, banned.transpose()?, limit)?, poll);
-    audit.accept(Settings::get()?.accepted(), server::now(), poll);
+    let (roles, mut audit) = (snapshot::roles()?, Audit::blank());
+    let ids = arguments::chosen_roles(role_names, &roles)?;
+    audit.add_passwords(find(&roles, ids, banned.transpose()?, limit)?);
+    audit.accept(Settings::get()?.accepted(), server::now());
     Ok(audit::finding_rows(audit))
 }
 
 /// Tries `banned`, or else the configured list, for `limit` seconds at most.
 pub fn find(
-    directory: &Directory,
+    roles: &Roles,
     ids: Vec<RoleId>,
     banned: Option<Banned>,
     limit: f64,
@@ -60,15 +60,15 @@ pub fn find(
     let reads_all = account::caller_may_read_secrets();
     let mut audit = PasswordAudit::default();
     for id in ids {
-        poll();
-        let role = &directory.roles[id];
+        check_for_interrupts();
+        let role = &roles[id];
         audit.add(role, reads_all || RoleOid::of(role).caller_may_alter(role, false), settings.max);
     }
 
-    let (engine, depth) = (settings.engine()?, FIRST_GUESSES + banned.count());
-    let search = Search { engine, saslprep: crypto::saslprep, banned: &banned, depth };
+    let (kernel, depth) = (settings.kernel()?, FIRST_GUESSES + banned.count());
+    let search = Search { kernel, saslprep: crypto::saslprep, banned: &banned, depth };
     let total = audit.work(&search) as f64;
-    let expected = total * cost::batch_seconds(engine);
+    let expected = total * cost::batch_seconds(kernel);
     if expected.min(limit) > QUIET_SECONDS {
         let hint = if limit < expected {
             "time_limit will cut this short."

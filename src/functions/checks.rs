@@ -5,14 +5,13 @@ use std::collections::HashSet;
 use scram_core::audit::finding::Severity;
 use scram_core::audit::reports::gate;
 use scram_core::audit::reports::html::page;
-use scram_core::base::memory::Gather;
+use scram_core::base::memory::CollectOrFail;
 use scram_core::cluster::roles::Role;
-use scram_core::{Class, Error, Result};
+use scram_core::{Error, Result, SqlState};
 
 use crate::functions::audit::Run;
 use crate::functions::{arguments, audit_passwords};
 use crate::pg::role::account;
-use crate::pg::runtime::interrupts::poll;
 use crate::pg::sql::output::Date;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::Text;
@@ -52,11 +51,11 @@ pub fn accepted() -> Result<SetOf<'static, Exception>> {
     let mut run = Run::new(None)?;
     let entries = run.accepted.as_ref().map_err(|fault| {
         let message = format!("the accepted file cannot be used: {fault}");
-        Error::new(Class::Configuration, message, "Until it is mended, nothing is accepted.")
+        Error::new(SqlState::ConfigFileError, message, "Until it is mended, nothing is accepted.")
     })?;
     let about_passwords = entries.iter().filter(|entry| entry.is_about_passwords());
     let names: HashSet<String> =
-        about_passwords.filter_map(|entry| entry.subject().map(Into::into)).gather();
+        about_passwords.filter_map(|entry| entry.subject().map(Into::into)).collect_or_fail();
     if !names.is_empty() {
         guess(&mut run, |role| names.contains(&role.name.to_string()))?;
     }
@@ -74,14 +73,15 @@ fn guess(run: &mut Run, is_chosen: impl Fn(&Role) -> bool) -> Result<()> {
     if !account::caller_may_execute("audit_passwords")? {
         let hint = "Grant EXECUTE on scram.audit_passwords, or pass passwords => false.";
         return Err(Error::new(
-            Class::NotPermitted,
+            SqlState::InsufficientPrivilege,
             "permission denied for function audit_passwords",
             hint,
         ));
     }
-    let directory = &run.snapshot.directory;
-    let ids = directory.audited().filter(|(_, role)| is_chosen(role)).map(|(id, _)| id).gather();
-    run.audit.add_passwords(audit_passwords::find(directory, ids, None, f64::INFINITY)?, poll);
+    let roles = &run.snapshot.roles;
+    let ids =
+        roles.audited().filter(|(_, role)| is_chosen(role)).map(|(id, _)| id).collect_or_fail();
+    run.audit.add_passwords(audit_passwords::find(roles, ids, None, f64::INFINITY)?);
     Ok(())
 }
 

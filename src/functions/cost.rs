@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use scram_core::base::memory::Room;
+use scram_core::base::interrupts::check_for_interrupts;
+use scram_core::base::memory::ReserveOrFail;
 use scram_core::scram::clients;
 use scram_core::scram::clients::CLIENTS;
 use scram_core::scram::cost::{Cost, rounded};
@@ -12,7 +13,6 @@ use scram_core::{Error, Result};
 use crate::catalog::settings::Settings;
 use crate::functions::arguments;
 use crate::pg::crypto;
-use crate::pg::runtime::interrupts::poll;
 use crate::pg::runtime::message;
 use crate::pg::sql::array::Array;
 use crate::pg::sql::set_of::SetOf;
@@ -24,7 +24,7 @@ const USUAL_COUNTS: [i32; 6] = [1, 1024, 4096, 15_000, 100_000, 600_000];
 /// Sampled for long enough to even out a shared host, and still to answer within a second.
 fn postgres_cost() -> Cost {
     Cost::measure(Duration::from_millis(500), |count| {
-        poll();
+        check_for_interrupts();
         crypto::derive_in_server(count.get());
     })
 }
@@ -55,12 +55,12 @@ pub fn cost(iterations: Array<i32>) -> Result<SetOf<'static, CountCost>> {
     let is_usual = iterations.iter().eq(USUAL_COUNTS.map(Some));
     let mut counts = Vec::new();
     for count in iterations.iter().filter(|&count| !is_usual || count <= Some(settings.max)) {
-        counts.room().push(settings.count(arguments::required(count, "a count")?)?.get());
+        counts.push_or_fail(settings.count(arguments::required(count, "a count")?)?.get());
     }
-    let engine = settings.engine()?;
+    let kernel = settings.kernel()?;
     let postgres = postgres_cost();
     let native = Cost::measure(Duration::from_millis(20), |count| {
-        drop(std::hint::black_box(engine.derive(b"sample", &[0; 16], count)))
+        drop(std::hint::black_box(kernel.derive(b"sample", &[0; 16], count)))
     });
     Ok(SetOf::new(counts.into_iter().map(move |count| CountCost {
         iterations: count,

@@ -3,11 +3,10 @@
 use scram_core::hba::file::File;
 use scram_core::hba::method::Outcome;
 use scram_core::hba::model::Model;
-use scram_core::{Class, Error, Result};
+use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::databases::Databases;
-use crate::catalog::hba;
-use crate::catalog::roles::Roles;
+use crate::catalog::{hba, roles};
 use crate::functions::arguments;
 use crate::pg::runtime::message;
 use crate::pg::sql::array::Array;
@@ -32,17 +31,17 @@ pub fn loadable(file: File) -> Result<File> {
         None => "it is empty or cannot be read".into(),
     };
     Err(Error::new(
-        Class::Configuration,
+        SqlState::ConfigFileError,
         format!("the server could not load pg_hba as it is on disk: {cause}"),
         "Mend what pg_hba_file_rules shows in its error column.",
     ))
 }
 
-pub fn hba_access(roles: Option<Array<Text>>) -> Result<SetOf<'static, HbaRoute>> {
-    let (directory, databases) = (Roles::read(server::now())?.directory, Databases::read()?.open());
-    let mut ids = arguments::chosen_roles(roles, &directory)?;
-    ids.retain(|&id| directory.roles[id].can_login);
-    ids.sort_unstable_by_key(|&id| directory.roles[id].name.as_bytes());
+pub fn hba_access(role_names: Option<Array<Text>>) -> Result<SetOf<'static, HbaRoute>> {
+    let (roles, databases) = (roles::read(server::now())?, Databases::read()?.open());
+    let mut ids = arguments::chosen_roles(role_names, &roles)?;
+    ids.retain(|&id| roles[id].can_login);
+    ids.sort_unstable_by_key(|&id| roles[id].name.as_bytes());
     let (file, paths) = hba::read()?;
     let file = loadable(file)?;
     if !reload::has_loaded(&paths) {
@@ -52,9 +51,9 @@ pub fn hba_access(roles: Option<Array<Text>>) -> Result<SetOf<'static, HbaRoute>
         );
     }
     Ok(SetOf::pushed(move |push| {
-        let model = Model::new(&file, &directory, &databases);
+        let model = Model::new(&file, &roles, &databases);
         for id in ids {
-            let role = &directory.roles[id];
+            let role = &roles[id];
             for (line, is_sure) in model.access(id).all() {
                 push(HbaRoute {
                     role_name: role.name.to_string(),

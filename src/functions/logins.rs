@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 
-use scram_core::base::memory::Gather;
+use scram_core::base::memory::CollectOrFail;
 use scram_core::cluster::roles::Role;
 use scram_core::hba::model::Model;
-use scram_core::logins::dry_run::Replay;
-use scram_core::logins::entries::{Change, Label, Way};
+use scram_core::logins::dry_run::DryRun;
+use scram_core::logins::entries::{Change, ClientEntry, FixedName};
 use scram_core::logins::reason::Reason;
 use scram_core::{Error, Result};
 
 use crate::catalog::databases::Databases;
-use crate::catalog::roles::{RoleName, Roles};
+use crate::catalog::roles::RoleName;
 use crate::catalog::{hba, roles};
 use crate::functions::{arguments, hba_access};
 use crate::hooks::role_changes;
@@ -38,7 +38,7 @@ row! {
         last_failure: Option<Timestamp>,
     }
 
-    pub struct RoleActivity {
+    pub struct ActivityRow {
         role_name: String,
         last_login: Option<Timestamp>,
         last_method: Option<&'static str>,
@@ -71,63 +71,70 @@ fn shown(name: &[u8]) -> String {
     encoding::name(name).to_string()
 }
 
-fn application_name(way: &Way) -> Option<String> {
-    (way.logins > 0).then(|| shown(way.application_name.as_bytes()))
+fn application_name(client: &ClientEntry) -> Option<String> {
+    (client.logins > 0).then(|| shown(client.application_name.as_bytes()))
 }
 
-fn order<'a>(role: &'a [u8], way: &'a Way) -> impl Ord + 'a {
-    (role, way.place.database(), way.place.address(), way.transport() as u8, way.method() as u8)
+fn order<'a>(role: &'a [u8], client: &'a ClientEntry) -> impl Ord + 'a {
+    (
+        role,
+        client.key.database(),
+        client.key.address(),
+        client.transport() as u8,
+        client.method() as u8,
+    )
 }
 
 pub fn logins() -> Result<SetOf<'static, Login>> {
     shared::require()?;
-    let ways = shared::contents().ways;
-    let names: HashMap<u32, Label> =
-        roles::names()?.into_iter().map(|role| (role.oid, role.name)).gather();
+    let clients = shared::contents().clients;
+    let names: HashMap<u32, FixedName> =
+        roles::names()?.into_iter().map(|role| (role.oid, role.name)).collect_or_fail();
     Ok(SetOf::pushed(move |push| {
-        let named =
-            ways.iter().filter_map(|way| Some((names.get(&way.place.role)?.as_bytes(), way)));
-        let mut named: Vec<_> = named.gather();
-        named.sort_unstable_by_key(|&(role, way)| order(role, way));
-        named.into_iter().try_for_each(|(role, way)| {
+        let named = clients
+            .iter()
+            .filter_map(|client| Some((names.get(&client.key.role)?.as_bytes(), client)));
+        let mut named: Vec<_> = named.collect_or_fail();
+        named.sort_unstable_by_key(|&(role, client)| order(role, client));
+        named.into_iter().try_for_each(|(role, client)| {
             push(Login {
                 role_name: shown(role),
-                database: way.place.database().map(shown),
-                address: way.place.address(),
-                transport: way.transport().name(),
-                method: way.method().name(),
-                application_name: application_name(way),
-                logins: way.logins as i64,
-                failures: way.failures as i64,
-                hangups: way.hangups as i64,
-                first_login: time(way.first_login),
-                last_login: time(way.last_login),
-                last_failure: time(way.last_failure),
+                database: client.key.database().map(shown),
+                address: client.key.address(),
+                transport: client.transport().name(),
+                method: client.method().name(),
+                application_name: application_name(client),
+                logins: client.logins as i64,
+                failures: client.failures as i64,
+                hangups: client.hangups as i64,
+                first_login: time(client.first_login),
+                last_login: time(client.last_login),
+                last_failure: time(client.last_failure),
             })
         })
     }))
 }
 
-pub fn activity() -> Result<SetOf<'static, RoleActivity>> {
+pub fn activity() -> Result<SetOf<'static, ActivityRow>> {
     shared::require()?;
-    let (contents, processes) = (shared::without_ways(), server::processes_by_role());
-    let clock = contents.watch.clock;
-    let by_role: HashMap<_, _> = contents.roles.into_iter().map(|w| (w.role, w)).gather();
+    let (contents, processes) = (shared::without_clients(), server::processes_by_role());
+    let clock = contents.tracking.clock;
+    let by_role: HashMap<_, _> = contents.roles.into_iter().map(|w| (w.role, w)).collect_or_fail();
     let mut roles = roles::names()?;
     roles.retain(|role| role.can_login);
     roles.sort_unstable_by(|a, b| a.name.as_bytes().cmp(b.name.as_bytes()));
     Ok(SetOf::new(roles.into_iter().map(move |RoleName { oid, name, .. }| {
-        let watched = by_role.get(&oid);
-        RoleActivity {
+        let activity = by_role.get(&oid);
+        ActivityRow {
             role_name: shown(name.as_bytes()),
-            last_login: watched.and_then(|w| time(w.last_login)),
-            last_method: watched.and_then(|w| w.last_method()).map(|method| method.name()),
-            last_failure: watched.and_then(|w| time(w.last_failure)),
-            recent_failures: watched.map_or(0, |w| w.recent_failures.into()),
+            last_login: activity.and_then(|w| time(w.last_login)),
+            last_method: activity.and_then(|w| w.last_method()).map(|method| method.name()),
+            last_failure: activity.and_then(|w| time(w.last_failure)),
+            recent_failures: activity.map_or(0, |w| w.recent_failures.into()),
             sessions: processes.get(&oid).map_or(0, |&sessions| sessions as i32),
-            password_changed: watched.and_then(|w| time(w.password_changed)),
+            password_changed: activity.and_then(|w| time(w.password_changed)),
             watched: Interval {
-                seconds: watched.map_or(0, |w| clock.saturating_sub(w.since)) as f64 / 1e6,
+                seconds: activity.map_or(0, |w| clock.saturating_sub(w.since)) as f64 / 1e6,
             },
         }
     })))
@@ -144,9 +151,10 @@ pub fn lockouts(since: Option<Interval>) -> Result<SetOf<'static, Lockout>> {
     let now = server::now();
     let earliest = since.map_or(i64::MIN, |since| now.saturating_sub((since.seconds * 1e6) as i64));
     let file = hba_access::loadable(hba::read()?.0)?;
-    let (directory, databases, mut contents) =
-        (Roles::read(now)?.directory, Databases::read()?, shared::contents());
-    if let Some(Timestamp(loss)) = time(contents.watch.last_loss).filter(|loss| loss.0 >= earliest)
+    let (roles, databases, mut contents) =
+        (roles::read(now)?, Databases::read()?, shared::contents());
+    if let Some(Timestamp(loss)) =
+        time(contents.tracking.last_loss).filter(|loss| loss.0 >= earliest)
     {
         message::warning(
             &format!("logins up to {} may be missing from the record", server::iso_timestamp(loss)),
@@ -154,40 +162,41 @@ pub fn lockouts(since: Option<Interval>) -> Result<SetOf<'static, Lockout>> {
              not named. Raise pg_scram.max_logins if the record is full.",
         );
     }
-    contents.ways.sort_unstable_by_key(|way| way.place.role);
-    role_changes::anticipate(&mut contents.ways);
+    contents.clients.sort_unstable_by_key(|client| client.key.role);
+    role_changes::anticipate(&mut contents.clients);
     Ok(SetOf::pushed(move |push| {
         let (open, by_name, maps) = (databases.open(), databases.by_name(), hba::maps_changed_at());
         let refusal = |role: &Role, name: &[u8]| {
             by_name.get(name).map_or(Some(Reason::NO_DATABASE), |d| d.refusal(role))
         };
-        let replay = Replay {
-            model: &Model::new(&file, &directory, &open),
-            directory: &directory,
+        let dry_run = DryRun {
+            model: &Model::new(&file, &roles, &open),
+            roles: &roles,
             tag_key: shared::tag_key(),
             refusal: &refusal,
             maps_changed_since: &|time| {
                 maps.is_none_or(|changed| changed >= server::system_time(time))
             },
         };
-        let named = replay.run(&contents.ways, earliest).into_iter().map(|(way, id, lockout)| {
-            (
-                id.map_or(way.role_name.as_bytes(), |id| directory.roles[id].name.as_bytes()),
-                way,
-                lockout,
-            )
-        });
-        let mut named: Vec<_> = named.gather();
-        named.sort_unstable_by_key(|&(role, way, _)| order(role, way));
-        named.into_iter().try_for_each(|(role, way, (line, reason))| {
+        let named =
+            dry_run.run(&contents.clients, earliest).into_iter().map(|(client, id, lockout)| {
+                (
+                    id.map_or(client.role_name.as_bytes(), |id| roles[id].name.as_bytes()),
+                    client,
+                    lockout,
+                )
+            });
+        let mut named: Vec<_> = named.collect_or_fail();
+        named.sort_unstable_by_key(|&(role, client, _)| order(role, client));
+        named.into_iter().try_for_each(|(role, client, (line, reason))| {
             push(Lockout {
                 role_name: shown(role),
-                database: way.place.database().map(shown),
-                address: way.place.address(),
-                transport: way.transport().name(),
-                application_name: application_name(way),
-                logins: way.logins as i64,
-                last_login: time(way.last_login),
+                database: client.key.database().map(shown),
+                address: client.key.address(),
+                transport: client.transport().name(),
+                application_name: application_name(client),
+                logins: client.logins as i64,
+                last_login: time(client.last_login),
                 object: line.map(|line| line.label()),
                 reason: reason.name,
                 detail: reason.detail,
@@ -209,7 +218,7 @@ pub fn reset_logins(role_name: Option<Text>) -> Result<()> {
                 .ok_or_else(arguments::no_such_role)?
                 .role;
             shared::with(|record| {
-                record.apply(&Change::Afresh { role: role.oid, name: Label::new(&name) })
+                record.apply(&Change::Restart { role: role.oid, name: FixedName::new(&name) })
             });
             format!("role \"{}\"", role.name)
         }

@@ -1,5 +1,6 @@
 //! Setting, rehashing and comparing the passwords of roles, with the caller's own rights.
 
+use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::name::Name;
 use scram_core::base::text;
 use scram_core::cluster::password_change;
@@ -11,7 +12,7 @@ use scram_core::scram::password;
 use scram_core::scram::password::Password;
 use scram_core::scram::secret::mint;
 use scram_core::scram::secret::types::{Secret, Verifier, same_text};
-use scram_core::{Class, Error, Result};
+use scram_core::{Error, Result, SqlState};
 use zeroize::Zeroizing;
 
 use crate::catalog::settings::Settings;
@@ -23,7 +24,6 @@ use crate::pg::hooks::password_check::NewPassword;
 use crate::pg::role::account::Account;
 use crate::pg::role::alter_role;
 use crate::pg::role::alter_role::AlterRole;
-use crate::pg::runtime::interrupts::poll;
 use crate::pg::runtime::message;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Text, Timestamp};
@@ -98,7 +98,7 @@ pub fn password_matches(role_name: Option<Text>, password: Option<Text>) -> Resu
     let Some(name) = role_name else { return Ok(false) };
     let (account, settings) = (open(&arguments::role_name(&name)?, false)?, Settings::get()?);
     match password {
-        Some(password) => current(&account, settings).matches(&password, settings.engine()?),
+        Some(password) => current(&account, settings).matches(&password, settings.kernel()?),
         None => Ok(false),
     }
 }
@@ -109,7 +109,7 @@ fn open(name: &Name, with_expiry: bool) -> Result<Account> {
     if account.role.is_built_in() {
         let hint = "Roles whose names start with pg_ cannot be altered.";
         return Err(Error::new(
-            Class::ReservedName,
+            SqlState::ReservedName,
             format!("role name \"{name}\" is reserved"),
             hint,
         ));
@@ -118,7 +118,7 @@ fn open(name: &Name, with_expiry: bool) -> Result<Account> {
         let clause = if with_expiry { "PASSWORD ... VALID UNTIL" } else { "PASSWORD" };
         let hint = format!("This takes the same rights as ALTER ROLE ... {clause}.");
         return Err(Error::new(
-            Class::NotPermitted,
+            SqlState::InsufficientPrivilege,
             format!("permission denied for role \"{name}\""),
             hint,
         ));
@@ -192,7 +192,7 @@ impl Request {
     ) -> Result<Self> {
         if server::is_read_only() {
             return Err(Error::new(
-                Class::ReadOnly,
+                SqlState::ReadOnlySqlTransaction,
                 "cannot change a password in a read-only transaction",
                 "Run this on the primary, in a read-write transaction.",
             ));
@@ -207,7 +207,7 @@ impl Request {
         let mut earlier: Option<(Account, Plan)> = None;
         // Compare first and lock only to write, so that a call that changes nothing writes nothing.
         let (status, plan, account) = loop {
-            poll();
+            check_for_interrupts();
             let account = open(&self.name, self.valid_until.is_some())?;
             // Comparing again would give any writer of the row's other columns time to win again.
             let plan = match earlier.filter(|(earlier, _)| earlier.has_secret_of(&account)) {
@@ -246,19 +246,19 @@ impl Request {
     }
 
     fn plan(&self, account: &Account, supplied: &Supplied) -> Result<Plan> {
-        let (current, engine) = (current(account, self.settings), self.settings.engine()?);
+        let (current, kernel) = (current(account, self.settings), self.settings.kernel()?);
         match (supplied, self.goal) {
             (Supplied::Password(password), Goal::Set) => {
-                current.plan_set(password, self.count, engine)
+                current.plan_set(password, self.count, kernel)
             }
             (Supplied::Password(password), Goal::Rehash) => {
-                current.plan_rehash(password, self.count, engine)
+                current.plan_rehash(password, self.count, kernel)
             }
             (Supplied::Password(_), Goal::Replace) => {
                 current.new_count(self.count).map(Plan::Replace)
             }
             (Supplied::Verifier(text, verifier), goal) => {
-                let count = password_change::storable(verifier, self.settings.max, engine)?;
+                let count = password_change::storable(verifier, self.settings.max, kernel)?;
                 Ok(match &account.stored {
                     Some(stored) if same_text(stored, text) => Plan::Keep,
                     _ if goal == Goal::Rehash => Plan::Mismatch,
@@ -285,7 +285,7 @@ impl Request {
             Supplied::Verifier(text, _) => Some(*text),
             Supplied::Password(password) => {
                 let salt = arguments::random_salt()?;
-                minted = mint::verifier(password, count, (&salt).into(), self.settings.engine()?);
+                minted = mint::verifier(password, count, (&salt).into(), self.settings.kernel()?);
                 Some(minted.as_bytes())
             }
         };

@@ -7,40 +7,39 @@ use scram_core::audit::settings::configuration::Configuration;
 use scram_core::audit::snapshot::Snapshot;
 use scram_core::audit::usage::Usage;
 use scram_core::cluster::minimums::RoleIterations;
-use scram_core::cluster::roles::Directory;
+use scram_core::cluster::roles::Roles;
 
 use crate::catalog::config::ServerConfig;
 use crate::catalog::databases::Databases;
-use crate::catalog::roles::Roles;
 use crate::catalog::settings::Settings;
-use crate::catalog::{exposures, hba, stored_passwords};
+use crate::catalog::{exposures, hba, roles, stored_passwords};
 use crate::login_record::shared;
 use crate::pg::hooks::password_check;
 use crate::pg::{reload, server};
 
 /// The roles alone, with what it takes to weigh a finding by its role.
-pub fn directory() -> Result<Directory> {
-    let mut directory = Roles::read(server::now())?.directory;
-    if directory.expired_logins().next().is_some() {
+pub fn roles() -> Result<Roles> {
+    let mut roles = roles::read(server::now())?;
+    if roles.expired_logins().next().is_some() {
         hba_roles::note_who_bypasses_expiry(
-            &mut directory,
+            &mut roles,
             &hba::read()?.0,
             &Databases::read()?.open(),
         );
     }
-    Ok(directory)
+    Ok(roles)
 }
 
 /// A `minimum_for_all` overrides every entry of `pg_scram.role_iterations`.
 pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot> {
     let now = server::now();
-    let (mut roles, databases) = (Roles::read(now)?, Databases::read()?);
+    let (mut roles, databases) = (roles::read(now)?, Databases::read()?);
     let ((hba, hba_paths), open) = (hba::read()?, databases.open());
-    hba_roles::note_who_bypasses_expiry(&mut roles.directory, &hba, &open);
+    hba_roles::note_who_bypasses_expiry(&mut roles, &hba, &open);
     let role_iterations = settings.role_iterations();
     let minimums = match minimum_for_all {
-        Some(minimum) => roles.directory.minimums(&RoleIterations::default(), minimum),
-        None => roles.directory.minimums(&role_iterations, settings.min),
+        Some(minimum) => roles.minimums(&RoleIterations::default(), minimum),
+        None => roles.minimums(&role_iterations, settings.min),
     };
     Ok(Snapshot {
         now,
@@ -64,7 +63,7 @@ pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot
         databases: open,
         hba,
         hba_is_loaded: reload::has_loaded(&hba_paths),
-        directory: roles.directory,
+        roles,
     })
 }
 
@@ -76,7 +75,7 @@ fn configuration(roles: &Roles, databases: &Databases) -> Result<Configuration> 
         hides_a_change: server.values().any(|value| value.is_hidden)
             && !reload::has_loaded(&config.paths),
         server,
-        overrides: roles.overrides(&names, databases)?,
+        overrides: roles::overrides(roles, &names, databases)?,
         is_broken: config.is_broken,
         is_preloaded: password_check::is_installed(),
     })

@@ -1,19 +1,19 @@
 //! Making, checking and reading verifiers. Nothing here touches a catalog.
 
-use scram_core::scram::hmac::KeyCache;
+use scram_core::scram::hmac::{HmacKey, KeyCache};
 use scram_core::scram::keys::Keys;
 use scram_core::scram::password;
 use scram_core::scram::password::Password;
+use scram_core::scram::pbkdf2::lane::Lane;
 use scram_core::scram::pbkdf2::pool::Pool;
 use scram_core::scram::secret::mint;
 use scram_core::scram::secret::mint::Salt;
 use scram_core::scram::secret::types::{SALT_BYTES, Secret, Verifier};
-use scram_core::{Class, Error, Result};
+use scram_core::{Error, Result, SqlState};
 use zeroize::Zeroizing;
 
 use crate::catalog::settings::Settings;
 use crate::functions::arguments;
-use crate::pg::runtime::interrupts::poll;
 use crate::pg::sql::array::Array;
 use crate::pg::sql::call::CallSite;
 use crate::pg::sql::output;
@@ -48,7 +48,7 @@ pub fn verifier(
     let random = arguments::random_salt()?;
     let salt = Salt::new(salt.as_deref().unwrap_or(&random), count)?;
     arguments::warn_of_clients(count.get(), &[password.preparation()]);
-    Ok(Some(mint::verifier(&password, count, salt, settings.engine()?)))
+    Ok(Some(mint::verifier(&password, count, salt, settings.kernel()?)))
 }
 
 pub fn verifier_batch<'a>(
@@ -64,10 +64,10 @@ pub fn verifier_batch<'a>(
     }
     let settings = Settings::get()?;
     let count = settings.count(iterations.unwrap_or_else(|| settings.default_count()))?;
-    let engine = settings.engine()?;
+    let kernel = settings.kernel()?;
     let fill = move |slots: Slots| {
         let (mut salts, mut preparations) = (Vec::new(), Vec::new());
-        let mut pool = Pool::new(engine);
+        let mut pool = Pool::new(kernel);
         let mut write = |(slot, salt): (&mut [u8], [u8; SALT_BYTES]), derived| {
             let verifier = mint::format(count, (&salt).into(), &Keys::of(&derived));
             slot.copy_from_slice(verifier.as_bytes());
@@ -81,7 +81,7 @@ pub fn verifier_batch<'a>(
             if !preparations.contains(&password.preparation()) {
                 preparations.push(password.preparation());
             }
-            let lane = engine.lane(&engine.key(password.prepared()), &salt);
+            let lane = Lane::new(&HmacKey::new(password.prepared()), &salt);
             pool.add(lane, count, (slot, salt), &mut write);
         }
         pool.finish(write);
@@ -136,7 +136,11 @@ pub fn client_keys(
     let keys = keys_for(verifier, &password)?;
     if !verifier.has_both(&keys) {
         let hint = "Pass the password that this verifier was made from.";
-        return Err(Error::new(Class::WrongPassword, "password does not match the verifier", hint));
+        return Err(Error::new(
+            SqlState::InvalidPassword,
+            "password does not match the verifier",
+            hint,
+        ));
     }
     let [scram_client_key, scram_server_key] = keys.for_libpq();
     Ok(SetOf::new([KeyPair { scram_client_key, scram_server_key }]))
@@ -149,7 +153,7 @@ pub fn pbkdf2<'a>(
     length: i32,
 ) -> Result<Filled<impl FnOnce(&mut [u8]) + 'a>> {
     let settings = Settings::get()?;
-    let (count, engine) = (settings.count(iterations)?, settings.engine()?);
+    let (count, kernel) = (settings.count(iterations)?, settings.kernel()?);
     let most = (32 * (settings.max / count.get()) as usize).min(output::MAX_BYTES);
     let Some(length) = usize::try_from(length).ok().filter(|n| (1..=most).contains(n)) else {
         let hint = format!(
@@ -160,12 +164,12 @@ pub fn pbkdf2<'a>(
     };
     Ok(Filled {
         length,
-        fill: move |output: &mut [u8]| engine.fill(&password, &salt, count, output),
+        fill: move |output: &mut [u8]| kernel.fill(&password, &salt, count, output),
     })
 }
 
 pub fn hmac(data: Bytea, key: Bytea, site: CallSite) -> Result<[u8; 32]> {
-    Ok(site.with_state(|cache: &mut KeyCache| cache.keyed(&key, poll).mac(&data, poll)))
+    Ok(site.with_state(|cache: &mut KeyCache| cache.keyed(&key).mac(&data)))
 }
 
 /// The server stores nothing near this long, and reading it could not be cancelled.
@@ -173,14 +177,14 @@ fn read(secret: &[u8]) -> Result<Secret> {
     const MOST: usize = 1 << 20;
     if secret.len() > MOST {
         let hint = format!("The limit is {MOST} bytes, and a usable secret has at most 512.");
-        return Err(Error::new(Class::LimitExceeded, "secret is too long", hint));
+        return Err(Error::new(SqlState::ProgramLimitExceeded, "secret is too long", hint));
     }
     Ok(arguments::secret(secret))
 }
 
 fn keys_for(verifier: &Verifier, password: &Password) -> Result<Keys> {
     let settings = Settings::get()?;
-    Ok(verifier.keys_for(password, settings.count(verifier.count)?, settings.engine()?))
+    Ok(verifier.keys_for(password, settings.count(verifier.count)?, settings.kernel()?))
 }
 
 fn unfit(secret: &Secret) -> Error {

@@ -5,12 +5,12 @@ use std::cell::Cell;
 use scram_core::Result;
 use scram_core::hba::tokens;
 use scram_core::logins::attempt::{Attempt, Outcome};
-use scram_core::logins::entries::{Credential, Label, Place, options_tag};
+use scram_core::logins::entries::{ClientKey, Credential, FixedName, options_tag};
 
 use crate::login_record::shared;
 use crate::pg::hooks::login::Authentication;
 use crate::pg::hooks::port::Client;
-use crate::pg::hooks::transaction::Ending;
+use crate::pg::hooks::transaction::TransactionEnd;
 use crate::pg::hooks::{login, transaction};
 
 thread_local! {
@@ -33,7 +33,7 @@ pub fn on_authentication(client: Client, authentication: Authentication) -> Resu
     ];
     let fields = if client.line.contains(&b'=') { tokens::split(client.line) } else { Vec::new() };
     let attempt = Attempt {
-        place: Place::new(role, client.database, client.address),
+        key: ClientKey::new(role, client.database, client.address),
         database_exists: match client.database {
             Some(name) => authentication != Authentication::Passed && login::database_exists(name)?,
             None => true,
@@ -46,15 +46,15 @@ pub fn on_authentication(client: Client, authentication: Authentication) -> Resu
             options_tag: options_tag(tokens::options(fields.get(4..).unwrap_or_default())),
             flags: flags.into_iter().filter(|flag| flag.1).map(|flag| flag.0).sum(),
         },
-        role_name: Label::new(client.role),
-        application_name: Label::new(b""),
+        role_name: FixedName::new(client.role),
+        application_name: FixedName::new(b""),
     };
     let outcome = match authentication {
         Authentication::Failed => Outcome::Failure,
         Authentication::HungUp => Outcome::Hangup,
         Authentication::Passed => {
             AUTHENTICATED.set(Some(attempt));
-            transaction::listen(on_first_ending);
+            transaction::listen(on_first_transaction_end);
             return Ok(());
         }
     };
@@ -63,11 +63,11 @@ pub fn on_authentication(client: Client, authentication: Authentication) -> Resu
 }
 
 /// A connection's first transaction commits only once NOLOGIN, CONNECT and the rest have been passed.
-fn on_first_ending(ending: Ending) {
+fn on_first_transaction_end(end: TransactionEnd) {
     let Some(attempt) = AUTHENTICATED.take() else { return };
     let database_exists = attempt.database_exists || login::has_found_database();
     let attempt =
         Attempt { database_exists, application_name: login::application_name(), ..attempt };
-    let outcome = if ending == Ending::Commit { Outcome::Login } else { Outcome::Failure };
+    let outcome = if end == TransactionEnd::Commit { Outcome::Login } else { Outcome::Failure };
     shared::with(|record| record.note(&attempt, outcome));
 }

@@ -97,7 +97,7 @@ fn with_attempt<T>(
         max: settings.max,
         characters: encoding::characters(supplied),
         min_length: settings.min_length(),
-        engine: settings.engine()?,
+        kernel: settings.kernel()?,
         saslprep: crypto::saslprep,
     };
     decide(&attempt, settings)

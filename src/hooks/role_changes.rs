@@ -3,13 +3,13 @@
 use std::cell::RefCell;
 
 use scram_core::Result;
-use scram_core::base::memory::Room;
+use scram_core::base::memory::ReserveOrFail;
 use scram_core::cluster::roles::Role;
-use scram_core::logins::entries::{Change, Label, Way};
+use scram_core::logins::entries::{Change, ClientEntry, FixedName};
 
 use crate::login_record::shared;
 use crate::pg::hooks::transaction;
-use crate::pg::hooks::transaction::Ending;
+use crate::pg::hooks::transaction::TransactionEnd;
 use crate::pg::hooks::utility::RoleCommand;
 use crate::pg::role::account::Account;
 use crate::pg::role::alter_role;
@@ -27,29 +27,29 @@ thread_local! {
 }
 
 pub fn at_commit(change: Option<Change>, line: Option<String>) {
-    transaction::listen(on_ending);
+    transaction::listen(on_transaction_end);
     let pending = Pending { subtransaction: transaction::subtransaction(), change, line };
-    PENDING.with_borrow_mut(|all| all.room().push(pending));
+    PENDING.with_borrow_mut(|all| all.push_or_fail(pending));
 }
 
 /// Makes ways, which must be sorted by role, as they would be if this transaction committed.
-pub fn anticipate(ways: &mut [Way]) {
+pub fn anticipate(clients: &mut [ClientEntry]) {
     PENDING.with_borrow(|all| {
         for change in all.iter().filter_map(|pending| pending.change.as_ref()) {
             let (Change::Password { role, .. } | Change::Rehash { role, .. }) = *change else {
                 continue;
             };
-            let start = ways.partition_point(|way| way.place.role < role);
-            ways[start..]
+            let start = clients.partition_point(|client| client.key.role < role);
+            clients[start..]
                 .iter_mut()
-                .take_while(|way| way.place.role == role)
-                .for_each(|way| way.note(change));
+                .take_while(|client| client.key.role == role)
+                .for_each(|client| client.note(change));
         }
     });
 }
 
-fn on_ending(ending: Ending) {
-    if let Ending::RollbackTo(first) = ending {
+fn on_transaction_end(end: TransactionEnd) {
+    if let TransactionEnd::RollbackTo(first) = end {
         return PENDING.with_borrow_mut(|all| {
             all.truncate(
                 all.iter().rposition(|p| p.subtransaction < first).map_or(0, |last| last + 1),
@@ -57,11 +57,14 @@ fn on_ending(ending: Ending) {
         });
     }
     for Pending { change, line, .. } in PENDING.take() {
-        if let (Some(change), Ending::Commit) = (change, ending) {
+        if let (Some(change), TransactionEnd::Commit) = (change, end) {
             shared::with(|record| record.apply(&change));
         }
-        let note =
-            if ending == Ending::Prepare { ", if the prepared transaction commits" } else { "" };
+        let note = if end == TransactionEnd::Prepare {
+            ", if the prepared transaction commits"
+        } else {
+            ""
+        };
         line.inspect(|line| message::log(&format!("{line}{note}")));
     }
 }
@@ -93,14 +96,17 @@ pub fn on_command(command: RoleCommand) -> Result<()> {
     };
     match command {
         Created { role: name, has_password } => {
-            at_commit(Some(Change::Afresh { role: role.oid, name: Label::new(name) }), None);
+            at_commit(Some(Change::Restart { role: role.oid, name: FixedName::new(name) }), None);
             if has_password && role.secret.is_some() {
                 note_password(true);
             }
         }
         PasswordSet { .. } => note_password(role.secret.is_some()),
         Renaming { new_name, .. } => {
-            at_commit(Some(Change::Rename { role: role.oid, name: Label::new(new_name) }), None);
+            at_commit(
+                Some(Change::Rename { role: role.oid, name: FixedName::new(new_name) }),
+                None,
+            );
             // The name is an md5 secret's salt, so the server clears it.
             if role.has_md5() {
                 note_password(false);

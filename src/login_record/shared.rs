@@ -9,7 +9,7 @@ use scram_core::logins::contents::Contents;
 use scram_core::logins::record::{Now, Record};
 use scram_core::scram::hmac::HmacKey;
 use scram_core::scram::secret::types::Secret;
-use scram_core::{Class, Error, Result};
+use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::settings::{MAX_LOGINS, TRACK_LOGINS};
 use crate::pg::{server, shared_memory};
@@ -24,8 +24,7 @@ pub fn words() -> usize {
 
 /// The key of `Secret::tag`. It is in the control file and not in ours, so ours gives nothing to guess at.
 pub fn tag_key() -> &'static HmacKey {
-    TAG_KEY
-        .get_or_init(|| HmacKey::new(&[&server::cluster_nonce()[..], b"pg_scram"].concat(), || ()))
+    TAG_KEY.get_or_init(|| HmacKey::new(&[&server::cluster_nonce()[..], b"pg_scram"].concat()))
 }
 
 pub fn tag(secret: Option<&Secret>) -> u32 {
@@ -48,7 +47,11 @@ pub fn require() -> Result<()> {
         true => "Set pg_scram.track_logins to on, and reload.",
         false => "Add pg_scram to shared_preload_libraries, and restart the server.",
     };
-    Err(Error::new(Class::NotReady, "this server keeps no login record", hint))
+    Err(Error::new(
+        SqlState::ObjectNotInPrerequisiteState,
+        "this server keeps no login record",
+        hint,
+    ))
 }
 
 /// Empty if there is no record.
@@ -57,19 +60,21 @@ pub fn contents() -> Contents {
 }
 
 /// The ways are most of the record, and logins wait while they are copied.
-pub fn without_ways() -> Contents {
+pub fn without_clients() -> Contents {
     copy(false)
 }
 
-fn copy(with_ways: bool) -> Contents {
+fn copy(with_clients: bool) -> Contents {
     /// Room for what comes while the lock is not held.
     const SPARE: usize = 64;
-    while let Some([roles, ways]) = with(|record| record.sizes()) {
+    while let Some([roles, clients]) = with(|record| record.sizes()) {
         let roles = memory::filled(Zeroable::zeroed(), roles + SPARE);
-        let ways = memory::filled(Zeroable::zeroed(), if with_ways { ways + SPARE } else { 0 });
-        let mut contents = Contents { roles, ways, ..Contents::default() };
+        let clients =
+            memory::filled(Zeroable::zeroed(), if with_clients { clients + SPARE } else { 0 });
+        let mut contents = Contents { roles, clients, ..Contents::default() };
         let fill = |record: &mut Record| {
-            record.copy_roles(&mut contents) && (!with_ways || record.copy_ways(&mut contents))
+            record.copy_roles(&mut contents)
+                && (!with_clients || record.copy_clients(&mut contents))
         };
         if with(fill) == Some(true) {
             return contents;

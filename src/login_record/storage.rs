@@ -1,17 +1,15 @@
 //! The record's file in the data directory.
 
-use std::fs::{
-    File, {self},
-};
-use std::io;
+use std::fs::File;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::{fs, io};
 
 use scram_core::logins::file;
 use scram_core::logins::file::Origin;
-use scram_core::{Class, Error, Result};
+use scram_core::{Error, Result, SqlState};
 
 use crate::login_record::shared;
 use crate::pg::runtime::message;
@@ -40,7 +38,7 @@ pub fn save(is_final: bool) -> Result<()> {
     };
     write().map_err(|error: io::Error| {
         let _not_there = fs::remove_file(UNFINISHED);
-        Error::new(Class::FileUnreadable, format!("{FILE}: {error}"), "")
+        Error::new(SqlState::IoError, format!("{FILE}: {error}"), "")
     })
 }
 
@@ -50,8 +48,8 @@ pub fn load() -> Result<()> {
     let (has_crashed, exists) = (HAS_RUN.swap(true, Relaxed), |name| Path::new(name).exists());
     // Until the file has been read, in case that fails halfway.
     shared::with(|record| record.note_loss());
-    let read = match scram_core::base::file::read(FILE.as_ref(), 1024, || ()) {
-        Err(error) if error.class == Class::FileMissing => {
+    let read = match scram_core::base::file::read(FILE.as_ref(), 1024) {
+        Err(error) if error.sqlstate == SqlState::UndefinedFile => {
             shared::with(|record| (!has_crashed).then(|| record.clear()));
             return Ok(());
         }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use scram_core::Result;
-use scram_core::base::memory::Gather;
+use scram_core::base::memory::CollectOrFail;
 use scram_core::logins::entries::Change;
 
 use crate::catalog::roles;
@@ -23,10 +23,10 @@ pub fn run() -> Result<()> {
     let (mut saved, mut is_failing): (Option<(Instant, Option<u64>)>, _) = (None, false);
     let mut next_comparison = Instant::now();
     loop {
-        let (is_watching, is_standby, busy) =
+        let (is_tracking, is_standby, busy) =
             (TRACK_LOGINS.get(), server::is_in_recovery(), server::processes_by_role());
         let sequence = shared::with(|record| {
-            record.tick(is_watching, is_standby, busy.keys().copied());
+            record.tick(is_tracking, is_standby, busy.keys().copied());
             record.sequence()
         });
         worker.in_transaction(|worker| {
@@ -42,7 +42,7 @@ pub fn run() -> Result<()> {
             if was != sequence {
                 at.elapsed() >= SAVE_LOGINS
             } else {
-                is_watching && at.elapsed() >= SAVE_CLOCK
+                is_tracking && at.elapsed() >= SAVE_CLOCK
             }
         });
         if is_due {
@@ -63,10 +63,10 @@ pub fn run() -> Result<()> {
 /// Starts to watch the roles that no hook has told of, as on a standby, and forgets those that are gone.
 pub fn compare_with_catalog() -> Result<()> {
     // Before the scan, so that a role that is made meanwhile is not taken for one that is gone.
-    let known = shared::without_ways().roles;
+    let known = shared::without_clients().roles;
     let mut roles = roles::names()?;
     roles.sort_unstable_by_key(|role| role.oid);
-    let is_known: HashSet<u32> = known.iter().map(|watched| watched.role).gather();
+    let is_known: HashSet<u32> = known.iter().map(|activity| activity.role).collect_or_fail();
     for &role in
         is_known.iter().filter(|&&role| roles.binary_search_by_key(&role, |role| role.oid).is_err())
     {
@@ -75,7 +75,7 @@ pub fn compare_with_catalog() -> Result<()> {
     roles.retain(|role| role.can_login || is_known.contains(&role.oid));
     for some in roles.chunks(256) {
         shared::with(|record| {
-            some.iter().for_each(|role| record.meet(role.oid, role.name.as_bytes()))
+            some.iter().for_each(|role| record.track_role(role.oid, role.name.as_bytes()))
         });
     }
     shared::with(|record| record.trust_names());

@@ -2,9 +2,9 @@
 
 use std::ffi::{c_char, c_int};
 
+use pgrx::pg_sys;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use pgrx::pg_sys::{self};
-use scram_core::{Class, Error, Result};
+use scram_core::{Error, Result, SqlState};
 use zeroize::Zeroizing;
 
 use crate::pg::encoding;
@@ -41,7 +41,7 @@ pub fn fill_random(bytes: &mut [u8]) -> Result<()> {
         return Ok(());
     }
     Err(Error::new(
-        Class::System,
+        SqlState::SystemError,
         "could not generate random bytes",
         "Check the server's OpenSSL setup.",
     ))

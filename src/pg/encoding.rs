@@ -19,12 +19,12 @@ fn convert<T>(conversion: impl FnOnce() -> T + std::panic::UnwindSafe) -> Option
 pub fn name(bytes: &[u8]) -> Name {
     let (start, length) = (bytes.as_ptr().cast(), bytes.len() as i32);
     // SAFETY: both functions read `length` bytes.
-    let legible = bytes.is_ascii()
+    let is_printable = bytes.is_ascii()
         || unsafe {
             pg_sys::pg_verifymbstr(start, length, true)
                 && convert(|| pg_sys::pg_server_to_client(start, length)).is_some()
         };
-    Name::new(bytes, legible)
+    Name::new(bytes, is_printable)
 }
 
 /// `text` as UTF-8, if that is another spelling.
@@ -65,7 +65,7 @@ pub fn decode(text: &[u8]) -> Option<String> {
 }
 
 /// Unicode as text of the database's encoding, with escapes if that cannot hold it.
-pub fn localise(text: &str) -> String {
+pub fn from_utf8(text: &str) -> String {
     let text = text.replace('\0', "\\x00");
     if text.is_ascii() || is_utf8_or_unknown() {
         return name(text.as_bytes()).to_string();

@@ -2,13 +2,11 @@
 
 use std::ffi::{CStr, CString, c_char, c_void};
 
-use pgrx::pg_sys::{
-    GucAction, GucSource, {self},
-};
-use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
+use pgrx::pg_sys::{GucAction, GucSource};
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 use scram_core::cluster::minimums::RoleIterations;
 
-use crate::pg::runtime::entry::{Holds, guard};
+use crate::pg::runtime::entry::{SecretKind, guard};
 use crate::pg::runtime::memory;
 use crate::pg::{encoding, version};
 
@@ -130,7 +128,7 @@ pub fn define_role_iterations(
         // SAFETY: the server is the caller, with a value that is null or terminated. It reads the
         // detail before it resets the context.
         unsafe {
-            guard(Holds::Nothing, || {
+            guard(SecretKind::Nothing, || {
                 let parsed = RoleIterations::check(memory::c_bytes(*value).unwrap_or_default());
                 if let Err(detail) = &parsed {
                     pg_sys::GUC_check_errdetail_string = memory::c_string(detail.as_bytes());

@@ -5,10 +5,9 @@ use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
+use pgrx::pg_sys;
+use pgrx::pg_sys::Oid;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use pgrx::pg_sys::{
-    Oid, {self},
-};
 use scram_core::hba::file::Regex;
 
 use crate::pg::runtime::memory;

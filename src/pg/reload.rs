@@ -9,12 +9,11 @@ use std::ptr::null_mut;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::SeqCst;
 
-use pgrx::pg_sys::{
-    Datum, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::Datum;
 use scram_core::base::freshness;
 
-use crate::pg::runtime::entry::{Holds, guard};
+use crate::pg::runtime::entry::{SecretKind, guard};
 use crate::pg::{server, worker};
 
 thread_local! {
@@ -67,7 +66,7 @@ fn ask_postmaster() -> i64 {
 unsafe extern "C-unwind" fn pg_scram_reload_time(handle: Datum) {
     // SAFETY: the postmaster is the caller. The segment is the one made above, unless it is gone.
     unsafe {
-        guard(Holds::Nothing, || {
+        guard(SecretKind::Nothing, || {
             let segment = pg_sys::dsm_attach(handle.value() as u32);
             if !segment.is_null() {
                 AtomicI64::from_ptr(pg_sys::dsm_segment_address(segment).cast())

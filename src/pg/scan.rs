@@ -3,12 +3,11 @@
 
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{
-    Datum, HeapTuple, Oid, Relation, TupleDesc, {self},
-};
-use scram_core::{Class, Error, Result};
+use pgrx::pg_sys;
+use pgrx::pg_sys::{Datum, HeapTuple, Oid, Relation, TupleDesc};
+use scram_core::base::interrupts::check_for_interrupts;
+use scram_core::{Error, Result, SqlState};
 
-use crate::pg::runtime::interrupts::poll;
 use crate::pg::runtime::memory;
 use crate::pg::runtime::memory::Scratch;
 use crate::pg::sql::value::{FromDatum, Nullable};
@@ -134,7 +133,7 @@ impl Row {
     pub fn get<'a, T: Column<'a>>(&'a self, index: usize) -> Result<T> {
         T::read(self, index).ok_or_else(|| {
             Error::new(
-                Class::TypeMismatch,
+                SqlState::DatatypeMismatch,
                 format!("catalog column \"{}\" is not as pg_scram expects", self.names[index]),
                 "Build pg_scram for this server.",
             )
@@ -196,7 +195,7 @@ pub fn tuples(
         let scan =
             pg_sys::systable_beginscan(relation, index.into(), uses_index, null_mut(), count, keys);
         while let Some(tuple) = pg_sys::systable_getnext(scan).as_mut() {
-            poll();
+            check_for_interrupts();
             each(relation, tuple)?;
         }
         pg_sys::systable_endscan(scan);
@@ -235,7 +234,7 @@ unsafe fn function(
         let slot =
             pg_sys::MakeSingleTupleTableSlot(result.setDesc, &raw const pg_sys::TTSOpsMinimalTuple);
         while pg_sys::tuplestore_gettupleslot(result.setResult, true, false, slot) {
-            poll();
+            check_for_interrupts();
             let tuple = pg_sys::ExecFetchSlotHeapTuple(slot, false, null_mut());
             each(result.expectedDesc, tuple)?;
             pg_sys::heap_freetuple(tuple);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use pgrx::pg_sys;
-use scram_core::base::memory::Room;
+use scram_core::base::memory::ReserveOrFail;
 use scram_core::base::name::Name;
 use scram_core::base::text;
 
@@ -86,7 +86,8 @@ pub fn processes_by_role() -> HashMap<u32, u32> {
             let process = (*pg_sys::ProcGlobal).allProcs.add(index as usize);
             let role = (&raw const (*process).roleId).read_volatile().to_u32();
             if role != 0 && (&raw const (*process).procLatch.owner_pid).read_volatile() != 0 {
-                *sessions.room().entry(role).or_default() += u32::from(!workers.contains(&index));
+                *sessions.reserve_or_fail(1).entry(role).or_default() +=
+                    u32::from(!workers.contains(&index));
             }
         }
     }

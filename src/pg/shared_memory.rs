@@ -3,9 +3,8 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 
-use pgrx::pg_sys::{
-    Datum, LWLock, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::{Datum, LWLock};
 
 use crate::pg::hooks::startup::Task;
 use crate::pg::runtime::entry::contained;

@@ -59,10 +59,13 @@ pub(crate) fn when_shared_memory_is_requested(request: fn()) {
             // SAFETY: the postmaster is the caller, and this frame has nothing to drop.
             unsafe {
                 next.inspect(|next| next());
-                crate::pg::runtime::entry::guard(crate::pg::runtime::entry::Holds::Nothing, || {
-                    request();
-                    Ok(())
-                });
+                crate::pg::runtime::entry::guard(
+                    crate::pg::runtime::entry::SecretKind::Nothing,
+                    || {
+                        request();
+                        Ok(())
+                    },
+                );
             }
         }
         // SAFETY: a plain global.

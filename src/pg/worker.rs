@@ -8,8 +8,7 @@ use std::time::Duration;
 use pgrx::bgworkers::{BackgroundWorker, SignalWakeFlags};
 use pgrx::pg_sys;
 use scram_core::Result;
-
-use crate::pg::runtime::interrupts::poll;
+use scram_core::base::interrupts::check_for_interrupts;
 
 /// One that runs `function` of this library once.
 pub(crate) fn describe(name: &str, function: &str) -> pg_sys::BackgroundWorker {
@@ -78,7 +77,7 @@ impl Worker {
     /// Sleeps, and takes in a reload. False when it is time to stop.
     pub fn wait(&mut self, time: Duration) -> bool {
         let goes_on = BackgroundWorker::wait_latch(Some(time));
-        poll();
+        check_for_interrupts();
         if BackgroundWorker::sighup_received() {
             // SAFETY: this is outside any transaction.
             unsafe { pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP) };

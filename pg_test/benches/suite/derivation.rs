@@ -5,7 +5,6 @@ use std::hint::black_box;
 
 use pg_test::{PENCIL, checkout, command, output};
 use scram_core::scram::iterations::Iterations;
-use scram_core::scram::pbkdf2::derive::Engine;
 use scram_core::scram::pbkdf2::kernel::Kernel;
 
 use crate::{cluster, fastest, header, seconds, target};
@@ -26,9 +25,9 @@ const PLPGSQL: &str = "CREATE EXTENSION pgcrypto; CREATE ROLE r;
 
 /// The seconds that `kernel` takes for `lanes` derivations.
 pub fn bare(kernel: Kernel, lanes: usize, count: u32) -> f64 {
-    let (engine, mut output) = (Engine { kernel, poll: || () }, vec![0; 32 * lanes]);
+    let (kernel, mut output) = (kernel, vec![0; 32 * lanes]);
     let count = Iterations::new(count as i32, i32::MAX).unwrap();
-    seconds(|| engine.fill(black_box(b"pencil"), b"salt", count, black_box(&mut output)))
+    seconds(|| kernel.fill(black_box(b"pencil"), b"salt", count, black_box(&mut output)))
 }
 
 fn the_crate(count: u32) -> f64 {

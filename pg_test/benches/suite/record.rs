@@ -19,8 +19,8 @@ fn preloaded(max_logins: u32) -> Cluster {
 
 /// From the loopback address with this number.
 fn log_in(cluster: &Cluster, host: u32) {
-    let place = format!("127.{}.{}.{}", 1 + host / 62_500, host / 250 % 250, 1 + host % 250);
-    assert!(Login::new("app", "pw").via(&place).at(cluster).is_in);
+    let key = format!("127.{}.{}.{}", 1 + host / 62_500, host / 250 % 250, 1 + host % 250);
+    assert!(Login::new("app", "pw").via(&key).at(cluster).is_in);
 }
 
 pub fn run() {

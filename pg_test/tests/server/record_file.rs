@@ -56,7 +56,7 @@ fn a_crash_during_logins_and_saves_loses_only_what_was_not_saved() {
         || scram_core::logins::file::read(&fs::read(cluster.path(FILE)).unwrap()).unwrap().0;
     wait_until("it is saved", || {
         cluster.path(FILE).exists()
-            && saved().ways.iter().any(|way| way.role_name.as_bytes() == b"new")
+            && saved().clients.iter().any(|client| client.role_name.as_bytes() == b"new")
     });
     let is_done = std::sync::atomic::AtomicBool::new(false);
     std::thread::scope(|scope| {
@@ -178,15 +178,15 @@ fn a_rewound_server_does_not_take_the_others_record() {
 fn the_file_of_each_release_opens_whole() {
     let bytes = fs::read(checkout().join("pg_test/released/0.2.0.logins")).unwrap();
     let (contents, _) = scram_core::logins::file::read(&bytes).unwrap();
-    let shown = contents.ways.iter().map(|way| {
-        let [role, application] =
-            [&way.role_name, &way.application_name].map(|name| name.as_bytes().escape_ascii());
+    let shown = contents.clients.iter().map(|client| {
+        let [role, application] = [&client.role_name, &client.application_name]
+            .map(|name| name.as_bytes().escape_ascii());
         format!(
             "{role} {:?} {} {} {application} {}",
-            way.place.address(),
-            way.transport().name(),
-            way.method().name(),
-            way.logins
+            client.key.address(),
+            client.transport().name(),
+            client.method().name(),
+            client.logins
         )
     });
     assert_eq!(

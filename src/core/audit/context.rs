@@ -14,8 +14,8 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub(crate) fn model(&self) -> &Model<'a> {
-        let Snapshot { hba, directory, databases, .. } = self.snapshot;
-        self.model.get_or_init(|| Model::new(hba, directory, databases))
+        let Snapshot { hba, roles, databases, .. } = self.snapshot;
+        self.model.get_or_init(|| Model::new(hba, roles, databases))
     }
 
     /// No role is judged against a file that the server would refuse.

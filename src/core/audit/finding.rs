@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::audit::rules::table::Code;
-use crate::base::memory::Gather;
+use crate::base::memory::CollectOrFail;
 use crate::cluster::roles::Role;
 use crate::hba::line::{Line, label};
 
@@ -88,7 +88,7 @@ impl Finding {
     }
 
     pub(crate) fn of_lines(self, lines: &[&Line]) -> Self {
-        let rules: Vec<String> = lines.iter().map(|line| line.rule.to_string()).gather();
+        let rules: Vec<String> = lines.iter().map(|line| line.rule.to_string()).collect_or_fail();
         Self { rules: rules.into(), ..self.of_object(label(lines.iter().copied(), lines.len())) }
     }
 

@@ -3,7 +3,7 @@ use crate::audit::settings::configuration::Configuration;
 use crate::audit::usage::Usage;
 use crate::base::name::Name;
 use crate::cluster::minimums::RoleIterations;
-use crate::cluster::roles::Directory;
+use crate::cluster::roles::Roles;
 use crate::hba::file::File;
 /// In microseconds.
 pub const DAY: i64 = 86_400_000_000;
@@ -13,7 +13,7 @@ pub struct Snapshot {
     pub now: i64,
     /// As `server_version_num`.
     pub version: i32,
-    pub directory: Directory,
+    pub roles: Roles,
     /// By [`RoleId`].
     pub minimums: Vec<i32>,
     pub role_iterations: RoleIterations,

@@ -12,7 +12,7 @@ use crate::audit::snapshot::{DAY, Snapshot};
 use crate::audit::usage::{Limits, Usage};
 use crate::audit::verdict::State;
 use crate::cluster::minimums::RoleIterations;
-use crate::cluster::roles::{Directory, Role};
+use crate::cluster::roles::{Role, Roles};
 use crate::hba::file::File;
 use crate::logins::attempt::Outcome;
 use crate::logins::tests::{Region, attempt};
@@ -32,7 +32,7 @@ fn snapshot(roles: Vec<Role>, rules: &str) -> Snapshot {
         now: 0,
         version: 150_000,
         minimums: vec![1; roles.len()],
-        directory: Directory::new(roles, Vec::new(), || ()),
+        roles: Roles::new(roles),
         role_iterations: RoleIterations::default(),
         exposures: Vec::new(),
         stored_passwords: Vec::new(),
@@ -79,7 +79,7 @@ fn roles_that_cannot_log_in_anyway_hold_up_no_change() {
     assert_eq!(subjects(&snapshot, Code::HbaPartialLockout), NONE);
     assert_eq!(subjects(&snapshot, Code::ReadsSecrets), NONE);
     assert!(detail(&snapshot, Code::HbaMd5).contains("scram-sha-256 now"));
-    snapshot.directory.roles[0].is_expired = true;
+    snapshot.roles[0].is_expired = true;
     assert_eq!(subjects(&snapshot, Code::EnumerableRoles), NONE);
 }
 
@@ -122,7 +122,7 @@ fn an_object_that_leaves_lines_unnamed_accepts_nothing() {
         let file =
             format!("[[accept]]\ncode='hba_md5'\nobject='{object}'\nreason='r'\nuntil=2999-01-01");
         let mut audit = audit(&snapshot);
-        audit.accept(parse(file.as_bytes(), str::to_owned, || ()), 0, || ());
+        audit.accept(parse(file.as_bytes(), str::to_owned), 0);
         assert_eq!(audit.verdict(Code::HbaMd5).state(), expected);
     }
 }
@@ -134,7 +134,7 @@ fn the_gate_fails_at_its_severity_and_not_above() {
     assert_eq!(fails, [false, false, true, true, true]);
 }
 
-fn watch(region: &mut Region, seconds: u64, is_standby: bool) {
+fn tracking(region: &mut Region, seconds: u64, is_standby: bool) {
     for second in 0..=seconds {
         region.now.steady += second.min(1) * SECOND;
         region.with(|record| record.tick(true, is_standby, [].into_iter()));
@@ -165,21 +165,21 @@ fn failures_count_for_a_day() {
 fn a_role_is_unused_only_where_the_record_can_tell() {
     let roles = |oids: &[u32]| oids.iter().map(|&oid| md5(oid, &format!("r{oid}"))).collect();
     let region = &mut Region::new(1);
-    region.with(|record| [3, 4, 10].into_iter().for_each(|role| record.meet(role, b"r")));
+    region.with(|record| [3, 4, 10].into_iter().for_each(|role| record.track_role(role, b"r")));
     for role in [1, 2] {
         region.with(|record| record.note(&attempt(role, 1), Outcome::Login));
     }
-    watch(region, 10, false);
+    tracking(region, 10, false);
     // 4 has a session, 5 is too new to be watched, and 10 is the bootstrap superuser.
     let snapshot = with_record(roles(&[2, 3, 4, 5, 10]), region, 0, &[4]);
     assert_eq!(subjects(&snapshot, Code::UnusedRole), ["r2", "r3"]);
-    assert!(audit(&snapshot).gaps().is_empty());
+    assert!(audit(&snapshot).unchecked().is_empty());
     // The login of 2 has pushed out that of 1.
     assert_eq!(
         state(&with_record(roles(&[1]), region, 0, &[]), Code::UnusedRole),
         State::NotChecked
     );
-    region.with(|record| (100..3000).for_each(|role| record.meet(role, b"r")));
+    region.with(|record| (100..3000).for_each(|role| record.track_role(role, b"r")));
     assert_eq!(
         state(&with_record(roles(&[5]), region, 0, &[]), Code::UnusedRole),
         State::NotChecked
@@ -189,12 +189,12 @@ fn a_role_is_unused_only_where_the_record_can_tell() {
 #[test]
 fn a_password_ages_only_on_a_primary() {
     let region = &mut Region::new(1);
-    region.with(|record| record.meet(1, b"r"));
-    watch(region, 30, true);
+    region.with(|record| record.track_role(1, b"r"));
+    tracking(region, 30, true);
     let judged = |region: &mut Region| with_record(vec![md5(1, "r")], region, 0, &[]);
-    watch(region, 9, false);
+    tracking(region, 9, false);
     assert_eq!(state(&judged(region), Code::StalePassword), State::Off);
-    watch(region, 1, false);
+    tracking(region, 1, false);
     assert!(detail(&judged(region), Code::StalePassword).contains("in 10 seconds"));
     let standby = Snapshot { in_recovery: true, ..judged(region) };
     assert_eq!(state(&standby, Code::StalePassword), State::Off);

@@ -1,18 +1,18 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::audit::snapshot::DAY;
-use crate::base::memory::{Gather, Room};
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::text;
 use crate::cluster::roles::Role;
 use crate::hba::method::Method;
 use crate::logins::contents::Contents;
-use crate::logins::entries::{Watch, Watched};
+use crate::logins::entries::{RoleActivity, Tracking};
 const MISSES: u16 = 3;
 
 pub struct Usage {
-    pub watch: Watch,
+    pub tracking: Tracking,
     pub(crate) is_crowded: bool,
-    roles: HashMap<u32, Watched>,
+    roles: HashMap<u32, RoleActivity>,
     /// By role: the most misses in a row at a place where it used to log in, and the latest of them.
     pub(crate) failing: HashMap<u32, (u16, i64)>,
     /// By role: its processes now.
@@ -41,18 +41,24 @@ impl Usage {
         format_time: fn(i64) -> String,
     ) -> Self {
         let mut failing = HashMap::new();
-        for way in &contents.ways {
-            if way.logins > 0 && way.misses >= MISSES && now.saturating_sub(way.last_miss) <= DAY {
-                let worst = failing.room().entry(way.place.role).or_default();
-                *worst = std::cmp::max(*worst, (way.misses, way.last_miss));
+        for client in &contents.clients {
+            if client.logins > 0
+                && client.misses >= MISSES
+                && now.saturating_sub(client.last_miss) <= DAY
+            {
+                let worst = failing.reserve_or_fail(1).entry(client.key.role).or_default();
+                *worst = std::cmp::max(*worst, (client.misses, client.last_miss));
             }
         }
-        let by_md5 =
-            contents.ways.iter().filter(|way| way.logins > 0 && way.method() == Method::Md5);
-        let by_md5 = by_md5.map(|way| way.place.role).gather();
-        let roles = contents.roles.into_iter().map(|watched| (watched.role, watched)).gather();
+        let by_md5 = contents
+            .clients
+            .iter()
+            .filter(|client| client.logins > 0 && client.method() == Method::Md5);
+        let by_md5 = by_md5.map(|client| client.key.role).collect_or_fail();
+        let roles =
+            contents.roles.into_iter().map(|activity| (activity.role, activity)).collect_or_fail();
         Self {
-            watch: contents.watch,
+            tracking: contents.tracking,
             is_crowded: contents.is_crowded,
             roles,
             failing,
@@ -64,7 +70,7 @@ impl Usage {
         }
     }
 
-    pub fn of(&self, role: &Role) -> Option<&Watched> {
+    pub fn of(&self, role: &Role) -> Option<&RoleActivity> {
         self.roles.get(&role.oid)
     }
 
@@ -73,14 +79,14 @@ impl Usage {
     }
 
     pub(crate) fn since(&self, moment: u64) -> u64 {
-        self.watch.clock.saturating_sub(moment)
+        self.tracking.clock.saturating_sub(moment)
     }
 
     /// When the role last logged in and how, as a clause.
     pub(crate) fn last_login(&self, role: &Role) -> String {
-        let watched = self.of(role);
-        match watched.and_then(|watched| {
-            Some(((self.format_time)(watched.last_login), watched.last_method()?))
+        let activity = self.of(role);
+        match activity.and_then(|activity| {
+            Some(((self.format_time)(activity.last_login), activity.last_method()?))
         }) {
             Some((time, Method::Md5)) => format!("last logged in at {time}, by md5"),
             Some((time, other)) => {
@@ -88,7 +94,7 @@ impl Usage {
             }
             None => format!(
                 "was not seen to log in, in {} of watching",
-                span(watched.map_or(0, |w| self.since(w.since)))
+                span(activity.map_or(0, |w| self.since(w.since)))
             ),
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::audit::finding::Finding;
 use crate::audit::rules::table::Rule;
-use crate::base::memory::Gather;
+use crate::base::memory::CollectOrFail;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -25,7 +25,7 @@ pub enum Verdict {
     Ran {
         findings: Vec<Finding>,
         /// The `not_checked` rows for what it could not judge.
-        gaps: Vec<Finding>,
+        unchecked: Vec<Finding>,
         /// How many more findings it had.
         accepted: usize,
     },
@@ -33,23 +33,23 @@ pub enum Verdict {
 
 impl Verdict {
     pub(crate) fn of(findings: impl IntoIterator<Item = Finding>) -> Self {
-        Self::with_gaps(findings, [])
+        Self::with_unchecked(findings, [])
     }
 
-    pub(crate) fn with_gaps(
+    pub(crate) fn with_unchecked(
         findings: impl IntoIterator<Item = Finding>,
-        gaps: impl IntoIterator<Item = Finding>,
+        unchecked: impl IntoIterator<Item = Finding>,
     ) -> Self {
-        let mut findings: Vec<Finding> = findings.into_iter().gather();
+        let mut findings: Vec<Finding> = findings.into_iter().collect_or_fail();
         sort(&mut findings);
-        Self::Ran { findings, gaps: gaps.into_iter().gather(), accepted: 0 }
+        Self::Ran { findings, unchecked: unchecked.into_iter().collect_or_fail(), accepted: 0 }
     }
 
     pub fn state(&self) -> State {
         match self {
             Self::Off(_) => State::Off,
             Self::Ran { findings, .. } if !findings.is_empty() => State::Failed,
-            Self::Ran { gaps, .. } if !gaps.is_empty() => State::NotChecked,
+            Self::Ran { unchecked, .. } if !unchecked.is_empty() => State::NotChecked,
             Self::Ran { accepted: 1.., .. } => State::Accepted,
             Self::Ran { .. } => State::Passed,
         }
@@ -72,10 +72,10 @@ impl Verdict {
         }
     }
 
-    pub fn gaps(&self) -> &[Finding] {
+    pub fn unchecked(&self) -> &[Finding] {
         match self {
             Self::Off(_) => &[],
-            Self::Ran { gaps, .. } => gaps,
+            Self::Ran { unchecked, .. } => unchecked,
         }
     }
 }

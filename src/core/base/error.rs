@@ -2,29 +2,29 @@
 
 /// What went wrong, at the grain of a SQLSTATE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
-    InvalidArgument,
-    LimitExceeded,
-    WrongPassword,
-    NotPermitted,
-    NoSuchRole,
+pub enum SqlState {
+    InvalidParameterValue,
+    ProgramLimitExceeded,
+    InvalidPassword,
+    InsufficientPrivilege,
+    UndefinedObject,
     ReservedName,
     NameTooLong,
-    ReadOnly,
-    FileMissing,
-    FileUnreadable,
-    TypeMismatch,
-    Configuration,
-    GateFailed,
-    NotReady,
+    ReadOnlySqlTransaction,
+    UndefinedFile,
+    IoError,
+    DatatypeMismatch,
+    ConfigFileError,
+    CheckViolation,
+    ObjectNotInPrerequisiteState,
     OutOfMemory,
-    System,
-    Internal,
+    SystemError,
+    InternalError,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
-    pub class: Class,
+    pub sqlstate: SqlState,
     /// Lower case, without a full stop.
     pub message: String,
     /// Whole sentences.
@@ -34,11 +34,11 @@ pub struct Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
-    pub fn new(class: Class, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { class, message: message.into(), hint: hint.into() }
+    pub fn new(sqlstate: SqlState, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { sqlstate, message: message.into(), hint: hint.into() }
     }
 
     pub fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self::new(Class::InvalidArgument, message, hint)
+        Self::new(SqlState::InvalidParameterValue, message, hint)
     }
 }

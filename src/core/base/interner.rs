@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use crate::base::memory::{Gather, Room};
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
 /// Numbers distinct values from 0 up.
 pub struct Interner<T>(HashMap<T, usize>);
 
@@ -14,13 +14,13 @@ impl<T> Default for Interner<T> {
 impl<T: Hash + Eq> Interner<T> {
     pub fn id(&mut self, value: T) -> usize {
         let next = self.0.len();
-        *self.0.room().entry(value).or_insert(next)
+        *self.0.reserve_or_fail(1).entry(value).or_insert(next)
     }
 
     /// By their numbers.
     pub fn into_values(self) -> Vec<T> {
-        let mut values: Vec<(T, usize)> = self.0.into_iter().gather();
+        let mut values: Vec<(T, usize)> = self.0.into_iter().collect_or_fail();
         values.sort_unstable_by_key(|(_, id)| *id);
-        values.into_iter().map(|(value, _)| value).gather()
+        values.into_iter().map(|(value, _)| value).collect_or_fail()
     }
 }

@@ -31,21 +31,25 @@ fn reserve(attempt: impl FnOnce() -> Result<(), TryReserveError>) {
     outcome.unwrap_or_else(|_| exhausted());
 }
 
-pub trait Room {
-    fn room_for(&mut self, more: usize) -> &mut Self;
+/// A collection that can fail the statement, instead of the process, when it cannot grow.
+pub trait ReserveOrFail {
+    /// Like `try_reserve`, but a refusal unwinds with [`OutOfMemory`].
+    fn reserve_or_fail(&mut self, more: usize) -> &mut Self;
 
-    /// Room for one more, as in `list.room().push(item)`.
     #[inline]
-    fn room(&mut self) -> &mut Self {
-        self.room_for(1)
+    fn push_or_fail<T>(&mut self, item: T)
+    where
+        Self: Extend<T>,
+    {
+        self.reserve_or_fail(1).extend([item]);
     }
 }
 
-macro_rules! room {
+macro_rules! impl_reserve_or_fail {
     ($([$($bounds:tt)*] $collection:ty;)*) => {$(
-        impl<$($bounds)*> Room for $collection {
+        impl<$($bounds)*> ReserveOrFail for $collection {
             #[inline]
-            fn room_for(&mut self, more: usize) -> &mut Self {
+            fn reserve_or_fail(&mut self, more: usize) -> &mut Self {
                 if self.capacity() - self.len() < more {
                     reserve(|| self.try_reserve(more));
                 }
@@ -55,7 +59,7 @@ macro_rules! room {
     )*};
 }
 
-room! {
+impl_reserve_or_fail! {
     [T] Vec<T>;
     [] String;
     [T: Ord] BinaryHeap<T>;
@@ -63,9 +67,9 @@ room! {
     [K: Hash + Eq, V] HashMap<K, V>;
 }
 
-pub fn with_capacity<C: Room + Default>(capacity: usize) -> C {
+pub fn with_capacity<C: ReserveOrFail + Default>(capacity: usize) -> C {
     let mut collection = C::default();
-    collection.room_for(capacity);
+    collection.reserve_or_fail(capacity);
     collection
 }
 
@@ -76,21 +80,21 @@ pub fn filled<T: Clone>(value: T, length: usize) -> Vec<T> {
     list
 }
 
-pub trait Gather: Iterator + Sized {
+pub trait CollectOrFail: Iterator + Sized {
     /// `collect`.
-    fn gather<C: Room + Default + Extend<Self::Item>>(self) -> C {
+    fn collect_or_fail<C: ReserveOrFail + Default + Extend<Self::Item>>(self) -> C {
         let mut collection = with_capacity(self.size_hint().0);
-        self.gather_into(&mut collection);
+        self.collect_into_or_fail(&mut collection);
         collection
     }
 
     /// `extend`.
-    fn gather_into<C: Room + Extend<Self::Item>>(self, collection: &mut C) {
-        self.for_each(|item| collection.room().extend([item]));
+    fn collect_into_or_fail<C: ReserveOrFail + Extend<Self::Item>>(self, collection: &mut C) {
+        self.for_each(|item| collection.push_or_fail(item));
     }
 }
 
-impl<I: Iterator> Gather for I {}
+impl<I: Iterator> CollectOrFail for I {}
 
 #[cfg(test)]
 mod tests {

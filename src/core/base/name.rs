@@ -9,17 +9,17 @@ pub const MAX_NAME_BYTES: usize = 63;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Name {
     bytes: Box<[u8]>,
-    legible: bool,
+    is_printable: bool,
 }
 
 impl Name {
     /// `legible` says whether the bytes can be sent to the client as they are.
-    pub fn new(bytes: &[u8], legible: bool) -> Self {
-        Self { bytes: bytes.into(), legible }
+    pub fn new(bytes: &[u8], is_printable: bool) -> Self {
+        Self { bytes: bytes.into(), is_printable }
     }
 
     /// For bytes in no known encoding.
-    pub fn legible_if_ascii(bytes: &[u8]) -> Self {
+    pub fn printable_if_ascii(bytes: &[u8]) -> Self {
         Self::new(bytes, bytes.is_ascii())
     }
 
@@ -27,13 +27,13 @@ impl Name {
         &self.bytes
     }
 
-    pub fn is_legible(&self) -> bool {
-        self.legible
+    pub fn is_printable(&self) -> bool {
+        self.is_printable
     }
 
     /// The name as an SQL identifier, if this connection can spell it.
     pub fn identifier(&self) -> Option<String> {
-        if !self.legible {
+        if !self.is_printable {
             return None;
         }
         let name = from_bytes(&self.bytes).replace('"', "\"\"");
@@ -49,7 +49,7 @@ impl Name {
     }
 
     /// For a statement that is shown and not run: the identifier, or else the name with escapes.
-    pub fn spelt(&self) -> String {
+    pub fn as_sql(&self) -> String {
         self.identifier().unwrap_or_else(|| self.to_string())
     }
 }
@@ -66,7 +66,7 @@ impl fmt::Display for Name {
         match str::from_utf8(&self.bytes) {
             Ok(name) if name.is_ascii() => f.write_str(name),
             _ => self.bytes.iter().try_for_each(|&byte| match byte {
-                128.. if !self.legible => write!(f, "\\x{byte:02x}"),
+                128.. if !self.is_printable => write!(f, "\\x{byte:02x}"),
                 _ => write!(f, "{}", char::from(byte)),
             }),
         }

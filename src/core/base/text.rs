@@ -28,7 +28,7 @@ pub fn escape_controls(text: &str) -> String {
 }
 
 /// One line of about `most` bytes at most. It is cut after ASCII, so that no character is split.
-pub fn clipped(text: &str, most: usize) -> String {
+pub fn truncate_for_display(text: &str, most: usize) -> String {
     let Some((end, _)) = text.char_indices().nth(most) else { return escape_controls(text) };
     escape_controls(text[..end].trim_end_matches(|c: char| !c.is_ascii())) + "..."
 }
@@ -52,7 +52,7 @@ pub fn span(seconds: f64) -> String {
 }
 
 /// Lists the first `most` of `total` items: `a, b and 3 more`.
-pub fn some_of<T: fmt::Display>(
+pub fn list_some<T: fmt::Display>(
     items: impl IntoIterator<Item = T>,
     total: usize,
     most: usize,

@@ -4,7 +4,7 @@ use zeroize::Zeroizing;
 
 use crate::scram::iterations::Iterations;
 use crate::scram::password::Password;
-use crate::scram::pbkdf2::derive::Engine;
+use crate::scram::pbkdf2::kernel::Kernel;
 use crate::scram::secret::types::{Secret, Verifier};
 use crate::scram::weakness::Weakness;
 use crate::{Error, Result};
@@ -32,11 +32,11 @@ impl CurrentSecret<'_> {
         self.secret?.verifier().map(|verifier| verifier.count)
     }
 
-    pub fn matches(&self, password: &Password, engine: Engine) -> Result<bool> {
+    pub fn matches(&self, password: &Password, kernel: Kernel) -> Result<bool> {
         Ok(match self.secret {
             Some(Secret::Scram(verifier)) => {
                 let count = Iterations::of_stored(verifier.count, self.max)?;
-                verifier.has_both(&verifier.keys_for(password, count, engine))
+                verifier.has_both(&verifier.keys_for(password, count, kernel))
             }
             Some(Secret::Md5(secret)) => secret.matches(password, self.role),
             Some(Secret::Plaintext { .. }) | None => false,
@@ -53,9 +53,9 @@ impl CurrentSecret<'_> {
         &self,
         password: &Password,
         given: Option<Iterations>,
-        engine: Engine,
+        kernel: Kernel,
     ) -> Result<Plan> {
-        if !self.matches(password, engine)? {
+        if !self.matches(password, kernel)? {
             return Ok(Plan::Mismatch);
         }
         let minimum = given.map_or(self.minimum, Iterations::get);
@@ -72,11 +72,11 @@ impl CurrentSecret<'_> {
         &self,
         password: &Password,
         given: Option<Iterations>,
-        engine: Engine,
+        kernel: Kernel,
     ) -> Result<Plan> {
         // A secret above the maximum cannot be compared, but it must be possible to replace it.
         let comparable = self.count().is_none_or(|count| count <= self.max);
-        match comparable.then(|| self.plan_rehash(password, given, engine)).transpose()? {
+        match comparable.then(|| self.plan_rehash(password, given, kernel)).transpose()? {
             None | Some(Plan::Mismatch) => self.new_count(given).map(Plan::Replace),
             Some(plan) => Ok(plan),
         }
@@ -84,13 +84,13 @@ impl CurrentSecret<'_> {
 }
 
 /// The count of a ready-made verifier, if it would give a working, non-empty password.
-pub fn storable(verifier: &Verifier, max: i32, engine: Engine) -> Result<Iterations> {
+pub fn storable(verifier: &Verifier, max: i32, kernel: Kernel) -> Result<Iterations> {
     if let Some(problem) = verifier.problem() {
         let message = format!("verifier is unusable: {problem}");
         return Err(Error::invalid(message, "Make a new one with scram.verifier()."));
     }
     let count = Iterations::new(verifier.count, max)?;
-    if verifier.has_either(&verifier.keys_for(&Password::EMPTY, count, engine)) {
+    if verifier.has_either(&verifier.keys_for(&Password::EMPTY, count, kernel)) {
         return Err(Error::invalid(
             "verifier is that of the empty password",
             "ALTER ROLE ... PASSWORD NULL removes a password.",
@@ -112,7 +112,7 @@ pub fn random_password(
     let mut noise = Zeroizing::new(vec![0; 2 * length]);
     let mut password = Zeroizing::new(Vec::with_capacity(length));
     // Drawing again, where wrapping around or patching a class in would bias the result.
-    while password.len() < length || !classes.iter().all(|class| password.iter().any(class)) {
+    while password.len() < length || !classes.iter().all(|sqlstate| password.iter().any(sqlstate)) {
         fill(&mut noise)?;
         password.clear();
         for &symbol in noise.iter().filter_map(|n| SYMBOLS.get(usize::from(n & 63))) {

@@ -1,12 +1,13 @@
 //! Judges a password or secret that is about to be stored.
 
+use crate::base::interrupts::check_for_interrupts;
 use crate::base::name::Name;
 use crate::scram::banned::{Banned, Word};
 use crate::scram::guess::{FIRST_GUESSES, Guess, Search, Target};
 use crate::scram::iterations::Iterations;
 use crate::scram::password;
 use crate::scram::password::{Password, SaslPrep};
-use crate::scram::pbkdf2::derive::Engine;
+use crate::scram::pbkdf2::kernel::Kernel;
 use crate::scram::secret::near_miss::near_miss_error;
 use crate::scram::secret::types::{MAX_BYTES, Secret};
 use crate::scram::weakness::Weakness;
@@ -33,7 +34,7 @@ pub struct Attempt<'a> {
     /// Those of `supplied`, and the fewest that a password may have.
     pub characters: usize,
     pub min_length: usize,
-    pub engine: Engine,
+    pub kernel: Kernel,
     pub saslprep: SaslPrep,
 }
 
@@ -76,14 +77,14 @@ impl Attempt<'_> {
             return Some(self.violation(&clause, "Use a count within pg_scram.max_iterations."));
         }
         let error = password::check_length(self.supplied).err()?;
-        Some(Error { class: error.class, ..self.violation("it is too long", error.hint) })
+        Some(Error { sqlstate: error.sqlstate, ..self.violation("it is too long", error.hint) })
     }
 
     /// Whether the server will take this as the empty password, and remove the role's secret.
     pub fn is_removal(&self) -> bool {
         match self.secret {
             Secret::Scram(v) => Iterations::of_stored(v.count, self.max).is_ok_and(|count| {
-                v.keys_for(&Password::EMPTY, count, self.engine).server == v.server_key
+                v.keys_for(&Password::EMPTY, count, self.kernel).server == v.server_key
             }),
             Secret::Md5(secret) => secret.matches(&Password::EMPTY, self.role.as_bytes()),
             Secret::Plaintext { .. } => self.supplied.is_empty(),
@@ -149,7 +150,7 @@ impl Attempt<'_> {
         // `is_removal` has spent one derivation already.
         let depth = (BUDGET / self.count().unwrap_or(1).max(1) as usize).saturating_sub(1);
         let mut targets = [target];
-        Search { engine: self.engine, saslprep: self.saslprep, banned, depth }
+        Search { kernel: self.kernel, saslprep: self.saslprep, banned, depth }
             .run(&mut targets, |_| true)?;
         let [Target { found, tried, .. }] = targets;
         Ok(match found {
@@ -176,7 +177,7 @@ impl Attempt<'_> {
         for (guess, word) in
             [(Guess::Name, Word::Borrowed(self.role.as_bytes()))].into_iter().chain(listed)
         {
-            (self.engine.poll)();
+            check_for_interrupts();
             if Password::new(&word, self.saslprep)?.prepared() == password.prepared() {
                 return Ok(Some(guess));
             }
@@ -208,7 +209,7 @@ mod tests {
             max: 100,
             characters: supplied.len(),
             min_length: 7,
-            engine: Engine { kernel: Kernel::Portable, poll: || () },
+            kernel: Kernel::Portable,
             saslprep: |_| None,
         };
         let guessed = match attempt.guess(&Banned::built_in(), None).unwrap() {
@@ -221,13 +222,12 @@ mod tests {
 
     #[test]
     fn plaintext_and_its_verifier_are_judged_alike_but_for_the_length() {
-        let (count, engine) =
-            (Iterations::new(10, 10).unwrap(), Engine { kernel: Kernel::Portable, poll: || () });
+        let (count, kernel) = (Iterations::new(10, 10).unwrap(), Kernel::Portable);
         for (password, fault) in
             [("xK29 qq", None), ("someone", Some(Guess::Name)), ("changeme", Some(Guess::Banned))]
         {
             let prepared = Password::new(password.as_bytes(), |_| None).unwrap();
-            let verifier = mint::verifier(&prepared, count, b"0123456789abcdef".into(), engine);
+            let verifier = mint::verifier(&prepared, count, b"0123456789abcdef".into(), kernel);
             let expected = Vec::from_iter(fault.map(Guess::describe));
             assert_eq!(faults(password, Hashing::Scram(10)), expected);
             assert_eq!(faults(&verifier, Hashing::Md5), expected);

@@ -3,8 +3,8 @@
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
-use crate::base::interrupts::Poll;
-use crate::base::memory::{Gather, Room};
+use crate::base::interrupts::check_for_interrupts;
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::name::Name;
 use crate::cluster::minimums::RoleIterations;
 use crate::scram::secret::types::Secret;
@@ -80,32 +80,72 @@ pub struct Membership {
     pub is_implicit: bool,
 }
 
-pub struct Directory {
-    pub roles: Vec<Role>,
-    /// Most audits look up no name.
+/// All roles, as a slice that a [`RoleId`] indexes, with their memberships.
+pub struct Roles {
+    list: Vec<Role>,
+    /// Sorted by OID, as the catalog nearly is already.
+    by_oid: Vec<(u32, RoleId)>,
+    /// This is built on first use, because most audits look up no name.
     by_name: OnceCell<HashMap<Box<[u8]>, RoleId>>,
+    /// The same memberships, sorted by their group and by their member.
     by_group: Vec<Membership>,
     by_member: Vec<Membership>,
-    pub poll: Poll,
 }
 
-impl Directory {
-    pub fn new(roles: Vec<Role>, memberships: Vec<Membership>, poll: Poll) -> Self {
-        let (mut by_group, mut by_member) =
-            (memberships.iter().copied().gather::<Vec<_>>(), memberships);
-        by_group.sort_unstable_by_key(|membership| membership.group);
-        by_member.sort_unstable_by_key(|membership| membership.member);
-        Self { roles, by_name: OnceCell::new(), by_group, by_member, poll }
+impl std::ops::Deref for Roles {
+    type Target = [Role];
+
+    fn deref(&self) -> &[Role] {
+        &self.list
+    }
+}
+
+impl std::ops::DerefMut for Roles {
+    fn deref_mut(&mut self) -> &mut [Role] {
+        &mut self.list
+    }
+}
+
+impl Roles {
+    pub fn new(list: Vec<Role>) -> Self {
+        let mut by_oid: Vec<_> = list.iter().map(|role| role.oid).zip(0..).collect_or_fail();
+        by_oid.sort_unstable();
+        Self { list, by_oid, by_name: OnceCell::new(), by_group: Vec::new(), by_member: Vec::new() }
+    }
+
+    pub fn with_memberships(mut self, memberships: Vec<Membership>) -> Self {
+        self.by_group = memberships.iter().copied().collect_or_fail();
+        self.by_group.sort_unstable_by_key(|membership| membership.group);
+        self.by_member = memberships;
+        self.by_member.sort_unstable_by_key(|membership| membership.member);
+        self
+    }
+
+    pub fn with_oid(&self, oid: impl Into<u32>) -> Option<RoleId> {
+        let position = self.by_oid.binary_search_by_key(&oid.into(), |&(oid, _)| oid).ok()?;
+        Some(self.by_oid[position].1)
+    }
+
+    /// Reads an OID from a catalog in which 0 stands for all roles. That gives `Some(None)`, and a
+    /// role that has been dropped gives `None`.
+    pub fn one_or_all(&self, oid: impl Into<u32>) -> Option<Option<RoleId>> {
+        match oid.into() {
+            0 => Some(None),
+            oid => self.with_oid(oid).map(Some),
+        }
     }
 
     /// Every role but the built-in ones. It polls as it goes.
     pub fn audited(&self) -> impl Iterator<Item = (RoleId, &Role)> {
-        self.roles.iter().enumerate().inspect(|_| (self.poll)()).filter(|(_, r)| !r.is_built_in())
+        self.iter()
+            .enumerate()
+            .inspect(|_| check_for_interrupts())
+            .filter(|(_, r)| !r.is_built_in())
     }
 
     pub fn find(&self, name: &[u8]) -> Option<RoleId> {
-        let names = self.roles.iter().map(|role| role.name.as_bytes().into());
-        let all = || names.inspect(|_| (self.poll)()).zip(0..).gather();
+        let names = self.iter().map(|role| role.name.as_bytes().into());
+        let all = || names.inspect(|_| check_for_interrupts()).zip(0..).collect_or_fail();
         self.by_name.get_or_init(all).get(name).copied()
     }
 
@@ -127,13 +167,13 @@ impl Directory {
         groups: impl IntoIterator<Item = RoleId>,
         passes: fn(&Membership) -> bool,
     ) -> HashSet<RoleId> {
-        let mut pending: Vec<RoleId> = groups.into_iter().gather();
+        let mut pending: Vec<RoleId> = groups.into_iter().collect_or_fail();
         let mut seen = HashSet::new();
         while let Some(role) = pending.pop() {
-            (self.poll)();
-            if seen.room().insert(role) {
+            check_for_interrupts();
+            if seen.reserve_or_fail(1).insert(role) {
                 let members = self.members_of(role).iter().filter(|m| passes(m));
-                members.map(|m| m.member).gather_into(&mut pending);
+                members.map(|m| m.member).collect_into_or_fail(&mut pending);
             }
         }
         seen
@@ -148,11 +188,11 @@ impl Directory {
             })
             .collect();
         let minimum = |(id, role): (RoleId, &Role)| {
-            (self.poll)();
+            check_for_interrupts();
             let is_member = |entry: usize, _: &[u8]| members[entry].contains(&id);
             entries.lookup(role.name.as_bytes(), is_member).unwrap_or(general)
         };
-        self.roles.iter().enumerate().map(minimum).gather()
+        self.iter().enumerate().map(minimum).collect_or_fail()
     }
 }
 

@@ -1,7 +1,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use crate::base::memory::Gather;
+use crate::base::memory::CollectOrFail;
 use crate::hba::line;
 use crate::hba::line::{Line, MOST_LABELLED};
 use crate::hba::reach::{Effect, Kind, Solver};
@@ -45,7 +45,7 @@ impl<'a> Access<'a> {
     /// Every line in order, and whether it is surely reached.
     pub fn all(&self) -> impl Iterator<Item = (&'a Line, bool)> {
         let shared = self.shared().iter().filter(|line| self.hidden().binary_search(line).is_err());
-        let mut lines: Vec<usize> = shared.chain(self.own()).copied().gather();
+        let mut lines: Vec<usize> = shared.chain(self.own()).copied().collect_or_fail();
         lines.sort_unstable();
         lines.into_iter().map(|line| (&self.lines[line], self.is_sure(line)))
     }

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use crate::base::memory::{Gather, Room};
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::name::Name;
 use crate::hba::address::Localhost;
 use crate::hba::line::{Line, Parsed};
-use crate::hba::listeners::Offer;
+use crate::hba::listeners::Listeners;
 use crate::hba::tokens::{TokenizedLine, Unreadable};
 
 /// The server's own engine: whether a pattern matches a name.
@@ -17,7 +17,7 @@ pub struct File {
     pub lines: Vec<Line>,
     /// The lines that keep the server from loading the file, each as a label.
     pub broken: Vec<String>,
-    pub offer: Offer,
+    pub listeners: Listeners,
     /// `None` before PostgreSQL 16.
     pub regex: Option<Regex>,
 }
@@ -27,7 +27,7 @@ impl File {
     pub fn new(
         main: &Path,
         text: Result<(Vec<TokenizedLine>, Vec<Parsed>), Unreadable>,
-        (offer, localhost, regex): (Offer, Localhost, Option<Regex>),
+        (listeners, localhost, regex): (Listeners, Localhost, Option<Regex>),
         name: fn(&[u8]) -> Name,
     ) -> Self {
         let short = |path: &Path| {
@@ -35,18 +35,19 @@ impl File {
             name(short.unwrap_or(path).as_os_str().as_encoded_bytes())
         };
         let place = |(path, number): (&Path, i32)| format!("{} line {number}", short(path));
-        let mut file = Self { lines: Vec::new(), broken: Vec::new(), offer, regex };
+        let mut file = Self { lines: Vec::new(), broken: Vec::new(), listeners, regex };
         let (texts, rows) = text.unwrap_or_else(|Unreadable(line)| {
             file.broken.extend(line.map(|(path, number)| place((&path, number))));
             Default::default()
         });
-        let by_place: HashMap<_, _> = texts.iter().map(|t| ((&*t.path, t.number), t)).gather();
+        let by_place: HashMap<_, _> =
+            texts.iter().map(|t| ((&*t.path, t.number), t)).collect_or_fail();
         for row in &rows {
             let text = by_place.get(&(&*row.path, row.number));
             let context = (short(&row.path), localhost, file.regex.is_some());
             match text.and_then(|text| Line::new(row, text, context, name)) {
-                Some(line) => file.lines.room().push(line),
-                None => file.broken.room().push(place((&row.path, row.number))),
+                Some(line) => file.lines.push_or_fail(line),
+                None => file.broken.push_or_fail(place((&row.path, row.number))),
             }
         }
         file

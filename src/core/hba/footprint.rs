@@ -3,12 +3,12 @@
 use crate::base::interner::Interner;
 use crate::hba::address::{Doubt, EVERYWHERE, MAPPED, Range};
 use crate::hba::line::Line;
-use crate::hba::listeners::{Offer, Transport};
+use crate::hba::listeners::{Listeners, Transport};
 
 /// Which connections are asked about, and how doubts are settled.
 #[derive(Clone, Copy)]
 pub struct Question {
-    pub offer: Offer,
+    pub listeners: Listeners,
     pub with_replication: bool,
     pub with_future_databases: bool,
     /// Else a host name is taken to be where no other line is.
@@ -53,7 +53,7 @@ pub fn footprint(
             hides.extend(own);
         }
     }
-    let Offer { transports, families } = question.offer;
+    let Listeners { transports, families } = question.listeners;
     let spread = |ranges: &[(Range, bool)]| {
         let offered = line.transports.iter().filter(|&&transport| transports[transport as usize]);
         let on = |&transport: &Transport| {

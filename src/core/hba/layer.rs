@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::base::interrupts::Poll;
-use crate::base::memory::Room;
+use crate::base::interrupts::check_for_interrupts;
+use crate::base::memory::ReserveOrFail;
 
 /// A half-open run of points, by their rank among the ends of all runs.
 pub type Span = (u32, u32);
@@ -14,14 +14,14 @@ pub type Span = (u32, u32);
 pub struct Layer(Vec<(Span, usize)>);
 
 impl Layer {
-    pub fn new(mut spans: Vec<(Span, usize)>, poll: Poll) -> Self {
+    pub fn new(mut spans: Vec<(Span, usize)>) -> Self {
         spans.sort_unstable();
         let (mut layer, mut open, mut at) = (Vec::new(), BinaryHeap::new(), 0);
         let mut spans = spans.into_iter().peekable();
         loop {
-            poll();
+            check_for_interrupts();
             while let Some(((_, end), line)) = spans.next_if(|((start, _), _)| *start <= at) {
-                open.room().push(Reverse((line, end)));
+                open.push_or_fail(Reverse((line, end)));
             }
             while open.peek().is_some_and(|Reverse((_, end))| *end <= at) {
                 open.pop();
@@ -34,7 +34,7 @@ impl Layer {
                     let end = next_start.map_or(end, |start| start.min(end));
                     match layer.last_mut() {
                         Some(((_, last), same)) if (*last, *same) == (at, line) => *last = end,
-                        _ => layer.room().push(((at, end), line)),
+                        _ => layer.push_or_fail(((at, end), line)),
                     }
                     end
                 }

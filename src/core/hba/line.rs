@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use crate::base::memory::{Gather, Room};
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::name::Name;
 use crate::hba::address::{Address, Localhost};
 use crate::hba::listeners::Transport;
@@ -87,12 +87,12 @@ impl Line {
         };
         let (rule, rest) = text.fields.split_at_checked(fields)?;
         let rule: Vec<u8> =
-            rule.iter().flat_map(|f| b" ".iter().chain(&f.written)).copied().gather();
+            rule.iter().flat_map(|f| b" ".iter().chain(&f.written)).copied().collect_or_fail();
         let (mut options, mut password_options) = (Vec::new(), Vec::new());
         for (option, value) in tokens::options(rest) {
             match password_option(option) {
                 Some(option) => password_options.extend((!value.is_empty()).then_some(option)),
-                None => options.room().push((option.to_vec(), value.to_vec())),
+                None => options.push_or_fail((option.to_vec(), value.to_vec())),
             }
         }
         let user = |token: &Token| match (&token.text[..], token.is_quoted) {
@@ -117,8 +117,8 @@ impl Line {
             options,
             password_options,
             transports,
-            databases: databases.tokens.iter().map(database).gather(),
-            users: users.tokens.iter().map(user).gather(),
+            databases: databases.tokens.iter().map(database).collect_or_fail(),
+            users: users.tokens.iter().map(user).collect_or_fail(),
             address,
         })
     }

@@ -20,14 +20,14 @@ impl Transport {
 
 /// The ways in which a server can be connected to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Offer {
+pub struct Listeners {
     /// By [`Transport`].
     pub transports: [bool; 4],
     /// IPv4 and IPv6.
     pub families: [bool; 2],
 }
 
-impl Offer {
+impl Listeners {
     pub const ALL: Self = Self { transports: [true; 4], families: [true; 2] };
 
     /// Those that `listen_addresses` allows, less any for which the kernel's table of `sockets`
@@ -59,7 +59,7 @@ impl Offer {
 
 #[cfg(test)]
 mod tests {
-    use super::Offer;
+    use super::Listeners;
 
     #[test]
     fn a_family_needs_the_setting_and_is_lost_without_a_listener() {
@@ -77,7 +77,7 @@ mod tests {
             ("*", [&None, &None], [true, true]),
         ] {
             assert_eq!(
-                Offer::families(setting, 5432, || tables.map(Clone::clone)),
+                Listeners::families(setting, 5432, || tables.map(Clone::clone)),
                 families,
                 "{setting}"
             );

@@ -5,16 +5,17 @@ use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 use std::rc::Rc;
 
+use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory;
-use crate::base::memory::{Gather, Room};
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::name::Name;
-use crate::cluster::roles::{Directory, RoleId};
+use crate::cluster::roles::{RoleId, Roles};
 use crate::hba::access::{Access, Reached};
 use crate::hba::databases::Classes;
 use crate::hba::file::File;
 use crate::hba::footprint::Question;
 use crate::hba::line::{Database, Line};
-use crate::hba::listeners::{Offer, Transport};
+use crate::hba::listeners::{Listeners, Transport};
 use crate::hba::reach::Solver;
 use crate::hba::users::{Subject, Users};
 
@@ -46,7 +47,7 @@ pub struct LineReach {
 
 pub struct Model<'a> {
     pub file: &'a File,
-    directory: &'a Directory,
+    roles: &'a Roles,
     classes: Rc<Classes<'a>>,
     users: Users<'a>,
     has_doubts: bool,
@@ -57,23 +58,23 @@ pub struct Model<'a> {
 
 impl<'a> Model<'a> {
     /// `databases` are those that take connections.
-    pub fn new(file: &'a File, directory: &'a Directory, databases: &'a [Name]) -> Self {
-        let classes = Rc::new(Classes::new(file, databases, directory, directory.poll));
-        let users = Users::new(file, directory, &classes);
+    pub fn new(file: &'a File, roles: &'a Roles, databases: &'a [Name]) -> Self {
+        let classes = Rc::new(Classes::new(file, databases, roles));
+        let users = Users::new(file, roles, &classes);
         let has_doubts = file.lines.iter().any(|line| line.address.doubt.is_some());
         let (solvers, accesses) = Default::default();
-        Self { file, directory, classes, users, has_doubts, solvers, accesses }
+        Self { file, roles, classes, users, has_doubts, solvers, accesses }
     }
 
     fn solver(&self, question: Question) -> Solver<'a> {
-        let (classes, poll) = (Rc::clone(&self.classes), self.directory.poll);
-        Solver::new(&self.file.lines, &self.users.for_all, classes, question, poll)
+        let classes = Rc::clone(&self.classes);
+        Solver::new(&self.file.lines, &self.users.for_all, classes, question)
     }
 
     /// Which line takes this connection?
     pub fn first_match(&self, connection: Connection) -> Match<'a> {
         let subject = self.users.subject(connection.role, &self.classes);
-        let role = self.directory.roles[connection.role].name.as_bytes();
+        let role = self.roles[connection.role].name.as_bytes();
         let covers = |token: &Database| match (token, connection.database) {
             (token, None) => *token == Database::Replication,
             (Database::All, _) => true,
@@ -95,7 +96,7 @@ impl<'a> Model<'a> {
         });
         let mut found = Match::default();
         for line in in_order.map(|&index| &self.file.lines[index]) {
-            (self.directory.poll)();
+            check_for_interrupts();
             let matches =
                 connection.address.map_or(Some(true), |client| line.address.matches(client));
             if matches == Some(false)
@@ -108,7 +109,7 @@ impl<'a> Model<'a> {
                 found.line = Some(line);
                 break;
             }
-            found.doubtful.room().push(line);
+            found.doubtful.push_or_fail(line);
         }
         found
     }
@@ -116,14 +117,14 @@ impl<'a> Model<'a> {
     /// Which lines can this role reach?
     pub fn access(&self, role: RoleId) -> Rc<Access<'a>> {
         let mut accesses = self.accesses.borrow_mut();
-        let entry = accesses.room().entry(self.users.subject(role, &self.classes));
+        let entry = accesses.reserve_or_fail(1).entry(self.users.subject(role, &self.classes));
         Rc::clone(entry.or_insert_with_key(|subject| {
             let pieces = self.users.pieces(subject, &self.classes);
             let reached = |is_sure: bool| {
                 let solver = &self.solvers[usize::from(subject.replicates)][usize::from(is_sure)];
                 let solver = Rc::clone(solver.get_or_init(|| {
                     Rc::new(self.solver(Question {
-                        offer: self.file.offer,
+                        listeners: self.file.listeners,
                         with_replication: subject.replicates,
                         with_future_databases: false,
                         names_hide_what_they_could: is_sure,
@@ -131,7 +132,7 @@ impl<'a> Model<'a> {
                 }));
                 let effect = solver.effect(&pieces);
                 let added = pieces.iter().zip(&effect.adds).filter(|(_, adds)| **adds);
-                let mut own: Vec<usize> = added.map(|(piece, _)| piece.line).gather();
+                let mut own: Vec<usize> = added.map(|(piece, _)| piece.line).collect_or_fail();
                 own.dedup();
                 Reached { solver, effect, own }
             };
@@ -147,10 +148,10 @@ impl<'a> Model<'a> {
 
     /// For each line, whether anyone could ever reach it.
     pub fn reach_of_lines(&self) -> Vec<LineReach> {
-        let subjects: HashSet<Subject> = self.users.conceivable(&self.classes).gather();
-        let reached = |offer, names_hide_what_they_could| {
+        let subjects: HashSet<Subject> = self.users.conceivable(&self.classes).collect_or_fail();
+        let reached = |listeners, names_hide_what_they_could| {
             let solver = self.solver(Question {
-                offer,
+                listeners,
                 with_replication: true,
                 with_future_databases: true,
                 names_hide_what_they_could,
@@ -165,10 +166,12 @@ impl<'a> Model<'a> {
             }
             is_reached
         };
-        let possibly = reached(Offer::ALL, false);
-        let surely = self.has_doubts.then(|| reached(Offer::ALL, true));
-        let plain =
-            Offer { transports: Transport::ALL.map(|t| t == Transport::Plain), ..Offer::ALL };
+        let possibly = reached(Listeners::ALL, false);
+        let surely = self.has_doubts.then(|| reached(Listeners::ALL, true));
+        let plain = Listeners {
+            transports: Transport::ALL.map(|t| t == Transport::Plain),
+            ..Listeners::ALL
+        };
         let is_wanted = self.file.lines.iter().any(|line| line.method.sends_password());
         let unencrypted = is_wanted.then(|| reached(plain, false));
         let of_line = |(line, possibly): (usize, bool)| LineReach {
@@ -176,6 +179,6 @@ impl<'a> Model<'a> {
             surely: possibly && surely.as_ref().is_none_or(|surely| surely[line]),
             unencrypted: unencrypted.as_ref().is_some_and(|unencrypted| unencrypted[line]),
         };
-        possibly.into_iter().enumerate().map(of_line).gather()
+        possibly.into_iter().enumerate().map(of_line).collect_or_fail()
     }
 }

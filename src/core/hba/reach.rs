@@ -9,9 +9,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use crate::base::interner::Interner;
-use crate::base::interrupts::Poll;
+use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory;
-use crate::base::memory::{Gather, Room};
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::hba::databases::{Class, Classes, REPLICATION};
 use crate::hba::footprint::{Footprint, Point, Question, footprint};
 use crate::hba::layer::{Layer, Span};
@@ -89,7 +89,6 @@ pub struct Solver<'a> {
     /// Class, point and line. Each is there twice: under its class, and under none.
     witnesses: Vec<(Option<Class>, u32, usize)>,
     effects: RefCell<HashMap<Layout, Rc<Effect>>>,
-    poll: Poll,
 }
 
 impl<'a> Solver<'a> {
@@ -98,56 +97,57 @@ impl<'a> Solver<'a> {
         for_all: &[usize],
         classes: Rc<Classes<'a>>,
         question: Question,
-        poll: Poll,
     ) -> Self {
         let (mut names, mut distinct) = (Interner::default(), Interner::default());
-        let footprint_of = (lines.iter().inspect(|_| poll()))
+        let footprint_of = (lines.iter().inspect(|_| check_for_interrupts()))
             .map(|line| distinct.id(footprint(line, question, &mut names)))
-            .gather();
+            .collect_or_fail();
         let distinct = distinct.into_values();
         // A run ends just before the point that follows its last.
         let ends = |&[(space, low), (_, high)]: &[Point; 2]| {
             let space = 2 * (space.0 as u8 * 4 + u8::from(space.1) * 2 + u8::from(space.2));
             [(space, low), high.checked_add(1).map_or((space + 1, 0), |next| (space, next))]
         };
-        let mut ranked: Vec<_> =
-            distinct.iter().flat_map(|f| f.claims.iter().chain(&f.hides)).flat_map(ends).gather();
+        let mut ranked: Vec<_> = distinct
+            .iter()
+            .flat_map(|f| f.claims.iter().chain(&f.hides))
+            .flat_map(ends)
+            .collect_or_fail();
         ranked.sort_unstable();
         ranked.dedup();
         let span = |run| ends(run).map(|end| ranked.partition_point(|&e| e < end) as u32).into();
-        let footprints = (distinct.iter().inspect(|_| poll()))
+        let footprints = (distinct.iter().inspect(|_| check_for_interrupts()))
             .map(|f| Footprint {
                 claims: f.claims.iter().map(span).collect(),
                 hides: f.hides.iter().map(span).collect(),
             })
-            .gather();
+            .collect_or_fail();
         let is_asked = |&class: &Class| match class {
             REPLICATION => question.with_replication,
             _ => question.with_future_databases || classes.exists[class],
         };
         let mut solver = Self {
             lines,
-            asked: (0..classes.exists.len()).filter(is_asked).gather(),
+            asked: (0..classes.exists.len()).filter(is_asked).collect_or_fail(),
             classes,
             footprints,
             footprint_of,
-            for_all: for_all.iter().copied().gather(),
+            for_all: for_all.iter().copied().collect_or_fail(),
             layers: Layers::default(),
             shared: Vec::new(),
             by_kind: Default::default(),
             witnesses: Vec::new(),
             effects: RefCell::default(),
-            poll,
         };
-        let pieces: Vec<Piece> = for_all.iter().map(|&line| solver.whole(line)).gather();
+        let pieces: Vec<Piece> = for_all.iter().map(|&line| solver.whole(line)).collect_or_fail();
         solver.layers = solver.layers(&pieces);
         for piece in pieces {
             let Some((class, point)) = solver.witness(piece, &Layers::default()) else { continue };
-            solver.shared.room().push(piece.line);
-            solver.by_kind[Kind::of(&lines[piece.line]) as usize].room().push(piece.line);
+            solver.shared.push_or_fail(piece.line);
+            solver.by_kind[Kind::of(&lines[piece.line]) as usize].push_or_fail(piece.line);
             solver
                 .witnesses
-                .room_for(2)
+                .reserve_or_fail(2)
                 .extend([Some(class), None].map(|c| (c, point, piece.line)));
         }
         solver.witnesses.sort_unstable();
@@ -165,16 +165,16 @@ impl<'a> Solver<'a> {
     fn layers(&self, pieces: &[Piece]) -> Layers {
         let (mut for_all, mut by_class) = (Vec::new(), HashMap::<Class, Vec<_>>::new());
         for &piece in pieces {
-            (self.poll)();
+            check_for_interrupts();
             let (set, hides) = (&self.classes.sets[piece.set], &self.footprint(piece).hides);
             let spans = || hides.iter().map(|&span| (span, piece.line));
-            spans().filter(|_| set.has_all).gather_into(&mut for_all);
+            spans().filter(|_| set.has_all).collect_into_or_fail(&mut for_all);
             for &class in &set.classes {
-                spans().gather_into(by_class.room().entry(class).or_default());
+                spans().collect_into_or_fail(by_class.reserve_or_fail(1).entry(class).or_default());
             }
         }
-        let by_class = by_class.into_iter().map(|(c, spans)| (c, Layer::new(spans, self.poll)));
-        Layers { for_all_databases: Layer::new(for_all, self.poll), by_class: by_class.gather() }
+        let by_class = by_class.into_iter().map(|(c, spans)| (c, Layer::new(spans)));
+        Layers { for_all_databases: Layer::new(for_all), by_class: by_class.collect_or_fail() }
     }
 
     /// A connection that ends at `piece`, past the lines for `all` and those of `own`.
@@ -187,7 +187,7 @@ impl<'a> Solver<'a> {
             });
             self.footprint(piece).claims.iter().find_map(|&(mut point, end)| {
                 while point < end {
-                    (self.poll)();
+                    check_for_interrupts();
                     let layers = layers.as_flattened().iter().flatten();
                     match layers.filter_map(|layer| layer.taken_until(point, piece.line)).max() {
                         Some(next) => point = next,
@@ -227,15 +227,20 @@ impl<'a> Solver<'a> {
                 let shares_line = index > 0 && pieces[index - 1].line == piece.line;
                 (self.footprint_of[piece.line], piece.set, rank, position.ok(), shares_line)
             })
-            .gather();
+            .collect_or_fail();
         let mut effects = self.effects.borrow_mut();
-        Rc::clone(effects.room().entry(layout).or_insert_with(|| Rc::new(self.work_out(pieces))))
+        Rc::clone(
+            effects
+                .reserve_or_fail(1)
+                .entry(layout)
+                .or_insert_with(|| Rc::new(self.work_out(pieces))),
+        )
     }
 
     fn work_out(&self, pieces: &[Piece]) -> Effect {
         let own = self.layers(pieces);
         let mut hidden: Vec<usize> =
-            pieces.iter().flat_map(|&piece| self.threatened(piece)).gather();
+            pieces.iter().flat_map(|&piece| self.threatened(piece)).collect_or_fail();
         hidden.sort_unstable();
         hidden.dedup();
         hidden.retain(|&line| self.witness(self.whole(line), &own).is_none());

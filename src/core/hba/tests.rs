@@ -10,12 +10,12 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::base::name::Name;
 use crate::base::text;
-use crate::cluster::roles::{Directory, Membership, Role};
+use crate::cluster::roles::{Membership, Role, Roles};
 use crate::hba::access::Access;
 use crate::hba::address::Localhost;
 use crate::hba::file::{File, Regex};
 use crate::hba::line::{Line, Parsed, label};
-use crate::hba::listeners::{Offer, Transport};
+use crate::hba::listeners::{Listeners, Transport};
 use crate::hba::method::Method;
 use crate::hba::model::{Connection, Model};
 use crate::hba::reach::Kind;
@@ -43,8 +43,7 @@ impl File {
     pub(crate) fn sample(rules: &str) -> Self {
         let mut files = &[("/pg_hba.conf", rules)][..];
         let main = Path::new("/pg_hba.conf");
-        let lines =
-            Tokenizer { files: &mut files, has_includes: true, poll: || () }.run(main).unwrap();
+        let lines = Tokenizer { files: &mut files, has_includes: true }.run(main).unwrap();
         let row = |line: &tokens::TokenizedLine| {
             let word = |at: usize| text::from_bytes(&line.fields[at].tokens[0].text);
             let list = |at: usize| line.fields[at].tokens.iter().map(|t| t.text.clone()).collect();
@@ -58,19 +57,20 @@ impl File {
             Parsed { path, number, kind, databases: list(1), users: list(2), network, method }
         };
         let rows = lines.iter().map(row).collect();
-        let offer = Offer { transports: [true, true, true, false], families: [true, false] };
+        let listeners =
+            Listeners { transports: [true, true, true, false], families: [true, false] };
         let regex: Regex = Box::new(|prefix, name| name.starts_with(prefix));
-        let server = (offer, Localhost::from_hosts("127.0.0.1 localhost"), Some(regex));
+        let server = (listeners, Localhost::from_hosts("127.0.0.1 localhost"), Some(regex));
         Self::new(main, Ok((lines, rows)), server, |bytes| Name::new(bytes, true))
     }
 }
 
-fn directory() -> Directory {
+fn roles() -> Roles {
     let roles = ["ann", "bob", "staff", "team", "all"].into_iter().zip(1..);
     let roles =
         roles.map(|(name, oid)| Role { replicates: name == "bob", ..Role::sample(oid, name) });
     let membership = |(group, member)| Membership { group, member, ..Membership::default() };
-    Directory::new(roles.collect(), [(2, 3), (3, 0)].map(membership).into(), || ())
+    Roles::new(roles.collect()).with_memberships([(2, 3), (3, 0)].map(membership).into())
 }
 
 fn rules(addresses: &'static [&str]) -> impl Strategy<Value = String> {
@@ -104,15 +104,15 @@ fn rules(addresses: &'static [&str]) -> impl Strategy<Value = String> {
 
 /// For each role: what `access` gives, and the lines that surely and that possibly take a connection.
 fn compare(rules: &str, check: impl Fn(&Access, BTreeSet<i32>, BTreeSet<i32>)) {
-    let (file, directory) = (File::sample(rules), directory());
+    let (file, roles) = (File::sample(rules), roles());
     let databases = ["bob", "staff", "app", "other"].map(Name::from);
-    let model = Model::new(&file, &directory, &databases);
+    let model = Model::new(&file, &roles, &databases);
     let ever = model.reach_of_lines();
     let clients = ["10.0.0.1", "10.0.0.2", "10.200.0.0", "127.0.0.1", "127.0.0.2", "200.0.0.0"];
     let tcp = |transport| clients.map(|client| (transport, Some(client.parse().unwrap())));
     let places =
         [&tcp(Transport::Plain)[..], &tcp(Transport::Tls), &[(Transport::Local, None)]].concat();
-    for (role, facts) in directory.audited() {
+    for (role, facts) in roles.audited() {
         let (mut surely, mut possibly) = (BTreeSet::new(), BTreeSet::new());
         let databases = databases.iter().map(|name| Some(name.as_bytes()));
         for database in databases.chain(facts.replicates.then_some(None)) {
@@ -165,7 +165,7 @@ fn tokens_are_cut_as_the_server_cuts_them() {
 #[test]
 fn files_are_followed_and_a_loop_is_refused() {
     let run = |mut files: &[(&str, &str)]| {
-        let mut tokenizer = Tokenizer { files: &mut files, has_includes: true, poll: || () };
+        let mut tokenizer = Tokenizer { files: &mut files, has_includes: true };
         let lines = tokenizer.run(Path::new("/etc/hba"))?;
         Ok(lines
             .iter()

@@ -7,8 +7,8 @@ use std::path::{Component, Path, PathBuf};
 
 use zeroize::Zeroizing;
 
-use crate::base::interrupts::Poll;
-use crate::base::memory::{Gather, Room};
+use crate::base::interrupts::check_for_interrupts;
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
 
 /// Past the server's own limit, where it has one.
 const MAX_DEPTH: usize = 32;
@@ -51,7 +51,6 @@ pub struct Tokenizer<'a> {
     pub files: &'a mut dyn Files,
     /// `include` and its kin came with PostgreSQL 16.
     pub has_includes: bool,
-    pub poll: Poll,
 }
 
 impl Tokenizer<'_> {
@@ -73,7 +72,7 @@ impl Tokenizer<'_> {
             _ => return Err(Unreadable(None)),
         };
         for (number, line) in logical_lines(&text) {
-            (self.poll)();
+            check_for_interrupts();
             self.line(path, number, &line, depth, lines)
                 .map_err(|Unreadable(inner)| Unreadable(inner.or(Some((path.into(), number)))))?;
         }
@@ -95,16 +94,16 @@ impl Tokenizer<'_> {
                 let (false, [b'@', name @ ..], 2..) =
                     (token.is_quoted, &token.text[..], token.text.len())
                 else {
-                    tokens.room().push(token);
+                    tokens.push_or_fail(token);
                     continue;
                 };
                 let mut inner = Vec::new();
                 self.file(&beside(path, name), false, depth + 1, &mut inner)?;
                 let inner = inner.into_iter().flat_map(|line| line.fields);
-                inner.flat_map(|field| field.tokens).gather_into(&mut tokens);
+                inner.flat_map(|field| field.tokens).collect_into_or_fail(&mut tokens);
             }
             if !tokens.is_empty() {
-                fields.room().push(Field { tokens, written });
+                fields.push_or_fail(Field { tokens, written });
             }
         }
         if let ([directive, name], true) = (&fields[..], self.has_includes) {
@@ -122,7 +121,7 @@ impl Tokenizer<'_> {
             }
         }
         if !fields.is_empty() {
-            lines.room().push(TokenizedLine { path: path.into(), number, fields });
+            lines.push_or_fail(TokenizedLine { path: path.into(), number, fields });
         }
         Ok(())
     }
@@ -159,7 +158,7 @@ fn logical_lines(text: &[u8]) -> impl Iterator<Item = (i32, Zeroizing<Vec<u8>>)>
             first = first.or(Some(number));
             let part = &part[..part.iter().rposition(|&b| b != b'\r').map_or(0, |last| last + 1)];
             let continued = part.strip_suffix(b"\\");
-            line.room_for(part.len()).extend_from_slice(continued.unwrap_or(part));
+            line.reserve_or_fail(part.len()).extend_from_slice(continued.unwrap_or(part));
             if continued.is_none() {
                 break;
             }
@@ -174,12 +173,13 @@ pub fn split(mut rest: &[u8]) -> Vec<Field> {
     while let Some((token, written)) = next_token(&mut rest) {
         match fields.last_mut().filter(|_| is_list) {
             Some(field) => {
-                field.tokens.room().push(token);
-                field.written.room_for(written.len() + 1).extend(b",".iter().chain(written));
+                field.tokens.push_or_fail(token);
+                field.written.reserve_or_fail(written.len() + 1).extend(b",".iter().chain(written));
             }
-            None => fields
-                .room()
-                .push(Field { tokens: vec![token], written: written.iter().copied().gather() }),
+            None => fields.push_or_fail(Field {
+                tokens: vec![token],
+                written: written.iter().copied().collect_or_fail(),
+            }),
         }
         is_list = rest.starts_with(b",");
     }
@@ -199,7 +199,7 @@ fn next_token<'a>(rest: &mut &'a [u8]) -> Option<(Token, &'a [u8])> {
         length += 1;
         // Two quotes within quotes stand for one.
         if *byte != b'"' || has_just_closed {
-            token.text.room().push(*byte);
+            token.text.push_or_fail(*byte);
         }
         has_just_closed = *byte == b'"' && in_quotes;
         if *byte == b'"' {

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use crate::base::interner::Interner;
+use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory;
-use crate::base::memory::{Gather, Room};
-use crate::cluster::roles::{Directory, RoleId};
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::cluster::roles::{RoleId, Roles};
 use crate::hba::databases::Classes;
 use crate::hba::file::File;
 use crate::hba::line::{Database, User};
@@ -33,7 +34,7 @@ struct Link {
 
 pub struct Users<'a> {
     file: &'a File,
-    directory: &'a Directory,
+    roles: &'a Roles,
     /// Lists of lines; tokens that stand on the same lines share one.
     lists: Vec<Vec<usize>>,
     list_of: HashMap<&'a User, usize>,
@@ -49,31 +50,32 @@ pub struct Users<'a> {
 }
 
 impl<'a> Users<'a> {
-    pub fn new(file: &'a File, directory: &'a Directory, classes: &Classes) -> Self {
+    pub fn new(file: &'a File, roles: &'a Roles, classes: &Classes) -> Self {
         let (mut naming, mut for_all) = (HashMap::<&User, Vec<usize>>::new(), Vec::new());
         for (index, line) in file.lines.iter().enumerate() {
-            (directory.poll)();
+            check_for_interrupts();
             if line.users.contains(&User::All) {
-                for_all.room().push(index);
+                for_all.push_or_fail(index);
                 continue;
             }
             for token in &line.users {
-                naming.room().entry(token).or_default().room().push(index);
+                naming.reserve_or_fail(1).entry(token).or_default().push_or_fail(index);
             }
         }
         let mut lists = Interner::default();
-        let list_of: HashMap<_, _> = naming.into_iter().map(|(t, l)| (t, lists.id(l))).gather();
+        let list_of: HashMap<_, _> =
+            naming.into_iter().map(|(t, l)| (t, lists.id(l))).collect_or_fail();
         let ties: Vec<[bool; 2]> = (file.lines.iter())
             .map(|line| {
                 [Database::SameUser, Database::SameRole].map(|t| line.databases.contains(&t))
             })
-            .gather();
+            .collect_or_fail();
 
         let (mut patterns, mut relevant) = (Vec::new(), Vec::new());
         for (&token, &list) in &list_of {
             match token {
-                User::Regex(pattern) => patterns.room().push((&pattern[..], list)),
-                User::Group(name) => relevant.room().push((&name[..], Some(list), None)),
+                User::Regex(pattern) => patterns.push_or_fail((&pattern[..], list)),
+                User::Group(name) => relevant.push_or_fail((&name[..], Some(list), None)),
                 User::All | User::Named(_) => {}
             }
         }
@@ -82,26 +84,26 @@ impl<'a> Users<'a> {
                 .tied
                 .iter()
                 .map(|(&name, &set)| (name, None, Some(set)))
-                .gather_into(&mut relevant);
+                .collect_into_or_fail(&mut relevant);
         }
         // Each group in turn splits the roles that were alike so far, so a chain is walked once.
-        let (mut groups, mut groups_of) =
-            (vec![Link::default()], memory::filled(0, directory.roles.len()));
+        let (mut groups, mut groups_of) = (vec![Link::default()], memory::filled(0, roles.len()));
         for (name, list, database) in relevant {
             let mut split = HashMap::new();
-            for member in directory.with_members(directory.find(name), |m| !m.is_implicit) {
+            for member in roles.with_members(roles.find(name), |m| !m.is_implicit) {
                 let rest = groups_of[member];
-                groups_of[member] = *split.room().entry(rest).or_insert_with(|| {
-                    groups.room().push(Link { rest, list, database });
+                groups_of[member] = *split.reserve_or_fail(1).entry(rest).or_insert_with(|| {
+                    groups.push_or_fail(Link { rest, list, database });
                     groups.len() - 1
                 });
             }
         }
-        let tied_for_all = for_all.iter().copied().filter(|&l| ties[l] != [false; 2]).gather();
+        let tied_for_all =
+            for_all.iter().copied().filter(|&l| ties[l] != [false; 2]).collect_or_fail();
         let lists = lists.into_values();
         Self {
             file,
-            directory,
+            roles,
             lists,
             list_of,
             patterns,
@@ -118,11 +120,15 @@ impl<'a> Users<'a> {
         let by_pattern = self.patterns.iter().filter(|(pattern, _)| matches(pattern)).map(|p| p.1);
         let by_name = self.list_of.get(&User::Named(name.into())).copied();
         let own_database = classes.tied.get(name).copied();
-        Subject { lists: by_pattern.chain(by_name).gather(), own_database, ..Subject::default() }
+        Subject {
+            lists: by_pattern.chain(by_name).collect_or_fail(),
+            own_database,
+            ..Subject::default()
+        }
     }
 
     pub fn subject(&self, id: RoleId, classes: &Classes) -> Subject {
-        let role = &self.directory.roles[id];
+        let role = &self.roles[id];
         let (groups, replicates) = (self.groups_of[id], role.replicates || role.is_superuser);
         Subject { groups, replicates, ..self.named(role.name.as_bytes(), classes) }
     }
@@ -130,7 +136,7 @@ impl<'a> Users<'a> {
     /// For each token, someone whom it matches and as little else does, whether they exist or not.
     pub fn conceivable(&self, classes: &Classes) -> impl Iterator<Item = Subject> {
         self.list_of.iter().map(|(token, &list)| {
-            let groups_of = |name| self.directory.find(name).map_or(0, |id| self.groups_of[id]);
+            let groups_of = |name| self.roles.find(name).map_or(0, |id| self.groups_of[id]);
             let alone = Subject { lists: vec![list], ..Subject::default() };
             match token {
                 User::Named(name) => {
@@ -151,7 +157,8 @@ impl<'a> Users<'a> {
     /// The lines that match it, other than those for `all`; sorted.
     pub fn own_lines(&self, subject: &Subject) -> Vec<usize> {
         let lists = subject.lists.iter().copied().chain(self.links(subject).filter_map(|l| l.list));
-        let mut lines: Vec<usize> = lists.flat_map(|list| &self.lists[list]).copied().gather();
+        let mut lines: Vec<usize> =
+            lists.flat_map(|list| &self.lists[list]).copied().collect_or_fail();
         lines.sort_unstable();
         lines.dedup();
         lines
@@ -161,8 +168,9 @@ impl<'a> Users<'a> {
     pub fn pieces(&self, subject: &Subject, classes: &Classes) -> Vec<Piece> {
         let own = self.own_lines(subject);
         let mut pieces: Vec<Piece> =
-            own.iter().map(|&line| Piece { line, set: classes.of_line[line] }).gather();
-        let of_groups: Vec<usize> = self.links(subject).filter_map(|link| link.database).gather();
+            own.iter().map(|&line| Piece { line, set: classes.of_line[line] }).collect_or_fail();
+        let of_groups: Vec<usize> =
+            self.links(subject).filter_map(|link| link.database).collect_or_fail();
         if subject.own_database.is_some() || !of_groups.is_empty() {
             for &line in own.iter().chain(&self.tied_for_all) {
                 let sets = match self.ties[line] {
@@ -170,7 +178,7 @@ impl<'a> Users<'a> {
                     [true, _] => subject.own_database.as_slice(),
                     _ => &[],
                 };
-                sets.iter().map(|&set| Piece { line, set }).gather_into(&mut pieces);
+                sets.iter().map(|&set| Piece { line, set }).collect_into_or_fail(&mut pieces);
             }
         }
         pieces.sort_unstable_by_key(|piece| (piece.line, piece.set));

@@ -2,7 +2,7 @@ use bytemuck::Zeroable;
 
 use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
-use crate::logins::entries::{Credential, Label, Place, Way};
+use crate::logins::entries::{ClientEntry, ClientKey, Credential, FixedName};
 use crate::logins::record::{Record, rank};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -14,81 +14,82 @@ pub enum Outcome {
 /// A try at logging in as a role that exists.
 #[derive(Clone, Copy, Debug)]
 pub struct Attempt {
-    pub place: Place,
+    pub key: ClientKey,
     /// Else the name may be anything that the client made up, and is not kept.
     pub database_exists: bool,
     pub transport: Transport,
     pub method: Method,
     pub credential: Credential,
-    pub role_name: Label,
-    pub application_name: Label,
+    pub role_name: FixedName,
+    pub application_name: FixedName,
 }
 
 impl Record<'_> {
     pub fn note(&mut self, attempt: &Attempt, outcome: Outcome) {
-        let (place, is_login) = (attempt.place, outcome == Outcome::Login);
-        if is_login && self.role_slot(place.role).is_none() {
+        let (key, is_login) = (attempt.key, outcome == Outcome::Login);
+        if is_login && self.role_slot(key.role).is_none() {
             self.make_room_for_role();
         }
-        self.meet(place.role, attempt.role_name.as_bytes());
+        self.track_role(key.role, attempt.role_name.as_bytes());
         self.header.sequence += 1;
         let (time, clock, sequence) = (self.now.time, self.clock(), self.header.sequence);
         let (transport, method) = (attempt.transport as u8, attempt.method as u8);
-        let Some(role_slot) = self.role_slot(place.role) else { return };
+        let Some(role_slot) = self.role_slot(key.role) else { return };
 
         // A client that is refused over TLS tries again without, so a place's ways share their misses.
-        self.ways.find(place.hash(), |way| {
-            if way.place == place {
-                (way.misses, way.last_miss) =
-                    if is_login { (0, 0) } else { (way.misses.saturating_add(1), time) };
+        self.clients.find(key.hash(), |client| {
+            if client.key == key {
+                (client.misses, client.last_miss) =
+                    if is_login { (0, 0) } else { (client.misses.saturating_add(1), time) };
             }
             false
         });
-        let is_it =
-            |way: &mut Way| (way.place, way.transport, way.method) == (place, transport, method);
-        let slot = self.ways.find(place.hash(), is_it).or_else(|| {
+        let is_it = |client: &mut ClientEntry| {
+            (client.key, client.transport, client.method) == (key, transport, method)
+        };
+        let slot = self.clients.find(key.hash(), is_it).or_else(|| {
             if is_login {
-                self.set_latest(place.role, 0);
+                self.set_latest(key.role, 0);
             }
-            let way = Way { place, transport, method, sequence, ..Way::zeroed() };
-            (is_login || attempt.database_exists).then(|| self.add_way(way, is_login))?
+            let client = ClientEntry { key, transport, method, sequence, ..ClientEntry::zeroed() };
+            (is_login || attempt.database_exists).then(|| self.add_client(client, is_login))?
         });
 
-        let watched = self.roles.get(role_slot);
+        let activity = self.roles.get(role_slot);
         match outcome {
             Outcome::Login => {
-                (watched.last_login, watched.last_method, watched.quiet_since) =
+                (activity.last_login, activity.last_method, activity.quiet_since) =
                     (time, method, clock);
-                (watched.recent_failures, watched.has_lost_latest) = (0, 0);
+                (activity.recent_failures, activity.has_lost_latest) = (0, 0);
             }
             Outcome::Failure => {
-                (watched.last_failure, watched.recent_failures) =
-                    (time, watched.recent_failures.saturating_add(1));
+                (activity.last_failure, activity.recent_failures) =
+                    (time, activity.recent_failures.saturating_add(1));
             }
             Outcome::Hangup => {}
         }
         let Some(slot) = slot else { return };
-        let way = self.ways.get(slot);
+        let client = self.clients.get(slot);
         match outcome {
             Outcome::Login => {
                 let flags =
-                    attempt.credential.flags | way.credential.flags & Credential::REPLICATES;
-                way.credential = Credential { flags, ..attempt.credential };
-                (way.role_name, way.application_name) =
+                    attempt.credential.flags | client.credential.flags & Credential::REPLICATES;
+                client.credential = Credential { flags, ..attempt.credential };
+                (client.role_name, client.application_name) =
                     (attempt.role_name, attempt.application_name);
-                way.first_login = if way.logins == 0 { time } else { way.first_login };
-                (way.logins, way.last_login, way.sequence) =
-                    (way.logins.saturating_add(1), time, sequence);
-                return self.set_latest(place.role, slot);
+                client.first_login = if client.logins == 0 { time } else { client.first_login };
+                (client.logins, client.last_login, client.sequence) =
+                    (client.logins.saturating_add(1), time, sequence);
+                return self.set_latest(key.role, slot);
             }
             Outcome::Failure => {
-                (way.failures, way.last_failure) = (way.failures.saturating_add(1), time)
+                (client.failures, client.last_failure) = (client.failures.saturating_add(1), time)
             }
-            Outcome::Hangup => way.hangups = way.hangups.saturating_add(1),
+            Outcome::Hangup => client.hangups = client.hangups.saturating_add(1),
         }
-        if way.logins == 0 {
-            way.sequence = sequence;
-            let rank = rank(way, false);
+        if client.logins == 0 {
+            client.sequence = sequence;
+            let rank = rank(client, false);
             self.queue.rerank(slot, rank);
         }
     }

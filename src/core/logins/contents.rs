@@ -2,16 +2,16 @@
 
 use bytemuck::Pod;
 
-use crate::logins::entries::{Watch, Watched, Way};
+use crate::logins::entries::{ClientEntry, RoleActivity, Tracking};
 use crate::logins::record::Record;
 use crate::logins::table::Table;
 
 /// A copy of the record, to be read without its lock.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Contents {
-    pub watch: Watch,
-    pub roles: Vec<Watched>,
-    pub ways: Vec<Way>,
+    pub tracking: Tracking,
+    pub roles: Vec<RoleActivity>,
+    pub clients: Vec<ClientEntry>,
     /// There is no room to watch another role.
     pub is_crowded: bool,
 }
@@ -30,48 +30,52 @@ fn copy<T: Pod>(table: &mut Table<T>, to: &mut Vec<T>, is_used: fn(&T) -> bool) 
 impl Record<'_> {
     /// The numbers of roles and of ways.
     pub fn sizes(&self) -> [usize; 2] {
-        [self.roles.len(), self.ways.len()]
+        [self.roles.len(), self.clients.len()]
     }
 
     /// All but the ways. False if `contents` has fewer roles to overwrite than there are.
     pub fn copy_roles(&mut self, contents: &mut Contents) -> bool {
-        contents.watch = Watch { clock: self.clock(), ..self.header.watch };
+        contents.tracking = Tracking { clock: self.clock(), ..self.header.tracking };
         contents.is_crowded = self.roles.is_full();
-        copy(&mut self.roles, &mut contents.roles, |watched| watched.role != 0)
+        copy(&mut self.roles, &mut contents.roles, |activity| activity.role != 0)
     }
 
     /// False if `contents` has fewer ways to overwrite than there are.
-    pub fn copy_ways(&mut self, contents: &mut Contents) -> bool {
-        copy(&mut self.ways, &mut contents.ways, |way| way.place.role != 0)
+    pub fn copy_clients(&mut self, contents: &mut Contents) -> bool {
+        copy(&mut self.clients, &mut contents.clients, |client| client.key.role != 0)
     }
 
     /// Replaces the record, keeping what fits by the usual order. Nothing in `contents` is trusted.
     pub fn restore(&mut self, mut contents: Contents) {
         self.clear();
-        (self.header.watch, self.header.doubts_names) = (contents.watch, 1);
-        contents
-            .roles
-            .sort_unstable_by_key(|watched| std::cmp::Reverse((watched.last_login, watched.ways)));
-        for watched in contents.roles {
-            if watched.role != 0 && !self.roles.is_full() && self.role_slot(watched.role).is_none()
+        (self.header.tracking, self.header.doubts_names) = (contents.tracking, 1);
+        contents.roles.sort_unstable_by_key(|activity| {
+            std::cmp::Reverse((activity.last_login, activity.clients))
+        });
+        for activity in contents.roles {
+            if activity.role != 0
+                && !self.roles.is_full()
+                && self.role_slot(activity.role).is_none()
             {
-                self.roles.insert(watched.role, Watched { latest: 0, ways: 0, ..watched });
+                self.roles
+                    .insert(activity.role, RoleActivity { latest: 0, clients: 0, ..activity });
             }
         }
-        contents.ways.sort_unstable_by_key(|way| way.sequence);
-        for mut way in contents.ways {
-            let (role, is_login) = (way.place.role, way.logins > 0);
-            let Some(&mut Watched { has_lost_latest, .. }) = self.role(role) else {
-                self.header.watch.last_loss = self.header.watch.last_loss.max(way.last_login);
+        contents.clients.sort_unstable_by_key(|client| client.sequence);
+        for mut client in contents.clients {
+            let (role, is_login) = (client.key.role, client.logins > 0);
+            let Some(&mut RoleActivity { has_lost_latest, .. }) = self.role(role) else {
+                self.header.tracking.last_loss =
+                    self.header.tracking.last_loss.max(client.last_login);
                 continue;
             };
             self.header.sequence += 1;
-            way.sequence = self.header.sequence;
+            client.sequence = self.header.sequence;
             let is_latest = is_login && has_lost_latest == 0;
             if is_latest {
                 self.set_latest(role, 0);
             }
-            if let Some(slot) = self.add_way(way, is_login).filter(|_| is_latest) {
+            if let Some(slot) = self.add_client(client, is_login).filter(|_| is_latest) {
                 self.set_latest(role, slot);
             }
         }

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use crate::base::memory::{Gather, Room};
-use crate::cluster::roles::{Directory, Role, RoleId};
+use crate::base::interrupts::check_for_interrupts;
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::cluster::roles::{Role, RoleId, Roles};
 use crate::hba::line::Line;
 use crate::hba::listeners::Transport;
 use crate::hba::method::{Method, Outcome};
 use crate::hba::model::{Connection, Model};
-use crate::logins::entries::{Credential, Way, options_tag};
+use crate::logins::entries::{ClientEntry, Credential, options_tag};
 use crate::logins::reason::Reason;
 use crate::scram::hmac::HmacKey;
 use crate::scram::secret::types::Secret;
@@ -16,9 +17,9 @@ use crate::scram::secret::types::Secret;
 /// The line, if one is to blame, and why.
 pub type Lockout<'a> = (Option<&'a Line>, Reason);
 
-pub struct Replay<'a> {
+pub struct DryRun<'a> {
     pub model: &'a Model<'a>,
-    pub directory: &'a Directory,
+    pub roles: &'a Roles,
     /// For `Secret::tag`.
     pub tag_key: &'a HmacKey,
     /// What keeps a role out of a database, if anything.
@@ -27,46 +28,47 @@ pub struct Replay<'a> {
     pub maps_changed_since: &'a dyn Fn(i64) -> bool,
 }
 
-impl<'a> Replay<'a> {
+impl<'a> DryRun<'a> {
     /// The ways with a login from `earliest` on that would fail or are in doubt, with their role.
     pub fn run<'w>(
         &self,
-        ways: &'w [Way],
+        clients: &'w [ClientEntry],
         earliest: i64,
-    ) -> Vec<(&'w Way, Option<RoleId>, Lockout<'a>)> {
+    ) -> Vec<(&'w ClientEntry, Option<RoleId>, Lockout<'a>)> {
         // The same place and transport always meet the same line, so its latest way speaks for all.
-        let mut latest: HashMap<_, (&Way, bool)> = HashMap::new();
-        for way in ways.iter().filter(|way| way.logins > 0) {
-            (self.directory.poll)();
-            let (kept, knows_scram) =
-                latest.room().entry((&way.place, way.transport())).or_insert((way, false));
-            *knows_scram |= way.method() == Method::Scram;
-            *kept = std::cmp::max_by_key(*kept, way, |way| way.sequence);
+        let mut latest: HashMap<_, (&ClientEntry, bool)> = HashMap::new();
+        for client in clients.iter().filter(|client| client.logins > 0) {
+            check_for_interrupts();
+            let (kept, knows_scram) = latest
+                .reserve_or_fail(1)
+                .entry((&client.key, client.transport()))
+                .or_insert((client, false));
+            *knows_scram |= client.method() == Method::Scram;
+            *kept = std::cmp::max_by_key(*kept, client, |client| client.sequence);
         }
-        let ids: HashMap<u32, RoleId> =
-            self.directory.roles.iter().map(|r| r.oid).zip(0..).gather();
-        let replayed = latest.into_values().filter(|(way, _)| way.last_login >= earliest);
-        let judge = |(way, knows_scram): (&'w Way, bool)| {
-            let id = ids.get(&way.place.role).copied();
+
+        let replayed = latest.into_values().filter(|(client, _)| client.last_login >= earliest);
+        let judge = |(client, knows_scram): (&'w ClientEntry, bool)| {
+            let id = self.roles.with_oid(client.key.role);
             Some((
-                way,
+                client,
                 id,
-                id.map_or(Some((None, Reason::DROPPED)), |id| self.judge(way, id, knows_scram))?,
+                id.map_or(Some((None, Reason::DROPPED)), |id| self.judge(client, id, knows_scram))?,
             ))
         };
-        replayed.filter_map(judge).gather()
+        replayed.filter_map(judge).collect_or_fail()
     }
 
     fn offers(&self, transport: Transport) -> bool {
-        self.model.file.offer.transports[transport as usize]
+        self.model.file.listeners.transports[transport as usize]
     }
 
-    fn judge(&self, way: &Way, id: RoleId, knows_scram: bool) -> Option<Lockout<'a>> {
-        let (role, database) = (&self.directory.roles[id], way.place.database());
-        if role.name.as_bytes() != way.role_name.as_bytes() {
+    fn judge(&self, client: &ClientEntry, id: RoleId, knows_scram: bool) -> Option<Lockout<'a>> {
+        let (role, database) = (&self.roles[id], client.key.database());
+        if role.name.as_bytes() != client.role_name.as_bytes() {
             return Some((None, Reason::RENAMED));
         }
-        let (address, transport) = (way.place.address(), way.transport());
+        let (address, transport) = (client.key.address(), client.transport());
         match transport {
             _ if self.offers(transport) => {}
             Transport::Tls => return Some((None, Reason::NO_TLS)),
@@ -75,13 +77,13 @@ impl<'a> Replay<'a> {
             Transport::Local | Transport::Plain => {}
         }
         let found = self.model.first_match(Connection { role: id, database, address, transport });
-        let at = |line: &Line| self.at_line(way, role, line, knows_scram);
+        let at = |line: &Line| self.at_line(client, role, line, knows_scram);
         let by_line = found.line.map_or(Some(Reason::NO_LINE), at);
         let by_hba = match found.doubtful.into_iter().find(|line| at(line) != by_line) {
             Some(line) => Some((Some(line), Reason::BY_NAME)),
             None => by_line.map(|reason| (found.line, reason)),
         };
-        let replicates = database.is_none() || way.credential.has(Credential::REPLICATES);
+        let replicates = database.is_none() || client.credential.has(Credential::REPLICATES);
         let afterwards = || match () {
             () if !role.can_login => Some(Reason::NOLOGIN),
             () if replicates && !role.replicates && !role.is_superuser => {
@@ -93,7 +95,13 @@ impl<'a> Replay<'a> {
         definite.or_else(|| afterwards().map(|reason| (None, reason))).or(by_hba)
     }
 
-    fn at_line(&self, way: &Way, role: &Role, line: &Line, knows_scram: bool) -> Option<Reason> {
+    fn at_line(
+        &self,
+        client: &ClientEntry,
+        role: &Role,
+        line: &Line,
+        knows_scram: bool,
+    ) -> Option<Reason> {
         match line.method.outcome(role) {
             Outcome::Rejected => return Some(Reason::REJECTED),
             Outcome::NeedsScram => return Some(Reason::NEEDS_SCRAM),
@@ -103,7 +111,7 @@ impl<'a> Replay<'a> {
             Outcome::Allowed => {}
         }
         let (shown, before, after) =
-            (way.credential, way.method(), line.method.with(role.secret.as_ref()));
+            (client.credential, client.method(), line.method.with(role.secret.as_ref()));
         let has_map = line.option("map").is_some();
         let needed = match line.option("clientcert") {
             Some(b"verify-full") if after != Method::Cert => Credential::CERTIFICATE_NAMES_ROLE,
@@ -133,7 +141,7 @@ impl<'a> Replay<'a> {
                 }
             }
             _ if before != after => Some(Reason::METHOD_CHANGED),
-            _ => (!is_as_before || has_map && (self.maps_changed_since)(way.last_login))
+            _ => (!is_as_before || has_map && (self.maps_changed_since)(client.last_login))
                 .then_some(Reason::OTHER_OPTIONS),
         }
     }

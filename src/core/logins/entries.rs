@@ -12,9 +12,9 @@ use crate::hba::method::Method;
 /// A name, padded with zeros.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Label([u8; MAX_NAME_BYTES + 1]);
+pub struct FixedName([u8; MAX_NAME_BYTES + 1]);
 
-impl Label {
+impl FixedName {
     pub fn new(name: &[u8]) -> Self {
         let (mut label, length) = (Self::zeroed(), name.len().min(MAX_NAME_BYTES));
         label.0[..length].copy_from_slice(&name[..length]);
@@ -36,23 +36,23 @@ pub(crate) fn hash<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> u32 {
 /// A role, a database and an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
-pub struct Place {
+pub struct ClientKey {
     pub role: u32,
     /// 4, 6, or 0 on the socket.
     family: u32,
     address: [u8; 16],
     /// Empty for physical replication.
-    database: Label,
+    database: FixedName,
 }
 
-impl Place {
+impl ClientKey {
     pub fn new(role: u32, database: Option<&[u8]>, address: Option<IpAddr>) -> Self {
         let (family, address) = match address {
             None => (0, [0; 16]),
             Some(IpAddr::V4(address)) => (4, address.to_ipv6_mapped().octets()),
             Some(IpAddr::V6(address)) => (6, address.octets()),
         };
-        Self { role, family, address, database: Label::new(database.unwrap_or_default()) }
+        Self { role, family, address, database: FixedName::new(database.unwrap_or_default()) }
     }
 
     pub fn database(&self) -> Option<&[u8]> {
@@ -103,8 +103,8 @@ pub fn options_tag<'a>(options: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> u
 /// One way of logging in. A time is microseconds since 2000, or 0 for none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Way {
-    pub place: Place,
+pub struct ClientEntry {
+    pub key: ClientKey,
     pub(crate) transport: u8,
     pub(crate) method: u8,
     /// Tries from this place that have failed or hung up since one last succeeded.
@@ -120,11 +120,11 @@ pub struct Way {
     /// Orders the latest logins, or without one the latest tries, whatever the clock does.
     pub sequence: u64,
     /// As the client gave them in its latest login.
-    pub role_name: Label,
-    pub application_name: Label,
+    pub role_name: FixedName,
+    pub application_name: FixedName,
 }
 
-impl Way {
+impl ClientEntry {
     pub fn transport(&self) -> Transport {
         Transport::ALL[usize::from(self.transport) % Transport::ALL.len()]
     }
@@ -138,12 +138,12 @@ impl Way {
         let credential = &mut self.credential;
         match *change {
             Change::Password { role, tag }
-                if role == self.place.role && tag != credential.secret_tag =>
+                if role == self.key.role && tag != credential.secret_tag =>
             {
                 credential.flags |= Credential::IS_OUTDATED;
             }
             Change::Rehash { role, old, new }
-                if role == self.place.role && old == credential.secret_tag =>
+                if role == self.key.role && old == credential.secret_tag =>
             {
                 credential.secret_tag = new;
             }
@@ -159,12 +159,12 @@ fn method(number: u8) -> Method {
 /// A role under watch. Each `since` is on the watch's clock, which stands still while nothing is seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Watched {
+pub struct RoleActivity {
     pub role: u32,
     pub(crate) name_hash: u32,
     /// The slot of the way of its latest login, and how many ways it has. Loading works both out anew.
     pub(crate) latest: u32,
-    pub(crate) ways: u32,
+    pub(crate) clients: u32,
     pub since: u64,
     /// Its last login, or the last moment at which it had a session.
     pub quiet_since: u64,
@@ -179,7 +179,7 @@ pub struct Watched {
     pub(crate) unused: u16,
 }
 
-impl Watched {
+impl RoleActivity {
     pub fn last_method(&self) -> Option<Method> {
         (self.last_login != 0).then(|| method(self.last_method))
     }
@@ -192,7 +192,7 @@ impl Watched {
 /// What holds for the whole record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Watch {
+pub struct Tracking {
     /// Microseconds under watch.
     pub clock: u64,
     /// Until then this was a standby, which sees no password being set.
@@ -205,13 +205,13 @@ pub struct Watch {
 #[derive(Clone, Copy, Debug)]
 pub enum Change {
     /// It was created, or its watch is to start again.
-    Afresh {
+    Restart {
         role: u32,
-        name: Label,
+        name: FixedName,
     },
     Rename {
         role: u32,
-        name: Label,
+        name: FixedName,
     },
     Drop {
         role: u32,

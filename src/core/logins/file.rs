@@ -1,16 +1,15 @@
 //! The record's file: a head, the roles, the ways, and the SHA-256 of all that. Numbers are in the
 //! machine's byte order, like the rest of a data directory.
 
-use std::io::{
-    Write, {self},
-};
+use std::io;
+use std::io::Write;
 
 use bytemuck::{Pod, Zeroable};
 use sha2::{Digest, Sha256};
 
-use crate::base::memory::Gather;
+use crate::base::memory::CollectOrFail;
 use crate::logins::contents::Contents;
-use crate::logins::entries::{Watch, Watched, Way};
+use crate::logins::entries::{ClientEntry, RoleActivity, Tracking};
 
 const MAGIC: [u8; 12] = *b"pg_scram_log";
 const VERSION: u32 = 1;
@@ -32,22 +31,30 @@ struct Head {
     magic: [u8; 12],
     version: u32,
     origin: Origin,
-    watch: Watch,
+    tracking: Tracking,
     roles: u32,
-    ways: u32,
+    clients: u32,
 }
 
-const _: () =
-    assert!(size_of::<Head>() == 72 && size_of::<Watched>() == 72 && size_of::<Way>() == 296);
+const _: () = assert!(
+    size_of::<Head>() == 72 && size_of::<RoleActivity>() == 72 && size_of::<ClientEntry>() == 296
+);
 
 pub fn write(contents: &Contents, origin: Origin, to: &mut impl Write) -> io::Result<()> {
-    let (roles, ways) = (contents.roles.len() as u32, contents.ways.len() as u32);
-    let head = Head { magic: MAGIC, version: VERSION, origin, watch: contents.watch, roles, ways };
+    let (roles, clients) = (contents.roles.len() as u32, contents.clients.len() as u32);
+    let head = Head {
+        magic: MAGIC,
+        version: VERSION,
+        origin,
+        tracking: contents.tracking,
+        roles,
+        clients,
+    };
     let mut checksum = Sha256::new();
     let parts = [
         bytemuck::bytes_of(&head),
         bytemuck::cast_slice(&contents.roles),
-        bytemuck::cast_slice(&contents.ways),
+        bytemuck::cast_slice(&contents.clients),
     ];
     for part in parts {
         checksum.update(part);
@@ -60,7 +67,7 @@ pub fn write(contents: &Contents, origin: Origin, to: &mut impl Write) -> io::Re
 pub fn read(file: &[u8]) -> Result<(Contents, Origin), &'static str> {
     const DAMAGED: &str = "it is damaged";
     fn entries<T: Pod>(bytes: &[u8]) -> Vec<T> {
-        bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>).gather()
+        bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>).collect_or_fail()
     }
     let version = file.strip_prefix(&MAGIC).and_then(|rest| rest.first_chunk()).ok_or(DAMAGED)?;
     if u32::from_ne_bytes(*version) > VERSION {
@@ -69,17 +76,17 @@ pub fn read(file: &[u8]) -> Result<(Contents, Origin), &'static str> {
     let (body, checksum) = file.split_last_chunk::<32>().ok_or(DAMAGED)?;
     let (head, rest) = body.split_at_checked(size_of::<Head>()).ok_or(DAMAGED)?;
     let head: Head = bytemuck::pod_read_unaligned(head);
-    let (roles, ways) =
-        rest.split_at_checked(head.roles as usize * size_of::<Watched>()).ok_or(DAMAGED)?;
-    if ways.len() != head.ways as usize * size_of::<Way>()
+    let (roles, clients) =
+        rest.split_at_checked(head.roles as usize * size_of::<RoleActivity>()).ok_or(DAMAGED)?;
+    if clients.len() != head.clients as usize * size_of::<ClientEntry>()
         || Sha256::digest(body)[..] != checksum[..]
     {
         return Err(DAMAGED);
     }
     let contents = Contents {
-        watch: head.watch,
+        tracking: head.tracking,
         roles: entries(roles),
-        ways: entries(ways),
+        clients: entries(clients),
         is_crowded: false,
     };
     Ok((contents, head.origin))

@@ -1,4 +1,4 @@
-use crate::logins::region::{Carver, words};
+use crate::logins::region::{RegionSplitter, words};
 /// A binary heap of slots, least rank first, in which any slot can be given a new rank.
 pub struct Queue<'a> {
     length: &'a mut u32,
@@ -13,7 +13,7 @@ impl<'a> Queue<'a> {
         1 + capacity + 2 * words::<u32>(capacity)
     }
 
-    pub fn new(region: &mut Carver<'a>, capacity: usize) -> Self {
+    pub fn new(region: &mut RegionSplitter<'a>, capacity: usize) -> Self {
         let length = &mut region.take(1)[0];
         Self {
             length,

@@ -1,12 +1,12 @@
 use bytemuck::Pod;
 /// Hands out consecutive parts of a region.
-pub struct Carver<'a>(pub &'a mut [u64]);
+pub struct RegionSplitter<'a>(pub &'a mut [u64]);
 
 pub fn words<T>(count: usize) -> usize {
     (count * size_of::<T>()).div_ceil(8)
 }
 
-impl<'a> Carver<'a> {
+impl<'a> RegionSplitter<'a> {
     pub fn take<T: Pod>(&mut self, count: usize) -> &'a mut [T] {
         let part = self.0.split_off_mut(..words::<T>(count)).expect("the region was sized for it");
         bytemuck::cast_slice_mut(

@@ -3,7 +3,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::logins::region::{Carver, words};
+use crate::logins::region::{RegionSplitter, words};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -28,7 +28,7 @@ impl<'a, T: Pod> Table<'a, T> {
         words::<Counts>(1) + 2 * words::<u32>(capacity) + words::<T>(capacity)
     }
 
-    pub fn new(region: &mut Carver<'a>, capacity: usize) -> Self {
+    pub fn new(region: &mut RegionSplitter<'a>, capacity: usize) -> Self {
         let counts = &mut region.take(1)[0];
         Self {
             counts,

@@ -5,15 +5,15 @@ use bytemuck::Zeroable;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::cluster::roles::{Directory, Role};
+use crate::cluster::roles::{Role, Roles};
 use crate::hba::file::File;
 use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
 use crate::hba::model::Model;
 use crate::logins::attempt::{Attempt, Outcome};
 use crate::logins::contents::Contents;
-use crate::logins::dry_run::Replay;
-use crate::logins::entries::{Change, Credential, Label, Place};
+use crate::logins::dry_run::DryRun;
+use crate::logins::entries::{Change, ClientKey, Credential, FixedName};
 use crate::logins::file;
 use crate::logins::file::Origin;
 use crate::logins::reason::Reason;
@@ -26,79 +26,85 @@ const ORIGIN: Origin = Origin { system_identifier: 1, inode: 2, is_final: 1 };
 
 pub struct Region {
     words: Vec<u64>,
-    max_ways: usize,
+    max_clients: usize,
     pub now: Now,
 }
 
 impl Region {
-    pub fn new(max_ways: usize) -> Self {
-        Self { words: vec![0; Record::words(max_ways)], max_ways, now: Now { time: 1, steady: 1 } }
+    pub fn new(max_clients: usize) -> Self {
+        Self {
+            words: vec![0; Record::words(max_clients)],
+            max_clients,
+            now: Now { time: 1, steady: 1 },
+        }
     }
 
     pub fn with<T>(&mut self, work: impl FnOnce(&mut Record) -> T) -> T {
         self.now.time += 1;
-        Record::open(&mut self.words, self.max_ways, self.now, work)
+        Record::open(&mut self.words, self.max_clients, self.now, work)
     }
 
     pub fn contents(&mut self) -> Contents {
         self.with(|record| {
-            let [roles, ways] = record.sizes();
-            let (roles, ways) = (vec![Zeroable::zeroed(); roles], vec![Zeroable::zeroed(); ways]);
-            let mut contents = Contents { roles, ways, ..Contents::default() };
-            assert!(record.copy_roles(&mut contents) && record.copy_ways(&mut contents));
-            contents.ways.sort_by_key(|way| way.sequence);
+            let [roles, clients] = record.sizes();
+            let (roles, clients) =
+                (vec![Zeroable::zeroed(); roles], vec![Zeroable::zeroed(); clients]);
+            let mut contents = Contents { roles, clients, ..Contents::default() };
+            assert!(record.copy_roles(&mut contents) && record.copy_clients(&mut contents));
+            contents.clients.sort_by_key(|client| client.sequence);
             contents
         })
     }
 
     /// Role, host, logins and misses of each way, oldest first.
-    fn ways(&mut self) -> Vec<(Place, u64, u64)> {
+    fn clients(&mut self) -> Vec<(ClientKey, u64, u64)> {
         self.contents()
-            .ways
+            .clients
             .iter()
-            .map(|way| (way.place, way.logins, way.failures + way.hangups))
+            .map(|client| (client.key, client.logins, client.failures + client.hangups))
             .collect()
     }
 }
 
 pub fn attempt(role: u32, host: u8) -> Attempt {
     Attempt {
-        place: Place::new(role, Some(b"db"), Some(Ipv4Addr::new(10, 0, 0, host).into())),
+        key: ClientKey::new(role, Some(b"db"), Some(Ipv4Addr::new(10, 0, 0, host).into())),
         database_exists: true,
         transport: Transport::Plain,
         method: Method::Md5,
         credential: Credential::default(),
-        role_name: Label::new(format!("r{role}").as_bytes()),
-        application_name: Label::new(b"app"),
+        role_name: FixedName::new(format!("r{role}").as_bytes()),
+        application_name: FixedName::new(b"app"),
     }
 }
 
 /// The rules of eviction as the manual has them, in the plainest way.
 fn expected(
-    ways: &mut Vec<(Place, u64, u64)>,
-    latest: &mut HashMap<u32, Place>,
+    clients: &mut Vec<(ClientKey, u64, u64)>,
+    latest: &mut HashMap<u32, ClientKey>,
     max: usize,
-    (place, is_login): (Place, bool),
+    (key, is_login): (ClientKey, bool),
 ) {
     if is_login {
-        latest.insert(place.role, place);
+        latest.insert(key.role, key);
     }
-    let mut way = (place, 0, 0);
-    if let Some(at) = ways.iter().position(|way| way.0 == place) {
-        if !is_login && ways[at].1 > 0 {
-            return ways[at].2 += 1;
+    let mut client = (key, 0, 0);
+    if let Some(at) = clients.iter().position(|client| client.0 == key) {
+        if !is_login && clients[at].1 > 0 {
+            return clients[at].2 += 1;
         }
-        way = ways.remove(at);
-    } else if ways.len() == max {
-        let class =
-            |way: &(Place, u64, u64)| (way.1 > 0, way.1 > 0 && latest[&way.0.role] == way.0);
-        let oldest = (0..max).min_by_key(|&at| class(&ways[at])).unwrap();
-        if !is_login && ways[oldest].1 > 0 {
+        client = clients.remove(at);
+    } else if clients.len() == max {
+        let sqlstate = |client: &(ClientKey, u64, u64)| {
+            (client.1 > 0, client.1 > 0 && latest[&client.0.role] == client.0)
+        };
+        let oldest = (0..max).min_by_key(|&at| sqlstate(&clients[at])).unwrap();
+        if !is_login && clients[oldest].1 > 0 {
             return;
         }
-        ways.remove(oldest);
+        clients.remove(oldest);
     }
-    ways.push((place, way.1 + u64::from(is_login), way.2 + u64::from(!is_login)));
+    clients.push((key, client.1 + u64::from(is_login), client.2 + u64::from(!is_login)));
 }
 
 proptest! {
@@ -109,13 +115,13 @@ proptest! {
         max in 1..9_usize,
         steps in prop::collection::vec((1..6_u32, 0..4_u8, 0..12_usize), 0..120),
     ) {
-        let (mut region, mut ways, mut latest) = (Region::new(max), Vec::new(), HashMap::new());
+        let (mut region, mut clients, mut latest) = (Region::new(max), Vec::new(), HashMap::new());
         for (role, host, action) in steps {
             let attempt = attempt(role, host);
             match action {
                 0 => {
                     region.with(|record| record.apply(&Change::Drop { role }));
-                    ways.retain(|way: &(Place, _, _)| way.0.role != role);
+                    clients.retain(|client: &(ClientKey, _, _)| client.0.role != role);
                 }
                 1 => {
                     let (contents, mut bytes) = (region.contents(), Vec::new());
@@ -126,10 +132,10 @@ proptest! {
                 _ => {
                     let outcome = [Outcome::Failure, Outcome::Hangup].get(action - 2).copied();
                     region.with(|record| record.note(&attempt, outcome.unwrap_or(Outcome::Login)));
-                    expected(&mut ways, &mut latest, max, (attempt.place, outcome.is_none()));
+                    expected(&mut clients, &mut latest, max, (attempt.key, outcome.is_none()));
                 }
             }
-            prop_assert_eq!(&region.ways(), &ways);
+            prop_assert_eq!(&region.clients(), &clients);
         }
     }
 
@@ -146,11 +152,11 @@ proptest! {
 #[test]
 fn only_time_under_watch_counts() {
     let mut region = Region::new(1);
-    let mut pass = |seconds: u64, jump: i64, is_watching| {
+    let mut pass = |seconds: u64, jump: i64, is_tracking| {
         region.now =
             Now { time: region.now.time + jump, steady: region.now.steady + seconds * 1_000_000 };
-        region.with(|record| record.tick(is_watching, false, [].into_iter()));
-        region.contents().watch.clock / 1_000_000
+        region.with(|record| record.tick(is_tracking, false, [].into_iter()));
+        region.contents().tracking.clock / 1_000_000
     };
     const YEAR: i64 = 31_536_000_000_000;
     let clocks = [
@@ -166,12 +172,13 @@ fn only_time_under_watch_counts() {
 #[test]
 fn a_crowd_of_roles_never_keeps_out_a_login_and_the_default_fits_5_mb() {
     let mut region = Region::new(2);
-    region.with(|record| (1..3000).for_each(|role| record.meet(role, b"name")));
+    region.with(|record| (1..3000).for_each(|role| record.track_role(role, b"name")));
     for role in 5000..9000 {
         region.with(|record| record.note(&attempt(role, 1), Outcome::Login));
     }
     assert!(
-        region.ways().iter().map(|way| way.0.role).eq([8998, 8999]) && region.contents().is_crowded
+        region.clients().iter().map(|client| client.0.role).eq([8998, 8999])
+            && region.contents().is_crowded
     );
     assert!(Record::words(10_000) * 8 < 5_000_000);
 }
@@ -183,15 +190,15 @@ fn a_loaded_oid_with_another_name_inherits_nothing_and_a_torn_write_is_a_loss() 
     let contents = region.contents();
     region.with(|record| {
         record.restore(contents);
-        record.meet(1, b"r1");
-        record.meet(2, b"other");
+        record.track_role(1, b"r1");
+        record.track_role(2, b"other");
     });
-    assert_eq!(region.ways(), [(attempt(1, 1).place, 1, 0)]);
+    assert_eq!(region.clients(), [(attempt(1, 1).key, 1, 0)]);
     assert!(
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| region.with(|_| panic!())))
             .is_err()
     );
-    assert!(region.ways().is_empty() && region.contents().watch.last_loss > 0);
+    assert!(region.clients().is_empty() && region.contents().tracking.last_loss > 0);
 }
 
 #[test]
@@ -201,20 +208,15 @@ fn a_way_is_replayed_with_what_it_has_shown() {
         secret: Some(Secret::parse(verifier.as_bytes(), Dialect::Strsep)),
         ..Role::sample(1, "r1")
     };
-    let tag_key = &HmacKey::new(b"key", || ());
+    let tag_key = &HmacKey::new(b"key");
     let tag = Secret::tag(role.secret.as_ref(), tag_key);
-    let directory = &Directory::new(vec![role], vec![], || ());
+    let roles = &Roles::new(vec![role]);
     let reasons = |region: &mut Region, rules: &str| {
         let file = File::sample(rules);
-        let model = &Model::new(&file, directory, &[]);
-        let replay = Replay {
-            model,
-            directory,
-            tag_key,
-            refusal: &|_, _| None,
-            maps_changed_since: &|_| false,
-        };
-        replay.run(&region.contents().ways, 0).iter().map(|row| row.2.1).collect::<Vec<_>>()
+        let model = &Model::new(&file, roles, &[]);
+        let dry_run =
+            DryRun { model, roles, tag_key, refusal: &|_, _| None, maps_changed_since: &|_| false };
+        dry_run.run(&region.contents().clients, 0).iter().map(|row| row.2.1).collect::<Vec<_>>()
     };
     let (region, md5) = (&mut Region::new(4), "host all all all md5");
     region.with(|record| record.note(&attempt(1, 1), Outcome::Login));

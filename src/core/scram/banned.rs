@@ -6,14 +6,14 @@ use std::path::Path;
 use zeroize::Zeroizing;
 
 use crate::base::file;
-use crate::base::interrupts::Poll;
-use crate::base::memory::Room;
+use crate::base::interrupts::check_for_interrupts;
+use crate::base::memory::ReserveOrFail;
 use crate::base::name::Name;
 use crate::scram::password;
 use crate::{Error, Result};
 
 const MAX_FILE_MB: u64 = 64;
-const LINES_PER_POLL: usize = 1024;
+const LINES_PER_CHECK: usize = 1024;
 
 /// A file is kept as it was read, and its words are worked out a line at a time.
 pub struct Banned<'a> {
@@ -22,7 +22,6 @@ pub struct Banned<'a> {
     has_built_in: bool,
     /// The words of the array or the file.
     own_count: usize,
-    poll: Poll,
 }
 
 pub enum Word<'a> {
@@ -49,7 +48,7 @@ fn built_in<'a>() -> impl Iterator<Item = &'a [u8]> {
 impl<'a> Banned<'a> {
     pub fn built_in() -> Self {
         let (given, file) = Default::default();
-        Self { given, file, has_built_in: true, own_count: 0, poll: || () }
+        Self { given, file, has_built_in: true, own_count: 0 }
     }
 
     /// These words and no others.
@@ -57,30 +56,30 @@ impl<'a> Banned<'a> {
         let mut given = Vec::new();
         for word in words.into_iter().filter(|word| !word.is_empty()) {
             password::check_length(word)?;
-            given.room().push(word);
+            given.push_or_fail(word);
         }
         Ok(Self { own_count: given.len(), given, has_built_in: false, ..Self::built_in() })
     }
 
     /// Reads the file anew, so that an edit needs no reload. `name` is the path for messages.
-    pub fn read(path: &Path, name: &Name, poll: Poll) -> Result<Self> {
+    pub fn read(path: &Path, name: &Name) -> Result<Self> {
         let in_file = |error: Error| Error {
             message: format!("cannot use banned passwords file \"{name}\": {}", error.message),
             ..error
         };
-        let bytes = file::read(path, MAX_FILE_MB, poll).map_err(in_file)?;
-        Self::parse(bytes, poll).map_err(in_file)
+        let bytes = file::read(path, MAX_FILE_MB).map_err(in_file)?;
+        Self::parse(bytes).map_err(in_file)
     }
 
-    pub fn parse(file: Zeroizing<Vec<u8>>, poll: Poll) -> Result<Self> {
+    pub fn parse(file: Zeroizing<Vec<u8>>) -> Result<Self> {
         if file::utf16_order(&file).is_some() && !file.len().is_multiple_of(2) {
             return Err(not_utf16());
         }
         let mut own_count = 0;
-        for line in lines(&file, poll) {
+        for line in lines(&file) {
             own_count += readings(line?).count();
         }
-        Ok(Self { file, own_count, poll, ..Self::built_in() })
+        Ok(Self { file, own_count, ..Self::built_in() })
     }
 
     /// Without the built-in list.
@@ -94,7 +93,7 @@ impl<'a> Banned<'a> {
 
     pub fn words(&self) -> impl Iterator<Item = Word<'_>> {
         let given = self.given.iter().copied().map(Word::Borrowed);
-        let in_file = lines(&self.file, self.poll).flatten().flat_map(readings);
+        let in_file = lines(&self.file).flatten().flat_map(readings);
         given.chain(in_file).chain(built_in().filter(|_| self.has_built_in).map(Word::Borrowed))
     }
 }
@@ -106,7 +105,7 @@ fn split<T: PartialEq + Copy>(text: &[T], [lf, cr]: [T; 2]) -> impl Iterator<Ite
 }
 
 /// Each line that could be a password, and nothing for a blank one.
-fn lines(file: &[u8], poll: Poll) -> impl Iterator<Item = Result<Word<'_>>> {
+fn lines(file: &[u8]) -> impl Iterator<Item = Result<Word<'_>>> {
     let decoded: Box<dyn Iterator<Item = Result<Word>>> = match file::utf16_order(file) {
         None => Box::new(split(file, *b"\n\r").map(|line| {
             // Files joined with `cat` have a byte order mark in the middle too.
@@ -118,8 +117,8 @@ fn lines(file: &[u8], poll: Poll) -> impl Iterator<Item = Result<Word<'_>>> {
         }
     };
     decoded.zip(1_usize..).filter_map(move |(line, number)| {
-        if number.is_multiple_of(LINES_PER_POLL) {
-            poll();
+        if number.is_multiple_of(LINES_PER_CHECK) {
+            check_for_interrupts();
         }
         match line {
             Ok(line) if line.trim_ascii().is_empty() => None,

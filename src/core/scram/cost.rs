@@ -3,20 +3,20 @@
 use std::time::{Duration, Instant};
 
 use crate::scram::iterations::Iterations;
-use crate::scram::pbkdf2::derive::Engine;
+use crate::scram::pbkdf2::kernel::Kernel;
 
 fn sample(count: i32) -> Iterations {
     Iterations::new(count, count).expect("a sample has at least one iteration")
 }
 
 /// The seconds that one iteration takes when all lanes are busy.
-pub fn batch_seconds(engine: Engine) -> f64 {
+pub fn batch_seconds(kernel: Kernel) -> f64 {
     const SAMPLE: i32 = 1024;
-    let lanes = engine.kernel.width();
+    let lanes = kernel.width();
     let mut output = vec![0; 32 * lanes];
     let time = |_| {
         let start = Instant::now();
-        engine.fill(b"sample", b"salt", sample(SAMPLE), std::hint::black_box(&mut output));
+        kernel.fill(b"sample", b"salt", sample(SAMPLE), std::hint::black_box(&mut output));
         start.elapsed()
     };
     (0..3).map(time).min().unwrap_or_default().as_secs_f64() / f64::from(SAMPLE) / lanes as f64

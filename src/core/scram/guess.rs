@@ -4,13 +4,15 @@
 //! work. All derivations share one pool, which keeps the lanes full across roles and counts.
 
 use crate::Result;
-use crate::base::memory::Gather;
+use crate::base::interrupts::check_for_interrupts;
+use crate::base::memory::CollectOrFail;
 use crate::scram::banned::{Banned, Word};
 use crate::scram::hmac::HmacKey;
 use crate::scram::iterations::Iterations;
 use crate::scram::keys::Keys;
 use crate::scram::password::{Password, SaslPrep};
-use crate::scram::pbkdf2::derive::Engine;
+use crate::scram::pbkdf2::kernel::Kernel;
+use crate::scram::pbkdf2::lane::Lane;
 use crate::scram::pbkdf2::pool::Pool;
 use crate::scram::secret::types::{Md5Secret, Secret, Verifier};
 
@@ -79,7 +81,7 @@ impl<'a> Target<'a> {
 pub const FIRST_GUESSES: usize = 2;
 
 pub struct Search<'a> {
-    pub engine: Engine,
+    pub kernel: Kernel,
     pub saslprep: SaslPrep,
     pub banned: &'a Banned<'a>,
     /// Guesses for each role, at most.
@@ -89,9 +91,9 @@ pub struct Search<'a> {
 impl Search<'_> {
     /// `proceed` is told the work done so far, every few milliseconds, and may stop the search.
     pub fn run(&self, targets: &mut [Target], proceed: impl FnMut(u64) -> bool) -> Result<()> {
-        let mut open: Vec<usize> = (0..targets.len()).gather();
-        let pool = Pool::new(self.engine);
-        let mut run = Run { engine: self.engine, pool, targets, proceed, work: 0, unpolled: 0 };
+        let mut open: Vec<usize> = (0..targets.len()).collect_or_fail();
+        let pool = Pool::new(self.kernel);
+        let mut run = Run { pool, targets, proceed, work: 0, unchecked_bytes: 0 };
         let first: [_; FIRST_GUESSES] =
             [Guess::Empty, Guess::Name].map(|g| (g, Word::Borrowed(b"")));
         let listed = self.banned.words().map(|word| (Guess::Banned, word));
@@ -117,22 +119,21 @@ impl Search<'_> {
     fn candidate<'w>(&self, word: &'w [u8]) -> Result<(Password<'w>, HmacKey)> {
         if !word.is_ascii() {
             // SASLprep can take milliseconds.
-            (self.engine.poll)();
+            check_for_interrupts();
         }
         let password = Password::new(word, self.saslprep)?;
-        let key = self.engine.key(password.prepared());
+        let key = HmacKey::new(password.prepared());
         Ok((password, key))
     }
 }
 
 struct Run<'r, 'a, F> {
-    engine: Engine,
     pool: Pool<(usize, Guess, &'a Verifier)>,
     targets: &'r mut [Target<'a>],
     proceed: F,
     work: u64,
     /// Bytes hashed by md5 since the last poll.
-    unpolled: usize,
+    unchecked_bytes: usize,
 }
 
 impl<F: FnMut(u64) -> bool> Run<'_, '_, F> {
@@ -150,18 +151,18 @@ impl<F: FnMut(u64) -> bool> Run<'_, '_, F> {
                         return false;
                     }
                 }
-                let lane = self.engine.lane(key, &verifier.salt);
+                let lane = Lane::new(key, &verifier.salt);
                 self.pool.push(lane, count, (index, guess, verifier));
                 true
             }
             Hashed::Md5(secret) => {
                 let target = &mut self.targets[index];
                 self.work += target.record(guess, secret.matches(password, target.role));
-                self.unpolled += password.raw().len() + 64;
-                if self.unpolled < 1 << 19 {
+                self.unchecked_bytes += password.raw().len() + 64;
+                if self.unchecked_bytes < 1 << 19 {
                     return true;
                 }
-                self.unpolled = 0;
+                self.unchecked_bytes = 0;
                 self.step()
             }
         }

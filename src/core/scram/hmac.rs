@@ -4,7 +4,7 @@ use sha2::block_api::compress256;
 use subtle::ConstantTimeEq;
 use zeroize::{Zeroize, ZeroizeOnDrop};
 
-use crate::base::interrupts::Poll;
+use crate::base::interrupts::check_for_interrupts;
 
 /// A SHA-256 chaining value or digest.
 pub(crate) type Words = [u32; 8];
@@ -14,7 +14,7 @@ const INITIAL: Words = [
     0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19,
 ];
 /// A few milliseconds of hashing on a slow CPU.
-const BLOCKS_PER_POLL: usize = 8192;
+const BLOCKS_PER_CHECK: usize = 8192;
 
 /// A key after its two compressions.
 #[derive(Clone, Default, Zeroize, ZeroizeOnDrop)]
@@ -24,8 +24,8 @@ pub struct HmacKey {
 }
 
 impl HmacKey {
-    pub fn new(key: &[u8], poll: Poll) -> Self {
-        let mut block = key_block(key, poll);
+    pub fn new(key: &[u8]) -> Self {
+        let mut block = key_block(key);
         let keyed = Self::of_block(&block);
         wipe(&mut block);
         keyed
@@ -40,13 +40,13 @@ impl HmacKey {
         keyed
     }
 
-    pub fn mac(&self, data: &[u8], poll: Poll) -> [u8; 32] {
-        to_bytes(&self.finish(&self.begin(data, poll), &[]))
+    pub fn mac(&self, data: &[u8]) -> [u8; 32] {
+        to_bytes(&self.finish(&self.begin(data), &[]))
     }
 
     /// Absorbs a message that `finish` may then end in several ways.
-    pub(crate) fn begin<'a>(&self, data: &'a [u8], poll: Poll) -> Absorbed<'a> {
-        Absorbed::new(self.inner, size_of::<Block>(), data, poll)
+    pub(crate) fn begin<'a>(&self, data: &'a [u8]) -> Absorbed<'a> {
+        Absorbed::new(self.inner, size_of::<Block>(), data)
     }
 
     pub(crate) fn finish(&self, message: &Absorbed, suffix: &[u8]) -> Words {
@@ -67,8 +67,8 @@ impl Default for KeyCache {
 }
 
 impl KeyCache {
-    pub fn keyed(&mut self, key: &[u8], poll: Poll) -> &HmacKey {
-        let mut block = key_block(key, poll);
+    pub fn keyed(&mut self, key: &[u8]) -> &HmacKey {
+        let mut block = key_block(key);
         // The time tells whether two keys are equal, not where they differ. A word at a time, as
         // `subtle` puts a barrier after each element.
         let words = |block: &Block| -> [u128; 4] {
@@ -97,12 +97,12 @@ pub(crate) struct Absorbed<'a> {
 }
 
 impl<'a> Absorbed<'a> {
-    fn new(mut state: Words, already: usize, data: &'a [u8], poll: Poll) -> Self {
+    fn new(mut state: Words, already: usize, data: &'a [u8]) -> Self {
         let (blocks, tail) = data.as_chunks();
-        for run in blocks.chunks(BLOCKS_PER_POLL) {
+        for run in blocks.chunks(BLOCKS_PER_CHECK) {
             compress256(&mut state, run);
-            if run.len() == BLOCKS_PER_POLL {
-                poll();
+            if run.len() == BLOCKS_PER_CHECK {
+                check_for_interrupts();
             }
         }
         Self { state, tail, length: already + data.len() }
@@ -150,14 +150,14 @@ pub(crate) fn to_bytes(words: &Words) -> [u8; 32] {
     bytes
 }
 
-pub(crate) fn sha256(data: &[u8], poll: Poll) -> [u8; 32] {
-    to_bytes(&Absorbed::new(INITIAL, 0, data, poll).digest(&[]))
+pub(crate) fn sha256(data: &[u8]) -> [u8; 32] {
+    to_bytes(&Absorbed::new(INITIAL, 0, data).digest(&[]))
 }
 
-fn key_block(key: &[u8], poll: Poll) -> Block {
+fn key_block(key: &[u8]) -> Block {
     let mut block = [0; 64];
     if key.len() > block.len() {
-        block[..32].copy_from_slice(&sha256(key, poll));
+        block[..32].copy_from_slice(&sha256(key));
     } else {
         block[..key.len()].copy_from_slice(key);
     }
@@ -186,8 +186,8 @@ mod tests {
                 let reference = Hmac::<sha2::Sha256>::new_from_slice(key).unwrap();
                 let expected: [u8; 32] =
                     reference.chain_update(data).finalize().into_bytes().into();
-                assert_eq!(HmacKey::new(key, || ()).mac(data, || ()), expected);
-                assert_eq!(cache.keyed(key, || ()).mac(data, || ()), expected);
+                assert_eq!(HmacKey::new(key).mac(data), expected);
+                assert_eq!(cache.keyed(key).mac(data), expected);
             }
         }
     }

@@ -16,11 +16,10 @@ pub struct Keys {
 
 impl Keys {
     pub fn of(salted_password: &Derived) -> Self {
-        let never_needed = || ();
-        let key = HmacKey::new(&**salted_password, never_needed);
-        let client = key.mac(b"Client Key", never_needed);
-        let server = key.mac(b"Server Key", never_needed);
-        Self { client, stored: sha256(&client, never_needed), server }
+        let key = HmacKey::new(&**salted_password);
+        let client = key.mac(b"Client Key");
+        let server = key.mac(b"Server Key");
+        Self { client, stored: sha256(&client), server }
     }
 
     /// `scram_client_key` and `scram_server_key` for libpq 18.

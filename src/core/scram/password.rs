@@ -2,7 +2,7 @@
 
 use zeroize::Zeroizing;
 
-use crate::{Class, Error, Result};
+use crate::{Error, Result, SqlState};
 
 /// The longest password that fits the protocol's password message.
 pub const MAX_BYTES: usize = 65_535;
@@ -35,7 +35,7 @@ pub fn check_length(raw: &[u8]) -> Result<()> {
         return Ok(());
     }
     Err(Error::new(
-        Class::LimitExceeded,
+        SqlState::ProgramLimitExceeded,
         "password is too long",
         format!("The limit is {MAX_BYTES} bytes, or {MAX_NON_ASCII_BYTES} if not all are ASCII."),
     ))

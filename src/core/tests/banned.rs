@@ -1,12 +1,12 @@
 //! The banned file, as people save it.
 
-use scram_core::Class;
+use scram_core::SqlState;
 use scram_core::scram::banned::Banned;
 
 const WORDS: [&str; 5] = ["hunter2", "two words", " padded ", "pässwörd€", "#not a comment"];
 
 fn words(file: &[u8]) -> Vec<Vec<u8>> {
-    let list = Banned::parse(file.to_vec().into(), || ()).unwrap();
+    let list = Banned::parse(file.to_vec().into()).unwrap();
     assert_eq!(list.count(), list.own_count() + Banned::built_in().count());
     list.words().take(list.own_count()).map(|word| word.to_vec()).collect()
 }
@@ -40,15 +40,15 @@ fn a_windows_1252_line_counts_in_both_readings() {
 #[test]
 fn what_is_not_a_list_is_refused_with_its_line() {
     let error = |file: &[u8]| {
-        Banned::parse(file.to_vec().into(), || ()).err().map(|e| (e.class, e.message)).unwrap()
+        Banned::parse(file.to_vec().into()).err().map(|e| (e.sqlstate, e.message)).unwrap()
     };
     assert_eq!(
         error(b"one\r\nt\0o\r\n"),
-        (Class::InvalidArgument, "line 2 holds a NUL byte".into())
+        (SqlState::InvalidParameterValue, "line 2 holds a NUL byte".into())
     );
     assert_eq!(
         error(&[b'x'; 65_536]),
-        (Class::LimitExceeded, "line 1 is too long for a password".into())
+        (SqlState::ProgramLimitExceeded, "line 1 is too long for a password".into())
     );
     assert!(error(b"\xff\xfea\0b").1.contains("UTF-16"));
     assert!(error(b"\xff\xfe\0\xd8").1.contains("UTF-16"));

@@ -4,26 +4,25 @@ use scram_core::scram::banned::Banned;
 use scram_core::scram::guess::{Guess, Search, Target};
 use scram_core::scram::iterations::Iterations;
 use scram_core::scram::password::Password;
-use scram_core::scram::pbkdf2::derive::Engine;
 use scram_core::scram::pbkdf2::kernel::Kernel;
 use scram_core::scram::secret::mint;
 use scram_core::scram::secret::parse::Dialect;
 use scram_core::scram::secret::types::Secret;
 
-fn secret_of(password: &str, count: i32, engine: Engine) -> Secret {
+fn secret_of(password: &str, count: i32, kernel: Kernel) -> Secret {
     let password = Password::new(password.as_bytes(), |_| None).unwrap();
     let text = mint::verifier(
         &password,
         Iterations::new(count, count).unwrap(),
         (&[1; 16]).into(),
-        engine,
+        kernel,
     );
     Secret::parse(text.as_bytes(), Dialect::Strsep)
 }
 
 #[test]
 fn stopping_early_has_tried_the_likeliest_guesses_on_every_role() {
-    let engine = Engine { kernel: Kernel::best(), poll: || () };
+    let kernel = Kernel::best();
     let banned = Banned::of(["first", "second", "third", "last"].map(str::as_bytes)).unwrap();
     // The last role has the likeliest password, and the first one the least likely.
     let password = |i| {
@@ -36,11 +35,11 @@ fn stopping_early_has_tried_the_likeliest_guesses_on_every_role() {
         }
     };
     let secrets: Vec<Secret> =
-        (0..100).map(|i| secret_of(password(i), 50 + i % 3, engine)).collect();
+        (0..100).map(|i| secret_of(password(i), 50 + i % 3, kernel)).collect();
     let targets = || -> Vec<Target> {
         secrets.iter().map(|secret| Target::new(b"role", secret, 99).unwrap().unwrap()).collect()
     };
-    let search = Search { engine, saslprep: |_| None, banned: &banned, depth: 6 };
+    let search = Search { kernel, saslprep: |_| None, banned: &banned, depth: 6 };
 
     let mut cut = targets();
     let four_guesses = 4 * cut.iter().map(Target::work).sum::<u64>();

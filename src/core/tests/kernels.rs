@@ -1,12 +1,11 @@
 //! One conformance test for every kernel, against the pbkdf2 crate.
 
 use std::io::Write;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
+use scram_core::scram::hmac::HmacKey;
 use scram_core::scram::iterations::Iterations;
-use scram_core::scram::pbkdf2::derive::Engine;
 use scram_core::scram::pbkdf2::kernel::Kernel;
+use scram_core::scram::pbkdf2::lane::Lane;
 use scram_core::scram::pbkdf2::pool::Pool;
 
 fn count(count: u32) -> Iterations {
@@ -31,8 +30,8 @@ fn every_kernel_agrees_with_the_pbkdf2_crate() {
         std::io::stderr().write_all(line.as_bytes()).unwrap();
     }
 
-    for engine in present.into_iter().map(|kernel| Engine { kernel, poll: || () }) {
-        assert!(engine.agrees_with_reference());
+    for kernel in present {
+        assert!(kernel.agrees_with_reference());
         for size in 0..=40 {
             let job = |i: usize| {
                 (&bytes[i..][..LENGTHS[i % 17]], &bytes[size..][..LENGTHS[(i + size) % 17]])
@@ -44,35 +43,38 @@ fn every_kernel_agrees_with_the_pbkdf2_crate() {
                 let mut derived = vec![None; size];
                 let mut keep =
                     |i: usize, key: zeroize::Zeroizing<[u8; 32]>| derived[i] = Some(*key);
-                let mut pool = Pool::new(engine);
+                let mut pool = Pool::new(kernel);
                 for i in 0..size {
-                    let lane = engine.lane(&engine.key(job(i).0), job(i).1);
+                    let lane = Lane::new(&HmacKey::new(job(i).0), job(i).1);
                     pool.add(lane, count(count_of(i)), i, &mut keep);
                 }
                 pool.finish(keep);
                 let expected = (0..size).map(|i| Some(reference(job(i).0, job(i).1, count_of(i))));
-                assert!(derived.into_iter().eq(expected), "{:?}, {size} lanes", engine.kernel);
+                assert!(derived.into_iter().eq(expected), "{:?}, {size} lanes", kernel);
             }
         }
         // Several slices, and a last block that is cut short.
         let (mut ours, mut theirs) = ([0; 17 * 32 + 5], [0; 17 * 32 + 5]);
-        engine.fill(b"password", b"salt", count(20_000), &mut ours);
+        kernel.fill(b"password", b"salt", count(20_000), &mut ours);
         pbkdf2::pbkdf2_hmac::<sha2::Sha256>(b"password", b"salt", 20_000, &mut theirs);
-        assert_eq!(ours, theirs, "{:?}", engine.kernel);
+        assert_eq!(ours, theirs, "{:?}", kernel);
     }
 }
 
 /// Counted, not timed: 16,384 iterations take 15 ms even on a CPU ten times slower than SHA-NI.
 #[test]
 fn a_cancel_is_never_more_than_a_slice_away() {
-    static POLLS: AtomicUsize = AtomicUsize::new(0);
-    let engine = Engine { kernel: Kernel::best(), poll: || _ = POLLS.fetch_add(1, Relaxed) };
-    for lanes in [1, 16] {
-        POLLS.store(0, Relaxed);
-        engine.fill(b"p", b"s", count(10 * 16_384 / lanes), &mut vec![0; 32 * lanes as usize]);
-        assert!(POLLS.load(Relaxed) >= 10);
+    thread_local! {
+        static CHECKS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
     }
-    POLLS.store(0, Relaxed);
-    engine.derive(&vec![0; 4 << 20], &vec![0; 4 << 20], count(1));
-    assert!(POLLS.load(Relaxed) >= 16);
+    scram_core::base::interrupts::set_handler(|| CHECKS.set(CHECKS.get() + 1));
+    let kernel = Kernel::best();
+    for lanes in [1, 16] {
+        CHECKS.set(0);
+        kernel.fill(b"p", b"s", count(10 * 16_384 / lanes), &mut vec![0; 32 * lanes as usize]);
+        assert!(CHECKS.get() >= 10);
+    }
+    CHECKS.set(0);
+    kernel.derive(&vec![0; 4 << 20], &vec![0; 4 << 20], count(1));
+    assert!(CHECKS.get() >= 16);
 }

@@ -11,7 +11,6 @@ use scram_core::scram::guess::{Guess, Search, Target};
 use scram_core::scram::iterations::Iterations;
 use scram_core::scram::keys::Keys;
 use scram_core::scram::password::Password;
-use scram_core::scram::pbkdf2::derive::Engine;
 use scram_core::scram::pbkdf2::kernel::Kernel;
 use scram_core::scram::secret::mint;
 use scram_core::scram::secret::parse::Dialect;
@@ -48,9 +47,9 @@ static ALLOCATOR: Inspector = Inspector;
 fn passwords_and_keys_are_wiped_before_they_are_freed() {
     const PASSWORD: &str = "pässword to be wiped";
     let (salt, count) = ([7; 16], Iterations::new(50, 50).unwrap());
-    let engine = Engine { kernel: Kernel::best(), poll: || () };
+    let kernel = Kernel::best();
     let saslprep = |raw: &[u8]| Some(raw.to_vec().into());
-    let salted = engine.derive(PASSWORD.as_bytes(), &salt, count);
+    let salted = kernel.derive(PASSWORD.as_bytes(), &salt, count);
     let as_words = salted.chunks(4).flat_map(|word| word.iter().rev().copied()).collect();
     let keys = Keys::of(&salted);
     let client_key = keys.for_libpq()[0].as_bytes().to_vec();
@@ -60,12 +59,12 @@ fn passwords_and_keys_are_wiped_before_they_are_freed() {
 
     {
         let password = Password::new(PASSWORD.as_bytes(), saslprep).unwrap();
-        let text = mint::verifier(&password, count, (&salt).into(), engine);
+        let text = mint::verifier(&password, count, (&salt).into(), kernel);
         let secret = Box::new(Secret::parse(text.as_bytes(), Dialect::Strsep));
-        drop(secret.verifier().unwrap().keys_for(&password, count, engine).for_libpq());
-        let banned = Banned::parse([PASSWORD, " "].concat().into_bytes().into(), || ()).unwrap();
+        drop(secret.verifier().unwrap().keys_for(&password, count, kernel).for_libpq());
+        let banned = Banned::parse([PASSWORD, " "].concat().into_bytes().into()).unwrap();
         let mut targets = [Target::new(b"role", &secret, 50).unwrap().unwrap()];
-        Search { engine, saslprep, banned: &banned, depth: 4 }.run(&mut targets, |_| true).unwrap();
+        Search { kernel, saslprep, banned: &banned, depth: 4 }.run(&mut targets, |_| true).unwrap();
         assert_eq!(targets[0].found, Some(Guess::Banned));
     }
     assert_eq!(LEFT_BEHIND.load(Relaxed), 0);

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 
 use pgrx::{PgSqlErrorCode as State, pg_sys};
 use scram_core::Result;
-use scram_core::logins::entries::Label;
+use scram_core::logins::entries::FixedName;
 use scram_core::scram::secret::types::Secret;
 
 use crate::pg::hooks::port;
@@ -130,7 +130,7 @@ pub fn has_found_database() -> bool {
     unsafe { pg_sys::MyDatabaseId != pg_sys::Oid::INVALID }
 }
 
-pub fn application_name() -> Label {
+pub fn application_name() -> FixedName {
     // SAFETY: the setting is null or terminated, and is copied at once.
-    Label::new(unsafe { memory::c_bytes(pg_sys::application_name) }.unwrap_or_default())
+    FixedName::new(unsafe { memory::c_bytes(pg_sys::application_name) }.unwrap_or_default())
 }

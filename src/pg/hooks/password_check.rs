@@ -3,12 +3,11 @@
 use std::cell::Cell;
 use std::ffi::c_char;
 
-use pgrx::pg_sys::{
-    Datum, PasswordType, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::{Datum, PasswordType};
 use scram_core::Result;
 
-use crate::pg::runtime::entry::{Holds, guard, hiding_statement};
+use crate::pg::runtime::entry::{SecretKind, guard, hiding_statement};
 use crate::pg::runtime::memory;
 
 /// A password or secret on its way into `pg_authid`.
@@ -61,15 +60,15 @@ unsafe extern "C-unwind" fn on_password(
     // the next hook's errors may pass straight through it.
     unsafe {
         let Some(check) = CHECK.get() else { return };
-        let is_on = guard(Holds::Nothing, || Ok((check.is_on)()));
+        let is_on = guard(SecretKind::Nothing, || Ok((check.is_on)()));
         let [name, supplied] = [role, password].map(|t| memory::c_bytes(t).unwrap_or_default());
         let new = NewPassword { role: name, supplied };
-        let goes_on = is_on && guard(Holds::Password, || (check.before)(new));
+        let goes_on = is_on && guard(SecretKind::Password, || (check.before)(new));
         if let Some(next) = NEXT_CHECK.get() {
             hiding_statement(is_on, || next(role, password, kind, valid_until, never_expires));
         }
         if goes_on {
-            guard(Holds::Password, || (check.after)(new));
+            guard(SecretKind::Password, || (check.after)(new));
         }
     }
 }

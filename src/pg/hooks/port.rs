@@ -5,8 +5,8 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::net::IpAddr;
 
+use pgrx::pg_sys;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use pgrx::pg_sys::{self};
 use scram_core::hba::listeners::Transport;
 use scram_core::hba::method::Method;
 

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use pgrx::pg_sys;
 use scram_core::Result;
 
-use crate::pg::runtime::entry::{Holds, guard};
+use crate::pg::runtime::entry::{SecretKind, guard};
 
 pub type Task = fn() -> Result<()>;
 
@@ -26,7 +26,7 @@ pub fn run_when_loaded(work: Task) {
         // SAFETY: the postmaster is the caller, and this frame has nothing to drop.
         unsafe {
             NEXT_STARTUP.get().inspect(|next| next());
-            ON_STARTUP.get().inspect(|work| guard(Holds::Nothing, work));
+            ON_STARTUP.get().inspect(|work| guard(SecretKind::Nothing, work));
         }
     }
     if ON_STARTUP.replace(Some(work)).is_none() {

@@ -3,14 +3,13 @@
 use std::cell::RefCell;
 use std::ffi::c_void;
 
-use pgrx::pg_sys::{
-    SubTransactionId, SubXactEvent, XactEvent, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::{SubTransactionId, SubXactEvent, XactEvent};
 
 use crate::pg::runtime::entry::contained;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
+pub enum TransactionEnd {
     Commit,
     /// Some other session may commit it, or none.
     Prepare,
@@ -19,7 +18,7 @@ pub enum Ending {
 }
 
 thread_local! {
-    static LISTENERS: RefCell<Vec<fn(Ending)>> = const { RefCell::new(Vec::new()) };
+    static LISTENERS: RefCell<Vec<fn(TransactionEnd)>> = const { RefCell::new(Vec::new()) };
 }
 
 /// These only grow within a transaction.
@@ -29,7 +28,7 @@ pub fn subtransaction() -> SubTransactionId {
 }
 
 /// Tells `listener` of every ending in this backend from now on. It cannot raise an error.
-pub fn listen(listener: fn(Ending)) {
+pub fn listen(listener: fn(TransactionEnd)) {
     if LISTENERS.with_borrow(Vec::is_empty) {
         // SAFETY: neither callback raises an error or unwinds.
         unsafe {
@@ -44,18 +43,18 @@ pub fn listen(listener: fn(Ending)) {
     });
 }
 
-fn tell(ending: Ending) {
+fn tell(end: TransactionEnd) {
     contained("note the end of a transaction", || {
-        LISTENERS.with_borrow(|all| all.iter().for_each(|listener| listener(ending)));
+        LISTENERS.with_borrow(|all| all.iter().for_each(|listener| listener(end)));
         Ok(())
     });
 }
 
 extern "C-unwind" fn on_transaction(event: XactEvent::Type, _: *mut c_void) {
     match event {
-        XactEvent::XACT_EVENT_COMMIT => tell(Ending::Commit),
-        XactEvent::XACT_EVENT_PREPARE => tell(Ending::Prepare),
-        XactEvent::XACT_EVENT_ABORT => tell(Ending::RollbackTo(0)),
+        XactEvent::XACT_EVENT_COMMIT => tell(TransactionEnd::Commit),
+        XactEvent::XACT_EVENT_PREPARE => tell(TransactionEnd::Prepare),
+        XactEvent::XACT_EVENT_ABORT => tell(TransactionEnd::RollbackTo(0)),
         _ => {}
     }
 }
@@ -67,6 +66,6 @@ extern "C-unwind" fn on_subtransaction(
     _: *mut c_void,
 ) {
     if event == SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
-        tell(Ending::RollbackTo(id));
+        tell(TransactionEnd::RollbackTo(id));
     }
 }

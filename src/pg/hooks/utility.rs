@@ -3,13 +3,12 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_char, c_void};
 
-use pgrx::pg_sys::{
-    NodeTag, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::NodeTag;
 use scram_core::Result;
-use scram_core::base::memory::Gather;
+use scram_core::base::memory::CollectOrFail;
 
-use crate::pg::runtime::entry::{Holds, guard, hiding_statement};
+use crate::pg::runtime::entry::{SecretKind, guard, hiding_statement};
 use crate::pg::runtime::memory;
 
 /// `Renaming` and `Dropping` are told before they happen, and the others after.
@@ -39,7 +38,7 @@ pub fn install(observer: Observer) {
 
 /// The groups that the role being created is about to join.
 pub fn groups_being_joined() -> Vec<Vec<u8>> {
-    JOINING.with_borrow(|groups| groups.iter().cloned().gather())
+    JOINING.with_borrow(|groups| groups.iter().cloned().collect_or_fail())
 }
 
 unsafe extern "C-unwind" fn on_utility(
@@ -78,7 +77,7 @@ unsafe extern "C-unwind" fn on_utility(
         let observer = OBSERVER.get().filter(|_| is_on_role);
         let tell = |step: unsafe fn(*mut pg_sys::Node, Observer) -> Result<()>| {
             observer.inspect(|&observer| {
-                hiding_statement(true, || guard(Holds::Nothing, || step(command, observer)))
+                hiding_statement(true, || guard(SecretKind::Nothing, || step(command, observer)))
             });
         };
         tell(before);
@@ -143,7 +142,9 @@ unsafe fn before(command: *mut pg_sys::Node, observer: Observer) -> Result<()> {
                 let groups =
                     option((*command.cast::<pg_sys::CreateRoleStmt>()).options, b"addroleto");
                 let groups = groups.into_iter().flat_map(|list| items(list.cast()));
-                JOINING.set(groups.filter_map(|group| name_of(group)).map(<[u8]>::to_vec).gather());
+                JOINING.set(
+                    groups.filter_map(|group| name_of(group)).map(<[u8]>::to_vec).collect_or_fail(),
+                );
                 Ok(())
             }
             NodeTag::T_DropRoleStmt => items((*command.cast::<pg_sys::DropRoleStmt>()).roles)

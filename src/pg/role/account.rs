@@ -1,8 +1,7 @@
 //! One role's row in `pg_authid`: reading it, the right to change it, and locking it.
 
-use pgrx::pg_sys::{
-    HeapTuple, Oid, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::{HeapTuple, Oid};
 use scram_core::Result;
 use scram_core::cluster::roles::Role;
 use scram_core::scram::secret::types::{Secret, same_text};

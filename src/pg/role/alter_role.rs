@@ -5,9 +5,8 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{
-    NodeTag, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::NodeTag;
 use scram_core::base::text;
 use scram_core::scram::iterations::{Iterations, STANDARD};
 
@@ -69,7 +68,7 @@ impl AlterRole<'_> {
         let valid_until = self.valid_until.map(server::iso_timestamp);
         let shown = format!(
             "ALTER ROLE {}{}{}",
-            name.spelt(),
+            name.as_sql(),
             if password.is_some() { " PASSWORD <redacted>" } else { "" },
             valid_until.as_ref().map(|end| format!(" VALID UNTIL '{end}'")).unwrap_or_default(),
         );

@@ -8,12 +8,11 @@ use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{
-    Datum, ObjectAccessType, Oid, PasswordType, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::{Datum, ObjectAccessType, Oid, PasswordType};
 
 use crate::pg::role::account::Account;
-use crate::pg::runtime::entry::{Holds, guard};
+use crate::pg::runtime::entry::{SecretKind, guard};
 use crate::pg::runtime::memory;
 use crate::pg::scan;
 use crate::pg::scan::{Catalog, Source};
@@ -92,7 +91,7 @@ unsafe extern "C-unwind" fn mask(
 
 unsafe extern "C-unwind" fn substitute(
     access: ObjectAccessType::Type,
-    class: Oid,
+    sqlstate: Oid,
     object: Oid,
     part: c_int,
     argument: *mut c_void,
@@ -101,13 +100,13 @@ unsafe extern "C-unwind" fn substitute(
     let event = (ObjectAccessType::OAT_POST_ALTER, Catalog::AUTHID.oid(), ours.role);
     // SAFETY: this frame has nothing to drop, and the pointers are as `mask` left them.
     unsafe {
-        if (access, class, object) == event && !ours.masked.is_null() {
+        if (access, sqlstate, object) == event && !ours.masked.is_null() {
             ours.masked.copy_from_nonoverlapping(ours.supplied.cast(), ours.supplied.len());
             SUBSTITUTION.set(Some(Substitution { masked: null_mut(), ..ours }));
-            guard(Holds::Nothing, || overwrite(&*ours.name, &*ours.verifier));
+            guard(SecretKind::Nothing, || overwrite(&*ours.name, &*ours.verifier));
         }
         if let Some(next) = ours.next_access {
-            next(access, class, object, part, argument);
+            next(access, sqlstate, object, part, argument);
         }
     }
 }

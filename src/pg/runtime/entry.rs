@@ -4,17 +4,17 @@ use std::any::Any;
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind, resume_unwind};
 
+use pgrx::pg_sys;
 use pgrx::pg_sys::panic::CaughtError;
-use pgrx::pg_sys::{self};
 use scram_core::base::memory::OutOfMemory;
 use scram_core::base::text;
-use scram_core::{Class, Error, Result};
+use scram_core::{Error, Result, SqlState};
 
 use crate::pg::runtime::{allocator, message};
 
 /// What a function has in its hands, which decides how much is hidden and wiped around it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Holds {
+pub enum SecretKind {
     Nothing,
     /// Called for every row of a scan, so only what costs nanoseconds is done.
     Key,
@@ -23,12 +23,12 @@ pub enum Holds {
 
 /// Exports each `module::function` as the C function `pg_scram_<function>`.
 macro_rules! export {
-    ($($module:ident::$function:ident holds $holds:ident;)*) => {$(
+    ($($module:ident::$function:ident handles $kind:ident;)*) => {$(
         #[allow(unsafe_code)]
         const _: () = {
             use pgrx::pg_sys::{Datum, FunctionCallInfo, Pg_finfo_record};
             use $crate::pg::sql::call::Call;
-            use $crate::pg::runtime::entry::{Holds, guard};
+            use $crate::pg::runtime::entry::{SecretKind, guard};
 
             #[unsafe(export_name = concat!("pg_finfo_pg_scram_", stringify!($function)))]
             extern "C" fn info() -> &'static Pg_finfo_record {
@@ -39,7 +39,7 @@ macro_rules! export {
             unsafe extern "C-unwind" fn entry(fcinfo: FunctionCallInfo) -> Datum {
                 // SAFETY: the function manager is the caller, and a site keeps to one symbol.
                 unsafe {
-                    let result = guard(Holds::$holds, || Call::new(fcinfo).run($module::$function));
+                    let result = guard(SecretKind::$kind, || Call::new(fcinfo).run($module::$function));
                     (*fcinfo).isnull = result.is_none();
                     result.unwrap_or(Datum::null())
                 }
@@ -55,12 +55,15 @@ macro_rules! on_load {
         #[allow(unsafe_code)]
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn _PG_init() {
-            use $crate::pg::runtime::entry::{Holds, guard, note_panic};
+            use $crate::pg::runtime::entry::{SecretKind, guard, note_panic};
             // pgrx's hook captures a backtrace if RUST_BACKTRACE is set, which would make every
             // cancel slow and add the trace to its message.
             std::panic::set_hook(Box::new(note_panic));
+            scram_core::base::interrupts::set_handler(
+                $crate::pg::runtime::interrupts::process_interrupts,
+            );
             // SAFETY: the server is the caller.
-            unsafe { guard(Holds::Nothing, $function) }
+            unsafe { guard(SecretKind::Nothing, $function) }
         }
     };
 }
@@ -75,7 +78,7 @@ macro_rules! export_worker {
             // SAFETY: the postmaster is the caller, and this frame has nothing to drop.
             unsafe {
                 $crate::pg::runtime::entry::guard(
-                    $crate::pg::runtime::entry::Holds::Nothing,
+                    $crate::pg::runtime::entry::SecretKind::Nothing,
                     $function,
                 );
                 pgrx::pg_sys::proc_exit(1)
@@ -108,11 +111,11 @@ fn explain(payload: Box<dyn Any + Send>) -> std::result::Result<Error, Box<dyn A
     }
     if payload.is::<OutOfMemory>() {
         let hint = "pg_scram needs more memory for this input than the server's process may have.";
-        return Ok(Error::new(Class::OutOfMemory, "out of memory", hint));
+        return Ok(Error::new(SqlState::OutOfMemory, "out of memory", hint));
     }
     let panic = LAST_PANIC.take().unwrap_or_else(|| "an unknown place".into());
     let hint = "This is a fault in pg_scram. Please report it with this message.";
-    Ok(Error::new(Class::Internal, format!("pg_scram panicked at {panic}"), hint))
+    Ok(Error::new(SqlState::InternalError, format!("pg_scram panicked at {panic}"), hint))
 }
 
 /// Runs `work`, and raises its error, or a server error from within it, once all of its values have
@@ -121,15 +124,15 @@ fn explain(payload: Box<dyn Any + Send>) -> std::result::Result<Error, Box<dyn A
 /// # Safety
 /// An error leaves by `longjmp`, so no Rust frame above may have anything to drop.
 #[inline(always)]
-pub unsafe fn guard<T: Copy>(holds: Holds, work: impl FnOnce() -> Result<T>) -> T {
+pub unsafe fn guard<T: Copy>(kind: SecretKind, work: impl FnOnce() -> Result<T>) -> T {
     let run = || {
-        let _wipe = StackWipe(holds);
+        let _wipe = StackWipe(kind);
         allocator::hold_cushion();
-        if holds == Holds::Password {
+        if kind == SecretKind::Password {
             hide_activity();
         }
         let outcome = in_own_frame(work);
-        if holds == Holds::Password {
+        if kind == SecretKind::Password {
             // A cancel that has already come should land while the statement is still hidden.
             pgrx::check_for_interrupts!();
         }
@@ -137,7 +140,7 @@ pub unsafe fn guard<T: Copy>(holds: Holds, work: impl FnOnce() -> Result<T>) -> 
     };
     // SAFETY: these frames hold only `Copy` values by the time of a jump.
     unsafe {
-        hiding_statement(holds != Holds::Nothing, || {
+        hiding_statement(kind != SecretKind::Nothing, || {
             let outcome = catch_unwind(AssertUnwindSafe(run));
             // A shortage must not fail a later statement.
             allocator::take_shortage();
@@ -232,15 +235,15 @@ fn in_own_frame<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// Moves and spilled registers leave copies of keys on the stack, where no `Drop` reaches them.
-struct StackWipe(Holds);
+struct StackWipe(SecretKind);
 
 impl Drop for StackWipe {
     #[inline(always)]
     fn drop(&mut self) {
         match self.0 {
-            Holds::Nothing => {}
-            Holds::Key => zeroize::zeroize_stack::<1024>(),
-            Holds::Password => zeroize::zeroize_stack::<32768>(),
+            SecretKind::Nothing => {}
+            SecretKind::Key => zeroize::zeroize_stack::<1024>(),
+            SecretKind::Password => zeroize::zeroize_stack::<32768>(),
         }
     }
 }

@@ -2,9 +2,8 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-use pgrx::pg_sys::{
-    Datum, MemoryContext, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::{Datum, MemoryContext};
 
 /// A terminated copy in the current context.
 pub fn c_string(bytes: &[u8]) -> *mut c_char {

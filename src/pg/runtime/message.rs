@@ -4,11 +4,10 @@ use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicUsize};
 
-use pgrx::PgSqlErrorCode as State;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use pgrx::pg_sys::{self};
+use pgrx::{PgSqlErrorCode as State, pg_sys};
 use scram_core::base::text;
-use scram_core::{Class, Error};
+use scram_core::{Error, SqlState};
 
 use crate::pg::runtime::memory;
 
@@ -23,25 +22,25 @@ unsafe extern "C-unwind" {
     fn errfinish(file: *const c_char, line: c_int, function: *const c_char);
 }
 
-fn sqlstate(class: Class) -> State {
-    match class {
-        Class::InvalidArgument => State::ERRCODE_INVALID_PARAMETER_VALUE,
-        Class::LimitExceeded => State::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-        Class::WrongPassword => State::ERRCODE_INVALID_PASSWORD,
-        Class::NotPermitted => State::ERRCODE_INSUFFICIENT_PRIVILEGE,
-        Class::NoSuchRole => State::ERRCODE_UNDEFINED_OBJECT,
-        Class::ReservedName => State::ERRCODE_RESERVED_NAME,
-        Class::NameTooLong => State::ERRCODE_NAME_TOO_LONG,
-        Class::ReadOnly => State::ERRCODE_READ_ONLY_SQL_TRANSACTION,
-        Class::FileMissing => State::ERRCODE_UNDEFINED_FILE,
-        Class::FileUnreadable => State::ERRCODE_IO_ERROR,
-        Class::TypeMismatch => State::ERRCODE_DATATYPE_MISMATCH,
-        Class::Configuration => State::ERRCODE_CONFIG_FILE_ERROR,
-        Class::GateFailed => State::ERRCODE_CHECK_VIOLATION,
-        Class::NotReady => State::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-        Class::OutOfMemory => State::ERRCODE_OUT_OF_MEMORY,
-        Class::System => State::ERRCODE_SYSTEM_ERROR,
-        Class::Internal => State::ERRCODE_INTERNAL_ERROR,
+fn sqlstate(sqlstate: SqlState) -> State {
+    match sqlstate {
+        SqlState::InvalidParameterValue => State::ERRCODE_INVALID_PARAMETER_VALUE,
+        SqlState::ProgramLimitExceeded => State::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+        SqlState::InvalidPassword => State::ERRCODE_INVALID_PASSWORD,
+        SqlState::InsufficientPrivilege => State::ERRCODE_INSUFFICIENT_PRIVILEGE,
+        SqlState::UndefinedObject => State::ERRCODE_UNDEFINED_OBJECT,
+        SqlState::ReservedName => State::ERRCODE_RESERVED_NAME,
+        SqlState::NameTooLong => State::ERRCODE_NAME_TOO_LONG,
+        SqlState::ReadOnlySqlTransaction => State::ERRCODE_READ_ONLY_SQL_TRANSACTION,
+        SqlState::UndefinedFile => State::ERRCODE_UNDEFINED_FILE,
+        SqlState::IoError => State::ERRCODE_IO_ERROR,
+        SqlState::DatatypeMismatch => State::ERRCODE_DATATYPE_MISMATCH,
+        SqlState::ConfigFileError => State::ERRCODE_CONFIG_FILE_ERROR,
+        SqlState::CheckViolation => State::ERRCODE_CHECK_VIOLATION,
+        SqlState::ObjectNotInPrerequisiteState => State::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        SqlState::OutOfMemory => State::ERRCODE_OUT_OF_MEMORY,
+        SqlState::SystemError => State::ERRCODE_SYSTEM_ERROR,
+        SqlState::InternalError => State::ERRCODE_INTERNAL_ERROR,
     }
 }
 
@@ -88,7 +87,7 @@ pub(crate) unsafe fn hide_statement() {
 pub(crate) unsafe fn raise(error: Error) -> ! {
     // SAFETY: passed on from the caller; the error is dropped before the jump.
     unsafe {
-        let state = sqlstate(error.class);
+        let state = sqlstate(error.sqlstate);
         let hint = text::to_bytes(&error.hint).into_owned();
         start(pg_sys::PGERROR, state, &text::to_bytes(&error.message), Some(&hint));
         drop((error, hint));

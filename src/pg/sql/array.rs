@@ -2,11 +2,10 @@
 
 use std::marker::PhantomData;
 
-use pgrx::pg_sys::{
-    AclItem, Datum, Oid, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::{AclItem, Datum, Oid};
+use scram_core::base::interrupts::check_for_interrupts;
 
-use crate::pg::runtime::interrupts::poll;
 use crate::pg::sql::value::{FromDatum, Text};
 
 /// # Safety
@@ -101,7 +100,7 @@ impl<'a, T: Element<'a>> Array<'a, T> {
         let (count, bitmap) = self.shape();
         let mut next = self.0.cast::<u8>().wrapping_add(self.preamble().len());
         (0..count).map(move |index| {
-            poll();
+            check_for_interrupts();
             let is_present = bitmap.get(index / 8).is_none_or(|bits| bits >> (index % 8) & 1 == 1);
             is_present.then(|| {
                 // SAFETY: there is an element for each bit that is set.

@@ -5,12 +5,11 @@ use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{
-    Datum, FunctionCallInfo, Oid, {self},
-};
-use scram_core::{Class, Error, Result};
+use pgrx::pg_sys;
+use pgrx::pg_sys::{Datum, FunctionCallInfo, Oid};
+use scram_core::base::interrupts::check_for_interrupts;
+use scram_core::{Error, Result, SqlState};
 
-use crate::pg::runtime::interrupts::poll;
 use crate::pg::runtime::memory;
 use crate::pg::sql::value::{FromDatum, Nullable};
 
@@ -166,7 +165,7 @@ impl Call {
             // SAFETY: it was written below, and the callback runs once.
             unsafe { checked.cast::<Checked>().drop_in_place() }
         }
-        poll();
+        check_for_interrupts();
         // SAFETY: the signature has `count` types. What is kept lives in `fn_mcxt`, like its callback.
         unsafe {
             let site = (*self.fcinfo).flinfo;
@@ -226,7 +225,7 @@ impl Drop for Call {
 #[cold]
 pub(crate) fn mismatch(fault: &str) -> Error {
     Error::new(
-        Class::TypeMismatch,
+        SqlState::DatatypeMismatch,
         format!("the function's declaration does not fit the pg_scram library: it {fault}"),
         "Install the library that belongs to this version of the extension, and reconnect.",
     )

@@ -1,14 +1,13 @@
 //! Writes a `jsonb` in the on-disk format of `utils/jsonb.h`. Having the server parse a text would
 //! take several times the result's size, and could not be cancelled.
 
-use pgrx::pg_sys::{
-    Datum, JENTRY_HAS_OFF, JENTRY_OFFLENMASK, Oid, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::{Datum, JENTRY_HAS_OFF, JENTRY_OFFLENMASK, Oid};
+use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::json::Json;
 use scram_core::base::text;
-use scram_core::{Class, Error, Result};
+use scram_core::{Error, Result, SqlState};
 
-use crate::pg::runtime::interrupts::poll;
 use crate::pg::runtime::memory::Buffer;
 use crate::pg::sql::output::IntoDatum;
 
@@ -71,13 +70,17 @@ fn container<'a>(
     (0..count).for_each(|_| buffer.append(&[0; 4]));
     let first = buffer.bytes().len();
     for index in 0..count {
-        poll();
+        check_for_interrupts();
         let start = buffer.bytes().len();
         let kind = write(children.next().expect("an array is as long as it says"), buffer)?;
         let end = buffer.bytes().len();
         if end > JENTRY_OFFLENMASK as usize {
             let hint = "A jsonb value holds 256 MB. Read the rows of scram.audit() instead.";
-            return Err(Error::new(Class::LimitExceeded, "the report is too large", hint));
+            return Err(Error::new(
+                SqlState::ProgramLimitExceeded,
+                "the report is too large",
+                hint,
+            ));
         }
         let entry = match index % pg_sys::JB_OFFSET_STRIDE as usize {
             0 => kind | (end - first) as u32 | JENTRY_HAS_OFF,

@@ -2,14 +2,13 @@
 
 use std::borrow::Cow;
 
-use pgrx::pg_sys::{
-    Datum, Oid, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::{Datum, Oid};
 use scram_core::Result;
+use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::text;
 use zeroize::{Zeroize, Zeroizing};
 
-use crate::pg::runtime::interrupts::poll;
 use crate::pg::runtime::memory;
 use crate::pg::sql::array::Array;
 use crate::pg::sql::call::{Call, Output};
@@ -114,7 +113,7 @@ fn written(length: usize, write: impl FnOnce(&mut [u8]) -> Result<()>) -> Result
     // SAFETY: the room is new and of this length, and is initialised before it is lent.
     let output = Unfinished(unsafe {
         for start in (0..length).step_by(STEP) {
-            poll();
+            check_for_interrupts();
             data.add(start).write_bytes(0, STEP.min(length - start));
         }
         std::slice::from_raw_parts_mut(data, length)
@@ -165,7 +164,7 @@ unsafe impl IntoDatum for TextsLike<'_> {
             let (start, elements) = output.split_at_mut(preamble.len());
             start.copy_from_slice(preamble);
             for element in elements.chunks_mut(stride) {
-                poll();
+                check_for_interrupts();
                 // SAFETY: the element is aligned as an int, and has room for `size` bytes.
                 unsafe { pgrx::set_varsize_4b(element.as_mut_ptr().cast(), size as i32) };
             }

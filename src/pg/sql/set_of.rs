@@ -1,12 +1,11 @@
 //! Rows as the result of an SQL function.
 
+use pgrx::pg_sys;
 use pgrx::pg_sys::SetFunctionReturnMode::{SFRM_Materialize, SFRM_Materialize_Random};
-use pgrx::pg_sys::{
-    Datum, Oid, {self},
-};
+use pgrx::pg_sys::{Datum, Oid};
 use scram_core::Result;
+use scram_core::base::interrupts::check_for_interrupts;
 
-use crate::pg::runtime::interrupts::poll;
 use crate::pg::runtime::memory;
 use crate::pg::runtime::memory::Scratch;
 use crate::pg::sql::call::{Call, Output, mismatch};
@@ -87,7 +86,7 @@ impl<R: Row> Output for SetOf<'_, R> {
             });
             let (mut scratch, mut datums, mut nulls) = (Scratch::new(), Vec::new(), Vec::new());
             self.0(&mut |row| {
-                poll();
+                check_for_interrupts();
                 datums.clear();
                 nulls.clear();
                 scratch.run(|| {

@@ -2,9 +2,8 @@
 
 use std::ops::Deref;
 
-use pgrx::pg_sys::{
-    Datum, Oid, {self},
-};
+use pgrx::pg_sys;
+use pgrx::pg_sys::{Datum, Oid};
 
 /// # Safety
 /// `from_datum` must be sound for every value of the SQL type `TYPE`.

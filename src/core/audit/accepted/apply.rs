@@ -7,21 +7,21 @@ use crate::audit::results::Audit;
 use crate::audit::rules::table::Code;
 use crate::audit::snapshot::DAY;
 use crate::audit::verdict::Verdict;
-use crate::base::interrupts::Poll;
+use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory;
-use crate::base::memory::{Gather, Room};
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::hba::line::MOST_LABELLED;
 impl Audit {
     /// Takes the accepted findings out. `now` is in microseconds since 2000, in UTC.
-    pub fn accept(&mut self, file: AcceptedFile, now: i64, poll: Poll) {
+    pub fn accept(&mut self, file: AcceptedFile, now: i64) {
         let entries = file.unwrap_or_else(|fault| {
             let detail =
                 format!("Nothing is accepted, as the accepted file cannot be used: {fault}.");
-            let gap = Finding::not_checked(
+            let not_checked = Finding::not_checked(
                 detail,
                 "Mend the file. It is read at each use, so no reload is needed.",
             );
-            self.other_gaps.push(gap.of_object("pg_scram.accepted_file"));
+            self.other_unchecked.push(not_checked.of_object("pg_scram.accepted_file"));
             Vec::new()
         });
         let is_expired = |entry: &Entry| i64::from(entry.last_day()) < now.div_euclid(DAY);
@@ -35,13 +35,14 @@ impl Audit {
             let Verdict::Ran { findings, accepted, .. } = verdict else { continue };
             let before = findings.len();
             findings.retain(|finding| {
-                poll();
+                check_for_interrupts();
                 !is_accepted(finding, &named)
             });
             *accepted = before - findings.len();
         }
-        let counts: Vec<usize> = entries.iter().map(|entry| named[&entry.key()].1.get()).gather();
-        self.exceptions.room_for(entries.len());
+        let counts: Vec<usize> =
+            entries.iter().map(|entry| named[&entry.key()].1.get()).collect_or_fail();
+        self.exceptions.reserve_or_fail(entries.len());
         for (entry, count) in entries.into_iter().zip(counts) {
             let has_run = !entry.is_about_passwords()
                 || matches!(self.verdict(entry.code), Verdict::Ran { .. });
@@ -66,7 +67,7 @@ fn is_accepted(finding: &Finding, named: &Named) -> bool {
         (None, Some(object)) => Some(Key::Object(object)),
         (None, None) => Some(Key::None),
     };
-    let rules: HashSet<Key> = finding.rules.iter().map(|rule| Key::Rule(rule)).gather();
+    let rules: HashSet<Key> = finding.rules.iter().map(|rule| Key::Rule(rule)).collect_or_fail();
     let by = |keys: &[Key]| {
         let entries = || keys.iter().map(|&key| named.get(&(finding.code, key)));
         let is_named = !keys.is_empty() && entries().all(|entry| entry.is_some());
@@ -76,5 +77,5 @@ fn is_accepted(finding: &Finding, named: &Named) -> bool {
                 all && *is_in_force
             })
     };
-    by(own.as_slice()) | by(&rules.into_iter().gather::<Vec<_>>())
+    by(own.as_slice()) | by(&rules.into_iter().collect_or_fail::<Vec<_>>())
 }

@@ -8,8 +8,8 @@ use toml::value::{Date, Datetime, Value};
 
 use crate::audit::accepted::entry::{Entry, Subject};
 use crate::audit::rules::table::{Code, RULES};
-use crate::base::interrupts::Poll;
-use crate::base::memory::Room;
+use crate::base::interrupts::check_for_interrupts;
+use crate::base::memory::ReserveOrFail;
 use crate::base::{file, memory};
 use crate::hba::tokens;
 
@@ -36,25 +36,21 @@ struct Table {
 type Fault = (Range<usize>, String);
 
 /// `localise` turns UTF-8 into text of the database's encoding. The error names the line and the cause.
-pub fn parse(
-    bytes: &[u8],
-    localise: impl Fn(&str) -> String,
-    poll: Poll,
-) -> Result<Vec<Entry>, String> {
+pub fn parse(bytes: &[u8], from_utf8: impl Fn(&str) -> String) -> Result<Vec<Entry>, String> {
     /// The most that the toml crate is seen to need for a byte. It cannot be refused halfway.
     const EXPANSION: usize = 100;
     drop(std::hint::black_box(memory::with_capacity::<Vec<u8>>(EXPANSION * bytes.len())));
     let text = decode(bytes)?;
     let explain = |(place, cause): Fault| {
-        format!("line {}: {}", line_at(text.as_bytes(), place.start), localise(&cause))
+        format!("line {}: {}", line_at(text.as_bytes(), place.start), from_utf8(&cause))
     };
     let document: Document = toml::from_str(&text).map_err(|error| {
         explain((error.span().unwrap_or(0..0), error.message().chars().take(200).collect()))
     })?;
     let mut entries = Vec::new();
     for table in document.accept {
-        poll();
-        entries.room().push(entry(table, &localise).map_err(explain)?);
+        check_for_interrupts();
+        entries.push_or_fail(entry(table, &from_utf8).map_err(explain)?);
     }
     Ok(entries)
 }
@@ -82,14 +78,14 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-fn entry(table: Spanned<Table>, localise: impl Fn(&str) -> String) -> Result<Entry, Fault> {
+fn entry(table: Spanned<Table>, from_utf8: impl Fn(&str) -> String) -> Result<Entry, Fault> {
     let whole = table.span();
     let Table { code, role, rule, setting, object, reason, until } = table.into_inner();
     let subjects = [
-        role.map(|role| Subject::Role(localise(&role))),
-        rule.map(|rule| Subject::Rule(localise(&normal_rule(&rule)))),
-        setting.map(|name| Subject::Object(localise(&name.trim().to_ascii_lowercase()))),
-        object.map(|object| Subject::Object(localise(&object))),
+        role.map(|role| Subject::Role(from_utf8(&role))),
+        rule.map(|rule| Subject::Rule(from_utf8(&normal_rule(&rule)))),
+        setting.map(|name| Subject::Object(from_utf8(&name.trim().to_ascii_lowercase()))),
+        object.map(|object| Subject::Object(from_utf8(&object))),
     ];
     let mut subjects = subjects.into_iter().flatten();
     let subject = subjects.next().unwrap_or(Subject::None);
@@ -101,7 +97,12 @@ fn entry(table: Spanned<Table>, localise: impl Fn(&str) -> String) -> Result<Ent
     }
     let date = date(until.get_ref())
         .ok_or_else(|| (until.span(), "until must be a date, written as 2027-03-31".into()))?;
-    Ok(Entry { code: known_code(&code)?, subject, reason: localise(reason.get_ref()), until: date })
+    Ok(Entry {
+        code: known_code(&code)?,
+        subject,
+        reason: from_utf8(reason.get_ref()),
+        until: date,
+    })
 }
 
 fn known_code(code: &Spanned<String>) -> Result<Code, Fault> {
@@ -144,7 +145,7 @@ mod tests {
     const PLAIN: &str = "[[accept]]\ncode = \"hba_md5\"\nrule = \"host a,b all all md5\"\nreason = \"Café\"\nuntil = 2028-02-29\n";
 
     fn read(bytes: &[u8]) -> Result<Vec<Entry>, String> {
-        parse(bytes, str::to_owned, || ())
+        parse(bytes, str::to_owned)
     }
 
     #[test]

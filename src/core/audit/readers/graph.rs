@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::audit::readers::source;
-use crate::base::interrupts::Poll;
-use crate::base::memory::{Gather, Room};
+use crate::base::interrupts::check_for_interrupts;
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
 
 /// By OID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -58,18 +58,22 @@ pub struct Graph {
 
 impl Graph {
     pub fn add_catalog(&mut self, oid: u32, columns: Vec<i32>) {
-        self.roots.room().insert(Object::Relation(oid), columns);
+        self.roots.reserve_or_fail(1).insert(Object::Relation(oid), columns);
     }
 
     /// A compiled function that gives the secrets to whoever may call it.
     pub fn add_primitive(&mut self, oid: u32, name: &[u8]) {
-        self.roots.room().insert(Object::Function(oid), Vec::new());
+        self.roots.reserve_or_fail(1).insert(Object::Function(oid), Vec::new());
         self.add(Object::Function(oid), name, Rights::Caller);
     }
 
     pub fn add(&mut self, object: Object, name: &[u8], rights: Rights) {
-        self.rights.room().insert(object, rights);
-        self.by_word.room().entry(source::last_word(name)).or_default().room().push(object);
+        self.rights.reserve_or_fail(1).insert(object, rights);
+        self.by_word
+            .reserve_or_fail(1)
+            .entry(source::last_word(name))
+            .or_default()
+            .push_or_fail(object);
     }
 
     /// Whether any function's text could matter.
@@ -83,26 +87,26 @@ impl Graph {
     }
 
     /// Notes what a function's text uses. Every object must have been added.
-    pub fn add_source(&mut self, user: Object, text: &[u8], poll: Poll) {
+    pub fn add_source(&mut self, user: Object, text: &[u8]) {
         let (mut used, mut lower) = (HashSet::new(), Vec::new());
-        for (word, is_called) in source::words(text, poll) {
+        for (word, is_called) in source::words(text) {
             lower.clear();
             lower.extend(word.iter().take(64).map(u8::to_ascii_lowercase));
             if let Some((known, _)) = self.by_word.get_key_value(&lower) {
-                used.room().insert((known, is_called));
+                used.reserve_or_fail(1).insert((known, is_called));
             }
         }
         let fitting = used.into_iter().flat_map(|(word, is_called)| {
             let fits = move |object: &&Object| is_called || matches!(object, Object::Relation(_));
             self.by_word[word].iter().filter(fits)
         });
-        let used: Vec<Object> = fitting.copied().gather();
+        let used: Vec<Object> = fitting.copied().collect_or_fail();
         used.into_iter().for_each(|used| self.note(user, used, Use::Name));
-        self.readers.room().extend(source::reads_secrets(text, poll).then_some(user));
+        self.readers.reserve_or_fail(1).extend(source::reads_secrets(text).then_some(user));
     }
 
     fn note(&mut self, user: Object, used: Object, how: Use) {
-        self.users.room().entry(used).or_default().room().push((user, how));
+        self.users.reserve_or_fail(1).entry(used).or_default().push_or_fail((user, how));
     }
 
     pub fn is_root(&self, object: Object) -> bool {
@@ -131,24 +135,24 @@ impl Graph {
     }
 
     /// Sorted, and with the roots.
-    pub fn leaks(&self, poll: Poll) -> Vec<(Object, Leak)> {
+    pub fn leaks(&self) -> Vec<(Object, Leak)> {
         let readers = self.readers.iter().map(|&reader| match self.rights.get(&reader) {
             Some(Rights::Owner) => (reader, Leak::Open),
             _ => (reader, Leak::ToEntitled),
         });
         let mut pending: Vec<_> =
-            self.roots.keys().map(|&root| (root, Leak::Open)).chain(readers).gather();
+            self.roots.keys().map(|&root| (root, Leak::Open)).chain(readers).collect_or_fail();
         let mut found = HashSet::new();
         while let Some(leak) = pending.pop() {
-            poll();
-            if found.room().insert(leak) {
+            check_for_interrupts();
+            if found.reserve_or_fail(1).insert(leak) {
                 let users = self.users.get(&leak.0).into_iter().flatten();
                 users
                     .filter_map(|&(user, how)| Some((user, self.passed_on(leak, user, how)?)))
-                    .gather_into(&mut pending);
+                    .collect_into_or_fail(&mut pending);
             }
         }
-        let mut found: Vec<_> = found.into_iter().gather();
+        let mut found: Vec<_> = found.into_iter().collect_or_fail();
         found.sort_unstable();
         found
     }
@@ -201,10 +205,10 @@ mod tests {
             graph.add(Function(oid), format!("f{oid}").as_bytes(), rights);
         }
         for oid in 1..last {
-            graph.add_source(Function(oid), format!("SELECT f{}()", oid + 1).as_bytes(), || ());
+            graph.add_source(Function(oid), format!("SELECT f{}()", oid + 1).as_bytes());
         }
-        graph.add_source(Function(last), b"SELECT f1(), passwd FROM pg_shadow", || ());
-        let open = graph.leaks(|| ()).into_iter().filter(|(_, leak)| *leak == Leak::Open);
+        graph.add_source(Function(last), b"SELECT f1(), passwd FROM pg_shadow");
+        let open = graph.leaks().into_iter().filter(|(_, leak)| *leak == Leak::Open);
         assert!(open.eq([(Function(1), Leak::Open)]));
     }
 }

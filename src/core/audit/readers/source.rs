@@ -1,24 +1,24 @@
 //! What the text of a function names. It may be in any language, so comments and literals count too.
 
 use crate::audit::readers::known::RELATIONS;
-use crate::base::interrupts::Poll;
+use crate::base::interrupts::check_for_interrupts;
 
 fn is_letter(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii()
 }
 
 /// Words and single marks, without double quotes.
-fn tokens(mut rest: &[u8], poll: Poll) -> impl Iterator<Item = &[u8]> {
+fn tokens(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
-        poll();
+        check_for_interrupts();
         rest = &rest[rest.iter().position(|b| !b.is_ascii_whitespace() && *b != b'"')?..];
         rest.split_off(..rest.iter().take_while(|byte| is_letter(byte)).count().max(1))
     })
 }
 
 /// Each token at the second of four places, with empty ones beyond the text's ends.
-fn in_context(source: &[u8], poll: Poll) -> impl Iterator<Item = [&[u8]; 4]> {
-    let padded = tokens(source, poll).chain([&b""[..]; 2]);
+fn in_context(source: &[u8]) -> impl Iterator<Item = [&[u8]; 4]> {
+    let padded = tokens(source).chain([&b""[..]; 2]);
     let slide = |window: &mut [_; 4], next| {
         *window = [window[1], window[2], window[3], next];
         Some(*window)
@@ -32,26 +32,26 @@ fn is_any(token: &[u8], words: &[&str]) -> bool {
 
 /// The word of an object's name by which [`words`] finds it.
 pub fn last_word(name: &[u8]) -> Vec<u8> {
-    tokens(name, || ()).last().unwrap_or_default().to_ascii_lowercase()
+    tokens(name).last().unwrap_or_default().to_ascii_lowercase()
 }
 
 /// Each word, and whether it is called as a function.
-pub fn words(source: &[u8], poll: Poll) -> impl Iterator<Item = (&[u8], bool)> {
-    in_context(source, poll).map(|[_, word, next, _]| (word, next == b"("))
+pub fn words(source: &[u8]) -> impl Iterator<Item = (&[u8], bool)> {
+    in_context(source).map(|[_, word, next, _]| (word, next == b"("))
 }
 
 /// Whether it names a relation that holds the secrets, and takes their column or whole rows.
-pub fn reads_secrets(source: &[u8], poll: Poll) -> bool {
-    let has = |words: &[&str]| tokens(source, poll).any(|token| is_any(token, words));
+pub fn reads_secrets(source: &[u8]) -> bool {
+    let has = |words: &[&str]| tokens(source).any(|token| is_any(token, words));
     RELATIONS.iter().any(|&(relation, columns)| {
-        has(&[relation]) && (has(columns) || takes_rows(source, relation, poll))
+        has(&[relation]) && (has(columns) || takes_rows(source, relation))
     })
 }
 
-fn takes_rows(source: &[u8], relation: &str, poll: Poll) -> bool {
+fn takes_rows(source: &[u8], relation: &str) -> bool {
     /// More aliases than this are not followed, and count as taking rows.
     const MOST: usize = 64;
-    let mentions = in_context(source, poll).filter(|window| is_any(window[1], &[relation]));
+    let mentions = in_context(source).filter(|window| is_any(window[1], &[relation]));
     let aliases =
         mentions.map(|[.., next, after]| if is_any(next, &["as"]) { after } else { next });
     let aliases: Vec<&[u8]> =
@@ -74,7 +74,7 @@ fn takes_rows(source: &[u8], relation: &str, poll: Poll) -> bool {
             _ => is_alias && is_any(before, &["select", "(", ","]) && !is_any(token, &["select"]),
         }
     };
-    aliases.len() == MOST || in_context(source, poll).any(is_row)
+    aliases.len() == MOST || in_context(source).any(is_row)
 }
 
 #[cfg(test)]
@@ -99,7 +99,7 @@ mod tests {
             "SELECT 1, a::text FROM pg_catalog.pg_authid a",
             "SELECT row_to_json(pg_authid) FROM pg_authid",
         ] {
-            assert!(reads_secrets(source.as_bytes(), || ()), "{source}");
+            assert!(reads_secrets(source.as_bytes()), "{source}");
         }
         for source in [
             "SELECT count(*) FROM pg_authid",
@@ -108,13 +108,13 @@ mod tests {
             "SELECT lower(a.rolname), a.oid FROM pg_authid a",
             "",
         ] {
-            assert!(!reads_secrets(source.as_bytes(), || ()), "{source}");
+            assert!(!reads_secrets(source.as_bytes()), "{source}");
         }
     }
 
     #[test]
     fn a_call_is_told_from_a_name() {
-        let called = words(b"SELECT f, s.\"My g\" (h)", || ()).filter(|(_, is_called)| *is_called);
+        let called = words(b"SELECT f, s.\"My g\" (h)").filter(|(_, is_called)| *is_called);
         assert!(called.map(|(word, _)| word).eq([&last_word(b"My G")[..]]));
     }
 }

@@ -3,8 +3,8 @@
 use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
 use crate::audit::results::Audit;
 use crate::base::text;
-use crate::base::text::some_of;
-use crate::{Class, Error, Result};
+use crate::base::text::list_some;
+use crate::{Error, Result, SqlState};
 
 impl Severity {
     pub fn parse(name: &[u8]) -> Result<Self> {
@@ -27,36 +27,40 @@ pub fn gate(audit: &Audit, least: Severity) -> Result<()> {
     failing.sort_by_key(|findings| findings[0].severity);
     for findings in failing {
         let (worst, code) = (&findings[0], findings[0].code.name());
-        let subjects = findings
-            .iter()
-            .map(|finding| text::clipped(finding.subject().unwrap_or(&finding.detail), 100));
+        let subjects = findings.iter().map(|finding| {
+            text::truncate_for_display(finding.subject().unwrap_or(&finding.detail), 100)
+        });
         lines.push(format!(
             "{} {code}: {}",
             worst.severity.name(),
-            some_of(subjects, findings.len(), NAMES_SHOWN)
+            list_some(subjects, findings.len(), NAMES_SHOWN)
         ));
-        fixes.push(format!("{code}: {}", text::clipped(&worst.fix, 300)));
+        fixes.push(format!("{code}: {}", text::truncate_for_display(&worst.fix, 300)));
         total += findings.len();
     }
-    let gaps = audit.gaps();
-    for gap in gaps.iter().take(NAMES_SHOWN) {
-        let subject = gap.subject().map(|subject| format!("{subject}: ")).unwrap_or_default();
-        lines.push(text::clipped(&format!("not_checked: {subject}{}", gap.detail), 400));
-        fixes.push(format!("not_checked: {}", gap.fix));
+    let unchecked = audit.unchecked();
+    for not_checked in unchecked.iter().take(NAMES_SHOWN) {
+        let subject =
+            not_checked.subject().map(|subject| format!("{subject}: ")).unwrap_or_default();
+        lines.push(text::truncate_for_display(
+            &format!("not_checked: {subject}{}", not_checked.detail),
+            400,
+        ));
+        fixes.push(format!("not_checked: {}", not_checked.fix));
     }
-    if gaps.len() > NAMES_SHOWN {
-        lines.push(format!("not_checked: and {} more", gaps.len() - NAMES_SHOWN));
+    if unchecked.len() > NAMES_SHOWN {
+        lines.push(format!("not_checked: and {} more", unchecked.len() - NAMES_SHOWN));
     }
     if lines.is_empty() {
         return Ok(());
     }
     fixes.dedup();
-    let (noun, least, gaps) =
-        (if total == 1 { "finding" } else { "findings" }, least.name(), gaps.len());
+    let (noun, least, unchecked) =
+        (if total == 1 { "finding" } else { "findings" }, least.name(), unchecked.len());
     Err(Error::new(
-        Class::GateFailed,
+        SqlState::CheckViolation,
         format!(
-            "pg_scram gate failed with {total} {noun} of {least} or above, and {gaps} not checked:\n{}",
+            "pg_scram gate failed with {total} {noun} of {least} or above, and {unchecked} not checked:\n{}",
             lines.join("\n")
         ),
         format!("scram.findings and scram.audit_passwords() have every row.\n{}", fixes.join("\n")),

@@ -12,7 +12,7 @@ const FIX: &str = "Change the password and its date with scram.set_password(), e
                    with ALTER ROLE ... VALID UNTIL, or drop the role if it is unused.";
 
 fn login_roles<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Role> {
-    context.snapshot.directory.audited().map(|(_, role)| role).filter(|role| role.can_login)
+    context.snapshot.roles.audited().map(|(_, role)| role).filter(|role| role.can_login)
 }
 
 pub fn expired(context: &Context) -> Verdict {

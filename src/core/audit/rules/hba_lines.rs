@@ -5,8 +5,8 @@ use crate::audit::finding::{Finding, NAMES_SHOWN, RELOAD, Severity};
 use crate::audit::rules::table::Code;
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
-use crate::base::memory::Gather;
-use crate::base::text::some_of;
+use crate::base::memory::CollectOrFail;
+use crate::base::text::list_some;
 use crate::hba::line::Line;
 use crate::hba::method::Method;
 use crate::hba::model::LineReach;
@@ -16,7 +16,7 @@ const TO_SCRAM: &str = "Change the method to scram-sha-256, which needs a reload
                         roles that use the line SCRAM secrets.";
 
 /// What keeps the file on disk from telling which rules are in force.
-pub(crate) fn gaps(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
+pub(crate) fn unchecked(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
     let file = &snapshot.hba;
     // The server's own words are left out: they can quote an LDAP or RADIUS secret.
     let broken = file.broken.iter().map(|line| {
@@ -34,7 +34,7 @@ pub(crate) fn gaps(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
                       other rules may be in force. A reload clears this.";
         (!snapshot.hba_is_loaded).then(|| Finding::not_checked(detail, RELOAD))
     };
-    broken.chain(whole.map(|gap| gap.of_object("pg_hba.conf")))
+    broken.chain(whole.map(|not_checked| not_checked.of_object("pg_hba.conf")))
 }
 
 /// The lines that are `wanted`, unless earlier ones hide them from everybody.
@@ -42,7 +42,10 @@ fn in_use<'a>(context: &Context<'a>, wanted: impl Fn(&Line) -> bool) -> Vec<(&'a
     let lines = context.snapshot.hba.lines.iter().enumerate().filter(|(_, line)| wanted(line));
     let reach =
         |index: usize| context.reach.get_or_init(|| context.model().reach_of_lines())[index];
-    lines.map(|(index, line)| (line, reach(index))).filter(|(_, reach)| reach.possibly).gather()
+    lines
+        .map(|(index, line)| (line, reach(index)))
+        .filter(|(_, reach)| reach.possibly)
+        .collect_or_fail()
 }
 
 fn finding(
@@ -53,7 +56,7 @@ fn finding(
 ) -> Finding {
     let is_sure = context.snapshot.hba.loads() && lines.iter().any(|(_, reach)| reach.surely);
     let detail = if is_sure { detail.into() } else { format!("If it is in force: {detail}") };
-    let lines: Vec<&Line> = lines.iter().map(|(line, _)| *line).gather();
+    let lines: Vec<&Line> = lines.iter().map(|(line, _)| *line).collect_or_fail();
     Finding::new(code, severity, detail, fix).of_lines(&lines)
 }
 
@@ -76,7 +79,7 @@ pub fn trust(context: &Context) -> Verdict {
         .map(|line| finding(context, (Code::HbaTrust, Severity::Critical), REMOTE, line));
     let near =
         (!near.is_empty()).then(|| finding(context, (Code::HbaTrust, Severity::High), NEAR, &near));
-    Verdict::with_gaps(remote.chain(near), gaps(context.snapshot))
+    Verdict::with_unchecked(remote.chain(near), unchecked(context.snapshot))
 }
 
 pub fn cleartext(context: &Context) -> Verdict {
@@ -95,19 +98,19 @@ pub fn cleartext(context: &Context) -> Verdict {
         };
         Some(finding(context, (Code::HbaCleartext, severity), wording, &[(line, reach)]))
     });
-    Verdict::with_gaps(findings, gaps(context.snapshot))
+    Verdict::with_unchecked(findings, unchecked(context.snapshot))
 }
 
 pub fn md5(context: &Context) -> Verdict {
     let lines: Vec<&Line> = in_use(context, |line| line.method == Method::Md5)
         .into_iter()
         .map(|(line, _)| line)
-        .gather();
+        .collect_or_fail();
     let finding = (!lines.is_empty()).then(|| {
         let (detail, fix) = md5_readiness(context);
         Finding::new(Code::HbaMd5, Severity::Low, detail, fix).of_lines(&lines)
     });
-    Verdict::with_gaps(finding, gaps(context.snapshot))
+    Verdict::with_unchecked(finding, unchecked(context.snapshot))
 }
 
 fn md5_readiness(context: &Context) -> (String, &'static str) {
@@ -115,21 +118,22 @@ fn md5_readiness(context: &Context) -> (String, &'static str) {
         let detail = "Whether the md5 lines can become scram-sha-256 is not known.";
         return (detail.into(), "Mend pg_hba, which needs a reload, and audit again.");
     };
-    let roles: Vec<_> = (context.snapshot.directory.audited())
+    let roles: Vec<_> = (context.snapshot.roles.audited())
         .filter(|(_, role)| role.has_md5() && role.can_login && !role.is_expired)
         .filter(|&(id, _)| !model.access(id).of_kinds(&[Kind::Md5]).is_empty)
         .map(|(_, role)| role)
-        .gather();
+        .collect_or_fail();
     if roles.is_empty() {
         let detail =
             "The md5 lines can become scram-sha-256 now: no role logs in by them with md5.";
         return (detail.into(), "Change the method to scram-sha-256, which needs a reload.");
     }
-    let names = some_of(roles.iter().map(|role| &role.name), roles.len(), NAMES_SHOWN);
+    let names = list_some(roles.iter().map(|role| &role.name), roles.len(), NAMES_SHOWN);
     let latest =
         context.snapshot.usage.as_ref().filter(|usage| usage.shows_logins).and_then(|usage| {
-            let role =
-                roles.iter().max_by_key(|role| usage.of(role).map(|watched| watched.last_login))?;
+            let role = roles
+                .iter()
+                .max_by_key(|role| usage.of(role).map(|activity| activity.last_login))?;
             let whom = if usage.of(role).is_some_and(|w| w.last_login != 0) {
                 "The latest"
             } else {

@@ -8,10 +8,11 @@ use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
 use crate::audit::rules::hba_lines;
 use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
-use crate::base::memory::{Gather, Room};
+use crate::base::interrupts::check_for_interrupts;
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::name::Name;
-use crate::base::text::some_of;
-use crate::cluster::roles::{Directory, Role, RoleId};
+use crate::base::text::list_some;
+use crate::cluster::roles::{Role, RoleId, Roles};
 use crate::hba::access::Access;
 use crate::hba::file::File;
 use crate::hba::method::Method;
@@ -23,13 +24,13 @@ const WANT_A_SECRET: &[Kind] = &[Kind::Password, Kind::Md5, Kind::Scram];
 const IGNORE_THE_SECRET: &[Kind] = &[Kind::Local, Kind::Network];
 
 /// VALID UNTIL binds only the methods that check the stored secret.
-pub fn note_who_bypasses_expiry(directory: &mut Directory, file: &File, databases: &[Name]) {
-    let mut ids: Vec<RoleId> = directory.expired_logins().gather();
+pub fn note_who_bypasses_expiry(roles: &mut Roles, file: &File, databases: &[Name]) {
+    let mut ids: Vec<RoleId> = roles.expired_logins().collect_or_fail();
     if file.loads() && !ids.is_empty() {
-        let model = Model::new(file, directory, databases);
+        let model = Model::new(file, roles, databases);
         ids.retain(|&id| !model.access(id).of_kinds(IGNORE_THE_SECRET).is_empty);
     }
-    ids.into_iter().for_each(|id| directory.roles[id].bypasses_expiry = true);
+    ids.into_iter().for_each(|id| roles[id].bypasses_expiry = true);
 }
 
 /// A sentence on whether an md5 role's secret still logs in.
@@ -52,7 +53,7 @@ fn accesses<'a>(
     context: &Context<'a>,
     chosen: fn(&Role) -> bool,
 ) -> impl Iterator<Item = (&'a Role, Rc<Access<'a>>)> {
-    let roles = context.snapshot.directory.audited().filter(move |(_, role)| chosen(role));
+    let roles = context.snapshot.roles.audited().filter(move |(_, role)| chosen(role));
     roles.map_while(|(id, role)| Some((role, context.model_for_roles()?.access(id))))
 }
 
@@ -75,14 +76,14 @@ fn shut_out(
         }
         if admitting.is_empty {
             findings
-                .room()
+                .reserve_or_fail(1)
                 .extend(finding(&access).map(|f| f.of_object(&refusing.label).of_role(role)));
         } else {
-            undecided.room().push(&role.name);
+            undecided.push_or_fail(&role.name);
         }
     }
-    let gap = (!undecided.is_empty()).then(|| {
-        let names = some_of(&undecided, undecided.len(), NAMES_SHOWN);
+    let not_checked = (!undecided.is_empty()).then(|| {
+        let names = list_some(&undecided, undecided.len(), NAMES_SHOWN);
         Finding::not_checked(
             format!(
                 "Whether these can log in hangs on host names or local networks in pg_hba: {names}."
@@ -90,7 +91,7 @@ fn shut_out(
             "Try a login, or give these roles SCRAM secrets.",
         )
     });
-    (findings, hba_lines::gaps(context.snapshot).chain(gap).gather())
+    (findings, hba_lines::unchecked(context.snapshot).chain(not_checked).collect_or_fail())
 }
 
 pub fn no_password(context: &Context) -> Verdict {
@@ -99,7 +100,7 @@ pub fn no_password(context: &Context) -> Verdict {
         false => &[Kind::Network],
     };
     let chosen = |role: &Role| role.can_login && role.secret.is_none();
-    let (findings, gaps) = shut_out(context, chosen, (WANT_A_SECRET, admitting), |access| {
+    let (findings, unchecked) = shut_out(context, chosen, (WANT_A_SECRET, admitting), |access| {
         let detail = match access.of_kinds(&[Kind::Local]) {
             local if local.is_empty => {
                 "It cannot log in: it has no password, and all its pg_hba lines want one.".into()
@@ -111,7 +112,7 @@ pub fn no_password(context: &Context) -> Verdict {
         let fix = "Give it a password with scram.set_password(), or make it NOLOGIN.";
         Some(Finding::new(Code::NoPassword, Severity::Info, detail, fix))
     });
-    Verdict::with_gaps(findings, gaps)
+    Verdict::with_unchecked(findings, unchecked)
 }
 
 const REHASH: &str =
@@ -121,7 +122,7 @@ const MD5_AT_SCRAM: Barrier = (&[Kind::Scram], |_| TAKE_MD5);
 pub fn lockout(context: &Context) -> Verdict {
     const DETAIL: &str =
         "It cannot log in with its password: its secret is md5, and its pg_hba lines want SCRAM.";
-    let (findings, gaps) = shut_out(context, Role::has_md5, MD5_AT_SCRAM, |access| {
+    let (findings, unchecked) = shut_out(context, Role::has_md5, MD5_AT_SCRAM, |access| {
         let finding = Finding::new(Code::HbaLockout, Severity::High, DETAIL, REHASH);
         Some(match access.of_kinds(IGNORE_THE_SECRET) {
             others if others.is_empty => finding,
@@ -132,7 +133,7 @@ pub fn lockout(context: &Context) -> Verdict {
             },
         })
     });
-    Verdict::with_gaps(findings, gaps)
+    Verdict::with_unchecked(findings, unchecked)
 }
 
 /// How many roles, and the first of them.
@@ -163,9 +164,9 @@ pub fn partial_lockout(context: &Context) -> Verdict {
             by_line.entry(line).or_default().add(1, &[&role.name]);
         }
         let key = (access.shared().as_ptr(), access.hidden().as_ptr());
-        let position = *position_of.room().entry(key).or_insert(alike.len());
+        let position = *position_of.reserve_or_fail(1).entry(key).or_insert(alike.len());
         if position == alike.len() {
-            alike.room().push((access, Victims::default()));
+            alike.push_or_fail((access, Victims::default()));
         }
         alike[position].1.add(1, &[&role.name]);
     }
@@ -179,10 +180,10 @@ pub fn partial_lockout(context: &Context) -> Verdict {
             access
                 .hidden()
                 .iter()
-                .for_each(|&line| *spared.room().entry(line).or_default() += victims.0);
+                .for_each(|&line| *spared.reserve_or_fail(1).entry(line).or_default() += victims.0);
         }
         for line in sets[0].0.shared().iter().filter(is_scram) {
-            (context.snapshot.directory.poll)();
+            check_for_interrupts();
             let reaching =
                 sets.iter().filter(|(access, _)| access.hidden().binary_search(line).is_err());
             let names: Vec<&Name> =
@@ -191,9 +192,9 @@ pub fn partial_lockout(context: &Context) -> Verdict {
         }
     }
     let findings = by_line.into_iter().filter(|(_, victims)| victims.0 > 0).map(|(line, Victims(count, names))| {
-        let (roles, names) = (if count == 1 { "role" } else { "roles" }, some_of(names, count, NAMES_SHOWN));
+        let (roles, names) = (if count == 1 { "role" } else { "roles" }, list_some(names, count, NAMES_SHOWN));
         let detail = format!("It wants SCRAM, so it refuses {count} md5 {roles} whose password another line takes: {names}.");
         Finding::new(Code::HbaPartialLockout, Severity::Medium, detail, REHASH).of_lines(&[&lines[line]])
     });
-    Verdict::with_gaps(findings, shut_out(context, Role::has_md5, MD5_AT_SCRAM, |_| None).1)
+    Verdict::with_unchecked(findings, shut_out(context, Role::has_md5, MD5_AT_SCRAM, |_| None).1)
 }

@@ -7,10 +7,10 @@ use crate::audit::rules::secrets::REPLACE;
 use crate::audit::rules::table::Code;
 use crate::audit::usage::{Usage, span};
 use crate::audit::verdict::Verdict;
-use crate::base::memory::Room;
-use crate::base::text::some_of;
+use crate::base::memory::ReserveOrFail;
+use crate::base::text::list_some;
 use crate::cluster::roles::Role;
-use crate::logins::entries::Watched;
+use crate::logins::entries::RoleActivity;
 
 const NO_RECORD: &str =
     "It needs the login record: preload pg_scram, and leave pg_scram.track_logins on.";
@@ -19,7 +19,7 @@ pub fn login_failing(context: &Context) -> Verdict {
     const FIX: &str =
         "Find the client in scram.logins, and the cause in scram.lockouts() and the server's log.";
     let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
-    Verdict::of(context.snapshot.directory.audited().filter_map(|(_, role)| {
+    Verdict::of(context.snapshot.roles.audited().filter_map(|(_, role)| {
         let &(misses, latest) = usage.failing.get(&role.oid)?;
         let detail = format!(
             "From a place where it used to log in, the last {misses} tries have failed or hung up, the latest at {}.",
@@ -35,24 +35,26 @@ fn by_watch(
     context: &Context,
     usage: &Usage,
     chosen: fn(&Role) -> bool,
-    judge: impl Fn(&Role, &Watched) -> Result<Option<Finding>, ()>,
+    judge: impl Fn(&Role, &RoleActivity) -> Result<Option<Finding>, ()>,
 ) -> Verdict {
     let (mut findings, mut unknown) = (Vec::new(), Vec::new());
     for (_, role) in
-        context.snapshot.directory.audited().filter(|(_, role)| role.can_login && chosen(role))
+        context.snapshot.roles.audited().filter(|(_, role)| role.can_login && chosen(role))
     {
-        let unwatched = if usage.is_crowded { Err(()) } else { Ok(None) };
-        match usage.of(role).map_or(unwatched, |watched| judge(role, watched)) {
-            Ok(finding) => findings.room().extend(finding.map(|finding| finding.naming(role))),
-            Err(()) => unknown.room().push(&role.name),
+        let untracked = if usage.is_crowded { Err(()) } else { Ok(None) };
+        match usage.of(role).map_or(untracked, |activity| judge(role, activity)) {
+            Ok(finding) => {
+                findings.reserve_or_fail(1).extend(finding.map(|finding| finding.naming(role)))
+            }
+            Err(()) => unknown.push_or_fail(&role.name),
         }
     }
-    let gap = (!unknown.is_empty()).then(|| {
-        let names = some_of(&unknown, unknown.len(), NAMES_SHOWN);
+    let not_checked = (!unknown.is_empty()).then(|| {
+        let names = list_some(&unknown, unknown.len(), NAMES_SHOWN);
         let fix = "Raise pg_scram.max_logins, which needs a restart. Then scram.reset_logins() starts a role's watch again.";
         Finding::not_checked(format!("The login record has had no room for these: {names}."), fix)
     });
-    Verdict::with_gaps(findings, gap)
+    Verdict::with_unchecked(findings, not_checked)
 }
 
 pub fn unused_role(context: &Context) -> Verdict {
@@ -61,19 +63,19 @@ pub fn unused_role(context: &Context) -> Verdict {
     let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
     match usage.limits.unused_after {
         0 => Verdict::Off("pg_scram.unused_after is 0."),
-        limit if usage.watch.clock < limit => {
+        limit if usage.tracking.clock < limit => {
             Verdict::Off("The server has not yet been watched for pg_scram.unused_after.")
         }
         limit => by_watch(
             context,
             usage,
             |role| !role.is_bootstrap(),
-            |role, watched| {
-                let quiet = usage.since(watched.quiet_since);
+            |role, activity| {
+                let quiet = usage.since(activity.quiet_since);
                 if quiet < limit || usage.busy.contains_key(&role.oid) {
                     return Ok(None);
                 }
-                if watched.has_lost_latest() {
+                if activity.has_lost_latest() {
                     return Err(());
                 }
                 let severity = if role.is_superuser { Severity::Medium } else { Severity::Low };
@@ -94,15 +96,15 @@ pub fn stale_password(context: &Context) -> Verdict {
         _ if context.snapshot.in_recovery => {
             Verdict::Off("Passwords are set on the primary, so it is judged there.")
         }
-        limit if usage.since(usage.watch.passwords_since) < limit => {
+        limit if usage.since(usage.tracking.passwords_since) < limit => {
             Verdict::Off("The server has not yet been watched for pg_scram.max_password_age.")
         }
         limit => by_watch(
             context,
             usage,
             |role| role.secret.is_some(),
-            |_, watched| {
-                let age = usage.since(watched.password_since.max(usage.watch.passwords_since));
+            |_, activity| {
+                let age = usage.since(activity.password_since.max(usage.tracking.passwords_since));
                 Ok((age >= limit).then(|| {
                     let detail =
                         format!("The password has not been changed in {} of watching.", span(age));

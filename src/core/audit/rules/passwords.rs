@@ -5,7 +5,7 @@ use crate::audit::finding::{Finding, Severity, sentence};
 use crate::audit::rules::secrets::REPLACE;
 use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
-use crate::base::memory::Room;
+use crate::base::memory::ReserveOrFail;
 use crate::cluster::roles::Role;
 use crate::scram::guess::{Guess, Search, Target};
 
@@ -36,8 +36,8 @@ impl<'a> PasswordAudit<'a> {
             ),
             None => return,
             Some(Ok(Some(target))) => {
-                self.roles.room().push(role);
-                return self.targets.room().push(target);
+                self.roles.push_or_fail(role);
+                return self.targets.push_or_fail(target);
             }
             Some(Ok(None)) => ("The server cannot parse the secret.", REPLACE),
             Some(Err(_)) => (
@@ -45,7 +45,7 @@ impl<'a> PasswordAudit<'a> {
                 "Raise that setting for this session, and audit this role again.",
             ),
         };
-        self.findings.room().push(Finding::not_checked(detail, fix).naming(role));
+        self.findings.push_or_fail(Finding::not_checked(detail, fix).naming(role));
     }
 
     /// The work if no guess matches, in the unit that `run` reports.
@@ -79,7 +79,7 @@ impl<'a> PasswordAudit<'a> {
                 .naming(role),
                 None => continue,
             };
-            self.findings.room().push(finding);
+            self.findings.push_or_fail(finding);
         }
         Ok(self.findings)
     }

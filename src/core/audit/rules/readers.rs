@@ -9,13 +9,14 @@ use crate::audit::readers::known;
 use crate::audit::rules::table::Code;
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
+use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory;
-use crate::base::memory::{Gather, Room};
-use crate::base::text::some_of;
-use crate::cluster::roles::{Directory, Membership, Role, RoleId};
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::base::text::list_some;
+use crate::cluster::roles::{Membership, Role, RoleId, Roles};
 
 struct Readers<'a> {
-    directory: &'a Directory,
+    roles: &'a Roles,
     /// By role: it has the right while it is the current role.
     holds: Vec<bool>,
     /// By role: it holds the right, or can become a role that does.
@@ -25,20 +26,17 @@ struct Readers<'a> {
 
 impl<'a> Readers<'a> {
     fn new(snapshot: &'a Snapshot) -> Self {
-        let directory = &snapshot.directory;
-        let nobody = || memory::filled(false, directory.roles.len());
+        let roles = &snapshot.roles;
+        let nobody = || memory::filled(false, roles.len());
         let mut readers =
-            Self { directory, holds: nobody(), reaches: nobody(), exposures: HashMap::new() };
-        readers
-            .spread(known::ROLES.iter().filter_map(|name| directory.find(name.as_bytes())), true);
+            Self { roles, holds: nobody(), reaches: nobody(), exposures: HashMap::new() };
+        readers.spread(known::ROLES.iter().filter_map(|name| roles.find(name.as_bytes())), true);
         // Before 16, CREATEROLE may grant any role that is no superuser.
         let is_mighty =
             |role: &Role| role.is_superuser || role.creates_roles && snapshot.version < 160_000;
-        readers.spread(
-            directory.audited().filter(|(_, role)| is_mighty(role)).map(|(id, _)| id),
-            false,
-        );
-        let mut waiting: Vec<&Exposure> = snapshot.exposures.iter().gather();
+        readers
+            .spread(roles.audited().filter(|(_, role)| is_mighty(role)).map(|(id, _)| id), false);
+        let mut waiting: Vec<&Exposure> = snapshot.exposures.iter().collect_or_fail();
         loop {
             let before = waiting.len();
             waiting.retain(|exposure| !readers.take(exposure));
@@ -50,52 +48,52 @@ impl<'a> Readers<'a> {
 
     /// False if the exposure gives nothing so far.
     fn take(&mut self, exposure: &'a Exposure) -> bool {
-        let may_read = |id: RoleId| self.holds[id] || self.directory.roles[id].is_superuser;
+        let may_read = |id: RoleId| self.holds[id] || self.roles[id].is_superuser;
         if !exposure.runs_as.is_none_or(may_read) && !self.exposures.contains_key(&None) {
             return false;
         }
         let needs = [&exposure.grantees].into_iter().chain(&exposure.also_needs);
         let needs: Vec<&Grantees> = needs.filter(|holders| !holders.contains(&None)).collect();
-        let heirs = |of: &&Grantees| {
-            self.directory.with_members(of.iter().flatten().copied(), |m| m.inherits)
-        };
+        let heirs =
+            |of: &&Grantees| self.roles.with_members(of.iter().flatten().copied(), |m| m.inherits);
         let users: HashSet<Option<RoleId>> = match needs[..] {
             [] => HashSet::from([None]),
-            [holders] => holders.iter().copied().gather(),
+            [holders] => holders.iter().copied().collect_or_fail(),
             _ => {
                 let with_all = needs.iter().map(heirs).reduce(|mut all, others| {
                     all.retain(|id| others.contains(id));
                     all
                 });
-                with_all.into_iter().flatten().map(Some).gather()
+                with_all.into_iter().flatten().map(Some).collect_or_fail()
             }
         };
         // An owner reads through its own view only what it can read anyway.
         for &user in users.iter().filter(|&&user| user.is_none() || user != exposure.runs_as) {
-            self.exposures.room().entry(user).or_default().room().push(exposure);
-            self.spread(user.filter(|&id| !self.directory.roles[id].is_superuser), true);
+            self.exposures.reserve_or_fail(1).entry(user).or_default().push_or_fail(exposure);
+            self.spread(user.filter(|&id| !self.roles[id].is_superuser), true);
         }
         true
     }
 
     /// Whether the member can grant the group to itself, with any options.
     fn can_regrant(&self, membership: &Membership) -> bool {
-        membership.is_admin && !self.directory.roles[membership.group].is_superuser
+        membership.is_admin && !self.roles[membership.group].is_superuser
     }
 
     /// Marks these roles, and all that can come by their rights. Attributes are not `inherited`.
     fn spread(&mut self, start: impl IntoIterator<Item = RoleId>, inherited: bool) {
-        let mut pending: Vec<(RoleId, bool)> = start.into_iter().map(|id| (id, inherited)).gather();
+        let mut pending: Vec<(RoleId, bool)> =
+            start.into_iter().map(|id| (id, inherited)).collect_or_fail();
         while let Some((id, holds)) = pending.pop() {
-            (self.directory.poll)();
+            check_for_interrupts();
             if self.holds[id] || self.reaches[id] && !holds {
                 continue;
             }
             (self.holds[id], self.reaches[id]) = (holds, true);
-            for membership in self.directory.members_of(id) {
+            for membership in self.roles.members_of(id) {
                 let inherits = holds && membership.inherits || self.can_regrant(membership);
                 if inherits || membership.can_set {
-                    pending.room().push((membership.member, inherits));
+                    pending.push_or_fail((membership.member, inherits));
                 }
             }
         }
@@ -103,8 +101,8 @@ impl<'a> Readers<'a> {
 
     /// Each route of a role, with the statement that closes it.
     fn routes(&self, id: RoleId, version: i32) -> Vec<(String, String)> {
-        let role = &self.directory.roles[id];
-        let spell = |id: RoleId| self.directory.roles[id].name.spelt();
+        let role = &self.roles[id];
+        let spell = |id: RoleId| self.roles[id].name.as_sql();
         let direct = self.exposures.get(&Some(id)).into_iter().flatten().map(|exposure| {
             let route = format!("a grant on {}{}", exposure.name, exposure.remark);
             let holder =
@@ -115,8 +113,8 @@ impl<'a> Readers<'a> {
             m.inherits && self.holds[m.group]
                 || (m.can_set || self.can_regrant(m)) && self.reaches[m.group]
         };
-        let indirect = self.directory.memberships_of(id).iter().filter(leads_there).map(|m| {
-            let group = &self.directory.roles[m.group].name;
+        let indirect = self.roles.memberships_of(id).iter().filter(leads_there).map(|m| {
+            let group = &self.roles[m.group].name;
             if m.is_implicit {
                 return (
                     "owning this database".into(),
@@ -134,7 +132,7 @@ impl<'a> Readers<'a> {
         });
         let attribute = (role.creates_roles && version < 160_000)
             .then(|| ("CREATEROLE".into(), format!("ALTER ROLE {} NOCREATEROLE;", spell(id))));
-        direct.chain(indirect).chain(attribute).gather()
+        direct.chain(indirect).chain(attribute).collect_or_fail()
     }
 }
 
@@ -154,8 +152,7 @@ pub fn reads_secrets(context: &Context) -> Verdict {
         let fix = fix(&format!("REVOKE {privilege} FROM PUBLIC;"));
         Finding::new(Code::ReadsSecrets, Severity::Medium, detail, fix).of_object(name)
     });
-    let roles =
-        readers.directory.audited().filter(|(_, role)| role.can_login && !role.is_superuser);
+    let roles = readers.roles.audited().filter(|(_, role)| role.can_login && !role.is_superuser);
     let by_role = roles.filter_map(|(id, role)| {
         if !readers.reaches[id] {
             let detail = "Can take a base backup, which holds every secret, through REPLICATION.";
@@ -164,7 +161,7 @@ pub fn reads_secrets(context: &Context) -> Verdict {
             return role.replicates.then(|| Finding::new(Code::ReadsSecrets, Severity::Low, detail, fix).of_role(role));
         }
         let routes = readers.routes(id, version);
-        let named = some_of(routes.iter().map(|route| &route.0), routes.len(), NAMES_SHOWN);
+        let named = list_some(routes.iter().map(|route| &route.0), routes.len(), NAMES_SHOWN);
         let statements: Vec<&str> = routes.iter().take(NAMES_SHOWN).map(|route| &*route.1).collect();
         let detail = format!("Can get at the secrets through {named}.");
         Some(Finding::new(Code::ReadsSecrets, Severity::Medium, detail, fix(&statements.join(" "))).of_role(role))

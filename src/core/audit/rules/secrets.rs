@@ -9,8 +9,9 @@ use crate::audit::rules::table::Code;
 use crate::audit::rules::{hba_lines, hba_roles};
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
-use crate::base::memory::{Gather, Room};
-use crate::base::text::some_of;
+use crate::base::interrupts::check_for_interrupts;
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::base::text::list_some;
 use crate::cluster::roles::{Role, RoleId};
 use crate::hba::reach::Kind;
 use crate::scram::clients;
@@ -26,20 +27,20 @@ pub(crate) const REPLACE: &str = "Change the password with scram.set_password() 
 const MAX_SALT_TEXT_BYTES: usize = 1926;
 
 fn secrets<'a>(context: &Context<'a>) -> impl Iterator<Item = (RoleId, &'a Role, &'a Secret)> {
-    let roles = context.snapshot.directory.audited();
+    let roles = context.snapshot.roles.audited();
     roles.filter_map(|(id, role)| Some((id, role, role.secret.as_ref()?)))
 }
 
 pub fn weaknesses(context: &Context, code: Code) -> Verdict {
-    let Snapshot { directory, minimums, .. } = context.snapshot;
+    let Snapshot { roles, minimums, .. } = context.snapshot;
     let weak = context.weak.get_or_init(|| {
         let is_weak = |&(id, role, secret): &(RoleId, &Role, &Secret)| {
             Weakness::all(secret, role.name.as_bytes(), minimums[id]).next().is_some()
         };
-        secrets(context).filter(is_weak).map(|(id, ..)| id).gather()
+        secrets(context).filter(is_weak).map(|(id, ..)| id).collect_or_fail()
     });
-    Verdict::of(weak.iter().inspect(|_| (directory.poll)()).filter_map(|&id| {
-        let role = &directory.roles[id];
+    Verdict::of(weak.iter().inspect(|_| check_for_interrupts()).filter_map(|&id| {
+        let role = &roles[id];
         let mut all = Weakness::all(role.secret.as_ref()?, role.name.as_bytes(), minimums[id]);
         let weakness = all.find(|&weakness| weigh(weakness).0 == code)?;
         let routes = role.has_md5().then(|| hba_roles::md5_routes(context, id, role)).flatten();
@@ -113,9 +114,12 @@ fn sharing<'a, K: Hash + Eq>(
     let mut sets: HashMap<RoleId, Vec<RoleId>> = HashMap::new();
     for (id, role) in roles {
         let Some(key) = role.secret.as_ref().and_then(&key) else { continue };
-        let earliest = *first.room().entry(key).or_insert(id);
+        let earliest = *first.reserve_or_fail(1).entry(key).or_insert(id);
         if earliest != id {
-            sets.room().entry(earliest).or_insert_with(|| vec![earliest]).room().push(id);
+            sets.reserve_or_fail(1)
+                .entry(earliest)
+                .or_insert_with(|| vec![earliest])
+                .push_or_fail(id);
         }
     }
     sets.into_values()
@@ -124,24 +128,26 @@ fn sharing<'a, K: Hash + Eq>(
 pub fn shared_salt(context: &Context) -> Verdict {
     const NEW_SALT: &str = "Run scram.rehash() with another count, which needs the password and \
                             keeps it, or change the password. Then update any pooler.";
-    let (directory, mut findings) = (&context.snapshot.directory, Vec::new());
+    let (roles, mut findings) = (&context.snapshot.roles, Vec::new());
     let others = |set: &[RoleId], id| {
-        let names = set.iter().filter(|&&other| other != id).map(|&o| &directory.roles[o].name);
-        some_of(names, set.len() - 1, NAMES_SHOWN)
+        let names = set.iter().filter(|&&other| other != id).map(|&o| &roles[o].name);
+        list_some(names, set.len() - 1, NAMES_SHOWN)
     };
     // The name is an md5 secret's salt, so equal ones are copies.
-    let same_salt = sharing(directory.audited(), |secret| match secret {
+    let same_salt = sharing(roles.audited(), |secret| match secret {
         Secret::Scram(verifier) => Some((true, &verifier.salt[..])),
         Secret::Md5(secret) => Some((false, &secret.0[..])),
         Secret::Plaintext { .. } => None,
     });
     for set in same_salt {
-        let roles =
-            || set.iter().inspect(|_| (directory.poll)()).map(|&id| (id, &directory.roles[id]));
+        let roles = || set.iter().inspect(|_| check_for_interrupts()).map(|&id| (id, &roles[id]));
         let copies: Vec<_> =
-            sharing(roles(), |secret| Some(secret.verifier().map(|v| &v.stored_key))).gather();
-        let copies_of: HashMap<RoleId, &[RoleId]> =
-            copies.iter().flat_map(|set| set.iter().map(move |&id| (id, &set[..]))).gather();
+            sharing(roles(), |secret| Some(secret.verifier().map(|v| &v.stored_key)))
+                .collect_or_fail();
+        let copies_of: HashMap<RoleId, &[RoleId]> = copies
+            .iter()
+            .flat_map(|set| set.iter().map(move |&id| (id, &set[..])))
+            .collect_or_fail();
         for (id, role) in roles() {
             let (severity, detail, fix) = match copies_of.get(&id) {
                 Some(copies) => {
@@ -150,8 +156,7 @@ pub fn shared_salt(context: &Context) -> Verdict {
                 None => (Severity::Medium, format!("Same salt as {}.", others(&set, id)), NEW_SALT),
             };
             findings
-                .room()
-                .push(Finding::new(Code::SharedSalt, severity, detail, fix).of_role(role));
+                .push_or_fail(Finding::new(Code::SharedSalt, severity, detail, fix).of_role(role));
         }
     }
     Verdict::of(findings)
@@ -183,19 +188,23 @@ pub fn enumerable_roles(context: &Context) -> Verdict {
         Secret::Md5(_) => !decoy_is_md5 && at_md5_line(id),
         Secret::Plaintext { .. } => false,
     };
-    let names: Vec<_> = secrets(context).filter(shows).map(|(_, role, _)| &role.name).gather();
+    let names: Vec<_> =
+        secrets(context).filter(shows).map(|(_, role, _)| &role.name).collect_or_fail();
     let detail = format!(
         "Unknown roles are shown {decoy} iterations and a 16-byte salt, and at an md5 line {} \
          challenge, so anyone who can reach a login can tell that these exist: {}.",
         if decoy_is_md5 { "an md5" } else { "a SCRAM" },
-        some_of(&names, names.len(), NAMES_SHOWN)
+        list_some(&names, names.len(), NAMES_SHOWN)
     );
     let fix = "Nothing, unless role names are confidential. Then rehash every role to the decoy's \
                count, which needs the passwords and a pooler update.";
     let finding = (!names.is_empty())
         .then(|| Finding::new(Code::EnumerableRoles, Severity::Info, detail, fix));
     let hangs_on_hba = decoy_is_md5 || secrets(context).any(|(_, role, _)| role.has_md5());
-    Verdict::with_gaps(finding, hba_lines::gaps(context.snapshot).filter(|_| hangs_on_hba))
+    Verdict::with_unchecked(
+        finding,
+        hba_lines::unchecked(context.snapshot).filter(|_| hangs_on_hba),
+    )
 }
 
 #[cfg(test)]

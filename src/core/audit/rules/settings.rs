@@ -8,7 +8,8 @@ use crate::audit::settings::hazards::{Condition, HAZARDS, Hazard, POLICY, is_tru
 use crate::audit::settings::scope::Meets;
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
-use crate::base::memory::Gather;
+use crate::base::interrupts::check_for_interrupts;
+use crate::base::memory::CollectOrFail;
 use crate::base::name::Name;
 
 pub fn md5_default(context: &Context) -> Verdict {
@@ -27,11 +28,11 @@ pub fn policy_inactive(context: &Context) -> Verdict {
 }
 
 pub fn unknown_role(context: &Context) -> Verdict {
-    let Snapshot { directory, role_iterations, .. } = context.snapshot;
+    let Snapshot { roles, role_iterations, .. } = context.snapshot;
     let entries = role_iterations.0.iter().zip(1..);
-    Verdict::of(entries.filter(|(entry, _)| directory.find(&entry.name).is_none()).map(
+    Verdict::of(entries.filter(|(entry, _)| roles.find(&entry.name).is_none()).map(
         |(entry, number)| {
-            let name = Name::legible_if_ascii(&entry.name);
+            let name = Name::printable_if_ascii(&entry.name);
             let detail = format!(
                 "Entry {number} names \"{name}\", which is no role, so its count applies to nobody."
             );
@@ -45,16 +46,16 @@ pub fn unknown_role(context: &Context) -> Verdict {
 
 fn judge(snapshot: &Snapshot, code: Code) -> Verdict {
     let configuration = &snapshot.settings;
-    let (mut findings, mut gaps) = (Vec::new(), Vec::new());
+    let (mut findings, mut unchecked) = (Vec::new(), Vec::new());
     if configuration.is_broken {
-        gaps.push(Finding::not_checked(
+        unchecked.push(Finding::not_checked(
             "The configuration files have an error, so only the values last loaded were judged.",
             "Mend what pg_file_settings shows, and reload.",
         ));
     } else if configuration.hides_a_change {
         let detail = "The configuration files may have changed after the last reload, and this \
                       connection's own settings hide what is in force.";
-        gaps.push(Finding::not_checked(detail, RELOAD));
+        unchecked.push(Finding::not_checked(detail, RELOAD));
     }
     for hazard in HAZARDS.iter().filter(|hazard| hazard.code == code) {
         let configured = hazard.places(snapshot, |name| configuration.configured(name));
@@ -67,15 +68,15 @@ fn judge(snapshot: &Snapshot, code: Code) -> Verdict {
             );
             let fix = "Reload with SELECT pg_reload_conf(), or restart if a library has been taken \
                        out, and audit again.";
-            gaps.push(Finding::not_checked(detail, fix).of_object(hazard.name));
+            unchecked.push(Finding::not_checked(detail, fix).of_object(hazard.name));
         }
         let finding = |place| match place {
             None => hazard.on_server(configuration),
             Some(scoped) => hazard.in_override(scoped, snapshot),
         };
-        configured.into_iter().map(finding).gather_into(&mut findings);
+        configured.into_iter().map(finding).collect_into_or_fail(&mut findings);
     }
-    Verdict::with_gaps(findings, gaps)
+    Verdict::with_unchecked(findings, unchecked)
 }
 
 impl Hazard {
@@ -87,10 +88,10 @@ impl Hazard {
     ) -> Vec<Option<&'a Override>> {
         let configuration = &snapshot.settings;
         let harms = |value: &str| (self.harms)(&normal(value));
-        let overrides = configuration.overrides.iter().inspect(|_| (snapshot.directory.poll)());
+        let overrides = configuration.overrides.iter().inspect(|_| check_for_interrupts());
         let overrides = overrides.filter(|scoped| scoped.name == self.name && harms(&scoped.value));
         let on_server = harms(server(self.name).unwrap_or(self.default)).then_some(None);
-        let mut places: Vec<_> = on_server.into_iter().chain(overrides.map(Some)).gather();
+        let mut places: Vec<_> = on_server.into_iter().chain(overrides.map(Some)).collect_or_fail();
         for need in self.needs.iter().take(if places.is_empty() { 0 } else { usize::MAX }) {
             let meets = |c: &Condition| Meets::new(configuration, c, server(c.name));
             let any_of: Vec<Meets> = need.iter().map(meets).collect();
@@ -136,7 +137,7 @@ impl Hazard {
     }
 
     fn in_override(&self, scoped: &Override, snapshot: &Snapshot) -> Finding {
-        let role = scoped.role.map(|id| &snapshot.directory.roles[id]);
+        let role = scoped.role.map(|id| &snapshot.roles[id]);
         let (place, target) = match (role.map(|role| &role.name), &scoped.database) {
             (None, None) => ("for all roles".into(), Some("ROLE ALL".into())),
             (None, Some(d)) => {

@@ -33,13 +33,17 @@ pub fn stored_password(context: &Context) -> Verdict {
     ];
     let mut logins = values.into_iter().flatten().map(|value| Login::parse(&text::to_bytes(value)));
     let in_setting = logins.find(|login| login.has_password).map(|login| {
-        let user = login.user.map(|user| Name::legible_if_ascii(&user).to_string());
+        let user = login.user.map(|user| Name::printable_if_ascii(&user).to_string());
         finding(user, PASSFILE).of_object("primary_conninfo")
     });
     let lines = snapshot.hba.lines.iter().filter(|line| !line.password_options.is_empty());
     let in_hba = lines.map(|line| {
         let user = line.option("ldapbinddn").or(line.option("radiusidentifiers"));
-        finding(user.map(|user| Name::legible_if_ascii(user).to_string()), GUARD).of_lines(&[line])
+        finding(user.map(|user| Name::printable_if_ascii(user).to_string()), GUARD)
+            .of_lines(&[line])
     });
-    Verdict::with_gaps(in_catalogs.chain(in_setting).chain(in_hba), hba_lines::gaps(snapshot))
+    Verdict::with_unchecked(
+        in_catalogs.chain(in_setting).chain(in_hba),
+        hba_lines::unchecked(snapshot),
+    )
 }

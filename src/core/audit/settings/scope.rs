@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::audit::settings::configuration::{Configuration, Override};
 use crate::audit::settings::hazards::{Condition, normal};
-use crate::base::memory::Room;
+use crate::base::memory::ReserveOrFail;
 use crate::base::name::Name;
 use crate::cluster::roles::RoleId;
 
@@ -38,10 +38,10 @@ impl<'a> Meets<'a> {
         for scoped in configuration.overrides.iter().filter(|scoped| scoped.name == condition.name)
         {
             let (scope, holds) = (scoped.scope(), (condition.holds)(&normal(&scoped.value)));
-            meets.by_scope.room().insert(scope, holds);
+            meets.by_scope.reserve_or_fail(1).insert(scope, holds);
             if holds {
-                meets.roles.room().insert(scope.0);
-                meets.databases.room().insert(scope.1);
+                meets.roles.reserve_or_fail(1).insert(scope.0);
+                meets.databases.reserve_or_fail(1).insert(scope.1);
             }
         }
         meets

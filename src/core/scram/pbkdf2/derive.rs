@@ -1,29 +1,12 @@
 //! PBKDF2-HMAC-SHA-256 at two compressions an iteration, many derivations at a time.
 
-use crate::base::interrupts::Poll;
 use crate::scram::hmac::HmacKey;
 use crate::scram::iterations::Iterations;
 use crate::scram::pbkdf2::kernel::Kernel;
 use crate::scram::pbkdf2::lane::{Derived, Lane};
 use crate::scram::pbkdf2::pool::Pool;
 
-/// A kernel, and the means to interrupt it.
-#[derive(Clone, Copy)]
-pub struct Engine {
-    pub kernel: Kernel,
-    pub poll: Poll,
-}
-
-impl Engine {
-    pub fn key(self, password: &[u8]) -> HmacKey {
-        HmacKey::new(password, self.poll)
-    }
-
-    /// The first output block of `key` and `salt`, ready for a [`Pool`].
-    pub fn lane(self, key: &HmacKey, salt: &[u8]) -> Lane {
-        Lane::start(key, &key.begin(salt, self.poll), 1)
-    }
-
+impl Kernel {
     pub fn derive(self, password: &[u8], salt: &[u8], count: Iterations) -> Derived {
         let mut derived = Derived::default();
         self.fill(password, salt, count, &mut *derived);
@@ -32,8 +15,8 @@ impl Engine {
 
     /// PBKDF2 of any length; its blocks run side by side.
     pub fn fill(self, password: &[u8], salt: &[u8], count: Iterations, output: &mut [u8]) {
-        let key = self.key(password);
-        let salt = key.begin(salt, self.poll);
+        let key = HmacKey::new(password);
+        let salt = key.begin(salt);
         let mut pool = Pool::new(self);
         let mut write = |block: &mut [u8], derived: Derived| {
             block.copy_from_slice(&derived[..block.len()]);
@@ -48,9 +31,9 @@ impl Engine {
     pub fn agrees_with_reference(self) -> bool {
         let (password, salt) = (b"self-test", b"0123456789abcdef");
         let count = Iterations::new(3, 3).expect("3 is in range");
-        let mut expected = vec![0; 32 * self.kernel.width()];
+        let mut expected = vec![0; 32 * self.width()];
         ::pbkdf2::pbkdf2_hmac::<sha2::Sha256>(password, salt, 3, &mut expected);
-        (1..=self.kernel.width()).all(|lanes| {
+        (1..=self.width()).all(|lanes| {
             let mut output = vec![0; 32 * lanes];
             self.fill(password, salt, count, &mut output);
             expected.starts_with(&output)

@@ -106,7 +106,7 @@ impl Kernel {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scram::pbkdf2::derive::Engine;
+    use crate::scram::hmac::HmacKey;
 
     #[test]
     fn an_unusable_kernel_gives_way_to_the_fastest_other() {
@@ -119,10 +119,9 @@ mod tests {
     /// Dispatch depends on the CPU, so this reaches the partly filled vectors that it may not.
     #[test]
     fn each_kernel_handles_any_number_of_lanes_itself() {
-        let engine = Engine { kernel: Kernel::Portable, poll: || () };
         for kernel in Kernel::ALL.into_iter().filter(|kernel| kernel.is_available()) {
             for count in 1..=kernel.width() {
-                let start = |i: usize| engine.lane(&engine.key(&i.to_le_bytes()), b"salt");
+                let start = |i: usize| Lane::new(&HmacKey::new(&i.to_le_bytes()), b"salt");
                 let mut lanes: Vec<Lane> = (0..count).map(start).collect();
                 let taken = kernel.advance_some(&mut lanes, 5);
                 assert!(taken > 0);

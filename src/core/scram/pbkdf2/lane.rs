@@ -15,6 +15,10 @@ pub struct Lane {
 }
 
 impl Lane {
+    /// Starts to derive the first output block, which is the only one that SCRAM needs.
+    pub fn new(key: &HmacKey, salt: &[u8]) -> Self {
+        Self::start(key, &key.begin(salt), 1)
+    }
     /// Runs the first iteration, the only one that sees the salt.
     pub(super) fn start(key: &HmacKey, salt: &Absorbed, block: u32) -> Self {
         let first = key.finish(salt, &block.to_be_bytes());

@@ -1,15 +1,16 @@
 //! Keeps a kernel's lanes busy with derivations of different counts, in slices.
 
+use crate::base::interrupts::check_for_interrupts;
 use crate::scram::hmac::to_bytes;
 use crate::scram::iterations::Iterations;
-use crate::scram::pbkdf2::derive::Engine;
+use crate::scram::pbkdf2::kernel::Kernel;
 use crate::scram::pbkdf2::lane::{Derived, Lane};
 
 /// Iterations between two polls, over all lanes: 1.5 ms with SHA-NI, 15 ms on a slow CPU.
 const SLICE: u32 = 16_384;
 
 pub struct Pool<T> {
-    engine: Engine,
+    kernel: Kernel,
     /// Never resized: a lane that moved would leave a copy that nothing wipes.
     lanes: Box<[Lane]>,
     /// For each lane in use, the iterations left and the caller's tag.
@@ -17,10 +18,10 @@ pub struct Pool<T> {
 }
 
 impl<T> Pool<T> {
-    pub fn new(engine: Engine) -> Self {
+    pub fn new(kernel: Kernel) -> Self {
         // Those that wait behind a full set let the last few be shared out evenly.
-        let width = 2 * engine.kernel.width();
-        Self { engine, lanes: vec![Lane::default(); width].into(), jobs: Vec::with_capacity(width) }
+        let width = 2 * kernel.width();
+        Self { kernel, lanes: vec![Lane::default(); width].into(), jobs: Vec::with_capacity(width) }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -53,12 +54,12 @@ impl<T> Pool<T> {
 
     /// Polls, then runs until a derivation ends or the slice does.
     pub fn step(&mut self, mut done: impl FnMut(T, Derived)) {
-        (self.engine.poll)();
-        let busy = if self.is_full() { self.engine.kernel.width() } else { self.jobs.len() };
+        check_for_interrupts();
+        let busy = if self.is_full() { self.kernel.width() } else { self.jobs.len() };
         let Some(nearest) = self.jobs[..busy].iter().map(|job| job.0).min() else { return };
         let rounds = nearest.min(SLICE / busy as u32);
         if rounds > 0 {
-            self.engine.kernel.advance(&mut self.lanes[..busy], rounds);
+            self.kernel.advance(&mut self.lanes[..busy], rounds);
         }
         for index in (0..busy).rev() {
             self.jobs[index].0 -= rounds;

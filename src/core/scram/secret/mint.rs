@@ -5,7 +5,7 @@ use zeroize::Zeroizing;
 use crate::scram::iterations::Iterations;
 use crate::scram::keys::Keys;
 use crate::scram::password::Password;
-use crate::scram::pbkdf2::derive::Engine;
+use crate::scram::pbkdf2::kernel::Kernel;
 use crate::scram::secret::types::{MAX_BYTES, SALT_BYTES, SCHEME};
 use crate::{Error, Result};
 /// A salt that gives a storable verifier.
@@ -55,7 +55,7 @@ pub fn verifier(
     password: &Password,
     count: Iterations,
     salt: Salt,
-    engine: Engine,
+    kernel: Kernel,
 ) -> Zeroizing<String> {
-    format(count, salt, &Keys::of(&engine.derive(password.prepared(), salt.0, count)))
+    format(count, salt, &Keys::of(&kernel.derive(password.prepared(), salt.0, count)))
 }

@@ -8,7 +8,7 @@ use crate::scram::hmac::HmacKey;
 use crate::scram::iterations::Iterations;
 use crate::scram::keys::Keys;
 use crate::scram::password::Password;
-use crate::scram::pbkdf2::derive::Engine;
+use crate::scram::pbkdf2::kernel::Kernel;
 
 /// The longest secret that PostgreSQL 18 stores.
 pub const MAX_BYTES: usize = 512;
@@ -55,8 +55,8 @@ impl Secret {
     /// Tells whether a role's secret is still the same, and gives nothing to guess at without `key`.
     pub fn tag(secret: Option<&Self>, key: &HmacKey) -> u32 {
         let mac = match secret {
-            Some(Self::Scram(verifier)) => key.mac(&verifier.stored_key, || ()),
-            Some(Self::Md5(secret)) => key.mac(&secret.0, || ()),
+            Some(Self::Scram(verifier)) => key.mac(&verifier.stored_key),
+            Some(Self::Md5(secret)) => key.mac(&secret.0),
             Some(Self::Plaintext { .. }) | None => return 0,
         };
         u32::from_be_bytes(mac.as_chunks().0[0])
@@ -89,8 +89,8 @@ impl Verifier {
         }
     }
 
-    pub fn keys_for(&self, password: &Password, count: Iterations, engine: Engine) -> Keys {
-        Keys::of(&engine.derive(password.prepared(), &self.salt, count))
+    pub fn keys_for(&self, password: &Password, count: Iterations, kernel: Kernel) -> Keys {
+        Keys::of(&kernel.derive(password.prepared(), &self.salt, count))
     }
 
     /// Whether both keys match, so that the password works by every login method.

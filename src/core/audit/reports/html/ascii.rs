@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::base::memory::Room;
+use crate::base::memory::ReserveOrFail;
 
 /// The page cuts each value to this length.
 pub const MOST_CHARACTERS: usize = 600;
@@ -30,7 +30,8 @@ impl Write for AsciiWriter {
                 self.pending.push(c as u8);
                 continue;
             }
-            let (pending, page) = (std::mem::take(&mut self.pending), self.page.room_for(ROOM));
+            let (pending, page) =
+                (std::mem::take(&mut self.pending), self.page.reserve_or_fail(ROOM));
             match Some(&pending)
                 .filter(|bytes| !bytes.is_empty())
                 .and_then(|bytes| (self.decode)(bytes))

@@ -23,17 +23,17 @@ impl Chart {
     }
 }
 
-pub fn all(snapshot: &Snapshot, audit: &Audit, gaps: usize) -> Vec<Chart> {
-    [severity_chart(audit, gaps), secrets_chart(snapshot)]
+pub fn all(snapshot: &Snapshot, audit: &Audit, unchecked: usize) -> Vec<Chart> {
+    [severity_chart(audit, unchecked), secrets_chart(snapshot)]
         .into_iter()
         .chain(logins_chart(snapshot))
         .collect()
 }
 
 /// The gaps, which count as medium, have a section of their own.
-fn severity_chart(audit: &Audit, gaps: usize) -> Chart {
+fn severity_chart(audit: &Audit, unchecked: usize) -> Chart {
     let mut counts = audit.counts();
-    counts[Severity::Medium as usize] -= gaps;
+    counts[Severity::Medium as usize] -= unchecked;
     let bar = |severity: Severity| Bar {
         label: severity.name().into(),
         count: counts[severity as usize],
@@ -53,7 +53,7 @@ fn secrets_chart(snapshot: &Snapshot) -> Chart {
         ("no password", "info"),
     ];
     let mut counts = [0; KINDS.len()];
-    for (_, role) in snapshot.directory.audited() {
+    for (_, role) in snapshot.roles.audited() {
         counts[match &role.secret {
             Some(Secret::Md5(_)) => 0,
             Some(Secret::Scram(verifier)) => {
@@ -78,8 +78,8 @@ fn logins_chart(snapshot: &Snapshot) -> Option<Chart> {
     let kinds =
         [("by md5", "high"), ("by SCRAM", "passed"), ("another way", "low"), ("not seen", "info")];
     let mut bars = kinds.map(|(label, class)| Bar { label: label.into(), count: 0, class });
-    for (_, role) in snapshot.directory.audited().filter(|(_, role)| role.can_login) {
-        let kind = match usage.of(role).and_then(|watched| watched.last_method()) {
+    for (_, role) in snapshot.roles.audited().filter(|(_, role)| role.can_login) {
+        let kind = match usage.of(role).and_then(|activity| activity.last_method()) {
             _ if usage.logs_in_by_md5(role) => 0,
             Some(Method::Md5) => 0,
             Some(Method::Scram) => 1,

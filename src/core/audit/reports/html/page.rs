@@ -13,7 +13,7 @@ use crate::audit::results::Audit;
 use crate::audit::rules::table::RULES;
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::State;
-use crate::base::text::clipped;
+use crate::base::text::truncate_for_display;
 
 /// The page stays under 5 MB: these are the bytes for findings and for exceptions, once escaped.
 const FINDINGS_BYTES: usize = 3_000_000;
@@ -65,7 +65,7 @@ struct Page<'a> {
     version: String,
     /// A class, a few words, and a sentence.
     verdict: (&'static str, &'static str, String),
-    gaps: Group,
+    unchecked: Group,
     /// The reasons for which checks are off, each with its codes.
     off: BTreeMap<&'static str, Vec<&'static str>>,
     charts: Vec<Chart>,
@@ -96,7 +96,7 @@ fn within<T>(
 }
 
 fn shown(text: &str) -> String {
-    clipped(text, MOST_CHARACTERS)
+    truncate_for_display(text, MOST_CHARACTERS)
 }
 
 fn group<'f>(
@@ -129,15 +129,15 @@ fn group<'f>(
 }
 
 /// The same verdict as the gate's at its default.
-fn verdict(audit: &Audit, gaps: usize) -> (&'static str, &'static str, String) {
+fn verdict(audit: &Audit, unchecked: usize) -> (&'static str, &'static str, String) {
     let counts = audit.counts();
-    let (grave, all) = (counts[0] + counts[1], counts.iter().sum::<usize>() - gaps);
+    let (grave, all) = (counts[0] + counts[1], counts.iter().sum::<usize>() - unchecked);
     let accepted: usize = audit.verdicts().map(|(_, verdict)| verdict.accepted()).sum();
     let figures = format!(
-        "Findings: {grave} critical or high, {} lesser, {accepted} accepted. Could not be checked: {gaps}.",
+        "Findings: {grave} critical or high, {} lesser, {accepted} accepted. Could not be checked: {unchecked}.",
         all - grave
     );
-    match (grave, gaps, all) {
+    match (grave, unchecked, all) {
         (1.., ..) => ("failed", "Failed", figures),
         (_, 1.., _) => ("not_checked", "Incomplete", figures),
         (.., 1..) => ("accepted", "Passed, with lesser findings", figures),
@@ -151,7 +151,7 @@ pub fn page(
     settings: Vec<(&'static str, String)>,
     decode: fn(&[u8]) -> Option<String>,
 ) -> String {
-    let gaps = audit.gaps();
+    let unchecked = audit.unchecked();
     let failed = || audit.verdicts().filter(|(_, verdict)| !verdict.findings().is_empty());
     let budget = FINDINGS_BYTES / (failed().count() + 1);
     let mut groups: Vec<Group> = failed()
@@ -186,10 +186,10 @@ pub fn page(
             .filter(|name| !name.is_empty())
             .unwrap_or_else(|| heading.host.clone()),
         version: format!("{}.{}", version / 10_000, version % 10_000),
-        verdict: verdict(audit, gaps.len()),
-        gaps: group("", gaps.iter().copied(), budget),
+        verdict: verdict(audit, unchecked.len()),
+        unchecked: group("", unchecked.iter().copied(), budget),
         off,
-        charts: charts::all(snapshot, audit, gaps.len()),
+        charts: charts::all(snapshot, audit, unchecked.len()),
         groups,
         exceptions: within(EXCEPTIONS_BYTES, exceptions, |e| vec![&e.subject, &e.reason]),
         all_exceptions: audit.exceptions.len(),
