@@ -206,6 +206,29 @@ impl Cluster {
         self.pg_ctl(&["-m", "fast", "stop"]).unwrap();
     }
 
+    /// As `pg_ctl stop -m immediate`, which ends every process wherever it is.
+    pub fn stop_immediately(&self) {
+        self.pg_ctl(&["-m", "immediate", "stop"]).unwrap();
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.path("data/postmaster.pid").exists()
+    }
+
+    /// The process ids of the postmaster's children.
+    pub fn children(&self) -> Vec<String> {
+        let lock_file = fs::read_to_string(self.path("data/postmaster.pid")).unwrap();
+        let parent = format!("PPid:\t{}", lock_file.lines().next().unwrap());
+        let is_child = |pid: &String| {
+            fs::read_to_string(format!("/proc/{pid}/status"))
+                .is_ok_and(|status| status.lines().any(|line| line == parent))
+        };
+        let names = fs::read_dir("/proc")
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        names.filter(|name| name.parse::<u32>().is_ok()).filter(is_child).collect()
+    }
+
     /// As if that server's pg_scram had been installed meanwhile.
     pub fn restart_on(&self, server: &Server) {
         self.stop();
@@ -308,7 +331,7 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         let log = self.log();
-        if self.path("data/postmaster.pid").exists() {
+        if self.is_running() {
             let stopped = self.pg_ctl(&["-m", "immediate", "stop"]);
             assert!(stopped.is_ok() || std::thread::panicking(), "{stopped:?}");
         }

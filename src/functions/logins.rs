@@ -86,8 +86,7 @@ fn order<'a>(role: &'a [u8], client: &'a ClientEntry) -> impl Ord + 'a {
 }
 
 pub fn logins() -> Result<SetOf<'static, Login>> {
-    shared::require()?;
-    let clients = shared::contents().clients;
+    let clients = shared::required_contents()?.clients;
     let names: HashMap<u32, FixedName> =
         roles::names()?.into_iter().map(|role| (role.oid, role.name)).collect_or_fail();
     Ok(SetOf::pushed(move |push| {
@@ -117,7 +116,7 @@ pub fn logins() -> Result<SetOf<'static, Login>> {
 
 pub fn activity() -> Result<SetOf<'static, ActivityRow>> {
     shared::require()?;
-    let (contents, processes) = (shared::without_clients(), server::processes_by_role());
+    let (contents, processes) = (shared::without_clients()?, server::processes_by_role());
     let clock = contents.tracking.clock;
     let by_role: HashMap<_, _> = contents.roles.into_iter().map(|w| (w.role, w)).collect_or_fail();
     let mut roles = roles::names()?;
@@ -152,7 +151,7 @@ pub fn lockouts(since: Option<Interval>) -> Result<SetOf<'static, Lockout>> {
     let earliest = since.map_or(i64::MIN, |since| now.saturating_sub((since.seconds * 1e6) as i64));
     let file = hba_access::loadable(hba::read()?.0)?;
     let (roles, databases, mut contents) =
-        (roles::read(now)?, Databases::read()?, shared::contents());
+        (roles::read(now)?, Databases::read()?, shared::required_contents()?);
     if let Some(Timestamp(loss)) =
         time(contents.tracking.last_loss).filter(|loss| loss.0 >= earliest)
     {

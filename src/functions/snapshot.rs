@@ -50,16 +50,7 @@ pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot
         stored_passwords: stored_passwords::passwords(&roles)?,
         settings: configuration(&roles, &databases)?,
         in_recovery: server::is_in_recovery(),
-        usage: shared::is_on().then(|| {
-            let to_the_second = |time: i64| server::iso_timestamp(time - time % 1_000_000);
-            Usage::new(
-                shared::contents(),
-                server::processes_by_role(),
-                settings.limits(),
-                now,
-                to_the_second,
-            )
-        }),
+        usage: usage(settings, now),
         databases: open,
         hba,
         hba_is_loaded: reload::has_loaded(&hba_paths),
@@ -79,4 +70,11 @@ fn configuration(roles: &Roles, databases: &Databases) -> Result<Configuration> 
         is_broken: config.is_broken,
         is_preloaded: password_check::is_installed(),
     })
+}
+
+/// What the login record says about each role, if the record is on.
+fn usage(settings: Settings, now: i64) -> Option<Usage> {
+    let contents = shared::required_contents().ok()?;
+    let to_the_second = |time: i64| server::iso_timestamp(time - time % 1_000_000);
+    Some(Usage::new(contents, server::processes_by_role(), settings.limits(), now, to_the_second))
 }

@@ -1,4 +1,7 @@
-//! The login record in shared memory. `logins` fills it, `keeper` tends it, and `storage` saves it.
+//! Gives access to the login record in shared memory.
+//!
+//! One lock guards the whole record, and logins wait for it. So a reader copies what it needs, and
+//! works on the copy after the lock is released.
 
 use std::sync::{LazyLock, OnceLock};
 use std::time::Instant;
@@ -14,15 +17,17 @@ use scram_core::{Error, Result, SqlState};
 use crate::catalog::settings::{MAX_LOGINS, TRACK_LOGINS};
 use crate::pg::{server, shared_memory};
 
-/// Both are first used in the postmaster, and so are the same in all its children.
+// The postmaster initialises both of these, so they are the same in all of its children.
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 static TAG_KEY: OnceLock<HmacKey> = OnceLock::new();
 
+/// The size of the shared memory, in 8-byte words.
 pub fn words() -> usize {
     Record::words(MAX_LOGINS.get() as usize)
 }
 
-/// The key of `Secret::tag`. It is in the control file and not in ours, so ours gives nothing to guess at.
+/// The key for `Secret::tag`. It comes from the server's control file, so our own file alone gives
+/// nothing to guess against.
 pub fn tag_key() -> &'static HmacKey {
     TAG_KEY.get_or_init(|| HmacKey::new(&[&server::cluster_nonce()[..], b"pg_scram"].concat()))
 }
@@ -31,7 +36,7 @@ pub fn tag(secret: Option<&Secret>) -> u32 {
     Secret::tag(secret, tag_key())
 }
 
-/// Runs `work` under the lock that logins wait for. `None` if the library is not preloaded.
+/// Runs `work` under the lock that logins wait for. Returns `None` if the library is not preloaded.
 pub fn with<T>(work: impl FnOnce(&mut Record) -> T) -> Option<T> {
     let now = Now { time: server::now(), steady: START.elapsed().as_micros() as u64 + 1 };
     shared_memory::with(|region| Record::open(region, MAX_LOGINS.get() as usize, now, work))
@@ -41,44 +46,54 @@ pub fn is_on() -> bool {
     shared_memory::exists() && TRACK_LOGINS.get()
 }
 
-pub fn require() -> Result<()> {
-    let hint = match shared_memory::exists() {
-        _ if is_on() => return Ok(()),
-        true => "Set pg_scram.track_logins to on, and reload.",
-        false => "Add pg_scram to shared_preload_libraries, and restart the server.",
-    };
-    Err(Error::new(
-        SqlState::ObjectNotInPrerequisiteState,
-        "this server keeps no login record",
-        hint,
-    ))
+/// A copy of the whole record, or an error that says how to turn the record on.
+pub fn required_contents() -> Result<Contents> {
+    require()?;
+    contents().ok_or_else(no_record)
 }
 
-/// Empty if there is no record.
-pub fn contents() -> Contents {
+pub fn require() -> Result<()> {
+    if is_on() { Ok(()) } else { Err(no_record()) }
+}
+
+fn no_record() -> Error {
+    let hint = if shared_memory::exists() {
+        "Set pg_scram.track_logins to on, and reload."
+    } else {
+        "Add pg_scram to shared_preload_libraries, and restart the server."
+    };
+    Error::new(SqlState::ObjectNotInPrerequisiteState, "this server keeps no login record", hint)
+}
+
+/// A copy of the whole record, or `None` if the library is not preloaded.
+pub fn contents() -> Option<Contents> {
     copy(true)
 }
 
-/// The ways are most of the record, and logins wait while they are copied.
-pub fn without_clients() -> Contents {
-    copy(false)
+/// A copy without the clients. They are most of the record, and logins wait while they are copied.
+pub fn without_clients() -> Result<Contents> {
+    copy(false).ok_or_else(no_record)
 }
 
-fn copy(with_clients: bool) -> Contents {
-    /// Room for what comes while the lock is not held.
+fn copy(with_clients: bool) -> Option<Contents> {
+    /// Room for the entries that are added between measuring and copying.
     const SPARE: usize = 64;
-    while let Some([roles, clients]) = with(|record| record.sizes()) {
-        let roles = memory::filled(Zeroable::zeroed(), roles + SPARE);
-        let clients =
-            memory::filled(Zeroable::zeroed(), if with_clients { clients + SPARE } else { 0 });
-        let mut contents = Contents { roles, clients, ..Contents::default() };
-        let fill = |record: &mut Record| {
+    loop {
+        let [roles, clients] = with(|record| record.sizes())?;
+        let mut contents = Contents {
+            roles: memory::filled(Zeroable::zeroed(), roles + SPARE),
+            clients: memory::filled(
+                Zeroable::zeroed(),
+                if with_clients { clients + SPARE } else { 0 },
+            ),
+            ..Contents::default()
+        };
+        let has_fitted = with(|record| {
             record.copy_roles(&mut contents)
                 && (!with_clients || record.copy_clients(&mut contents))
-        };
-        if with(fill) == Some(true) {
-            return contents;
+        })?;
+        if has_fitted {
+            return Some(contents);
         }
     }
-    Contents::default()
 }

@@ -1,4 +1,7 @@
-//! The background worker. It keeps the watch's clock, follows the catalog, and saves the record.
+//! The background writer of the login record.
+//!
+//! Once a second it advances the tracking clock, compares the record's roles with `pg_authid` if
+//! that has changed, and saves the record if a save is due.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -14,45 +17,28 @@ use crate::pg::runtime::entry::contained;
 use crate::pg::{server, worker};
 
 const TICK: Duration = Duration::from_secs(1);
-/// The longest that a login goes unsaved, and that the clock alone does.
+/// The longest time for which a login stays unsaved.
 const SAVE_LOGINS: Duration = Duration::from_secs(10);
+/// The time between saves while only the clock changes.
 const SAVE_CLOCK: Duration = Duration::from_secs(50);
 
 pub fn run() -> Result<()> {
     let mut worker = worker::Worker::start();
-    let (mut saved, mut is_failing): (Option<(Instant, Option<u64>)>, _) = (None, false);
+    let mut saver = Saver::default();
     let mut next_comparison = Instant::now();
     loop {
-        let (is_tracking, is_standby, busy) =
-            (TRACK_LOGINS.get(), server::is_in_recovery(), server::processes_by_role());
-        let sequence = shared::with(|record| {
-            record.tick(is_tracking, is_standby, busy.keys().copied());
-            record.sequence()
-        });
+        let sequence = tick();
         worker.in_transaction(|worker| {
             let start = Instant::now();
             if start >= next_comparison && worker.take_role_changes() {
                 compare_with_catalog()?;
-                // However many roles there are and however they churn, this takes little of a core.
+                // However many roles there are, comparing takes at most a twentieth of a core.
                 next_comparison = start + 20 * start.elapsed();
             }
             Ok(())
         })?;
-        let is_due = saved.is_none_or(|(at, was)| {
-            if was != sequence {
-                at.elapsed() >= SAVE_LOGINS
-            } else {
-                is_tracking && at.elapsed() >= SAVE_CLOCK
-            }
-        });
-        if is_due {
-            // The log hears of the first failure of a run.
-            let was_failing = std::mem::replace(&mut is_failing, true);
-            contained("save the login record", || match storage::save(false) {
-                Err(_) if was_failing => Ok(()),
-                outcome => outcome.map(|()| is_failing = false),
-            });
-            saved = Some((Instant::now(), sequence.filter(|_| !is_failing)));
+        if saver.is_due(sequence) {
+            saver.save(sequence);
         }
         if !worker.wait(TICK) {
             return Ok(());
@@ -60,22 +46,67 @@ pub fn run() -> Result<()> {
     }
 }
 
-/// Starts to watch the roles that no hook has told of, as on a standby, and forgets those that are gone.
+/// Advances the tracking clock, and returns the record's sequence number.
+fn tick() -> Option<u64> {
+    let is_standby = server::is_in_recovery();
+    let busy = server::processes_by_role();
+    shared::with(|record| {
+        record.tick(TRACK_LOGINS.get(), is_standby, busy.keys().copied());
+        record.sequence()
+    })
+}
+
+#[derive(Default)]
+struct Saver {
+    last_attempt: Option<Instant>,
+    /// The record's sequence number at the last save that succeeded.
+    saved_sequence: Option<u64>,
+    is_failing: bool,
+}
+
+impl Saver {
+    fn is_due(&self, sequence: Option<u64>) -> bool {
+        let Some(last_attempt) = self.last_attempt else { return true };
+        if self.is_failing || sequence != self.saved_sequence {
+            last_attempt.elapsed() >= SAVE_LOGINS
+        } else {
+            TRACK_LOGINS.get() && last_attempt.elapsed() >= SAVE_CLOCK
+        }
+    }
+
+    /// Of a series of failures, only the first is logged.
+    fn save(&mut self, sequence: Option<u64>) {
+        let was_failing = std::mem::replace(&mut self.is_failing, true);
+        contained("save the login record", || match storage::save(false) {
+            Ok(()) => {
+                self.is_failing = false;
+                self.saved_sequence = sequence;
+                Ok(())
+            }
+            Err(_) if was_failing => Ok(()),
+            Err(error) => Err(error),
+        });
+        self.last_attempt = Some(Instant::now());
+        shared::with(|record| record.note_save(!self.is_failing));
+    }
+}
+
+/// Starts to track the roles that no hook has reported, as on a standby, and forgets those that are gone.
 pub fn compare_with_catalog() -> Result<()> {
-    // Before the scan, so that a role that is made meanwhile is not taken for one that is gone.
-    let known = shared::without_clients().roles;
+    // This comes before the scan, so that a role that is created meanwhile does not look dropped.
+    let known = shared::without_clients()?.roles;
     let mut roles = roles::names()?;
     roles.sort_unstable_by_key(|role| role.oid);
     let is_known: HashSet<u32> = known.iter().map(|activity| activity.role).collect_or_fail();
-    for &role in
-        is_known.iter().filter(|&&role| roles.binary_search_by_key(&role, |role| role.oid).is_err())
-    {
-        shared::with(|record| record.apply(&Change::Drop { role }));
+    for &role in &is_known {
+        if roles.binary_search_by_key(&role, |role| role.oid).is_err() {
+            shared::with(|record| record.apply(&Change::Drop { role }));
+        }
     }
     roles.retain(|role| role.can_login || is_known.contains(&role.oid));
-    for some in roles.chunks(256) {
+    for batch in roles.chunks(256) {
         shared::with(|record| {
-            some.iter().for_each(|role| record.track_role(role.oid, role.name.as_bytes()))
+            batch.iter().for_each(|role| record.track_role(role.oid, role.name.as_bytes()))
         });
     }
     shared::with(|record| record.trust_names());

@@ -24,6 +24,7 @@ mod parsing;
 mod policy;
 mod record;
 mod record_file;
+mod record_safety;
 mod rights;
 mod robustness;
 mod role_hooks;

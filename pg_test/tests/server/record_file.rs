@@ -1,7 +1,7 @@
 //! The record's file through restarts, crashes, damage and the server's own tools.
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 
 use pg_test::{
     Cluster, Login, Session, checkout, command, output, recorded, start_recording, wait_until,
@@ -9,21 +9,21 @@ use pg_test::{
 
 use crate::NONE;
 
-const FILE: &str = "data/pg_stat/pg_scram.logins";
+pub const FILE: &str = "data/pg_stat/pg_scram.logins";
 
-fn worker(db: &mut Session) -> Option<String> {
+pub fn writer(db: &mut Session) -> Option<String> {
     db.rows("SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_scram login record'").pop()
 }
 
-/// Signals the worker of this test's own cluster, which saves as soon as it is started again.
-fn signal_worker(db: &mut Session, signal: &str) -> String {
-    wait_until("there is a worker", || worker(db).is_some());
-    let pid = worker(db).unwrap();
+/// Signals the writer of this test's own cluster, which saves as soon as it is started again.
+pub fn signal_writer(db: &mut Session, signal: &str) -> String {
+    wait_until("there is a writer", || writer(db).is_some());
+    let pid = writer(db).unwrap();
     pg_test::signal(&pid, signal).unwrap();
     pid
 }
 
-fn has_lost_logins(cluster: &Cluster) -> bool {
+pub fn has_lost_logins(cluster: &Cluster) -> bool {
     let mut db = cluster.admin();
     db.run("SELECT scram.lockouts()");
     db.notices().concat().contains("may be missing")
@@ -34,7 +34,7 @@ fn a_restart_keeps_everything_in_a_private_file() {
     let (cluster, mut db) = start_recording("");
     assert!(cluster.logs_in("app", "pw") && !cluster.logs_in("new", "wrong"));
     let before = recorded(&mut db, "*");
-    signal_worker(&mut db, "TERM");
+    signal_writer(&mut db, "TERM");
     cluster.stop();
     assert_eq!(fs::metadata(cluster.path(FILE)).unwrap().mode() & 0o777, 0o600);
     output(cluster.as_owner("pg_checksums").args(["--check", "data"]));
@@ -66,9 +66,9 @@ fn a_crash_during_logins_and_saves_loses_only_what_was_not_saved() {
                 Login::new("app", "pw").at(&cluster);
             }
         });
-        // The worker saves as it starts, so the later kills land in or about a save.
+        // The writer saves as it starts, so the later kills land in or about a save.
         for crashes in 1..=3 {
-            signal_worker(&mut db, "KILL");
+            signal_writer(&mut db, "KILL");
             wait_until("it is back", || {
                 cluster.log().matches("ready to accept connections").count() > crashes
             });
@@ -107,7 +107,7 @@ fn a_loss_of_power_is_told_and_a_cold_copy_is_not_a_standbys_record() {
     let is_final = || {
         scram_core::logins::file::read(&fs::read(cluster.path(FILE)).unwrap()).unwrap().1.is_final
     };
-    wait_until("the worker has saved", || is_final() == 0);
+    wait_until("the writer has saved", || is_final() == 0);
     // What a loss of power would leave.
     let saved = fs::read(cluster.path(FILE)).unwrap();
     cluster.stop();
@@ -132,28 +132,6 @@ fn a_damaged_or_newer_file_is_set_aside() {
         assert_eq!(recorded(&mut cluster.admin(), "*"), NONE);
         assert!(has_lost_logins(&cluster));
     }
-}
-
-#[test]
-fn a_disk_that_takes_nothing_fails_no_login() {
-    let (cluster, mut db) = start_recording("");
-    let set_mode = |mode| {
-        fs::set_permissions(cluster.path("data/pg_stat"), PermissionsExt::from_mode(mode)).unwrap()
-    };
-    set_mode(0o500);
-    signal_worker(&mut db, "TERM");
-    wait_until("it says so", || {
-        cluster.own_log().concat().contains("could not save the login record")
-    });
-    assert!(cluster.logs_in("app", "pw"));
-    set_mode(0o700);
-    // A limit on the size of files stands in for a full disk.
-    let pid = worker(&mut db).unwrap();
-    output(cluster.as_owner("/usr/bin/prlimit").args(["--pid", &pid, "--fsize=10"]));
-    let before = fs::read(cluster.path(FILE)).unwrap();
-    std::thread::sleep(std::time::Duration::from_secs(11));
-    assert!(cluster.logs_in("app", "pw") && fs::read(cluster.path(FILE)).unwrap() == before);
-    assert_eq!((recorded(&mut db, "logins"), worker(&mut db)), (vec!["2".into()], Some(pid)));
 }
 
 #[test]

@@ -42,6 +42,7 @@ fn judge(code: Code, context: &Context) -> Verdict {
         Code::LoginFailing => logins::login_failing(context),
         Code::UnusedRole => logins::unused_role(context),
         Code::StalePassword => logins::stale_password(context),
+        Code::RecordInactive => logins::record_inactive(context),
         Code::EmptyPassword | Code::NameAsPassword | Code::BannedPassword => passwords::not_run(),
         Code::NotChecked => unreachable!("not_checked is not in the table of rules"),
     }

@@ -7,10 +7,12 @@ use crate::cluster::roles::Role;
 use crate::hba::method::Method;
 use crate::logins::contents::Contents;
 use crate::logins::entries::{RoleActivity, Tracking};
+use crate::logins::record::Storage;
 const MISSES: u16 = 3;
 
 pub struct Usage {
     pub tracking: Tracking,
+    pub storage: Storage,
     pub(crate) is_crowded: bool,
     roles: HashMap<u32, RoleActivity>,
     /// By role: the most misses in a row at a place where it used to log in, and the latest of them.
@@ -59,6 +61,7 @@ impl Usage {
             contents.roles.into_iter().map(|activity| (activity.role, activity)).collect_or_fail();
         Self {
             tracking: contents.tracking,
+            storage: contents.storage,
             is_crowded: contents.is_crowded,
             roles,
             failing,

@@ -1,9 +1,12 @@
-//! Copies of the record: for readers and for its file, and back from that file.
+//! Copies the record out for readers and for its file, and restores it from such a copy.
+//!
+//! The caller allocates the copy before it takes the lock. Under the lock, the entries are only
+//! copied over it.
 
 use bytemuck::Pod;
 
 use crate::logins::entries::{ClientEntry, RoleActivity, Tracking};
-use crate::logins::record::Record;
+use crate::logins::record::{Record, Storage};
 use crate::logins::table::Table;
 
 /// A copy of the record, to be read without its lock.
@@ -12,12 +15,13 @@ pub struct Contents {
     pub tracking: Tracking,
     pub roles: Vec<RoleActivity>,
     pub clients: Vec<ClientEntry>,
-    /// There is no room to watch another role.
+    /// There is no room to track another role. This and `storage` are not saved in the file.
     pub is_crowded: bool,
+    pub storage: Storage,
 }
 
-/// Copies over the entries of `to`, so that nothing is allocated or first touched under the lock.
-/// False if it has too few.
+/// Overwrites `to` with the entries that are in use, and returns false if `to` is too short.
+/// Nothing is allocated or first touched under the lock.
 fn copy<T: Pod>(table: &mut Table<T>, to: &mut Vec<T>, is_used: fn(&T) -> bool) -> bool {
     let fits = table.len() <= to.len();
     if fits {
@@ -28,27 +32,30 @@ fn copy<T: Pod>(table: &mut Table<T>, to: &mut Vec<T>, is_used: fn(&T) -> bool) 
 }
 
 impl Record<'_> {
-    /// The numbers of roles and of ways.
+    /// The number of roles, and the number of clients.
     pub fn sizes(&self) -> [usize; 2] {
         [self.roles.len(), self.clients.len()]
     }
 
-    /// All but the ways. False if `contents` has fewer roles to overwrite than there are.
+    /// Copies everything but the clients. Returns false if `contents.roles` is too short.
     pub fn copy_roles(&mut self, contents: &mut Contents) -> bool {
         contents.tracking = Tracking { clock: self.clock(), ..self.header.tracking };
         contents.is_crowded = self.roles.is_full();
+        contents.storage = self.storage();
         copy(&mut self.roles, &mut contents.roles, |activity| activity.role != 0)
     }
 
-    /// False if `contents` has fewer ways to overwrite than there are.
+    /// Returns false if `contents.clients` is too short.
     pub fn copy_clients(&mut self, contents: &mut Contents) -> bool {
         copy(&mut self.clients, &mut contents.clients, |client| client.key.role != 0)
     }
 
-    /// Replaces the record, keeping what fits by the usual order. Nothing in `contents` is trusted.
+    /// Replaces the record. What does not fit is evicted in the usual order. `contents` comes from
+    /// a file, so its slot numbers and counts are worked out again.
     pub fn restore(&mut self, mut contents: Contents) {
         self.clear();
-        (self.header.tracking, self.header.doubts_names) = (contents.tracking, 1);
+        self.header.tracking = contents.tracking;
+        self.header.has_unverified_names = 1;
         contents.roles.sort_unstable_by_key(|activity| {
             std::cmp::Reverse((activity.last_login, activity.clients))
         });

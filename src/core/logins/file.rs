@@ -87,7 +87,7 @@ pub fn read(file: &[u8]) -> Result<(Contents, Origin), &'static str> {
         tracking: head.tracking,
         roles: entries(roles),
         clients: entries(clients),
-        is_crowded: false,
+        ..Contents::default()
     };
     Ok((contents, head.origin))
 }

@@ -1,7 +1,10 @@
-//! The login record: each way in which a role has logged in, in a region of fixed size.
+//! The login record: which clients have logged in as which role, kept in a region of fixed size.
 //!
-//! Noting a login allocates nothing and takes logarithmic time, as it runs under a lock that other
-//! logins wait for.
+//! The region holds a table of roles, a table of clients, and a queue that says which client to
+//! evict first. `attempt.rs` adds logins to them, and `contents.rs` copies them out and back in.
+//! Other logins wait while one is recorded, so that allocates nothing and takes logarithmic time.
+
+use std::sync::atomic::{Ordering, compiler_fence};
 
 use bytemuck::{Pod, Zeroable};
 
@@ -11,28 +14,46 @@ use crate::logins::region;
 use crate::logins::region::RegionSplitter;
 use crate::logins::table::Table;
 
-/// A longer pause between two ticks is time in which nobody can be sure to have been watching.
+/// The most microseconds that one tick adds to the tracking clock. After a longer pause, such as a
+/// suspended machine, it is not certain that logins were possible.
 const LONGEST_TICK: u64 = 5_000_000;
 
-/// Microseconds on two clocks: the calendar's, and one that cannot jump and is never 0.
+/// The present moment on two clocks, in microseconds.
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
+    /// The time of day, which can jump.
     pub time: i64,
+    /// A monotonic clock that is never 0.
     pub steady: u64,
+}
+
+/// Whether the record reaches its file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Storage {
+    /// The file may hold logins that memory does not, so it must not be replaced. A region of zeros
+    /// starts in this state, and only a load that runs to its end leaves it.
+    #[default]
+    NotLoaded,
+    Working,
+    /// The last attempt to save failed.
+    Failing,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Header {
     pub(super) tracking: Tracking,
-    /// On the steady clock; 0 while nothing is watched.
+    /// The last tick on the steady clock, or 0 while tracking is off.
     last_tick: u64,
     pub(super) sequence: u64,
-    /// Where the search for a role that can give up its slot goes on.
-    hand: u32,
-    is_being_written: u16,
-    /// The names were loaded from a file, and have not been compared with the catalog since.
-    pub(super) doubts_names: u16,
+    /// The slot at which the search for a role to evict continues.
+    next_victim: u32,
+    /// This is 1 while a process works on the record, and stays 1 if that process is killed.
+    is_in_use: u8,
+    /// This is 1 from a load until the roles' names have been compared with the catalog.
+    pub(super) has_unverified_names: u8,
+    is_loaded: u8,
+    is_save_failing: u8,
 }
 
 pub struct Record<'a> {
@@ -43,25 +64,31 @@ pub struct Record<'a> {
     pub(super) now: Now,
 }
 
-/// Those that have only failed go first, and a role's latest login last.
+/// A client's position in the queue for eviction. Clients that have only failed go first, and each
+/// role's latest client goes last. Within those classes the oldest goes first.
 pub(super) fn rank(client: &ClientEntry, is_latest: bool) -> u64 {
-    (u64::from(client.logins > 0) + u64::from(is_latest)) << 62 | client.sequence & (u64::MAX >> 2)
+    let class = u64::from(client.logins > 0) + u64::from(is_latest);
+    class << 62 | client.sequence & (u64::MAX >> 2)
 }
 
-/// More than there are ways, so that a role that logs in can always have a slot.
+/// There are more slots for roles than for clients, so a role that logs in can always get one.
 fn role_capacity(max_clients: usize) -> usize {
     2 * max_clients.max(1000)
 }
 
 impl<'a> Record<'a> {
+    /// The size of the region, in 8-byte words.
     pub fn words(max_clients: usize) -> usize {
         let tables = Table::<RoleActivity>::words(role_capacity(max_clients))
             + Table::<ClientEntry>::words(max_clients);
         region::words::<Header>(1) + tables + Queue::words(max_clients)
     }
 
-    /// Runs `work` on the record in `region`, which starts as zeros. If earlier work never came to
-    /// its end, the record starts again rather than be trusted.
+    /// Runs `work` on the record in `region`, which must start as zeros.
+    ///
+    /// If earlier work was interrupted by a kill or a panic, the tables may be half changed. The
+    /// record then starts empty and counts as not loaded, so that it never replaces the last good
+    /// file.
     pub fn open<T>(
         region: &'a mut [u64],
         max_clients: usize,
@@ -76,15 +103,16 @@ impl<'a> Record<'a> {
             queue: Queue::new(region, max_clients),
             now,
         };
-        if std::mem::replace(&mut record.header.is_being_written, 1) != 0 {
+        if std::mem::replace(&mut record.header.is_in_use, 1) != 0 {
             record.clear();
             record.note_loss();
+            record.header.is_loaded = 0;
         }
-        // A process that is killed in between must leave the mark behind.
-        std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+        // The compiler must not move any of the work outside the mark.
+        compiler_fence(Ordering::SeqCst);
         let result = work(&mut record);
-        std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
-        record.header.is_being_written = 0;
+        compiler_fence(Ordering::SeqCst);
+        record.header.is_in_use = 0;
         result
     }
 
@@ -97,15 +125,36 @@ impl<'a> Record<'a> {
         self.header.sequence += 1;
     }
 
+    pub fn storage(&self) -> Storage {
+        if self.header.is_loaded == 0 {
+            Storage::NotLoaded
+        } else if self.header.is_save_failing != 0 {
+            Storage::Failing
+        } else {
+            Storage::Working
+        }
+    }
+
+    /// Declares that the file holds nothing that memory lacks, so that it may be replaced.
+    pub fn note_loaded(&mut self) {
+        self.header.is_loaded = 1;
+    }
+
+    pub fn note_save(&mut self, has_succeeded: bool) {
+        self.header.is_save_failing = u8::from(!has_succeeded);
+    }
+
+    /// Notes that logins up to this moment may be missing.
     pub fn note_loss(&mut self) {
         self.header.tracking.last_loss = self.now.time;
     }
 
-    /// Changes whenever there is more than the clock to save.
+    /// A number that changes whenever there is more to save than the clock.
     pub fn sequence(&self) -> u64 {
         self.header.sequence
     }
 
+    /// For how many microseconds logins have been tracked.
     pub(super) fn clock(&self) -> u64 {
         let running = match self.header.last_tick {
             0 => 0,
@@ -114,16 +163,19 @@ impl<'a> Record<'a> {
         self.header.tracking.clock.saturating_add(running)
     }
 
-    /// Keeps the watch's clock going, or stops it. `busy` are the roles that have a session.
+    /// Advances the tracking clock, and stops it if tracking is off. `busy` lists the roles that
+    /// have a session now.
     pub fn tick(&mut self, is_tracking: bool, is_standby: bool, busy: impl Iterator<Item = u32>) {
         let clock = self.clock();
-        (self.header.tracking.clock, self.header.last_tick) =
-            (clock, if is_tracking { self.now.steady } else { 0 });
+        self.header.tracking.clock = clock;
+        self.header.last_tick = if is_tracking { self.now.steady } else { 0 };
         if is_standby {
             self.header.tracking.passwords_since = clock;
         }
         for role in busy {
-            self.role(role).into_iter().for_each(|activity| activity.quiet_since = clock);
+            if let Some(activity) = self.role(role) {
+                activity.quiet_since = clock;
+            }
         }
     }
 
@@ -135,14 +187,17 @@ impl<'a> Record<'a> {
         self.role_slot(role).map(|slot| self.roles.get(slot))
     }
 
-    /// Starts to watch a role, if there is room.
+    /// Starts to track a role, if there is room for it.
     pub fn track_role(&mut self, role: u32, name: &[u8]) {
-        let (name_hash, doubts) = (hash(name), self.header.doubts_names != 0);
-        match self.role(role) {
-            // While nobody was watching, its OID may have gone to another role.
-            Some(activity) if doubts && activity.name_hash != name_hash => self.forget(role),
-            Some(activity) => return activity.name_hash = name_hash,
-            None => {}
+        let name_hash = hash(name);
+        let has_unverified_names = self.header.has_unverified_names != 0;
+        if let Some(activity) = self.role(role) {
+            if activity.name_hash == name_hash || !has_unverified_names {
+                activity.name_hash = name_hash;
+                return;
+            }
+            // While the server was down or not tracking, the OID may have gone to another role.
+            self.forget(role);
         }
         if !self.roles.is_full() {
             let since = self.clock();
@@ -159,9 +214,9 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// From now on a role with another name is the same one, renamed.
+    /// From now on, a known OID with another name is taken to be the same role, renamed.
     pub fn trust_names(&mut self) {
-        self.header.doubts_names = 0;
+        self.header.has_unverified_names = 0;
     }
 
     fn forget(&mut self, role: u32) {
@@ -183,7 +238,8 @@ impl<'a> Record<'a> {
         if let Some(activity) = self.role(key.role) {
             activity.clients -= 1;
             if activity.latest == slot {
-                (activity.latest, activity.has_lost_latest) = (0, 1);
+                activity.latest = 0;
+                activity.has_lost_latest = 1;
             }
         }
     }
@@ -197,15 +253,16 @@ impl<'a> Record<'a> {
                 self.track_role(role, name.as_bytes());
             }
             Change::Rename { role, name } => {
-                self.role(role)
-                    .into_iter()
-                    .for_each(|activity| activity.name_hash = hash(name.as_bytes()));
+                if let Some(activity) = self.role(role) {
+                    activity.name_hash = hash(name.as_bytes());
+                }
             }
             Change::Drop { role } => self.forget(role),
             Change::Password { role, .. } | Change::Rehash { role, .. } => {
                 let Some(activity) = self.role(role) else { return };
                 if matches!(change, Change::Password { .. }) {
-                    (activity.password_changed, activity.password_since) = (time, clock);
+                    activity.password_changed = time;
+                    activity.password_since = clock;
                 }
                 if activity.clients > 0 {
                     self.clients.slots().iter_mut().for_each(|client| client.note(change));
@@ -214,18 +271,19 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// Frees the slot of a role that has no way. There always is one.
+    /// Evicts a role that has no client. There always is one; see [`role_capacity`].
     pub(super) fn make_room_for_role(&mut self) {
         while self.roles.is_full() {
-            self.header.hand = self.header.hand % self.roles.len() as u32 + 1;
-            let RoleActivity { role, clients, .. } = *self.roles.get(self.header.hand);
+            self.header.next_victim = self.header.next_victim % self.roles.len() as u32 + 1;
+            let RoleActivity { role, clients, .. } = *self.roles.get(self.header.next_victim);
             if clients == 0 {
-                self.roles.remove(role, self.header.hand);
+                self.roles.remove(role, self.header.next_victim);
             }
         }
     }
 
-    /// A way that has only failed can push out only its like.
+    /// Adds a client and returns its slot. A client that has only failed never evicts one that has
+    /// logged in, so it may get no slot.
     pub(super) fn add_client(&mut self, client: ClientEntry, is_login: bool) -> Option<u32> {
         if self.clients.is_full() {
             let first = self.queue.first()?;
@@ -244,15 +302,15 @@ impl<'a> Record<'a> {
         Some(slot)
     }
 
-    /// Makes the way in `slot`, or none for 0, the role's latest.
+    /// Makes the client in `slot` the role's latest. Slot 0 leaves the role without one.
     pub(super) fn set_latest(&mut self, role: u32, slot: u32) {
         let Some(activity) = self.role(role) else { return };
         let previous = std::mem::replace(&mut activity.latest, slot);
-        for (slot, is_latest) in
-            [(previous, false), (slot, true)].into_iter().filter(|client| client.0 != 0)
-        {
-            let rank = rank(self.clients.get(slot), is_latest);
-            self.queue.rerank(slot, rank);
+        if previous != 0 {
+            self.queue.rerank(previous, rank(self.clients.get(previous), false));
+        }
+        if slot != 0 {
+            self.queue.rerank(slot, rank(self.clients.get(slot), true));
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::logins::entries::{Change, ClientKey, Credential, FixedName};
 use crate::logins::file;
 use crate::logins::file::Origin;
 use crate::logins::reason::Reason;
-use crate::logins::record::{Now, Record};
+use crate::logins::record::{Now, Record, Storage};
 use crate::scram::hmac::HmacKey;
 use crate::scram::secret::parse::Dialect;
 use crate::scram::secret::types::Secret;
@@ -190,6 +190,7 @@ fn a_loaded_oid_with_another_name_inherits_nothing_and_a_torn_write_is_a_loss() 
     let contents = region.contents();
     region.with(|record| {
         record.restore(contents);
+        record.note_loaded();
         record.track_role(1, b"r1");
         record.track_role(2, b"other");
     });
@@ -198,6 +199,7 @@ fn a_loaded_oid_with_another_name_inherits_nothing_and_a_torn_write_is_a_loss() 
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| region.with(|_| panic!())))
             .is_err()
     );
+    assert_eq!(region.contents().storage, Storage::NotLoaded);
     assert!(region.clients().is_empty() && region.contents().tracking.last_loss > 0);
 }
 

@@ -11,6 +11,7 @@ use crate::base::memory::ReserveOrFail;
 use crate::base::text::list_some;
 use crate::cluster::roles::Role;
 use crate::logins::entries::RoleActivity;
+use crate::logins::record::Storage;
 
 const NO_RECORD: &str =
     "It needs the login record: preload pg_scram, and leave pg_scram.track_logins on.";
@@ -113,4 +114,22 @@ pub fn stale_password(context: &Context) -> Verdict {
             },
         ),
     }
+}
+
+pub fn record_inactive(context: &Context) -> Verdict {
+    let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
+    let finding = |detail, fix| Finding::new(Code::RecordInactive, Severity::Medium, detail, fix);
+    Verdict::of(match usage.storage {
+        Storage::Working => None,
+        Storage::Failing => Some(finding(
+            "The login record cannot be saved, so a restart would lose its latest logins.",
+            "Look for the cause in the server's log. Directory pg_stat must be writable and have \
+             free space. Saving resumes by itself.",
+        )),
+        Storage::NotLoaded => Some(finding(
+            "The login record lacks the logins in its file. To protect that file, nothing is being \
+             saved, so a restart loses all logins since the last start.",
+            "Look for the cause in the server's log, correct it, and restart the server.",
+        )),
+    })
 }
