@@ -101,11 +101,14 @@ start_throwaway() {
 
 sql() { "$THROWAWAY_BIN/psql" -X -q -w -h "$THROWAWAY" -d postgres -v ON_ERROR_STOP=1 -P footer=off "$@"; }
 
-# Builds the tests' own extension into the staged copy of a server.
+# Builds the tests' own libraries into the staged copy of a server.
 build_probe() {
-    cc -shared -fPIC -D_GNU_SOURCE -Wall -Werror -isystem "$("$1" --includedir-server)" \
-        -isystem "$("$1" --includedir)" -isystem target/include pg_test/probe/probe.c \
-        -o "$WORK/pg$(major_of "$1")$("$1" --pkglibdir)/probe.so"
+    local name
+    for name in probe meddler; do
+        cc -shared -fPIC -D_GNU_SOURCE -Wall -Werror -isystem "$("$1" --includedir-server)" \
+            -isystem "$("$1" --includedir)" -isystem target/include "pg_test/probe/$name.c" \
+            -o "$WORK/pg$(major_of "$1")$("$1" --pkglibdir)/$name.so"
+    done
 }
 
 declare -A RELEASES=([0.1.0]=0f92743 [0.2.0]=f745639)

@@ -223,7 +223,7 @@ impl Request {
                 Plan::Replace(count) => ("changed", Some(count)),
             };
             if account.lock()? {
-                self.write(&AlterRole { account: &account, valid_until }, supplied, count)?;
+                self.write(&AlterRole { role: &account.role, valid_until }, supplied, count)?;
                 let written =
                     Account::read(self.name.as_bytes())?.ok_or_else(arguments::no_such_role)?;
                 announce(plan, status, &account.role, &written.role);
@@ -289,7 +289,7 @@ impl Request {
                 Some(minted.as_bytes())
             }
         };
-        alter.set_password(supplied.text(), count, verifier);
+        alter.set_password(supplied.text(), count, verifier)?;
         let preparation = match supplied {
             Supplied::Password(password) => Some(password.preparation()),
             Supplied::Verifier(..) => None,

@@ -77,7 +77,7 @@ fn with_attempt<T>(
     decide: impl FnOnce(&Attempt, Settings) -> Result<T>,
 ) -> Result<T> {
     let settings = Settings::get()?;
-    let hashing = match count.or(alter_role::own_count()) {
+    let hashing = match count.or(alter_role::own_count(role)) {
         None if guc::text("password_encryption").as_deref() == Some("md5") => Hashing::Md5,
         count => Hashing::Scram(count.unwrap_or_else(guc::scram_iterations)),
     };

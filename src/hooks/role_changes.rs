@@ -85,7 +85,7 @@ pub fn on_command(command: RoleCommand) -> Result<()> {
     use RoleCommand::{Created, Dropping, PasswordSet, Renaming};
     let (Created { role, .. } | PasswordSet { role } | Renaming { role, .. } | Dropping { role }) =
         command;
-    if alter_role::own_count().is_some() {
+    if alter_role::own_count(role).is_some() {
         return Ok(());
     }
     let Some(Account { role, .. }) = Account::read(role)? else { return Ok(()) };

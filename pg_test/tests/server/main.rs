@@ -19,6 +19,7 @@ mod hba_loaded;
 mod leaks;
 mod lifecycle;
 mod lockouts;
+mod meddling;
 mod memory;
 mod parsing;
 mod policy;

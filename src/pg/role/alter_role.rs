@@ -1,5 +1,7 @@
-//! Writes a password by running one `ALTER ROLE` on a node. Other extensions' hooks and the server's
-//! own checks see the command as they would the plain one, and no SQL text ever holds the secret.
+//! Writes a password by running one `ALTER ROLE` that is built as a parse node.
+//!
+//! Other extensions' hooks and the server's own checks see the command as they would see the plain
+//! one, but no SQL text ever holds the password.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};
@@ -7,10 +9,12 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys;
 use pgrx::pg_sys::NodeTag;
+use scram_core::Result;
 use scram_core::base::text;
+use scram_core::cluster::roles::Role;
+use scram_core::logins::entries::FixedName;
 use scram_core::scram::iterations::{Iterations, STANDARD};
 
-use crate::pg::role::account::Account;
 use crate::pg::role::substitution;
 use crate::pg::runtime::memory;
 use crate::pg::{guc, server, version};
@@ -21,17 +25,18 @@ pub fn server_can_hash(count: Iterations) -> bool {
 }
 
 thread_local! {
-    static OWN_COUNT: Cell<Option<i32>> = const { Cell::new(None) };
+    /// The role and the count of the innermost of our own commands that is setting a password.
+    static OWN_COMMAND: Cell<Option<(FixedName, i32)>> = const { Cell::new(None) };
 }
 
-/// While one of our commands sets a password: the count that it will be stored at.
-pub fn own_count() -> Option<i32> {
-    OWN_COUNT.get()
+/// If one of our functions is setting this role's password, the count that it will be stored at.
+pub fn own_count(role: &[u8]) -> Option<i32> {
+    OWN_COMMAND.get().filter(|(name, _)| name.as_bytes() == role).map(|(_, count)| count)
 }
 
 /// A change to a role whose row is locked.
 pub struct AlterRole<'a> {
-    pub account: &'a Account,
+    pub role: &'a Role,
     pub valid_until: Option<i64>,
 }
 
@@ -40,31 +45,39 @@ impl AlterRole<'_> {
         self.run(None);
     }
 
-    /// `supplied` is a password or a verifier. Where the server cannot hash at `count`, `verifier`
-    /// is what to store for it.
-    pub fn set_password(&self, supplied: &[u8], count: Iterations, verifier: Option<&[u8]>) {
-        struct Done;
-        impl Drop for Done {
+    /// `supplied` is a password or a verifier. If the server cannot hash at `count`, then `verifier`
+    /// must be what to store for it.
+    pub fn set_password(
+        &self,
+        supplied: &[u8],
+        count: Iterations,
+        verifier: Option<&[u8]>,
+    ) -> Result<()> {
+        struct Restore(Option<(FixedName, i32)>);
+        impl Drop for Restore {
             fn drop(&mut self) {
-                OWN_COUNT.set(None);
+                OWN_COMMAND.set(self.0);
             }
         }
         let mut settings = vec![("password_encryption", "scram-sha-256".into())];
         if version::HASHES_ANY_COUNT {
             settings.push(("scram_iterations", count.get().to_string()));
         }
-        let _done = Done;
-        OWN_COUNT.set(Some(count.get()));
-        let command = || guc::with_values(&settings, || self.run(Some(supplied)));
-        match verifier {
-            Some(verifier) => substitution::around(self.account, supplied, verifier, command),
-            None => command(),
+        let name = &self.role.name;
+        let _restore =
+            Restore(OWN_COMMAND.replace(Some((FixedName::new(name.as_bytes()), count.get()))));
+        let command = |password| guc::with_values(&settings, || self.run(Some(password)));
+        if let Some(verifier) = verifier {
+            return substitution::run(self.role.oid.into(), name, supplied, verifier, command);
         }
+        let mut password = memory::secret_c_string(supplied);
+        command(password.as_mut_ptr().cast());
+        Ok(())
     }
 
-    fn run(&self, password: Option<&[u8]>) {
-        let name = &self.account.role.name;
-        let mut password = password.map(memory::secret_c_string);
+    /// `password` must be a C string that outlives the call.
+    fn run(&self, password: Option<*mut c_char>) {
+        let name = &self.role.name;
         let valid_until = self.valid_until.map(server::iso_timestamp);
         let shown = format!(
             "ALTER ROLE {}{}{}",
@@ -82,8 +95,8 @@ impl AlterRole<'_> {
                 let element = pg_sys::makeDefElem(pg_sys::pstrdup(option.as_ptr()), value, -1);
                 options = pg_sys::lappend(options, element.cast());
             };
-            if let Some(password) = &mut password {
-                add(c"password", password.as_mut_ptr().cast());
+            if let Some(password) = password {
+                add(c"password", password);
             }
             if let Some(end) = &valid_until {
                 add(c"validUntil", memory::c_string(end.as_bytes()));
