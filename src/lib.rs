@@ -1,10 +1,13 @@
 //! pg_scram's SQL functions. Each reads the server into plain values through `pg`, lets
 //! `scram_core` decide, and writes the result. `sql/pg_scram.sql` declares them.
 
-#[allow(unsafe_code)]
+#[forbid(unsafe_code)]
 mod catalog;
+#[forbid(unsafe_code)]
 mod functions;
+#[forbid(unsafe_code)]
 mod hooks;
+#[forbid(unsafe_code)]
 mod login_record;
 #[allow(unsafe_code)]
 mod pg;
@@ -15,12 +18,12 @@ use crate::functions::{
 };
 use crate::hooks::{policy, role_changes};
 use crate::login_record::{shared, storage, writer};
-use crate::pg::runtime::entry;
+use crate::pg::runtime::exports;
 
 pgrx::pg_module_magic!(name, version);
 
 // Installed databases refer to these as `pg_scram_<name>`, so a name can never change.
-entry::export! {
+exports::export! {
     verifiers::verifier handles Password;
     verifiers::verifier_batch handles Password;
     verifiers::verify handles Password;
@@ -53,8 +56,8 @@ entry::export! {
 // For cargo-pgrx, which writes the install script from what the library declares.
 pgrx::extension_sql_file!("../sql/pg_scram.sql", name = "install");
 
-entry::on_load!(load);
-entry::export_worker!(pg_scram_keep_record = writer::run);
+exports::on_load!(load);
+exports::export_worker!(pg_scram_keep_record = writer::run);
 
 fn load() -> scram_core::Result<()> {
     settings::define();
@@ -70,7 +73,7 @@ fn load() -> scram_core::Result<()> {
 fn start() -> scram_core::Result<()> {
     pg::shared_memory::create(|| storage::save(true));
     shared::tag_key();
-    pg::runtime::entry::contained("load the login record", storage::load);
+    pg::runtime::guard::contained("load the login record", storage::load);
     pg::hooks::password_check::install(policy::CHECK);
     pg::hooks::utility::install(role_changes::on_command);
     pg::hooks::login::install(hooks::logins::on_authentication);

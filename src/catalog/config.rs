@@ -127,8 +127,7 @@ pub fn restore(names: &[&'static str]) -> Result<()> {
     if server.is_broken {
         return Err(failure(first, "the configuration files have an error"));
     }
-    // SAFETY: both are set in any backend that runs a function.
-    let (database, role) = unsafe { (pg_sys::MyDatabaseId, pg_sys::GetAuthenticatedUserId()) };
+    let (database, role) = (crate::pg::server::database(), crate::pg::server::authenticated_role());
     let scoped = scoped(&lost)?;
     for name in lost {
         let for_server = [

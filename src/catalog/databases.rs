@@ -12,13 +12,7 @@ use scram_core::logins::reason::Reason;
 
 use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::value::NameData;
-use crate::pg::{encoding, version};
-
-/// That of this connection.
-pub(crate) fn own() -> Oid {
-    // SAFETY: a plain global.
-    unsafe { pg_sys::MyDatabaseId }
-}
+use crate::pg::{encoding, server, version};
 
 pub struct Database {
     oid: Oid,
@@ -78,7 +72,7 @@ impl Databases {
 
     /// Those that take connections, but for this one.
     pub(crate) fn others(&self) -> impl Iterator<Item = (Oid, &Name)> {
-        let others = self.0.values().filter(|d| d.is_open && d.oid != own());
+        let others = self.0.values().filter(|d| d.is_open && d.oid != server::database());
         others.map(|database| (database.oid, &database.name))
     }
 }

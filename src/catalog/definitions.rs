@@ -10,10 +10,10 @@ use scram_core::audit::settings::hazards::is_true;
 use scram_core::base::memory::ReserveOrFail;
 
 use crate::pg::runtime::memory;
-use crate::pg::scan;
 use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::array::Array;
 use crate::pg::sql::value::{Char, NameData, NodeTree, Text};
+use crate::pg::{scan, server};
 
 pub fn is_built_in(oid: Oid) -> bool {
     oid.to_u32() < pg_sys::FirstNormalObjectId
@@ -29,9 +29,8 @@ pub fn read() -> Result<Graph> {
 
 fn catalogs(graph: &mut Graph) -> Result<()> {
     for (name, columns) in RELATIONS {
-        let (name, mut numbers) = (memory::c_string(name.as_bytes()), Vec::new());
-        // SAFETY: the name is terminated.
-        let oid = unsafe { pg_sys::get_relname_relid(name, pg_sys::PG_CATALOG_NAMESPACE.into()) };
+        let oid = server::catalog_named(name);
+        let mut numbers = Vec::new();
         scan!(Source::ByOid(Catalog::ATTRIBUTE, oid), |attname: NameData, attnum: i16| {
             let is_named = columns.iter().any(|column| column.as_bytes() == attname.0);
             numbers.extend(is_named.then_some(i32::from(attnum)));

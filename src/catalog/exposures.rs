@@ -17,7 +17,7 @@ use crate::pg::runtime::memory;
 use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::array::Array;
 use crate::pg::sql::value::{Char, NameData, Text};
-use crate::pg::{encoding, version};
+use crate::pg::{encoding, server, version};
 
 type Acl<'a> = Option<Array<'a, AclItem>>;
 const SELECT: AclMode = pg_sys::ACL_SELECT as AclMode;
@@ -126,9 +126,7 @@ impl Survey<'_> {
         scan!(
             Source::ByOid(Catalog::PROC, oid),
             |pronamespace: Oid, proowner: Oid, prosecdef: bool, proacl: Acl| {
-                // SAFETY: the result is terminated, and is copied at once.
-                let signature = unsafe { memory::c_bytes(pg_sys::format_procedure_qualified(oid)) };
-                let signature = encoding::name(signature.unwrap_or_default()).to_string();
+                let signature = server::function_signature(oid).to_string();
                 let (name, privilege) = (
                     signature.replace("pg_catalog.", ""),
                     format!("EXECUTE ON ROUTINE {signature}"),

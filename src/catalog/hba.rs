@@ -14,11 +14,12 @@ use scram_core::hba::listeners::Listeners;
 use scram_core::hba::tokens::{Content, Files, Tokenizer};
 use scram_core::{Result, SqlState};
 
+use crate::pg::row::From16;
 use crate::pg::runtime::memory;
-use crate::pg::scan::{From16, Source, scan};
+use crate::pg::scan::{Source, scan};
 use crate::pg::sql::array::Array;
 use crate::pg::sql::value::Text;
-use crate::pg::{encoding, guc, regex, version};
+use crate::pg::{encoding, guc, regex, server, version};
 
 /// Notes every path on which the rules depend.
 #[derive(Default)]
@@ -41,14 +42,9 @@ impl Files for Disk {
     }
 }
 
-fn path(bytes: &[u8]) -> PathBuf {
-    OsStr::from_bytes(bytes).into()
-}
-
 /// The rules, and the paths that they come from.
 pub fn read() -> Result<(File, Vec<PathBuf>)> {
-    // SAFETY: the server sets the name at its start.
-    let main = path(unsafe { memory::c_bytes(pg_sys::HbaFileName) }.unwrap_or_default());
+    let main = server::hba_file();
     let mut disk = Disk::default();
     let has_includes = version::HAS_HBA_REGEXES;
     // Ours first: the server's function would fail on a missing file, and hang on a pipe.
@@ -58,8 +54,8 @@ pub fn read() -> Result<(File, Vec<PathBuf>)> {
     };
     let hosts = file::read("/etc/hosts".as_ref(), 1).unwrap_or_default();
     let localhost = Localhost::from_hosts(str::from_utf8(&hosts).unwrap_or_default());
-    let server = (listeners(), localhost, version::HAS_HBA_REGEXES.then(regex::matcher));
-    Ok((File::new(&main, text, server, encoding::name), disk.0))
+    let facts = (listeners(), localhost, version::HAS_HBA_REGEXES.then(regex::matcher));
+    Ok((File::new(&main, text, facts, encoding::name), disk.0))
 }
 
 fn parsed(main: &Path) -> Result<Vec<Parsed>> {
@@ -78,7 +74,7 @@ fn parsed(main: &Path) -> Result<Vec<Parsed>> {
                                  netmask: Option<Text>,
                                  auth_method: Option<Text>| {
         rows.push_or_fail(Parsed {
-            path: file_name.0.flatten().map_or(main.into(), |name| path(&name)),
+            path: file_name.0.flatten().map_or(main.into(), |name| file::path_of(&name)),
             number: line_number.unwrap_or(0),
             kind: word(r#type),
             databases: tokens(database),
@@ -97,7 +93,7 @@ fn listeners() -> Listeners {
     let keytab =
         keytab.as_deref().map_or("/etc/krb5.keytab", |name| name.trim_start_matches("FILE:"));
     // Only a keytab that is a file can be seen to be missing.
-    let has_keytab = keytab.contains(':') || path(&text::to_bytes(keytab)).is_file();
+    let has_keytab = keytab.contains(':') || file::path_of(&text::to_bytes(keytab)).is_file();
     let has_socket = !setting("unix_socket_directories").trim().is_empty();
     let port = guc::int("port").unwrap_or(0);
     let sockets = |table| file::head(format!("/proc/net/{table}").as_ref());
@@ -111,6 +107,5 @@ fn listeners() -> Listeners {
 
 /// When `pg_ident.conf` last changed.
 pub fn maps_changed_at() -> Option<std::time::SystemTime> {
-    // SAFETY: the server sets the name at its start.
-    path(unsafe { memory::c_bytes(pg_sys::IdentFileName) }?).metadata().ok()?.modified().ok()
+    server::ident_file().metadata().ok()?.modified().ok()
 }

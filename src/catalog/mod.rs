@@ -1,8 +1,10 @@
+pub mod account;
 pub mod config;
 pub mod databases;
 pub mod definitions;
 pub mod exposures;
 pub mod hba;
+pub mod privileges;
 pub mod roles;
 pub mod settings;
 pub mod stored_passwords;

@@ -9,17 +9,17 @@ use scram_core::cluster::roles::{Membership, Roles};
 use scram_core::logins::entries::FixedName;
 
 use crate::catalog::databases::Databases;
-use crate::catalog::{config, databases};
-use crate::pg::role::account;
-use crate::pg::scan::{Catalog, From16, Source, scan};
+use crate::catalog::{account, config, databases};
+use crate::pg::row::From16;
+use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::value::NameData;
-use crate::pg::{encoding, scan, version};
+use crate::pg::{encoding, scan, server, version};
 
 /// Reads each catalog once. A membership of a role that is dropped in between is left out.
 pub fn read(now: i64) -> Result<Roles> {
     let mut roles = Vec::new();
     scan::rows(Source::All(Catalog::AUTHID), account::ROLE_COLUMNS, &mut |row| {
-        roles.push_or_fail(account::role(row, now)?.0);
+        roles.push_or_fail(account::role_of(row, now)?);
         Ok(())
     })?;
     let roles = Roles::new(roles);
@@ -45,7 +45,7 @@ pub fn read(now: i64) -> Result<Roles> {
             }
         }
     )?;
-    scan!(Source::ByOid(Catalog::DATABASE, databases::own()), |datdba: Oid| {
+    scan!(Source::ByOid(Catalog::DATABASE, server::database()), |datdba: Oid| {
         let group = roles.with_oid(pg_sys::ROLE_PG_DATABASE_OWNER);
         if let (Some(group), Some(member)) = (group, roles.with_oid(datdba)) {
             let inherits = version::HAS_ROLE_OPTIONS || roles[member].inherits;

@@ -17,7 +17,7 @@ use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::config;
 use crate::pg;
-use crate::pg::role::account::RoleOid;
+use crate::pg::role::rights::RoleOid;
 use crate::pg::runtime::message;
 use crate::pg::runtime::message::PerStatement;
 use crate::pg::{encoding, guc, server, version};

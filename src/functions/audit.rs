@@ -14,10 +14,9 @@ use scram_core::base::memory::CollectOrFail;
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result};
 
-use crate::catalog::roles;
 use crate::catalog::settings::Settings;
+use crate::catalog::{account, privileges, roles};
 use crate::functions::snapshot;
-use crate::pg::role::account;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::Timestamp;
 use crate::pg::{encoding, guc, server};
@@ -113,7 +112,7 @@ impl Run {
         let (mut accepted, mut snapshot) =
             (settings.accepted(), snapshot::take(settings, minimum)?);
         if let (Ok(entries), false) =
-            (&mut accepted, account::caller_may_execute("audit_passwords")?)
+            (&mut accepted, privileges::caller_may_execute("audit_passwords")?)
         {
             entries.retain(|entry| !entry.is_about_passwords());
         }

@@ -13,11 +13,12 @@ use scram_core::scram::cost;
 use scram_core::scram::guess::{FIRST_GUESSES, Search};
 use scram_core::{Error, Result};
 
+use crate::catalog::account;
 use crate::catalog::settings::Settings;
 use crate::functions::audit::FindingRow;
 use crate::functions::{arguments, audit, snapshot};
-use crate::pg::role::account;
-use crate::pg::role::account::RoleOid;
+use crate::pg::role::rights;
+use crate::pg::role::rights::RoleOid;
 use crate::pg::runtime::message;
 use crate::pg::sql::array::Array;
 use crate::pg::sql::set_of::SetOf;
@@ -57,7 +58,7 @@ pub fn find(
 ) -> Result<Vec<Finding>> {
     let (start, settings) = (Instant::now(), Settings::get()?);
     let banned = banned.map_or_else(|| configured_list(settings), Ok)?;
-    let reads_all = account::caller_may_read_secrets();
+    let reads_all = rights::caller_may_read_secrets();
     let mut audit = PasswordAudit::default();
     for id in ids {
         check_for_interrupts();

@@ -9,9 +9,9 @@ use scram_core::base::memory::CollectOrFail;
 use scram_core::cluster::roles::Role;
 use scram_core::{Error, Result, SqlState};
 
+use crate::catalog::{account, privileges};
 use crate::functions::audit::Run;
 use crate::functions::{arguments, audit_passwords};
-use crate::pg::role::account;
 use crate::pg::sql::output::Date;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::Text;
@@ -70,7 +70,7 @@ pub fn accepted() -> Result<SetOf<'static, Exception>> {
 }
 
 fn guess(run: &mut Run, is_chosen: impl Fn(&Role) -> bool) -> Result<()> {
-    if !account::caller_may_execute("audit_passwords")? {
+    if !privileges::caller_may_execute("audit_passwords")? {
         let hint = "Grant EXECUTE on scram.audit_passwords, or pass passwords => false.";
         return Err(Error::new(
             SqlState::InsufficientPrivilege,
@@ -109,7 +109,7 @@ pub fn report_html(passwords: Option<bool>) -> Result<String> {
         "pg_scram.unused_after",
         "pg_scram.max_password_age",
     ];
-    let run = run(passwords, account::caller_may_execute("logins")?)?;
+    let run = run(passwords, privileges::caller_may_execute("logins")?)?;
     let banned = if run.settings.has_banned_file() {
         "a file, then the built-in list"
     } else {

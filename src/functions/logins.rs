@@ -11,13 +11,13 @@ use scram_core::logins::entries::{Change, ClientEntry, FixedName};
 use scram_core::logins::reason::Reason;
 use scram_core::{Error, Result};
 
+use crate::catalog::account::Account;
 use crate::catalog::databases::Databases;
 use crate::catalog::roles::RoleName;
 use crate::catalog::{hba, roles};
 use crate::functions::{arguments, hba_access};
 use crate::hooks::role_changes;
 use crate::login_record::{shared, writer};
-use crate::pg::role::account::Account;
 use crate::pg::runtime::message;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Interval, Text, Timestamp};

@@ -15,13 +15,13 @@ use scram_core::scram::secret::types::{Secret, Verifier, same_text};
 use scram_core::{Error, Result, SqlState};
 use zeroize::Zeroizing;
 
+use crate::catalog::account::Account;
 use crate::catalog::settings::Settings;
 use crate::functions::arguments;
 use crate::hooks::{policy, role_changes};
 use crate::login_record::shared;
 use crate::pg;
 use crate::pg::hooks::password_check::NewPassword;
-use crate::pg::role::account::Account;
 use crate::pg::role::alter_role;
 use crate::pg::role::alter_role::AlterRole;
 use crate::pg::runtime::message;

@@ -8,8 +8,8 @@ use crate::catalog::settings::{POLICY, Policy, Settings};
 use crate::functions::arguments;
 use crate::pg::hooks::password_check::{NewPassword, PasswordCheck};
 use crate::pg::hooks::utility;
-use crate::pg::role::account::RoleOid;
 use crate::pg::role::alter_role;
+use crate::pg::role::rights::RoleOid;
 use crate::pg::runtime::message;
 use crate::pg::{crypto, encoding, guc};
 

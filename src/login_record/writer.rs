@@ -13,7 +13,7 @@ use scram_core::logins::entries::Change;
 use crate::catalog::roles;
 use crate::catalog::settings::TRACK_LOGINS;
 use crate::login_record::{shared, storage};
-use crate::pg::runtime::entry::contained;
+use crate::pg::runtime::guard::contained;
 use crate::pg::{server, worker};
 
 const TICK: Duration = Duration::from_secs(1);

@@ -6,7 +6,7 @@ use pgrx::pg_sys::{GucAction, GucSource};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 use scram_core::cluster::minimums::RoleIterations;
 
-use crate::pg::runtime::entry::{SecretKind, guard};
+use crate::pg::runtime::guard::{SecretKind, guard};
 use crate::pg::runtime::memory;
 use crate::pg::{encoding, version};
 

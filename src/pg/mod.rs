@@ -11,6 +11,7 @@ pub mod hooks;
 pub mod regex;
 pub mod reload;
 pub mod role;
+pub mod row;
 pub mod runtime;
 pub mod scan;
 pub mod server;

@@ -13,7 +13,7 @@ use pgrx::pg_sys;
 use pgrx::pg_sys::Datum;
 use scram_core::base::freshness;
 
-use crate::pg::runtime::entry::{SecretKind, guard};
+use crate::pg::runtime::guard::{SecretKind, guard};
 use crate::pg::{server, worker};
 
 thread_local! {

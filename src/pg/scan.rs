@@ -1,5 +1,7 @@
-//! Reads catalogs and built-in views without SQL, so that no `search_path`, privilege or statistics
-//! extension comes between.
+//! Reads catalogs and built-in views without SQL.
+//!
+//! No `search_path`, privilege or statistics extension comes between us and the rows. Most callers
+//! use [`scan!`], which names and types the columns that they want.
 
 use std::ptr::null_mut;
 
@@ -8,37 +10,46 @@ use pgrx::pg_sys::{Datum, HeapTuple, Oid, Relation, TupleDesc};
 use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::{Error, Result, SqlState};
 
+use crate::pg::row::{Columns, Row};
 use crate::pg::runtime::memory;
 use crate::pg::runtime::memory::Scratch;
 use crate::pg::sql::value::{FromDatum, Nullable};
 use crate::pg::version;
 
-/// A catalog's OID, and that of the index that its first column leads.
 #[derive(Clone, Copy)]
-pub struct Catalog(u32, u32);
+pub struct Catalog {
+    oid: u32,
+    /// The index that starts with the catalog's first column, or 0 if we only ever read all rows.
+    index: u32,
+}
 
+// These OIDs are fixed in the server's headers, and are the same in every version.
 impl Catalog {
-    pub const ATTRIBUTE: Self = Self(1249, 2659);
-    pub const AUTH_MEMBERS: Self = Self(1261, 0);
-    pub const AUTHID: Self = Self(1260, 2677);
-    pub const CLASS: Self = Self(1259, 2662);
-    pub const DATABASE: Self = Self(1262, 2672);
-    pub const DB_ROLE_SETTING: Self = Self(2964, 0);
-    pub const FOREIGN_SERVER: Self = Self(1417, 113);
-    pub const LANGUAGE: Self = Self(2612, 0);
-    pub const NAMESPACE: Self = Self(2615, 2685);
-    pub const PARAMETER_ACL: Self = Self(6243, 0);
-    pub const PROC: Self = Self(1255, 2690);
-    pub const REWRITE: Self = Self(2618, 0);
-    pub const SUBSCRIPTION: Self = Self(6100, 0);
-    pub const USER_MAPPING: Self = Self(1418, 0);
-    const SHDEPEND: Self = Self(1214, 1232);
+    pub const ATTRIBUTE: Self = Self { oid: 1249, index: 2659 };
+    pub const AUTH_MEMBERS: Self = Self { oid: 1261, index: 0 };
+    pub const AUTHID: Self = Self { oid: 1260, index: 2677 };
+    pub const CLASS: Self = Self { oid: 1259, index: 2662 };
+    pub const DATABASE: Self = Self { oid: 1262, index: 2672 };
+    pub const DB_ROLE_SETTING: Self = Self { oid: 2964, index: 0 };
+    pub const FOREIGN_SERVER: Self = Self { oid: 1417, index: 113 };
+    pub const LANGUAGE: Self = Self { oid: 2612, index: 0 };
+    pub const NAMESPACE: Self = Self { oid: 2615, index: 2685 };
+    pub const PARAMETER_ACL: Self = Self { oid: 6243, index: 0 };
+    pub const PROC: Self = Self { oid: 1255, index: 2690 };
+    pub const REWRITE: Self = Self { oid: 2618, index: 0 };
+    pub const SUBSCRIPTION: Self = Self { oid: 6100, index: 0 };
+    pub const USER_MAPPING: Self = Self { oid: 1418, index: 0 };
+    const SHDEPEND: Self = Self { oid: 1214, index: 1232 };
 
     pub fn oid(self) -> Oid {
-        self.0.into()
+        self.oid.into()
     }
 }
 
+const DATABASE_NAME_INDEX: u32 = 2671;
+const PROC_NAME_INDEX: u32 = 2691;
+
+/// The rows to read.
 #[derive(Clone, Copy)]
 pub enum Source<'a> {
     All(Catalog),
@@ -67,90 +78,17 @@ macro_rules! scan {
 }
 pub(crate) use scan;
 
-/// A column that PostgreSQL 14 and 15 lack.
-#[derive(Clone, Copy)]
-pub struct From16<T>(pub Option<T>);
-
-pub trait Column<'a>: Sized {
-    fn read(row: &'a Row, index: usize) -> Option<Self>;
-}
-
-impl<'a, T: Nullable<'a>> Column<'a> for T {
-    #[inline]
-    fn read(row: &'a Row, index: usize) -> Option<Self> {
-        let (position, _) = row.columns[index].filter(|column| column.1 == T::Value::TYPE)?;
-        // SAFETY: the type is the column's. A row is only lent while its tuple and the current
-        // context are live.
-        T::of(
-            (!row.nulls[position])
-                .then(|| unsafe { T::Value::from_datum(T::Value::expand(row.datums[position])) }),
-        )
-    }
-}
-
-impl<'a, T: Nullable<'a>> Column<'a> for From16<T> {
-    fn read(row: &'a Row, index: usize) -> Option<Self> {
-        Some(Self(if version::MAJOR >= 16 { Some(T::read(row, index)?) } else { None }))
-    }
-}
-
-pub struct Row {
-    names: &'static [&'static str],
-    layout: TupleDesc,
-    /// For each name, the column's position and type.
-    columns: Vec<Option<(usize, Oid)>>,
-    datums: Vec<Datum>,
-    nulls: Vec<bool>,
-}
-
-impl Row {
-    /// # Safety
-    /// `layout` must outlive the result.
-    pub unsafe fn new(layout: TupleDesc, names: &'static [&'static str]) -> Self {
-        // SAFETY: passed on from the caller.
-        unsafe {
-            let column = |name: &&str| {
-                let name = [name.trim_start_matches("r#"), "\0"].concat();
-                let number = pg_sys::SPI_fnumber(layout, name.as_ptr().cast());
-                Some((usize::try_from(number - 1).ok()?, pg_sys::SPI_gettypeid(layout, number)))
-            };
-            let (columns, count) = (names.iter().map(column).collect(), (*layout).natts as usize);
-            let (datums, nulls) = (vec![Datum::null(); count], vec![true; count]);
-            Self { names, layout, columns, datums, nulls }
-        }
-    }
-
-    /// # Safety
-    /// `tuple` must have this layout. It and the current context must outlive the result.
-    pub unsafe fn of(&mut self, tuple: HeapTuple) -> &Self {
-        let (datums, nulls) = (self.datums.as_mut_ptr(), self.nulls.as_mut_ptr());
-        // SAFETY: passed on from the caller; both vectors have a place for each column.
-        unsafe { pg_sys::heap_deform_tuple(tuple, self.layout, datums, nulls) };
-        self
-    }
-
-    #[inline]
-    pub fn get<'a, T: Column<'a>>(&'a self, index: usize) -> Result<T> {
-        T::read(self, index).ok_or_else(|| {
-            Error::new(
-                SqlState::DatatypeMismatch,
-                format!("catalog column \"{}\" is not as pg_scram expects", self.names[index]),
-                "Build pg_scram for this server.",
-            )
-        })
-    }
-}
-
 type Each<'e> = &'e mut dyn FnMut(&Row) -> Result<()>;
 
-/// Behind [`scan!`].
+/// Calls `each` on every row of `source`. `names` are the columns that `Row::get` can then read, by
+/// position.
 pub fn rows(source: Source, names: &'static [&'static str], each: Each) -> Result<()> {
     // SAFETY: each tuple has the layout that comes with it, and no value outlives its row.
     unsafe {
-        let (mut scratch, mut row) = (Scratch::new(), None);
+        let (mut scratch, mut columns) = (Scratch::new(), None);
         let mut visit = |layout, tuple| {
-            let row = row.get_or_insert_with(|| Row::new(layout, names));
-            scratch.run(|| each(row.of(tuple)))
+            let columns = columns.get_or_insert_with(|| Columns::new(layout, names));
+            scratch.run(|| each(&columns.row(tuple)))
         };
         match source {
             Source::FileSettings => function(pg_sys::F_PG_SHOW_ALL_FILE_SETTINGS, &mut visit),
@@ -169,15 +107,17 @@ pub fn tuples(
     let by_name = |name| vec![(2, pg_sys::F_NAMEEQ, memory::c_string(name).into())];
     let (catalog, index, wanted) = match source {
         Source::All(catalog) => (catalog, 0, vec![]),
-        Source::ByOid(catalog, oid) => (catalog, catalog.1, vec![by_oid((1, oid))]),
+        Source::ByOid(catalog, oid) => (catalog, catalog.index, vec![by_oid((1, oid))]),
         Source::RoleNamed(name) => (Catalog::AUTHID, pg_sys::AuthIdRolnameIndexId, by_name(name)),
-        Source::DatabaseNamed(name) => (Catalog::DATABASE, 2671, by_name(name)),
-        Source::FunctionsNamed(name) => (Catalog::PROC, 2691, by_name(name)),
+        Source::DatabaseNamed(name) => (Catalog::DATABASE, DATABASE_NAME_INDEX, by_name(name)),
+        Source::FunctionsNamed(name) => (Catalog::PROC, PROC_NAME_INDEX, by_name(name)),
         Source::GrantsOn(database, catalog, object) => {
             let keys = (1..).zip([database, catalog.oid(), object]).map(by_oid).collect();
-            (Catalog::SHDEPEND, Catalog::SHDEPEND.1, keys)
+            (Catalog::SHDEPEND, Catalog::SHDEPEND.index, keys)
         }
-        Source::FileSettings | Source::HbaFileRules => unreachable!("these are no catalogs"),
+        Source::FileSettings | Source::HbaFileRules => {
+            unreachable!("these are functions, not catalogs")
+        }
     };
     let lock = pg_sys::AccessShareLock as i32;
     // SAFETY: the usual catalog scan. After an error, the transaction's abort releases it.

@@ -1,11 +1,14 @@
-//! Facts about the server and the session.
+//! Facts about the server and the session, as plain values.
+//!
+//! Each function reads one global variable or calls one function of the server.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use pgrx::pg_sys;
 use scram_core::base::memory::ReserveOrFail;
 use scram_core::base::name::Name;
-use scram_core::base::text;
+use scram_core::base::{file, text};
 
 use crate::pg::runtime::memory;
 use crate::pg::{encoding, guc};
@@ -32,7 +35,7 @@ pub fn iso_timestamp(timestamp: i64) -> String {
     text::from_bytes(iso.unwrap_or_default())
 }
 
-/// That of the running server, whose minor version may be newer than our headers'.
+/// `server_version_num` of the running server, whose minor version may be newer than our headers.
 pub fn version() -> i32 {
     guc::int("server_version_num").unwrap_or(pg_sys::PG_VERSION_NUM as i32)
 }
@@ -64,6 +67,46 @@ pub fn current_user() -> Name {
     encoding::name(name.unwrap_or_default())
 }
 
+/// The database of this connection.
+pub fn database() -> pg_sys::Oid {
+    // SAFETY: a plain global.
+    unsafe { pg_sys::MyDatabaseId }
+}
+
+/// The role that logged in, whatever SET ROLE has done since.
+pub fn authenticated_role() -> pg_sys::Oid {
+    // SAFETY: it is set in every backend that runs a function.
+    unsafe { pg_sys::GetAuthenticatedUserId() }
+}
+
+pub fn hba_file() -> PathBuf {
+    // SAFETY: the server sets the name at its start.
+    file::path_of(unsafe { memory::c_bytes(pg_sys::HbaFileName) }.unwrap_or_default())
+}
+
+pub fn ident_file() -> PathBuf {
+    // SAFETY: the server sets the name at its start.
+    file::path_of(unsafe { memory::c_bytes(pg_sys::IdentFileName) }.unwrap_or_default())
+}
+
+/// The OID of a table or view in `pg_catalog`.
+pub fn catalog_named(name: &str) -> pg_sys::Oid {
+    // SAFETY: the name is terminated.
+    unsafe {
+        pg_sys::get_relname_relid(
+            memory::c_string(name.as_bytes()),
+            pg_sys::PG_CATALOG_NAMESPACE.into(),
+        )
+    }
+}
+
+/// A function's schema, name and argument types, as GRANT takes them.
+pub fn function_signature(function: pg_sys::Oid) -> Name {
+    // SAFETY: the result is terminated, and is copied at once.
+    let signature = unsafe { memory::c_bytes(pg_sys::format_procedure_qualified(function)) };
+    encoding::name(signature.unwrap_or_default())
+}
+
 pub fn is_parallel_worker() -> bool {
     // SAFETY: a plain global.
     unsafe { pg_sys::ParallelWorkerNumber >= 0 }
@@ -75,7 +118,8 @@ pub fn cluster_nonce() -> [u8; 32] {
     unsafe { pg_sys::GetMockAuthenticationNonce().cast::<[u8; 32]>().read() }
 }
 
-/// For each role that some process runs as: how many of those are clients' sessions.
+/// Has an entry for each role that some process runs as. The value counts the sessions of clients,
+/// and so is 0 for a role that only background workers use.
 pub fn processes_by_role() -> HashMap<u32, u32> {
     let mut sessions = HashMap::new();
     // SAFETY: the array has a slot for each backend: clients first, workers, and walsenders last.

@@ -7,7 +7,7 @@ use pgrx::pg_sys;
 use pgrx::pg_sys::{Datum, LWLock};
 
 use crate::pg::hooks::startup::Task;
-use crate::pg::runtime::entry::contained;
+use crate::pg::runtime::guard::contained;
 use crate::pg::version;
 
 const NAME: &std::ffi::CStr = c"pg_scram";

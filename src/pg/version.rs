@@ -59,8 +59,8 @@ pub(crate) fn when_shared_memory_is_requested(request: fn()) {
             // SAFETY: the postmaster is the caller, and this frame has nothing to drop.
             unsafe {
                 next.inspect(|next| next());
-                crate::pg::runtime::entry::guard(
-                    crate::pg::runtime::entry::SecretKind::Nothing,
+                crate::pg::runtime::guard::guard(
+                    crate::pg::runtime::guard::SecretKind::Nothing,
                     || {
                         request();
                         Ok(())
@@ -88,12 +88,7 @@ pub(crate) fn may_connect(role: pg_sys::Oid, database: pg_sys::Oid) -> bool {
         #[cfg(any(feature = "pg14", feature = "pg15"))]
         let verdict = pg_sys::pg_database_aclcheck(database, role, connect);
         #[cfg(not(any(feature = "pg14", feature = "pg15")))]
-        let verdict = pg_sys::object_aclcheck(
-            crate::pg::scan::Catalog::DATABASE.oid(),
-            database,
-            role,
-            connect,
-        );
+        let verdict = pg_sys::object_aclcheck(pg_sys::DatabaseRelationId, database, role, connect);
         verdict == pg_sys::AclResult::ACLCHECK_OK
     }
 }
@@ -106,7 +101,7 @@ pub(crate) fn caller_may_execute(function: pg_sys::Oid) -> bool {
         let verdict = pg_sys::pg_proc_aclcheck(function, pg_sys::GetUserId(), execute);
         #[cfg(not(any(feature = "pg14", feature = "pg15")))]
         let verdict = pg_sys::object_aclcheck(
-            crate::pg::scan::Catalog::PROC.oid(),
+            pg_sys::ProcedureRelationId,
             function,
             pg_sys::GetUserId(),
             execute,

@@ -33,6 +33,7 @@ mod roles;
 mod settings;
 mod staying_clean;
 mod verifiers;
+mod wiping;
 
 use pg_test::NONE;
 use proptest::strategy::{Strategy, ValueTree};

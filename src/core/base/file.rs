@@ -1,35 +1,47 @@
-//! Reading the files that a DBA keeps.
+//! Reads the files that a DBA keeps, such as the banned passwords and the accepted findings.
+//!
+//! A file is read whole, in steps that can be cancelled, and wiped when it is dropped.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use encoding_rs::{UTF_16BE, UTF_16LE};
 use zeroize::Zeroizing;
 
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory;
 use crate::{Error, Result, SqlState};
 
-/// The whole of a regular file of at most `most_mb`. It is wiped, as such files hold passwords.
-pub fn read(path: &Path, most_mb: u64) -> Result<Zeroizing<Vec<u8>>> {
-    const HINT: &str = "It must be a plain file that the server's operating system user can read.";
+/// A path as the server holds it.
+pub fn path_of(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+/// Reads a regular file of at most `max_mb` megabytes. The caller adds the file's name to an error.
+pub fn read(path: &Path, max_mb: u64) -> Result<Zeroizing<Vec<u8>>> {
+    const HINT: &str =
+        "It must be a regular file that the server's operating system user can read.";
     const STEP: usize = 1 << 20;
     let unreadable = |error: io::Error| {
-        let missing = error.kind() == io::ErrorKind::NotFound;
-        let sqlstate = if missing { SqlState::UndefinedFile } else { SqlState::IoError };
+        let is_missing = error.kind() == io::ErrorKind::NotFound;
+        let sqlstate = if is_missing { SqlState::UndefinedFile } else { SqlState::IoError };
         Error::new(sqlstate, error.kind().to_string(), HINT)
     };
-    // Before opening it: opening a pipe would block beyond any cancel.
+    // This comes before the file is opened, because opening a pipe blocks and cannot be cancelled.
     let metadata = fs::metadata(path).map_err(unreadable)?;
     if !metadata.is_file() {
         return Err(Error::new(SqlState::IoError, "it is not a regular file", HINT));
     }
-    if metadata.len() > most_mb << 20 {
-        let message = format!("it has {} bytes, and the limit is {most_mb} MB", metadata.len());
+    if metadata.len() > max_mb << 20 {
+        let message = format!("it has {} bytes, and the limit is {max_mb} MB", metadata.len());
         return Err(Error::new(SqlState::ProgramLimitExceeded, message, "Make the file shorter."));
     }
-    let (mut file, length) = (File::open(path).map_err(unreadable)?, metadata.len() as usize);
+    let mut file = File::open(path).map_err(unreadable)?;
+    let length = metadata.len() as usize;
     let mut bytes = Zeroizing::new(memory::with_capacity::<Vec<u8>>(length));
     for start in (0..length).step_by(STEP) {
         check_for_interrupts();
@@ -39,17 +51,27 @@ pub fn read(path: &Path, most_mb: u64) -> Result<Zeroizing<Vec<u8>>> {
     Ok(bytes)
 }
 
-/// How to read a code unit, if the text is UTF-16. That shows in its byte order mark, or in the zero
-/// bytes of ASCII.
-pub fn utf16_order(bytes: &[u8]) -> Option<fn([u8; 2]) -> u16> {
-    match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, _, 0, ..] => Some(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, _, ..] => Some(u16::from_be_bytes),
-        _ => None,
+/// Converts a UTF-16 file to UTF-8, and returns any other file as it is. UTF-16 shows in its byte order
+/// mark, or in the zero bytes of its first characters.
+pub fn utf16_to_utf8(file: Zeroizing<Vec<u8>>) -> Result<Zeroizing<Vec<u8>>> {
+    let encoding = match file[..] {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, _, 0, ..] => UTF_16LE,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, _, ..] => UTF_16BE,
+        _ => return Ok(file),
+    };
+    memory::require_free(2 * file.len());
+    let (text, _, is_malformed) = encoding.decode(&file);
+    let text = Zeroizing::new(text.into_owned().into_bytes());
+    if is_malformed {
+        return Err(Error::invalid(
+            "it starts as UTF-16 but is not valid UTF-16",
+            "Save the file as UTF-8.",
+        ));
     }
+    Ok(text)
 }
 
-/// The start of one of the kernel's tables, whose size shows as 0.
+/// The first 64 kB of a file under `/proc`, whose size shows as 0.
 pub fn head(path: &Path) -> Option<String> {
     let mut text = String::new();
     File::open(path).ok()?.take(1 << 16).read_to_string(&mut text).ok().map(|_| text)

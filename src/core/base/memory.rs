@@ -1,7 +1,9 @@
-//! Growth that fails one statement when memory runs out.
+//! Lets collections grow in a way that fails one statement when memory runs out.
 //!
-//! Whatever grows with the input gets its room here. A failure unwinds with [`OutOfMemory`], as a
-//! cancel does, so that secrets are wiped on the way and no caller has to pass it on.
+//! Rust's own `push` and `collect` abort the process if the allocator refuses. So whatever grows
+//! with the input uses the `_or_fail` methods here, which ask through `try_reserve`. A refusal
+//! unwinds with [`OutOfMemory`], as a cancel does. Secrets are then wiped on the way, and no caller
+//! has to pass an error on.
 
 use std::cell::Cell;
 use std::collections::{BinaryHeap, HashMap, HashSet, TryReserveError};
@@ -13,7 +15,7 @@ thread_local! {
     static IS_FALLIBLE: Cell<bool> = const { Cell::new(false) };
 }
 
-/// For the allocator: whether the request under way is ready for a refusal.
+/// Tells the allocator whether the present request comes from `try_reserve`, and so may be refused.
 pub fn is_fallible() -> bool {
     IS_FALLIBLE.get()
 }
@@ -73,22 +75,27 @@ pub fn with_capacity<C: ReserveOrFail + Default>(capacity: usize) -> C {
     collection
 }
 
-/// `vec![value; length]`.
+/// Like `vec![value; length]`.
 pub fn filled<T: Clone>(value: T, length: usize) -> Vec<T> {
     let mut list: Vec<T> = with_capacity(length);
     list.resize(length, value);
     list
 }
 
+/// Fails unless this many bytes could be allocated. It precedes a call into a crate that cannot be refused.
+pub fn require_free(bytes: usize) {
+    drop(std::hint::black_box(with_capacity::<Vec<u8>>(bytes)));
+}
+
 pub trait CollectOrFail: Iterator + Sized {
-    /// `collect`.
+    /// Like `collect`.
     fn collect_or_fail<C: ReserveOrFail + Default + Extend<Self::Item>>(self) -> C {
         let mut collection = with_capacity(self.size_hint().0);
         self.collect_into_or_fail(&mut collection);
         collection
     }
 
-    /// `extend`.
+    /// Like `collection.extend(self)`.
     fn collect_into_or_fail<C: ReserveOrFail + Extend<Self::Item>>(self, collection: &mut C) {
         self.for_each(|item| collection.push_or_fail(item));
     }

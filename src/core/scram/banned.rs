@@ -1,4 +1,8 @@
-//! The list of banned passwords: an array, or a file as people save it and then the built-in list.
+//! The list of banned passwords: either an array that the caller gives, or a file followed by the
+//! built-in list.
+//!
+//! A file may have 64 MB, so it is held only once, as it was read. Its words are worked out a line
+//! at a time, whenever they are needed.
 
 use std::ops::Deref;
 use std::path::Path;
@@ -15,7 +19,6 @@ use crate::{Error, Result};
 const MAX_FILE_MB: u64 = 64;
 const LINES_PER_CHECK: usize = 1024;
 
-/// A file is kept as it was read, and its words are worked out a line at a time.
 pub struct Banned<'a> {
     given: Vec<&'a [u8]>,
     file: Zeroizing<Vec<u8>>,
@@ -72,9 +75,7 @@ impl<'a> Banned<'a> {
     }
 
     pub fn parse(file: Zeroizing<Vec<u8>>) -> Result<Self> {
-        if file::utf16_order(&file).is_some() && !file.len().is_multiple_of(2) {
-            return Err(not_utf16());
-        }
+        let file = file::utf16_to_utf8(file)?;
         let mut own_count = 0;
         for line in lines(&file) {
             own_count += readings(line?).count();
@@ -82,7 +83,7 @@ impl<'a> Banned<'a> {
         Ok(Self { file, own_count, ..Self::built_in() })
     }
 
-    /// Without the built-in list.
+    /// The number of words without the built-in list.
     pub fn own_count(&self) -> usize {
         self.own_count
     }
@@ -98,83 +99,47 @@ impl<'a> Banned<'a> {
     }
 }
 
-/// Lines end in LF, CRLF or a lone CR.
-fn split<T: PartialEq + Copy>(text: &[T], [lf, cr]: [T; 2]) -> impl Iterator<Item = &[T]> {
-    text.split(move |&unit| unit == lf)
-        .flat_map(move |line| line.strip_suffix(&[cr]).unwrap_or(line).split(move |&u| u == cr))
-}
-
-/// Each line that could be a password, and nothing for a blank one.
-fn lines(file: &[u8]) -> impl Iterator<Item = Result<Word<'_>>> {
-    let decoded: Box<dyn Iterator<Item = Result<Word>>> = match file::utf16_order(file) {
-        None => Box::new(split(file, *b"\n\r").map(|line| {
-            // Files joined with `cat` have a byte order mark in the middle too.
-            Ok(Word::Borrowed(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)))
-        })),
-        Some(unit) => {
-            let ends = b"\n\r".map(|end| if unit([1, 0]) == 1 { [end, 0] } else { [0, end] });
-            Box::new(split(file.as_chunks().0, ends).map(move |line| from_utf16(line, unit)))
-        }
-    };
-    decoded.zip(1_usize..).filter_map(move |(line, number)| {
+/// The lines that are not blank. A line ends in LF, CRLF or a lone CR.
+fn lines(file: &[u8]) -> impl Iterator<Item = Result<&[u8]>> {
+    let lines = file
+        .split(|&byte| byte == b'\n')
+        .flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'));
+    lines.zip(1_usize..).filter_map(|(line, number)| {
         if number.is_multiple_of(LINES_PER_CHECK) {
             check_for_interrupts();
         }
-        match line {
-            Ok(line) if line.trim_ascii().is_empty() => None,
-            Ok(line) if line.contains(&0) => {
-                Some(Err(not_text(format!("line {number} holds a NUL byte"))))
-            }
-            Ok(line) => Some(password::check_length(&line).map(|()| line).map_err(|error| Error {
-                message: format!("line {number} is too long for a password"),
-                ..error
-            })),
-            Err(error) => Some(Err(error)),
-        }
+        // Files that were joined with `cat` have byte order marks in the middle too.
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        (!line.trim_ascii().is_empty()).then(|| check_line(line, number))
     })
 }
 
-/// A line as it is, as Windows-1252 if it is no UTF-8, and each of those trimmed.
-fn readings(line: Word) -> impl Iterator<Item = Word> {
-    let converted = str::from_utf8(&line).is_err().then(|| from_windows_1252(&line));
+fn check_line(line: &[u8], number: usize) -> Result<&[u8]> {
+    if line.contains(&0) {
+        let hint = "Save the file as UTF-8 text, with one password on each line.";
+        return Err(Error::invalid(format!("line {number} holds a NUL byte"), hint));
+    }
+    match password::check_length(line) {
+        Ok(()) => Ok(line),
+        Err(error) => {
+            Err(Error { message: format!("line {number} is too long for a password"), ..error })
+        }
+    }
+}
+
+/// The passwords that one line may stand for. A line that is not UTF-8 most likely comes from Windows,
+/// while clients send UTF-8, so it also counts as Windows-1252. Each reading also counts trimmed.
+fn readings(line: &[u8]) -> impl Iterator<Item = Word<'_>> {
+    let converted = str::from_utf8(line).is_err().then(|| {
+        let (text, _) = encoding_rs::WINDOWS_1252.decode_without_bom_handling(line);
+        Word::Owned(text.into_owned().into_bytes().into())
+    });
     let converted = converted.filter(|word| password::check_length(word).is_ok());
-    [Some(line), converted].into_iter().flatten().flat_map(|word| {
-        let trimmed = str::from_utf8(&word).map_or(word.trim_ascii(), |w| w.trim().as_bytes());
-        let is_other = (1..word.len()).contains(&trimmed.len());
-        let trimmed = is_other.then(|| Word::Owned(trimmed.to_vec().into()));
+    [Some(Word::Borrowed(line)), converted].into_iter().flatten().flat_map(|word| {
+        let trimmed =
+            str::from_utf8(&word).map_or(word.trim_ascii(), |text| text.trim().as_bytes());
+        let is_different = (1..word.len()).contains(&trimmed.len());
+        let trimmed = is_different.then(|| Word::Owned(trimmed.to_vec().into()));
         [Some(word), trimmed].into_iter().flatten()
     })
-}
-
-fn not_text(message: impl Into<String>) -> Error {
-    Error::invalid(message, "Save the file as UTF-8 text, one password a line.")
-}
-
-fn not_utf16() -> Error {
-    not_text("it starts as UTF-16 but is not valid UTF-16")
-}
-
-/// Sized once, for three bytes a unit: growing would leave a copy that nothing wipes.
-fn encode(units: usize, text: impl Iterator<Item = Result<char>>) -> Result<Word<'static>> {
-    let mut bytes = Zeroizing::new(Vec::with_capacity(units * 3));
-    for c in text {
-        bytes.extend_from_slice(c?.encode_utf8(&mut [0; 4]).as_bytes());
-    }
-    Ok(Word::Owned(bytes))
-}
-
-fn from_utf16(line: &[[u8; 2]], unit: fn([u8; 2]) -> u16) -> Result<Word<'static>> {
-    let line = &line[usize::from(line.first().is_some_and(|&first| unit(first) == 0xfeff))..];
-    // One character past the limit is enough to have the line refused.
-    let most = line.len().min(password::MAX_BYTES + 1);
-    let text = char::decode_utf16(line.iter().copied().map(unit)).take(most);
-    encode(most, text.map(|c| c.map_err(|_| not_utf16())))
-}
-
-/// A line that is not UTF-8 most likely comes from Windows, while clients send UTF-8.
-fn from_windows_1252(line: &[u8]) -> Word<'static> {
-    const FROM_128: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
-    let special = |byte: u8| FROM_128.chars().nth(usize::from(byte.checked_sub(128)?));
-    let text = line.iter().map(|&byte| Ok(special(byte).unwrap_or(char::from(byte))));
-    encode(line.len(), text).expect("every byte has a reading")
 }

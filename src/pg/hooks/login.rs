@@ -10,7 +10,7 @@ use scram_core::scram::secret::types::Secret;
 
 use crate::pg::hooks::port;
 use crate::pg::hooks::port::Client;
-use crate::pg::runtime::entry::contained;
+use crate::pg::runtime::guard::{contained, wiping_stack};
 use crate::pg::runtime::memory;
 use crate::pg::scan::Source;
 use crate::pg::sql::value::{FromDatum, Text};
@@ -53,7 +53,8 @@ pub fn install(observer: Observer) {
 fn observe(authentication: Authentication) {
     let Some(observer) = OBSERVER.take() else { return };
     contained("note a login", || {
-        port::with_client(|client| observer(client, authentication)).unwrap_or(Ok(()))
+        wiping_stack(|| port::with_client(|client| observer(client, authentication)))
+            .unwrap_or(Ok(()))
     });
 }
 

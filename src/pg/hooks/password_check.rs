@@ -7,7 +7,7 @@ use pgrx::pg_sys;
 use pgrx::pg_sys::{Datum, PasswordType};
 use scram_core::Result;
 
-use crate::pg::runtime::entry::{SecretKind, guard, hiding_statement};
+use crate::pg::runtime::guard::{SecretKind, guard, hiding_statement};
 use crate::pg::runtime::memory;
 
 /// A password or secret on its way into `pg_authid`.

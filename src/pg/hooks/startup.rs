@@ -5,7 +5,7 @@ use std::cell::Cell;
 use pgrx::pg_sys;
 use scram_core::Result;
 
-use crate::pg::runtime::entry::{SecretKind, guard};
+use crate::pg::runtime::guard::{SecretKind, guard};
 
 pub type Task = fn() -> Result<()>;
 

@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use pgrx::pg_sys;
 use pgrx::pg_sys::{SubTransactionId, SubXactEvent, XactEvent};
 
-use crate::pg::runtime::entry::contained;
+use crate::pg::runtime::guard::contained;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TransactionEnd {

@@ -8,7 +8,7 @@ use pgrx::pg_sys::NodeTag;
 use scram_core::Result;
 use scram_core::base::memory::CollectOrFail;
 
-use crate::pg::runtime::entry::{SecretKind, guard, hiding_statement};
+use crate::pg::runtime::guard::{SecretKind, guard, hiding_statement};
 use crate::pg::runtime::memory;
 
 /// `Renaming` and `Dropping` are told before they happen, and the others after.

@@ -1,3 +1,4 @@
-pub mod account;
 pub mod alter_role;
+pub mod lock;
+pub mod rights;
 mod substitution;

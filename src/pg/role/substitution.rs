@@ -23,7 +23,7 @@ use scram_core::scram::secret::types::same_text;
 use scram_core::{Error, Result, SqlState};
 use zeroize::Zeroizing;
 
-use crate::pg::runtime::entry::{SecretKind, guard};
+use crate::pg::runtime::guard::{SecretKind, guard};
 use crate::pg::runtime::memory;
 use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::value::Text;

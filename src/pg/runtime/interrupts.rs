@@ -1,9 +1,14 @@
-use crate::pg::runtime::allocator;
-/// Lets a cancel land, or a shortage of memory end the statement, by unwinding.
-#[inline]
+//! The handler behind the core's `check_for_interrupts`.
+//!
+//! It ends the statement by unwinding, both for a cancel and when memory has run out.
+
+use scram_core::base::memory;
+
+use crate::pg::runtime::reserve;
+
 pub fn process_interrupts() {
     pgrx::check_for_interrupts!();
-    if allocator::take_shortage() || !allocator::hold_cushion() {
-        scram_core::base::memory::exhausted();
+    if !reserve::refill() {
+        memory::exhausted();
     }
 }

@@ -1,4 +1,6 @@
-//! The server's memory contexts.
+//! The server's memory contexts, and the values that we allocate in them.
+//!
+//! Pointers from here are valid until their context is reset, so they never leave `pg`.
 
 use std::ffi::{CStr, c_char, c_void};
 
@@ -25,6 +27,38 @@ pub unsafe fn c_bytes<'a>(text: *const c_char) -> Option<&'a [u8]> {
 /// A terminated copy of a password, wiped when dropped.
 pub fn secret_c_string(bytes: &[u8]) -> zeroize::Zeroizing<Vec<u8>> {
     [bytes, b"\0"].concat().into()
+}
+
+/// Wipes memory in a way that the compiler cannot leave out.
+///
+/// # Safety
+/// `start` must have `size` bytes that nothing else uses.
+#[inline]
+pub unsafe fn write_zeros(start: *mut u8, size: usize) {
+    // SAFETY: the caller's guarantees are passed on.
+    unsafe {
+        start.write_bytes(0, size);
+        zeroize::optimization_barrier(std::slice::from_raw_parts(start, size));
+    }
+}
+
+/// A copy that the server made for us by detoasting a value. It may hold a password, so it is wiped when
+/// this is dropped.
+pub struct Detoasted(*mut u8);
+
+impl Detoasted {
+    /// # Safety
+    /// `copy` must be a varlena that nothing else owns, in a context that outlives the result.
+    pub unsafe fn new(copy: Datum) -> Self {
+        Self(copy.cast_mut_ptr())
+    }
+}
+
+impl Drop for Detoasted {
+    fn drop(&mut self) {
+        // SAFETY: the caller of `new` has guaranteed this.
+        unsafe { write_zeros(self.0, pgrx::varsize_any(self.0.cast())) }
+    }
 }
 
 /// A copy in the current context.

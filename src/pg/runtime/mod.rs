@@ -1,5 +1,8 @@
-pub(crate) mod allocator;
-pub mod entry;
+mod allocator;
+pub mod exports;
+pub mod guard;
 pub mod interrupts;
 pub mod memory;
 pub mod message;
+pub mod panics;
+mod reserve;

@@ -11,14 +11,15 @@ use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::{Error, Result, SqlState};
 
 use crate::pg::runtime::memory;
+use crate::pg::runtime::memory::Detoasted;
 use crate::pg::sql::value::{FromDatum, Nullable};
 
 const MAX_ARGUMENTS: usize = 4;
 
 pub struct Call {
     pub(crate) fcinfo: FunctionCallInfo,
-    /// Arguments that had to be expanded. They may be passwords, and these copies are ours to wipe.
-    copies: [Cell<*mut u8>; MAX_ARGUMENTS],
+    /// The arguments that had to be detoasted, by position.
+    copies: [Cell<Option<Detoasted>>; MAX_ARGUMENTS],
 }
 
 /// What is kept for one place in a query that calls a function. It exists only after the check.
@@ -64,7 +65,7 @@ impl<'a, T: Nullable<'a>> Parameter<'a> for T {
             arguments.get(index).filter(|argument| !argument.isnull).map(|argument| {
                 let datum = T::Value::expand(argument.value);
                 if datum != argument.value {
-                    call.copies[index].set(datum.cast_mut_ptr());
+                    call.copies[index].set(Some(Detoasted::new(datum)));
                 }
                 T::Value::from_datum(datum)
             })
@@ -136,7 +137,7 @@ impl Call {
     /// `fcinfo` must be the function manager's, and outlive the `Call`.
     #[inline(always)]
     pub unsafe fn new(fcinfo: FunctionCallInfo) -> Self {
-        Self { fcinfo, copies: [const { Cell::new(null_mut()) }; MAX_ARGUMENTS] }
+        Self { fcinfo, copies: [const { Cell::new(None) }; MAX_ARGUMENTS] }
     }
 
     /// # Safety
@@ -209,18 +210,6 @@ impl Call {
 }
 
 type Fits = fn(Oid, bool, &[(Vec<u8>, Oid)]) -> bool;
-
-impl Drop for Call {
-    #[inline(always)]
-    fn drop(&mut self) {
-        for copy in self.copies.iter().map(Cell::get).filter(|copy| !copy.is_null()) {
-            // SAFETY: each is a whole value in a context that outlives the call.
-            let bytes =
-                unsafe { std::slice::from_raw_parts_mut(copy, pgrx::varsize_any(copy.cast())) };
-            zeroize::Zeroize::zeroize(bytes);
-        }
-    }
-}
 
 #[cold]
 pub(crate) fn mismatch(fault: &str) -> Error {

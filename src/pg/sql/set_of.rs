@@ -1,4 +1,7 @@
-//! Rows as the result of an SQL function.
+//! Returns rows from an SQL function.
+//!
+//! A function declares its row as a struct with [`row!`], and returns a [`SetOf`] those. The rows
+//! go into a tuplestore one at a time, so a large result never has to be held in Rust.
 
 use pgrx::pg_sys;
 use pgrx::pg_sys::SetFunctionReturnMode::{SFRM_Materialize, SFRM_Materialize_Random};
@@ -9,32 +12,47 @@ use scram_core::base::interrupts::check_for_interrupts;
 use crate::pg::runtime::memory;
 use crate::pg::runtime::memory::Scratch;
 use crate::pg::sql::call::{Call, Output, mismatch};
+use crate::pg::sql::output::IntoDatum;
 
-/// # Safety
-/// `into_datums` must give a value of each column's type, in order.
-pub unsafe trait Row {
+/// A struct that stands for one row of a composite type. [`row!`] implements this.
+pub trait ResultRow {
+    /// The name and the type of each column.
     const COLUMNS: &[(&str, Oid)];
 
-    fn into_datums(self, put: impl FnMut(Option<Datum>)) -> Result<()>;
+    fn write(self, writer: &mut RowWriter) -> Result<()>;
 }
 
-/// Declares a struct whose fields have the names and types of a row type's columns.
+/// Collects the values of one row, and checks each against its column's type.
+pub struct RowWriter {
+    columns: &'static [(&'static str, Oid)],
+    datums: Vec<Datum>,
+    nulls: Vec<bool>,
+}
+
+impl RowWriter {
+    #[inline]
+    pub fn push<T: IntoDatum>(&mut self, value: T) -> Result<()> {
+        let (_, sql_type) = self.columns[self.datums.len()];
+        assert!(sql_type == T::TYPE);
+        let datum = value.into_datum()?;
+        self.datums.push(datum.unwrap_or(Datum::null()));
+        self.nulls.push(datum.is_none());
+        Ok(())
+    }
+}
+
+/// Declares a struct whose fields have the names and the types of a composite type's columns.
 macro_rules! row {
     ($($(#[$doc:meta])* pub struct $name:ident { $($column:ident: $rust:ty,)* })*) => {$(
         $(#[$doc])*
         pub struct $name { $($column: $rust,)* }
 
-        #[allow(unsafe_code)]
-        // SAFETY: both lists come from the same fields.
-        unsafe impl $crate::pg::sql::set_of::Row for $name {
+        impl $crate::pg::sql::set_of::ResultRow for $name {
             const COLUMNS: &[(&str, pgrx::pg_sys::Oid)] =
                 &[$((stringify!($column), <$rust as $crate::pg::sql::output::IntoDatum>::TYPE),)*];
 
-            fn into_datums(
-                self,
-                mut put: impl FnMut(Option<pgrx::pg_sys::Datum>),
-            ) -> scram_core::Result<()> {
-                $(put($crate::pg::sql::output::IntoDatum::into_datum(self.$column)?);)*
+            fn write(self, row: &mut $crate::pg::sql::set_of::RowWriter) -> scram_core::Result<()> {
+                $(row.push(self.$column)?;)*
                 Ok(())
             }
         }
@@ -60,7 +78,7 @@ impl<'a, R> SetOf<'a, R> {
     }
 }
 
-impl<R: Row> Output for SetOf<'_, R> {
+impl<R: ResultRow> Output for SetOf<'_, R> {
     /// An older declaration may lack columns at the end.
     fn fits(_: Oid, is_set: bool, columns: &[(Vec<u8>, Oid)]) -> bool {
         let ours = R::COLUMNS.iter().map(|&(name, sql_type)| (name.as_bytes(), sql_type));
@@ -77,24 +95,24 @@ impl<R: Row> Output for SetOf<'_, R> {
             let info = (pgrx::is_a(info, pg_sys::NodeTag::T_ReturnSetInfo))
                 .then(|| &mut *info.cast::<pg_sys::ReturnSetInfo>())
                 .filter(|info| info.allowedModes as u32 & SFRM_Materialize != 0)
-                .ok_or_else(|| mismatch("is called where no set is taken"))?;
+                .ok_or_else(|| mismatch("is called in a context that cannot accept a set"))?;
             info.returnMode = SFRM_Materialize;
             memory::within((*info.econtext).ecxt_per_query_memory, || {
                 let scrolls = info.allowedModes as u32 & SFRM_Materialize_Random != 0;
                 info.setResult = pg_sys::tuplestore_begin_heap(scrolls, false, pg_sys::work_mem);
                 info.setDesc = pg_sys::CreateTupleDescCopy(columns);
             });
-            let (mut scratch, mut datums, mut nulls) = (Scratch::new(), Vec::new(), Vec::new());
+            let mut scratch = Scratch::new();
+            let mut writer =
+                RowWriter { columns: R::COLUMNS, datums: Vec::new(), nulls: Vec::new() };
             self.0(&mut |row| {
                 check_for_interrupts();
-                datums.clear();
-                nulls.clear();
+                writer.datums.clear();
+                writer.nulls.clear();
                 scratch.run(|| {
-                    row.into_datums(|datum| {
-                        datums.push(datum.unwrap_or(Datum::null()));
-                        nulls.push(datum.is_none());
-                    })?;
-                    let (datums, nulls) = (datums.as_mut_ptr(), nulls.as_mut_ptr());
+                    row.write(&mut writer)?;
+                    assert!(writer.datums.len() == R::COLUMNS.len());
+                    let (datums, nulls) = (writer.datums.as_mut_ptr(), writer.nulls.as_mut_ptr());
                     pg_sys::tuplestore_putvalues(info.setResult, columns, datums, nulls);
                     Ok(())
                 })

@@ -143,23 +143,3 @@ variable_length! {
     Bytea, BYTEAOID;
     NodeTree, PG_NODE_TREEOID;
 }
-
-/// A `text` in a catalog, and whether it is in the TOAST table.
-#[derive(Clone, Copy)]
-pub struct StoredText<'a> {
-    pub bytes: &'a [u8],
-    pub is_out_of_line: bool,
-}
-
-// SAFETY: as for `Text`.
-unsafe impl<'a> FromDatum<'a> for StoredText<'a> {
-    const TYPE: Oid = Text::TYPE;
-
-    unsafe fn from_datum(datum: Datum) -> Self {
-        // SAFETY: passed on from the caller.
-        unsafe {
-            let is_out_of_line = pgrx::varatt_is_1b_e(datum.cast_mut_ptr());
-            Self { bytes: Text::from_datum(Text::expand(datum)).0, is_out_of_line }
-        }
-    }
-}

@@ -37,9 +37,9 @@ type Fault = (Range<usize>, String);
 
 /// `localise` turns UTF-8 into text of the database's encoding. The error names the line and the cause.
 pub fn parse(bytes: &[u8], from_utf8: impl Fn(&str) -> String) -> Result<Vec<Entry>, String> {
-    /// The most that the toml crate is seen to need for a byte. It cannot be refused halfway.
+    /// The most bytes that the toml crate has been seen to allocate for each byte of its input.
     const EXPANSION: usize = 100;
-    drop(std::hint::black_box(memory::with_capacity::<Vec<u8>>(EXPANSION * bytes.len())));
+    memory::require_free(EXPANSION * bytes.len());
     let text = decode(bytes)?;
     let explain = |(place, cause): Fault| {
         format!("line {}: {}", line_at(text.as_bytes(), place.start), from_utf8(&cause))
@@ -60,21 +60,14 @@ fn line_at(text: &[u8], offset: usize) -> usize {
 }
 
 fn decode(bytes: &[u8]) -> Result<String, String> {
-    let text = match (file::utf16_order(bytes), bytes.as_chunks()) {
-        (None, _) => String::from_utf8(bytes.into()).map_err(|error| {
-            format!(
-                "line {}: it is not UTF-8; save the file as that",
-                line_at(bytes, error.utf8_error().valid_up_to())
-            )
-        })?,
-        (Some(unit), (units, rest)) => {
-            let text: Result<String, _> =
-                char::decode_utf16(units.iter().copied().map(unit)).collect();
-            text.ok()
-                .filter(|_| rest.is_empty())
-                .ok_or("line 1: it starts as UTF-16, but is not valid UTF-16")?
-        }
-    };
+    let bytes = file::utf16_to_utf8(bytes.to_vec().into())
+        .map_err(|error| format!("line 1: {}", error.message))?;
+    let text = str::from_utf8(&bytes).map_err(|error| {
+        format!(
+            "line {}: it is not UTF-8; save the file as UTF-8",
+            line_at(&bytes, error.valid_up_to())
+        )
+    })?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 

@@ -1,0 +1,68 @@
+//! Membership in roles, and the rights of the current user over a role.
+//!
+//! Each question is put to the server's own functions, so the answers follow its rules in every
+//! version.
+
+use pgrx::pg_sys;
+use pgrx::pg_sys::{HeapTuple, Oid};
+use scram_core::Result;
+use scram_core::cluster::roles::Role;
+use scram_core::scram::secret::types::{Secret, same_text};
+use zeroize::Zeroizing;
+
+use crate::pg::row::Row;
+use crate::pg::runtime::memory;
+use crate::pg::scan::{Catalog, Source, scan};
+use crate::pg::sql::value::{NameData, Text, Timestamp};
+use crate::pg::{encoding, scan, server, version};
+
+#[derive(Clone, Copy)]
+pub struct RoleOid(Oid);
+
+impl RoleOid {
+    pub fn of(role: &Role) -> Self {
+        Self(role.oid.into())
+    }
+
+    pub fn named(name: &[u8]) -> Option<Self> {
+        // SAFETY: the name is terminated.
+        let oid = unsafe { pg_sys::get_role_oid(memory::c_string(name), true) };
+        (oid != Oid::INVALID).then_some(Self(oid))
+    }
+
+    /// Membership as pg_hba's `+group` means it: a superuser is not a member of every role.
+    pub fn is_member_of(self, group: &[u8]) -> bool {
+        // SAFETY: it takes any OIDs.
+        Self::named(group)
+            .is_some_and(|g| unsafe { pg_sys::is_member_of_role_nosuper(self.0, g.0) })
+    }
+
+    /// Whether `ALTER ROLE ... PASSWORD` would be allowed, with or without VALID UNTIL.
+    pub fn caller_may_alter(self, role: &Role, with_expiry: bool) -> bool {
+        // SAFETY: these take any OIDs.
+        unsafe {
+            let caller = pg_sys::GetUserId();
+            if pg_sys::superuser() {
+                return true;
+            }
+            if role.is_superuser || role.replicates && !version::HAS_ROLE_OPTIONS {
+                return false;
+            }
+            caller == self.0 && !with_expiry
+                || pg_sys::has_createrole_privilege(caller)
+                    && (!version::HAS_ROLE_OPTIONS || pg_sys::is_admin_of_role(caller, self.0))
+        }
+    }
+}
+
+pub fn caller_may_read_secrets() -> bool {
+    let (table, select) = (Catalog::AUTHID.oid(), pg_sys::ACL_SELECT as pg_sys::AclMode);
+    let column = pg_sys::Anum_pg_authid_rolpassword as i16;
+    // SAFETY: the table and the column always exist.
+    unsafe {
+        let caller = pg_sys::GetUserId();
+        pg_sys::pg_class_aclcheck(table, caller, select) == pg_sys::AclResult::ACLCHECK_OK
+            || pg_sys::pg_attribute_aclcheck(table, column, caller, select)
+                == pg_sys::AclResult::ACLCHECK_OK
+    }
+}

@@ -1,0 +1,162 @@
+//! Runs Rust code that the server has called.
+//!
+//! The server reports errors by `longjmp`, which would skip Rust's destructors. pgrx turns those
+//! jumps into unwinding, and [`guard`] turns the unwinding back into a server error after
+//! everything has been dropped and wiped. Meanwhile it keeps a statement that holds a password out
+//! of the log and out of `pg_stat_activity`.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind, resume_unwind};
+
+use pgrx::pg_sys;
+use pgrx::pg_sys::panic::CaughtError;
+use scram_core::base::memory::OutOfMemory;
+use scram_core::base::text;
+use scram_core::{Error, Result, SqlState};
+
+use crate::pg::runtime::{allocator, message, panics, reserve};
+
+/// The kind of secret that a function is given. It decides how much is hidden while the function runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SecretKind {
+    /// The statement may be shown. The function may still read stored secrets, so its stack is wiped.
+    Nothing,
+    /// The function may run for every row of a scan, so only what costs nanoseconds is done.
+    Key,
+    Password,
+}
+
+/// Runs `work`, and raises its error, or a server error from within it, once all of its values have
+/// been dropped.
+///
+/// # Safety
+/// An error leaves by `longjmp`, so no Rust frame above may have anything to drop.
+#[inline(always)]
+pub unsafe fn guard<T: Copy>(kind: SecretKind, work: impl FnOnce() -> Result<T>) -> T {
+    let run = || {
+        let _wipe = StackWipe(kind);
+        reserve::refill();
+        if kind == SecretKind::Password {
+            hide_activity();
+        }
+        let outcome = in_own_frame(work);
+        if kind == SecretKind::Password {
+            // A pending cancel should be raised while the statement is still hidden.
+            pgrx::check_for_interrupts!();
+        }
+        outcome
+    };
+    // SAFETY: these frames hold only `Copy` values by the time of a jump.
+    unsafe {
+        hiding_statement(kind != SecretKind::Nothing, || {
+            match catch_unwind(AssertUnwindSafe(run)) {
+                Ok(Ok(value)) => value,
+                Ok(Err(error)) => message::raise(error),
+                Err(payload) => raise_unwinding(payload),
+            }
+        })
+    }
+}
+
+/// # Safety
+/// It leaves by `longjmp`.
+#[cold]
+unsafe fn raise_unwinding(payload: Box<dyn Any + Send>) -> ! {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        match panics::explain(payload) {
+            Ok(error) => message::raise(error),
+            Err(payload) => pg_sys::panic::pgrx_extern_c_guard(|| resume_unwind(payload)),
+        }
+    }
+}
+
+/// Runs `work` where no error may be raised, such as after a commit. A failure is logged as "could
+/// not `what`".
+pub fn contained(what: &str, work: impl FnOnce() -> Result<()>) {
+    // SAFETY: a plain global. Raising an error resets it, and whoever called us may have set it.
+    let held = unsafe { pg_sys::InterruptHoldoffCount };
+    reserve::refill();
+    // SAFETY: nothing unwinds or jumps out of `catch_unwind`.
+    let fault = match unsafe { hiding_statement(false, || catch_unwind(AssertUnwindSafe(work))) } {
+        Ok(Ok(())) => return,
+        Ok(Err(error)) => error.message,
+        Err(payload) => {
+            panics::explain(payload).map_or("the server raised an error".into(), |e| e.message)
+        }
+    };
+    // SAFETY: as above.
+    unsafe { pg_sys::InterruptHoldoffCount = held };
+    let _nothing_left_to_try = catch_unwind(|| message::log(&format!("could not {what}: {fault}")));
+}
+
+/// Runs `work` with an error context callback. The callback releases the reserve of memory when an
+/// error is raised. With `hide`, it also keeps the statement and its context out of every log message.
+///
+/// # Safety
+/// `work` may leave by `longjmp`, whose catcher restores the stack of contexts, but must not unwind.
+#[inline(always)]
+pub unsafe fn hiding_statement<T>(hide: bool, work: impl FnOnce() -> T) -> T {
+    unsafe extern "C-unwind" fn on_message(hide: *mut std::ffi::c_void) {
+        /// The class of a SQLSTATE is in its low twelve bits. 00 and 01 are no errors.
+        const WARNING_CLASS: i32 = pgrx::PgSqlErrorCode::ERRCODE_WARNING as i32;
+        // SAFETY: the server calls this while it builds a message.
+        unsafe {
+            if !matches!(message::geterrcode() & 0xfff, 0 | WARNING_CLASS) {
+                reserve::release();
+            }
+            if !hide.is_null() {
+                message::hide_statement();
+            }
+        }
+    }
+    // SAFETY: the frame is unlinked before it goes out of scope.
+    unsafe {
+        let previous = pg_sys::error_context_stack;
+        let arg = std::ptr::without_provenance_mut(usize::from(hide));
+        let mut frame = pg_sys::ErrorContextCallback { previous, callback: Some(on_message), arg };
+        pg_sys::error_context_stack = &raw mut frame;
+        let result = work();
+        pg_sys::error_context_stack = previous;
+        result
+    }
+}
+
+/// Replaces the text in `pg_stat_activity`, and keeps the query id that doing so would clear.
+fn hide_activity() {
+    const TEXT: &std::ffi::CStr = c"/* hidden by pg_scram: this statement holds a password */";
+    // SAFETY: the text is a static C string.
+    unsafe {
+        if !pg_sys::MyBEEntry.is_null() {
+            let query_id = pg_sys::pgstat_get_my_query_id();
+            pg_sys::pgstat_report_activity(pg_sys::BackendState::STATE_RUNNING, TEXT.as_ptr());
+            pg_sys::pgstat_report_query_id(query_id, true);
+        }
+    }
+}
+
+/// Wipes the stack that `work` has used, for a caller that is not under [`guard`].
+pub fn wiping_stack<T>(work: impl FnOnce() -> T) -> T {
+    let _wipe = StackWipe(SecretKind::Nothing);
+    in_own_frame(work)
+}
+
+/// Puts the locals of `work` below the frame that wipes the stack.
+#[inline(never)]
+fn in_own_frame<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
+/// Moves and spilled registers leave copies of keys on the stack, where no `Drop` reaches them.
+struct StackWipe(SecretKind);
+
+impl Drop for StackWipe {
+    #[inline(always)]
+    fn drop(&mut self) {
+        match self.0 {
+            SecretKind::Key => zeroize::zeroize_stack::<1024>(),
+            SecretKind::Nothing | SecretKind::Password => zeroize::zeroize_stack::<32768>(),
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! A block of memory that is held back for the moment when memory runs out.
+//!
+//! Two things must not fail then. Rust cannot survive a refused allocation unless it asked through
+//! `try_reserve`. And pgrx copies a server error before it unwinds, which makes the server PANIC if that
+//! copy fails too. So the reserve is given up in two steps, one for each. Its pages are never touched, so
+//! it costs address space but no RAM.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+
+/// More than the largest block that a memory context insists on, which is 1 MB.
+const FOR_ERRORS: usize = 3 << 19;
+/// More than any Rust code needs between two checks for interrupts.
+const FOR_RUST: usize = 2 << 20;
+
+thread_local! {
+    static BLOCK: Cell<*mut c_void> = const { Cell::new(std::ptr::null_mut()) };
+    static SIZE: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Brings the reserve to its full size. Returns false if there is not that much memory.
+#[inline]
+pub fn refill() -> bool {
+    SIZE.get() == FOR_ERRORS + FOR_RUST || resize(FOR_ERRORS + FOR_RUST)
+}
+
+/// Gives up Rust's share.
+pub fn shrink() {
+    if SIZE.get() > FOR_ERRORS {
+        resize(FOR_ERRORS);
+    }
+}
+
+/// Gives up all of it, because an error is being raised.
+pub fn release() {
+    SIZE.set(0);
+    // SAFETY: the block is null or came from `realloc`, and nothing else points to it.
+    unsafe { libc::free(BLOCK.replace(std::ptr::null_mut())) }
+}
+
+#[cold]
+fn resize(size: usize) -> bool {
+    // SAFETY: as in `release`. A `realloc` that fails leaves the block as it was.
+    let block = unsafe { libc::realloc(BLOCK.get(), size) };
+    if !block.is_null() {
+        BLOCK.set(block);
+        SIZE.set(size);
+    }
+    !block.is_null()
+}
