@@ -5,7 +5,7 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml)
 SUPPORTED := $(shell sed -n 's/^pg\([0-9]*\) = .*/\1/p' Cargo.toml)
 MAJOR := $(shell "$(PG_CONFIG)" --version 2>/dev/null | sed 's/[^0-9]*\([0-9]*\).*/\1/')
 LIBRARY := target/pg$(MAJOR)/pg_scram.so
-SOURCES := Cargo.toml Cargo.lock $(shell find src -type f)
+SOURCES := build.rs Cargo.toml Cargo.lock $(shell find src -type f)
 LIBDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --pkglibdir)
 EXTDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --sharedir)/extension
 

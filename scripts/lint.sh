@@ -21,7 +21,7 @@ cargo fmt --check --manifest-path fuzz/Cargo.toml
 cargo clippy --quiet --locked --manifest-path fuzz/Cargo.toml -- -D warnings
 shellcheck --external-sources --source-path=SCRIPTDIR .ci/run ./*/*.sh
 cppcheck --quiet --error-exitcode=1 --enable=warning,portability '-Dforeach(cell,list)=while((cell=next(list)))' \
-    pg_test/probe pg_test/benches/suite
+    src/pg/shim.c pg_test/probe pg_test/benches/suite
 "$CACHE/python/bin/ruff" check --quiet --no-cache pg_test
 "$CACHE/python/bin/ruff" format --quiet --no-cache --check pg_test/benches/*/*.py
 "$CACHE/python/bin/mypy" --strict --no-error-summary --cache-dir=/dev/null pg_test/benches/*/*.py

@@ -16,6 +16,7 @@ pub mod runtime;
 pub mod scan;
 pub mod server;
 pub mod shared_memory;
+pub(crate) mod shim;
 pub mod sql;
 pub mod version;
 pub mod worker;

@@ -27,7 +27,7 @@ impl Searched {
 
     fn count(&mut self, needles: &HashSet<Needle>) -> usize {
         let maps = self.db.value("SELECT pg_read_file('/proc/self/maps')");
-        let mut found = HashSet::new();
+        let mut found: HashSet<&Needle> = HashSet::new();
         for mapping in maps.lines() {
             let fields: Vec<&str> = mapping.split_whitespace().collect();
             let (range, is_private, has_file) = (fields[0], fields[1] == "rw-p", fields[4] != "0");

@@ -113,7 +113,7 @@ impl Line {
             file,
             number: row.number,
             rule: name(&rule[1..]),
-            method: Method::ALL.into_iter().find(|m| Some(m.name()) == row.method.as_deref())?,
+            method: Method::named(row.method.as_ref()?.as_bytes())?,
             options,
             password_options,
             transports,

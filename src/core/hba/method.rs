@@ -1,10 +1,10 @@
-//! The methods of pg_hba, and what each makes of a role.
+//! The authentication methods of pg_hba, and what each one does with a role.
+//!
+//! [`Method::outcome`] follows the server's own checks, in the server's order.
 
 use crate::cluster::roles::Role;
 use crate::scram::secret::types::Secret;
 
-/// In the order of the server's `UserAuth`, without its implicit reject. The login record's file
-/// holds these numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
     Reject,
@@ -25,22 +25,40 @@ pub enum Method {
 }
 
 impl Method {
-    #[rustfmt::skip]
+    /// A method's position here is its number in the login record's file, so new ones go at the end.
+#[rustfmt::skip]
     pub const ALL: [Self; 15] = [
         Self::Reject, Self::Trust, Self::Ident, Self::Password, Self::Md5, Self::Scram, Self::Gss,
         Self::Sspi, Self::Pam, Self::Bsd, Self::Ldap, Self::Cert, Self::Radius, Self::Peer,
         Self::OAuth,
     ];
 
-    #[rustfmt::skip]
     pub fn name(self) -> &'static str {
-        [
-            "reject", "trust", "ident", "password", "md5", "scram-sha-256", "gss", "sspi", "pam",
-            "bsd", "ldap", "cert", "radius", "peer", "oauth",
-        ][self as usize]
+        match self {
+            Self::Reject => "reject",
+            Self::Trust => "trust",
+            Self::Ident => "ident",
+            Self::Password => "password",
+            Self::Md5 => "md5",
+            Self::Scram => "scram-sha-256",
+            Self::Gss => "gss",
+            Self::Sspi => "sspi",
+            Self::Pam => "pam",
+            Self::Bsd => "bsd",
+            Self::Ldap => "ldap",
+            Self::Cert => "cert",
+            Self::Radius => "radius",
+            Self::Peer => "peer",
+            Self::OAuth => "oauth",
+        }
     }
 
-    /// What takes place: an `md5` line uses SCRAM for a verifier.
+    /// The method that pg_hba spells this way.
+    pub fn named(name: &[u8]) -> Option<Self> {
+        Self::ALL.into_iter().find(|method| method.name().as_bytes() == name)
+    }
+
+    /// The method that really takes place. An `md5` line uses SCRAM for a role that has a verifier.
     pub fn with(self, secret: Option<&Secret>) -> Self {
         if self == Self::Md5 && matches!(secret, Some(Secret::Scram(_))) {
             Self::Scram
@@ -57,11 +75,11 @@ impl Method {
         matches!(self, Self::Password | Self::Pam | Self::Bsd | Self::Ldap | Self::Radius)
     }
 
-    /// What becomes of a role that comes with the right credential.
+    /// What happens to a client of this role that has the right credential.
     pub fn outcome(self, role: &Role) -> Outcome {
         match (self, &role.secret) {
             (Self::Reject, _) => Outcome::Rejected,
-            // The server fails on reading such a row, or on sending the salt, or else the client does.
+            // With a secret this long, the login fails somewhere in the server or in the client.
             _ if role.out_of_line => Outcome::Unknown,
             _ if !self.checks_secret() => Outcome::Allowed,
             (_, None | Some(Secret::Plaintext { .. })) => Outcome::NoPassword,
@@ -85,6 +103,13 @@ pub enum Outcome {
 
 impl Outcome {
     pub fn name(self) -> &'static str {
-        ["allowed", "needs_scram", "no_password", "expired", "rejected", "unknown"][self as usize]
+        match self {
+            Self::Allowed => "allowed",
+            Self::NeedsScram => "needs_scram",
+            Self::NoPassword => "no_password",
+            Self::Expired => "expired",
+            Self::Rejected => "rejected",
+            Self::Unknown => "unknown",
+        }
     }
 }

@@ -2,7 +2,7 @@ use bytemuck::Zeroable;
 
 use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
-use crate::logins::entries::{ClientEntry, ClientKey, Credential, FixedName};
+use crate::logins::entries::{ClientEntry, ClientKey, Credential, FixedName, method_number};
 use crate::logins::record::{Record, rank};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -33,7 +33,7 @@ impl Record<'_> {
         self.track_role(key.role, attempt.role_name.as_bytes());
         self.header.sequence += 1;
         let (time, clock, sequence) = (self.now.time, self.clock(), self.header.sequence);
-        let (transport, method) = (attempt.transport as u8, attempt.method as u8);
+        let (transport, method) = (attempt.transport as u8, method_number(attempt.method));
         let Some(role_slot) = self.role_slot(key.role) else { return };
 
         // A client that is refused over TLS tries again without, so a place's ways share their misses.

@@ -152,6 +152,11 @@ impl ClientEntry {
     }
 }
 
+/// A method's number in the record and in its file. It does not depend on the server's own numbers.
+pub(super) fn method_number(method: Method) -> u8 {
+    Method::ALL.iter().position(|&known| known == method).unwrap_or(0) as u8
+}
+
 fn method(number: u8) -> Method {
     Method::ALL.get(usize::from(number)).copied().unwrap_or(Method::Reject)
 }

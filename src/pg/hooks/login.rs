@@ -1,4 +1,8 @@
-//! The hooks that see a login, and what can be looked up that early.
+//! Installs the hooks that see a login, and looks up what can be read that early.
+//!
+//! The server calls its authentication hook only after pg_hba has let the client try a method. A
+//! refusal by pg_hba shows only as an error, so the log hook is installed too. Whichever comes
+//! first tells the observer.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -8,15 +12,16 @@ use scram_core::Result;
 use scram_core::logins::entries::FixedName;
 use scram_core::scram::secret::types::Secret;
 
-use crate::pg::hooks::port;
-use crate::pg::hooks::port::Client;
+use crate::pg::hooks::client;
+use crate::pg::hooks::client::Client;
 use crate::pg::runtime::guard::{contained, wiping_stack};
 use crate::pg::runtime::memory;
 use crate::pg::scan::Source;
 use crate::pg::sql::value::{FromDatum, Text};
 use crate::pg::{scan, version};
 
-/// What authentication made of a client. The server may still refuse one that has passed.
+/// The result of authentication. The server may still refuse a client that has passed, for example
+/// for NOLOGIN.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Authentication {
     Passed,
@@ -32,7 +37,7 @@ unsafe extern "C" {
 }
 
 thread_local! {
-    /// Taken when it is called, so that a connection counts once.
+    /// This is taken out when it is called, so that each connection counts once.
     static OBSERVER: Cell<Option<Observer>> = const { Cell::new(None) };
     static NEXT_AUTHENTICATION: Cell<AuthenticationHook> = const { Cell::new(None) };
     static NEXT_LOG: Cell<pg_sys::emit_log_hook_type> = const { Cell::new(None) };
@@ -40,7 +45,6 @@ thread_local! {
 
 pub fn install(observer: Observer) {
     if OBSERVER.replace(Some(observer)).is_none() {
-        port::look_up_functions();
         // SAFETY: plain globals, and each hook is set once.
         unsafe {
             NEXT_AUTHENTICATION
@@ -52,13 +56,13 @@ pub fn install(observer: Observer) {
 
 fn observe(authentication: Authentication) {
     let Some(observer) = OBSERVER.take() else { return };
-    contained("note a login", || {
-        wiping_stack(|| port::with_client(|client| observer(client, authentication)))
+    contained("record a login", || {
+        wiping_stack(|| client::with_client(|client| observer(client, authentication)))
             .unwrap_or(Ok(()))
     });
 }
 
-/// We go first: the next hook may sleep, or end the connection.
+/// We record the login before we call the next hook, which may sleep or end the connection.
 unsafe extern "C-unwind" fn on_authentication(port: *mut c_void, status: c_int) {
     const STATUS_EOF: c_int = -2;
     observe(match status {
@@ -70,8 +74,8 @@ unsafe extern "C-unwind" fn on_authentication(port: *mut c_void, status: c_int) 
     NEXT_AUTHENTICATION.get().inspect(|next| unsafe { next(port, status) });
 }
 
-/// The server calls no authentication hook when pg_hba refuses a client, or when one answers a request
-/// for its password with a goodbye.
+/// Catches the two endings that the authentication hook misses: pg_hba refuses the client, or the client
+/// disconnects politely when it is asked for its password.
 unsafe extern "C-unwind" fn on_log(error: *mut pg_sys::ErrorData) {
     const REFUSED: c_int = State::ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION as c_int;
     const LEFT: c_int = State::ERRCODE_PROTOCOL_VIOLATION as c_int;

@@ -1,6 +1,6 @@
+pub mod client;
 pub mod login;
 pub mod password_check;
-pub mod port;
 pub mod startup;
 pub mod transaction;
 pub mod utility;

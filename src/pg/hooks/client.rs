@@ -1,0 +1,65 @@
+//! Describes the client that this backend is authenticating.
+//!
+//! The facts come from the server's `Port` and `HbaLine`, through `shim.c`.
+
+use std::net::IpAddr;
+
+use pgrx::pg_sys;
+use scram_core::hba::listeners::Transport;
+use scram_core::hba::method::Method;
+
+use crate::pg::runtime::memory::c_bytes;
+use crate::pg::shim;
+
+/// A client that is being authenticated. The names are whatever it chose to send.
+pub struct Client<'a> {
+    pub role: &'a [u8],
+    /// `None` for physical replication.
+    pub database: Option<&'a [u8]>,
+    pub is_replication: bool,
+    /// `None` on the Unix socket.
+    pub address: Option<IpAddr>,
+    pub transport: Transport,
+    pub has_certificate: bool,
+    /// The common name in its certificate.
+    pub certificate_name: Option<&'a [u8]>,
+    /// The method and the text of the matching pg_hba line. Without such a line, the method is `reject`.
+    pub method: Method,
+    pub line: &'a [u8],
+}
+
+/// Returns `None` unless this backend has matched a client against pg_hba and is still authenticating it.
+pub fn with_client<T>(work: impl FnOnce(Client) -> T) -> Option<T> {
+    // SAFETY: the other functions are called only during authentication, and their strings last as long.
+    unsafe {
+        if !shim::shim_is_authenticating() {
+            return None;
+        }
+        let mut octets = [0; 16];
+        let address = match shim::shim_client_address(octets.as_mut_ptr()) {
+            4 => octets.first_chunk::<4>().map(|&octets| IpAddr::from(octets)),
+            16 => Some(IpAddr::from(octets)),
+            _ => None,
+        };
+        let transport = if address.is_none() {
+            Transport::Local
+        } else if shim::shim_client_uses_tls() {
+            Transport::Tls
+        } else if shim::shim_client_uses_gss_encryption() {
+            Transport::Gss
+        } else {
+            Transport::Plain
+        };
+        Some(work(Client {
+            role: c_bytes(shim::shim_client_role())?,
+            database: c_bytes(shim::shim_client_database()).filter(|name| !name.is_empty()),
+            is_replication: pg_sys::am_walsender,
+            address,
+            transport,
+            has_certificate: shim::shim_client_has_certificate(),
+            certificate_name: c_bytes(shim::shim_client_certificate_name()),
+            method: Method::named(c_bytes(shim::shim_client_method())?)?,
+            line: c_bytes(shim::shim_client_hba_line()).unwrap_or_default(),
+        }))
+    }
+}
