@@ -6,6 +6,8 @@ SUPPORTED := $(shell sed -n 's/^pg\([0-9]*\) = .*/\1/p' Cargo.toml)
 MAJOR := $(shell "$(PG_CONFIG)" --version 2>/dev/null | sed 's/[^0-9]*\([0-9]*\).*/\1/')
 LIBRARY := target/pg$(MAJOR)/pg_scram.so
 SOURCES := build.rs Cargo.toml Cargo.lock $(shell find src -type f)
+# The install script is the first release's, followed by each update.
+UPDATES := $(shell printf '%s\n' sql/pg_scram--*--*.sql | sort -V)
 LIBDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --pkglibdir)
 EXTDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --sharedir)/extension
 
@@ -23,8 +25,8 @@ LIBRARY_SOURCE ?= $(LIBRARY)
 install: $(LIBRARY_SOURCE)
 	install -d "$(LIBDIR)" "$(EXTDIR)"
 	install -m 755 $(LIBRARY_SOURCE) "$(LIBDIR)/pg_scram.so"
-	install -m 644 sql/pg_scram.sql "$(EXTDIR)/pg_scram--$(VERSION).sql"
-	find sql -name 'pg_scram--*--*.sql' -exec install -m 644 {} "$(EXTDIR)" ';'
+	cat sql/pg_scram.sql $(UPDATES) | install -m 644 /dev/stdin "$(EXTDIR)/pg_scram--$(VERSION).sql"
+	install -m 644 $(UPDATES) "$(EXTDIR)"
 	sed 's/@CARGO_VERSION@/$(VERSION)/' pg_scram.control | install -m 644 /dev/stdin "$(EXTDIR)/pg_scram.control"
 
 uninstall:

@@ -1,5 +1,13 @@
-//! pg_scram's SQL functions. Each reads the server into plain values through `pg`, lets
-//! `scram_core` decide, and writes the result. `sql/pg_scram.sql` declares them.
+//! pg_scram's entry points: the list of SQL functions, and what happens when the library is loaded.
+//!
+//! Data goes one way. A SQL function reads the server into plain values, `scram_core` decides, and
+//! the function writes the rows. Each folder imports only from those that follow it here:
+//!
+//! - `functions`: one file for each group of SQL functions.
+//! - `hooks`: what happens at a login, a password check or a command on a role.
+//! - `login_record`: the record in shared memory, its background writer and its file.
+//! - `catalog`: reads catalogs and settings into the core's values.
+//! - `pg`: the calls into the server, and the only unsafe code.
 
 #[forbid(unsafe_code)]
 mod catalog;
@@ -12,17 +20,20 @@ mod login_record;
 #[allow(unsafe_code)]
 mod pg;
 
-use crate::catalog::settings;
+use crate::catalog::settings::definitions;
 use crate::functions::{
-    audit, audit_passwords, checks, cost, hba_access, logins, passwords, verifiers,
+    audit, audit_passwords, checks, cost, hba_access, lockouts, logins, passwords, verifiers,
 };
 use crate::hooks::{policy, role_changes};
 use crate::login_record::{shared, storage, writer};
-use crate::pg::runtime::exports;
+use crate::pg::hooks::{login, password_check, startup, utility};
+use crate::pg::runtime::{exports, guard};
+use crate::pg::{server, shared_memory, worker};
 
 pgrx::pg_module_magic!(name, version);
 
-// Installed databases refer to these as `pg_scram_<name>`, so a name can never change.
+// Each line exports the C symbol `pg_scram_<function>`. Installed databases refer to those symbols, so a
+// name can never change. `handles` gives the function's `SecretKind`.
 exports::export! {
     verifiers::verifier handles Password;
     verifiers::verifier_batch handles Password;
@@ -42,7 +53,7 @@ exports::export! {
     hba_access::hba_access handles Nothing;
     logins::logins handles Nothing;
     logins::activity handles Nothing;
-    logins::lockouts handles Nothing;
+    lockouts::lockouts handles Nothing;
     logins::reset_logins handles Nothing;
     checks::checks handles Nothing;
     checks::accepted handles Password;
@@ -53,29 +64,37 @@ exports::export! {
     cost::clients handles Nothing;
 }
 
-// For cargo-pgrx, which writes the install script from what the library declares.
-pgrx::extension_sql_file!("../sql/pg_scram.sql", name = "install");
+// cargo-pgrx writes the install script from these. The Makefile joins the same files.
+pgrx::extension_sql_file!("../sql/pg_scram.sql", name = "base");
+pgrx::extension_sql_file!(
+    "../sql/pg_scram--0.1.0--0.2.0.sql",
+    name = "update_0_2_0",
+    requires = ["base"]
+);
 
 exports::on_load!(load);
 exports::export_worker!(pg_scram_keep_record = writer::run);
 
+/// Runs whenever the library is loaded, preloaded or not.
 fn load() -> scram_core::Result<()> {
-    settings::define();
-    // pg_upgrade's own connections are nobody's logins, and it must be able to store any secret.
-    if pg::hooks::startup::is_preloading() && !pg::server::is_binary_upgrade() {
-        pg::shared_memory::request(shared::words());
-        pg::worker::register("pg_scram login record", "pg_scram_keep_record");
-        pg::hooks::startup::run_when_loaded(start);
+    definitions::define();
+    // pg_upgrade's own connections are not logins of clients, and it must be able to store any secret.
+    if startup::is_preloading() && !server::is_binary_upgrade() {
+        shared_memory::request(shared::words());
+        worker::register("pg_scram login record", "pg_scram_keep_record");
+        startup::run_when_loaded(start);
     }
     Ok(())
 }
 
+/// Runs in the postmaster once all libraries are preloaded, and again after a crash.
 fn start() -> scram_core::Result<()> {
-    pg::shared_memory::create(|| storage::save(true));
+    shared_memory::create(|| storage::save(true));
+    // Every backend inherits the key, and so does not have to derive it during a login.
     shared::tag_key();
-    pg::runtime::guard::contained("load the login record", storage::load);
-    pg::hooks::password_check::install(policy::CHECK);
-    pg::hooks::utility::install(role_changes::on_command);
-    pg::hooks::login::install(hooks::logins::on_authentication);
+    guard::contained("load the login record", storage::load);
+    password_check::install(policy::CHECK);
+    utility::install(role_changes::on_command);
+    login::install(hooks::logins::on_authentication);
     Ok(())
 }

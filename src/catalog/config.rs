@@ -1,21 +1,22 @@
-//! Settings as configured: on the command line, in the files, and for roles and databases.
+//! Reads settings as they are configured, whatever this session has set for itself.
+//!
+//! A value can come from the postmaster's command line, from the configuration files, or from
+//! `ALTER ROLE ... SET` and `ALTER DATABASE ... SET`.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use pgrx::pg_sys;
 use pgrx::pg_sys::{GucSource, Oid};
 use scram_core::audit::settings::command_line;
 use scram_core::audit::settings::command_line::{Assignments, assignment};
 use scram_core::audit::settings::configuration::ServerValue;
 use scram_core::base::memory::ReserveOrFail;
+use scram_core::base::{file, text};
 use scram_core::{Error, Result, SqlState};
 
 use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::array::Array;
 use crate::pg::sql::value::Text;
-use crate::pg::{encoding, guc};
+use crate::pg::{encoding, guc, server};
 
 fn last<'a>(assignments: &'a Assignments, name: &str) -> Option<&'a [u8]> {
     assignments.iter().rev().find(|(other, _)| other == name).map(|(_, value)| &value[..])
@@ -24,9 +25,9 @@ fn last<'a>(assignments: &'a Assignments, name: &str) -> Option<&'a [u8]> {
 pub struct ServerConfig {
     command_line: Assignments,
     files: Assignments,
-    /// In the files, with a value that the server does not take.
+    /// The assignments in the files whose values the server has refused.
     refused: Assignments,
-    /// An error made the server give up on the files as a whole.
+    /// The files have an error that makes the server ignore all of them.
     pub is_broken: bool,
     pub paths: Vec<PathBuf>,
 }
@@ -36,17 +37,14 @@ impl ServerConfig {
         let (mut files, mut any_error, mut any_applied) = (Vec::new(), false, false);
         let mut refused = Vec::new();
         let known = [guc::text("config_file"), Some("./postgresql.auto.conf".into())];
-        let mut paths: Vec<PathBuf> = known
-            .iter()
-            .flatten()
-            .map(|path| OsStr::from_bytes(&scram_core::base::text::to_bytes(path)).into())
-            .collect();
+        let mut paths: Vec<PathBuf> =
+            known.iter().flatten().map(|path| file::path_of(&text::to_bytes(path))).collect();
         scan!(Source::FileSettings, |sourcefile: Option<Text>,
                                      name: Option<Text>,
                                      setting: Option<Text>,
                                      applied: bool,
                                      error: Option<Text>| {
-            let path = sourcefile.map(|path| PathBuf::from(OsStr::from_bytes(&path)));
+            let path = sourcefile.map(|path| file::path_of(&path));
             let path = path.filter(|path| paths.last() != Some(path));
             paths.reserve_or_fail(1).extend(path);
             any_error |= error.is_some();
@@ -110,8 +108,11 @@ pub(crate) fn scoped(names: &[&'static str]) -> Result<Vec<Scoped>> {
     Ok(found)
 }
 
-/// Until our library is loaded, any user may set our names in the connection's options. On loading,
-/// the server refuses such a value but has lost the configured one. This puts that back, or fails.
+/// Puts back the configured values of our own settings, or fails.
+///
+/// Until our library is loaded, any user may set `pg_scram.*` names in the connection's options.
+/// When the library is loaded, the server refuses such a value, but by then it has lost the
+/// configured one.
 pub fn restore(names: &[&'static str]) -> Result<()> {
     let is_lost = |name: &&str| guc::reset_source(name) == Some(GucSource::PGC_S_DEFAULT);
     let lost: Vec<&str> = names.iter().copied().filter(is_lost).collect();
@@ -119,21 +120,21 @@ pub fn restore(names: &[&'static str]) -> Result<()> {
     let failure = |name: &str, cause: &str| {
         Error::new(
             SqlState::ConfigFileError,
-            format!("cannot tell the configured value of {name}: {cause}"),
-            "Mend what pg_file_settings or pg_db_role_setting shows.",
+            format!("cannot determine the configured value of {name}: {cause}"),
+            "Correct the error that pg_file_settings or pg_db_role_setting shows.",
         )
     };
-    let server = ServerConfig::read()?;
-    if server.is_broken {
+    let config = ServerConfig::read()?;
+    if config.is_broken {
         return Err(failure(first, "the configuration files have an error"));
     }
-    let (database, role) = (crate::pg::server::database(), crate::pg::server::authenticated_role());
+    let (database, role) = (server::database(), server::authenticated_role());
     let scoped = scoped(&lost)?;
     for name in lost {
         let for_server = [
-            (&server.files, GucSource::PGC_S_FILE),
-            (&server.refused, GucSource::PGC_S_FILE),
-            (&server.command_line, GucSource::PGC_S_ARGV),
+            (&config.files, GucSource::PGC_S_FILE),
+            (&config.refused, GucSource::PGC_S_FILE),
+            (&config.command_line, GucSource::PGC_S_ARGV),
         ];
         let for_server = for_server.into_iter().filter_map(|(all, s)| Some((last(all, name)?, s)));
         let for_session = scoped.iter().filter(|scoped| scoped.name == name).filter_map(|scoped| {

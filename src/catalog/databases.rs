@@ -1,8 +1,10 @@
-//! The cluster's databases, and who may connect to them.
+//! Reads the cluster's databases from `pg_database`.
+//!
+//! The audit needs their names to judge pg_hba, and the dry run needs to know who may connect to
+//! each.
 
 use std::collections::HashMap;
 
-use pgrx::pg_sys;
 use pgrx::pg_sys::Oid;
 use scram_core::Result;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
@@ -23,7 +25,7 @@ pub struct Database {
 }
 
 impl Database {
-    /// What keeps a role out, once it is authenticated.
+    /// Why the server would refuse a role that has passed authentication, if it would.
     pub fn refusal(&self, role: &Role) -> Option<Reason> {
         let has_room = role.is_superuser || self.has_connections && role.has_connections;
         if !self.is_open || !has_room {
@@ -37,7 +39,7 @@ pub struct Databases(HashMap<Oid, Database>);
 
 impl Databases {
     pub fn read() -> Result<Self> {
-        /// The limit of a database whose DROP was cut short.
+        /// The connection limit of a database whose DROP DATABASE was interrupted.
         const INVALID: i32 = -2;
         let mut all = HashMap::new();
         scan!(
@@ -54,6 +56,7 @@ impl Databases {
         Ok(Self(all))
     }
 
+    /// The names of the databases that accept connections.
     pub fn open(&self) -> Vec<Name> {
         self.0
             .values()
@@ -70,7 +73,7 @@ impl Databases {
         self.0.get(&oid).map(|database| &database.name)
     }
 
-    /// Those that take connections, but for this one.
+    /// The databases that accept connections, except for this connection's own.
     pub(crate) fn others(&self) -> impl Iterator<Item = (Oid, &Name)> {
         let others = self.0.values().filter(|d| d.is_open && d.oid != server::database());
         others.map(|database| (database.oid, &database.name))

@@ -1,4 +1,7 @@
-//! Who may use each catalog, view, function, language and setting that leads to the secrets.
+//! Finds who may use each catalog, view, function, language and setting that leads to the secrets.
+//!
+//! `object_graph` says which objects give out the secrets. This file reads their owners and their
+//! grants, and describes each as an `Exposure` for the rule `reads_secrets`.
 
 use pgrx::pg_sys;
 use pgrx::pg_sys::{AclItem, AclMode, Oid};
@@ -11,9 +14,8 @@ use scram_core::base::name::Name;
 use scram_core::cluster::roles::Roles;
 
 use crate::catalog::databases::Databases;
-use crate::catalog::definitions;
-use crate::catalog::definitions::is_built_in;
-use crate::pg::runtime::memory;
+use crate::catalog::object_graph;
+use crate::catalog::object_graph::is_built_in;
 use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::array::Array;
 use crate::pg::sql::value::{Char, NameData, Text};
@@ -26,39 +28,39 @@ const USAGE: AclMode = pg_sys::ACL_USAGE as AclMode;
 const ALTER_SYSTEM: AclMode = 1 << 13;
 
 pub fn read(roles: &Roles, databases: &Databases) -> Result<Vec<Exposure>> {
-    let survey = Survey { roles, graph: definitions::read()? };
+    let reader = GrantReader { roles, graph: object_graph::read()? };
     let mut found = Vec::new();
-    for (object, leak) in survey.graph.leaks() {
+    for (object, leak) in reader.graph.leaks() {
         let exposure = match leak {
-            Leak::Open => survey.describe(object)?,
-            Leak::Through(inner) => survey
+            Leak::Open => reader.describe(object)?,
+            Leak::Through(inner) => reader
                 .describe(object)?
-                .zip(survey.describe(inner)?)
+                .zip(reader.describe(inner)?)
                 .and_then(|(e, inner)| e.wrapping(inner)),
             Leak::ToEntitled => None,
         };
         let Some(exposure) = exposure else { continue };
-        let elsewhere = survey.in_other_databases(object, &exposure, databases)?;
+        let elsewhere = reader.in_other_databases(object, &exposure, databases)?;
         [exposure].into_iter().chain(elsewhere).collect_into_or_fail(&mut found);
     }
-    survey.languages(&mut found)?;
-    survey.settings(&mut found)?;
+    reader.languages(&mut found)?;
+    reader.settings(&mut found)?;
     Ok(found)
 }
 
-struct Survey<'a> {
+struct GrantReader<'a> {
     roles: &'a Roles,
     graph: Graph,
 }
 
-impl Survey<'_> {
+impl GrantReader<'_> {
     fn grantees(&self, acl: Acl, right: AclMode) -> Grantees {
         let items =
             acl.iter().flat_map(Array::iter).flatten().filter(|item| item.ai_privs & right != 0);
         items.filter_map(|item| self.roles.one_or_all(item.ai_grantee)).collect_or_fail()
     }
 
-    /// For a right that PUBLIC has until it is revoked.
+    /// For a privilege that PUBLIC has until it is revoked.
     fn grantees_or_public(&self, acl: Acl, right: AclMode) -> Grantees {
         if acl.is_some() { self.grantees(acl, right) } else { vec![None] }
     }
@@ -105,14 +107,15 @@ impl Survey<'_> {
                     .into_iter()
                     .chain(owner)
                     .collect_into_or_fail(&mut grantees);
-                let (shown, remark) = match is_built_in(oid) {
-                    true => (name.to_string(), ""),
-                    false => (format!("{schema}.{name}"), ", a view that reads them"),
+                let (shown, remark) = if is_built_in(oid) {
+                    (name.to_string(), "")
+                } else {
+                    (format!("{schema}.{name}"), ", a view that reads them")
                 };
                 let privilege = format!("SELECT ON {}.{}", schema.as_sql(), name.as_sql());
                 exposure = Some(Exposure {
                     also_needs: vec![schema_users],
-                    // What a materialized view holds stays there, whatever its owner loses.
+                    // A materialized view keeps its rows even after its owner has lost the right to read them.
                     runs_as: owner.flatten().filter(|_| relkind.0 == b'v' || !relispopulated),
                     ..Exposure::new(shown, privilege, remark, std::mem::take(&mut grantees))
                 });
@@ -149,8 +152,8 @@ impl Survey<'_> {
         Ok(exposure)
     }
 
-    /// Each database has grants of its own on a built-in object. Those to a role show from anywhere;
-    /// PUBLIC's do not.
+    /// Each database has its own grants on a built-in object. `pg_shdepend` shows those to a role
+    /// from any database, but not those to PUBLIC.
     fn in_other_databases(
         &self,
         object: Object,

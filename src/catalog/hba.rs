@@ -1,27 +1,26 @@
-//! pg_hba as it is on disk: the server's reading of it, and the files that it is read from.
+//! Reads pg_hba as it is on disk, which need not be what the server has loaded.
+//!
+//! The file is read twice: by the server's `pg_hba_file_rules`, and by our own tokenizer. The core
+//! compares the two readings.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use pgrx::pg_sys;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::base::{file, text};
 use scram_core::hba::address::Localhost;
-use scram_core::hba::file::File;
+use scram_core::hba::file::{File, ServerFacts};
 use scram_core::hba::line::Parsed;
 use scram_core::hba::listeners::Listeners;
 use scram_core::hba::tokens::{Content, Files, Tokenizer};
-use scram_core::{Result, SqlState};
+use scram_core::{Error, Result, SqlState};
 
 use crate::pg::row::From16;
-use crate::pg::runtime::memory;
 use crate::pg::scan::{Source, scan};
 use crate::pg::sql::array::Array;
 use crate::pg::sql::value::Text;
 use crate::pg::{encoding, guc, regex, server, version};
 
-/// Notes every path on which the rules depend.
+/// Reads files for the tokenizer, and notes every path on which the rules depend.
 #[derive(Default)]
 struct Disk(Vec<PathBuf>);
 
@@ -47,14 +46,18 @@ pub fn read() -> Result<(File, Vec<PathBuf>)> {
     let main = server::hba_file();
     let mut disk = Disk::default();
     let has_includes = version::HAS_HBA_REGEXES;
-    // Ours first: the server's function would fail on a missing file, and hang on a pipe.
+    // Our tokenizer goes first, because the server's function fails on a missing file and hangs on a pipe.
     let text = match (Tokenizer { files: &mut disk, has_includes }).run(&main) {
         Ok(lines) => Ok((lines, parsed(&main)?)),
         Err(unreadable) => Err(unreadable),
     };
     let hosts = file::read("/etc/hosts".as_ref(), 1).unwrap_or_default();
     let localhost = Localhost::from_hosts(str::from_utf8(&hosts).unwrap_or_default());
-    let facts = (listeners(), localhost, version::HAS_HBA_REGEXES.then(regex::matcher));
+    let facts = ServerFacts {
+        listeners: listeners(),
+        localhost,
+        regex: version::HAS_HBA_REGEXES.then(regex::matcher),
+    };
     Ok((File::new(&main, text, facts, encoding::name), disk.0))
 }
 
@@ -92,7 +95,7 @@ fn listeners() -> Listeners {
     let keytab = keytab.or_else(|| std::env::var("KRB5_KTNAME").ok());
     let keytab =
         keytab.as_deref().map_or("/etc/krb5.keytab", |name| name.trim_start_matches("FILE:"));
-    // Only a keytab that is a file can be seen to be missing.
+    // A keytab that is not a file cannot be checked, and counts as present.
     let has_keytab = keytab.contains(':') || file::path_of(&text::to_bytes(keytab)).is_file();
     let has_socket = !setting("unix_socket_directories").trim().is_empty();
     let port = guc::int("port").unwrap_or(0);
@@ -108,4 +111,20 @@ fn listeners() -> Listeners {
 /// When `pg_ident.conf` last changed.
 pub fn maps_changed_at() -> Option<std::time::SystemTime> {
     server::ident_file().metadata().ok()?.modified().ok()
+}
+
+/// Passes the file on, or gives an error if the server would refuse to load it.
+pub fn loadable(file: File) -> Result<File> {
+    if file.loads() {
+        return Ok(file);
+    }
+    let cause = match file.broken.first() {
+        Some(line) => format!("{line} is broken"),
+        None => "it is empty or cannot be read".into(),
+    };
+    Err(Error::new(
+        SqlState::ConfigFileError,
+        format!("the server could not load pg_hba as it is on disk: {cause}"),
+        "Correct the error that pg_hba_file_rules shows.",
+    ))
 }

@@ -1,4 +1,7 @@
-//! All roles and their memberships, for the audit and the login record.
+//! Reads all roles, their memberships and their own settings.
+//!
+//! Each catalog is scanned once and no role is locked, so roles may be created and dropped
+//! meanwhile.
 
 use pgrx::pg_sys;
 use pgrx::pg_sys::Oid;
@@ -9,7 +12,7 @@ use scram_core::cluster::roles::{Membership, Roles};
 use scram_core::logins::entries::FixedName;
 
 use crate::catalog::databases::Databases;
-use crate::catalog::{account, config, databases};
+use crate::catalog::{account, config};
 use crate::pg::row::From16;
 use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::value::NameData;
@@ -79,7 +82,8 @@ pub struct RoleName {
     pub can_login: bool,
 }
 
-/// Each role but the built-in ones. It reads no secret, and so needs no database.
+/// Every role but the built-in ones. This reads no secret, so it also works in a process that has
+/// no database.
 pub fn names() -> Result<Vec<RoleName>> {
     let mut roles = Vec::new();
     scan!(Source::All(Catalog::AUTHID), |oid: Oid, rolname: NameData, rolcanlogin: bool| {

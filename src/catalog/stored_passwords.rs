@@ -1,4 +1,6 @@
-//! Passwords for other servers that the catalogs hold.
+//! Finds the passwords for other servers that the catalogs hold in the clear.
+//!
+//! Only the place and the remote user's name are kept, and never the password.
 
 use pgrx::pg_sys::Oid;
 use scram_core::Result;
@@ -12,7 +14,7 @@ use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::array::Array;
 use crate::pg::sql::value::{NameData, Text};
 
-/// In this database's user mappings, and in every database's subscriptions.
+/// Searches the user mappings of this database, and the subscriptions of all databases.
 pub fn passwords(roles: &Roles) -> Result<Vec<StoredPassword>> {
     let mut found = Vec::new();
     let mut add = |login: Login, place| {

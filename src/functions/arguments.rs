@@ -1,15 +1,15 @@
-//! Checks and warnings that several groups of functions share.
+//! Checks the arguments that several groups of functions share.
+//!
+//! Each function turns a raw argument into one of the core's types, or gives an error that never
+//! quotes a password.
 
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::base::name::{MAX_NAME_BYTES, Name};
 use scram_core::cluster::roles::{RoleId, Roles};
-use scram_core::scram::clients;
-use scram_core::scram::password::{Password, Preparation};
+use scram_core::scram::password::Password;
 use scram_core::scram::secret::types::{SALT_BYTES, Secret};
 use scram_core::{Error, Result, SqlState};
 
-use crate::pg::runtime::message;
-use crate::pg::runtime::message::PerStatement;
 use crate::pg::sql::array::{Array, Element};
 use crate::pg::sql::value::Text;
 use crate::pg::{crypto, encoding, version};
@@ -47,16 +47,16 @@ pub fn role_name(name: &[u8]) -> Result<Name> {
     ))
 }
 
-/// The name is left out: with two arguments swapped, it would be the password.
+/// The message leaves the name out, because with two arguments swapped it would be the password.
 pub fn no_such_role() -> Error {
     Error::new(
         SqlState::UndefinedObject,
         "the given role does not exist",
-        "Pass the name as pg_roles shows it: case counts, and it takes no double quotes.",
+        "Pass the name exactly as pg_roles shows it, in the same case and without double quotes.",
     )
 }
 
-/// The roles that an argument names, each once, or for NULL all but the built-in ones.
+/// The roles that an argument names, each once. NULL means all roles but the built-in ones.
 pub fn chosen_roles(names: Option<Array<Text>>, roles: &Roles) -> Result<Vec<RoleId>> {
     let Some(names) = names else { return Ok(roles.audited().map(|(id, _)| id).collect_or_fail()) };
     let mut ids = Vec::new();
@@ -74,7 +74,7 @@ pub fn required<T>(argument: Option<T>, name: &str) -> Result<T> {
 }
 
 pub fn limited<'a, T: Element<'a>>(array: Array<'a, T>) -> Result<Array<'a, T>> {
-    /// More would not give a result under 1 GB.
+    /// A longer array would give a result of over 1 GB.
     const MOST: usize = 5_000_000;
     if array.count() <= MOST {
         return Ok(array);
@@ -84,30 +84,4 @@ pub fn limited<'a, T: Element<'a>>(array: Array<'a, T>) -> Result<Array<'a, T>> 
         format!("an array of {} elements is too long", array.count()),
         format!("The limit is {MOST} elements."),
     ))
-}
-
-const CLIENTS_HINT: &str = "The view scram.clients lists the versions affected.";
-
-pub fn warn_of_clients(count: i32, passwords: &[Preparation]) {
-    static WARNED: PerStatement = PerStatement::new();
-    if let Some(text) = clients::warning(count, passwords).filter(|_| WARNED.count() == 1) {
-        message::warning(&text, CLIENTS_HINT);
-    }
-}
-
-/// Names each role whose password is the cause, as nothing can find those later. Of those whose
-/// count is, it names the first few.
-pub fn warn_of_clients_of(role: &Name, count: i32, password: Option<Preparation>) {
-    const MOST: usize = 20;
-    static WARNED: PerStatement = PerStatement::new();
-    let Some(text) = clients::warning(count, password.as_slice()) else { return };
-    let is_by_count = password.is_none_or(|password| password == Preparation::Untouched);
-    match if is_by_count { WARNED.count() } else { 1 } {
-        ..=MOST => message::warning(&format!("role \"{role}\": {text}"), CLIENTS_HINT),
-        next if next == MOST + 1 => message::warning(
-            &format!("further roles: {text}"),
-            "The view scram.roles has the count of each role.",
-        ),
-        _ => {}
-    }
 }

@@ -1,25 +1,24 @@
-//! `roles`, `audit` and `report`. They read the catalogs whoever calls; EXECUTE is the gate.
+//! `scram.roles`, `scram.audit` and `scram.report`.
+//!
+//! They read the catalogs with no regard to the caller's privileges, so EXECUTE on them is the only
+//! check.
 
 use std::borrow::Cow;
 
-use scram_core::audit::accepted::entry::AcceptedFile;
 use scram_core::audit::finding::Finding;
 use scram_core::audit::reports::document;
-use scram_core::audit::reports::document::Heading;
 use scram_core::audit::results::Audit;
-use scram_core::audit::run;
-use scram_core::audit::snapshot::Snapshot;
 use scram_core::base::json::Json;
 use scram_core::base::memory::CollectOrFail;
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result};
 
-use crate::catalog::settings::Settings;
-use crate::catalog::{account, privileges, roles};
-use crate::functions::snapshot;
+use crate::catalog::roles;
+use crate::catalog::settings::values::Settings;
+use crate::functions::audit_run::AuditRun;
+use crate::pg::server;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::Timestamp;
-use crate::pg::{encoding, guc, server};
 row! {
     pub struct RoleSecret {
         role_name: String,
@@ -80,67 +79,16 @@ pub fn roles() -> Result<SetOf<'static, RoleSecret>> {
 }
 
 pub fn audit(min_iterations: Option<i32>) -> Result<SetOf<'static, FindingRow>> {
-    Ok(finding_rows(Run::new(checked(min_iterations)?)?.finish().0))
+    Ok(finding_rows(AuditRun::new(checked(min_iterations)?)?.finish().audit))
 }
 
 pub fn report(min_iterations: Option<i32>) -> Result<Json<'static>> {
-    let run = Run::new(checked(min_iterations)?)?;
-    Ok(document::document(run.heading(), run.finish().0))
+    let run = AuditRun::new(checked(min_iterations)?)?;
+    Ok(document::document(run.heading(), run.finish().audit))
 }
 
 pub fn finding_rows(audit: Audit) -> SetOf<'static, FindingRow> {
     SetOf::new(audit.into_findings().map(FindingRow::from))
-}
-
-/// An audit whose accepted findings have not been taken out yet.
-pub struct Run {
-    pub settings: Settings,
-    pub snapshot: Snapshot,
-    pub audit: Audit,
-    pub accepted: AcceptedFile,
-    minimum: Option<i32>,
-}
-
-impl Run {
-    pub fn new(minimum: Option<i32>) -> Result<Self> {
-        Self::showing(minimum, true)
-    }
-
-    /// With `shows_logins`, details say when a role last logged in.
-    pub fn showing(minimum: Option<i32>, shows_logins: bool) -> Result<Self> {
-        let settings = Settings::get()?;
-        let (mut accepted, mut snapshot) =
-            (settings.accepted(), snapshot::take(settings, minimum)?);
-        if let (Ok(entries), false) =
-            (&mut accepted, privileges::caller_may_execute("audit_passwords")?)
-        {
-            entries.retain(|entry| !entry.is_about_passwords());
-        }
-        snapshot.usage.iter_mut().for_each(|usage| usage.shows_logins = shows_logins);
-        Ok(Self { settings, audit: run::audit(&snapshot), snapshot, accepted, minimum })
-    }
-
-    pub fn heading(&self) -> Heading {
-        let Self { settings, snapshot, minimum, .. } = self;
-        let entries = if minimum.is_some() { Vec::new() } else { settings.role_iterations_text() };
-        Heading {
-            generated_at: server::iso_timestamp(snapshot.now),
-            cluster_name: guc::text("cluster_name").unwrap_or_default(),
-            host: server::host(),
-            system_identifier: server::system_identifier(),
-            server_version_num: snapshot.version,
-            in_recovery: snapshot.in_recovery,
-            roles: snapshot.roles.audited().count(),
-            min_iterations: minimum.unwrap_or(settings.min),
-            role_iterations: encoding::name(&entries).to_string(),
-            max_iterations: settings.max,
-        }
-    }
-
-    pub fn finish(mut self) -> (Audit, Snapshot) {
-        self.audit.accept(self.accepted, self.snapshot.now);
-        (self.audit, self.snapshot)
-    }
 }
 
 /// Nothing is derived at this count, so `max_iterations` does not bound it.
@@ -148,7 +96,7 @@ fn checked(min_iterations: Option<i32>) -> Result<Option<i32>> {
     match min_iterations {
         Some(minimum @ ..=0) => Err(Error::invalid(
             format!("min_iterations {minimum} is out of range"),
-            "Pass 1 or more, or NULL for each role's own minimum.",
+            "Pass 1 or more, or NULL to use each role's own minimum.",
         )),
         minimum => Ok(minimum),
     }

@@ -1,4 +1,7 @@
-//! `audit_passwords`: which roles, which words, and the clock.
+//! `scram.audit_passwords`, which tries a list of passwords against the stored secrets.
+//!
+//! The core does the guessing. This file chooses the roles and the list, keeps to the time limit,
+//! and reports progress.
 
 use std::time::Instant;
 
@@ -13,8 +16,7 @@ use scram_core::scram::cost;
 use scram_core::scram::guess::{FIRST_GUESSES, Search};
 use scram_core::{Error, Result};
 
-use crate::catalog::account;
-use crate::catalog::settings::Settings;
+use crate::catalog::settings::values::Settings;
 use crate::functions::audit::FindingRow;
 use crate::functions::{arguments, audit, snapshot};
 use crate::pg::role::rights;
@@ -25,7 +27,7 @@ use crate::pg::sql::set_of::SetOf;
 use crate::pg::sql::value::{Interval, Text};
 use crate::pg::{crypto, server};
 
-/// Work of more seconds than this is announced, and reports no more often.
+/// Work that takes longer than this is announced, and progress is reported no more often.
 const QUIET_SECONDS: f64 = 3.0;
 
 pub fn audit_passwords(
@@ -56,7 +58,8 @@ pub fn find(
     banned: Option<Banned>,
     limit: f64,
 ) -> Result<Vec<Finding>> {
-    let (start, settings) = (Instant::now(), Settings::get()?);
+    let start = Instant::now();
+    let settings = Settings::get()?;
     let banned = banned.map_or_else(|| configured_list(settings), Ok)?;
     let reads_all = rights::caller_may_read_secrets();
     let mut audit = PasswordAudit::default();
@@ -72,12 +75,12 @@ pub fn find(
     let expected = total * cost::batch_seconds(kernel);
     if expected.min(limit) > QUIET_SECONDS {
         let hint = if limit < expected {
-            "time_limit will cut this short."
+            "time_limit will stop it before the end."
         } else {
             "It can be cancelled."
         };
         message::notice(
-            &format!("trying {depth} guesses a role will take about {}", span(expected)),
+            &format!("trying {depth} guesses for each role will take about {}", span(expected)),
             Some(hint),
         );
     }
@@ -96,7 +99,8 @@ pub fn find(
     })
 }
 
-/// A failed export leaves an empty file, and that must not read as a pass.
+/// A failed export can leave an empty file. That draws a warning, so that it does not look like a
+/// pass.
 fn configured_list(settings: Settings) -> Result<Banned<'static>> {
     let banned = settings.banned()?;
     if settings.has_banned_file() && banned.own_count() == 0 {

@@ -1,4 +1,7 @@
-//! Staying clean: `checks`, `accepted`, `gate` and `report_html`.
+//! `scram.checks`, `scram.accepted`, `scram.gate` and `scram.report_html`.
+//!
+//! Each runs the whole audit and shows it in its own form. The last three can also guess passwords,
+//! which needs EXECUTE on `scram.audit_passwords`.
 
 use std::collections::HashSet;
 
@@ -9,8 +12,8 @@ use scram_core::base::memory::CollectOrFail;
 use scram_core::cluster::roles::Role;
 use scram_core::{Error, Result, SqlState};
 
-use crate::catalog::{account, privileges};
-use crate::functions::audit::Run;
+use crate::catalog::privileges;
+use crate::functions::audit_run::{AuditRun, Finished};
 use crate::functions::{arguments, audit_passwords};
 use crate::pg::sql::output::Date;
 use crate::pg::sql::set_of::{SetOf, row};
@@ -36,7 +39,7 @@ row! {
 }
 
 pub fn checks() -> Result<SetOf<'static, Check>> {
-    let audit = Run::new(None)?.finish().0;
+    let audit = AuditRun::new(None)?.finish().audit;
     let rows = audit.verdicts().map(|(rule, verdict)| Check {
         code: rule.code.name(),
         state: verdict.state().name(),
@@ -48,10 +51,14 @@ pub fn checks() -> Result<SetOf<'static, Check>> {
 }
 
 pub fn accepted() -> Result<SetOf<'static, Exception>> {
-    let mut run = Run::new(None)?;
+    let mut run = AuditRun::new(None)?;
     let entries = run.accepted.as_ref().map_err(|fault| {
         let message = format!("the accepted file cannot be used: {fault}");
-        Error::new(SqlState::ConfigFileError, message, "Until it is mended, nothing is accepted.")
+        Error::new(
+            SqlState::ConfigFileError,
+            message,
+            "No finding is accepted until the file is corrected.",
+        )
     })?;
     let about_passwords = entries.iter().filter(|entry| entry.is_about_passwords());
     let names: HashSet<String> =
@@ -59,7 +66,7 @@ pub fn accepted() -> Result<SetOf<'static, Exception>> {
     if !names.is_empty() {
         guess(&mut run, |role| names.contains(&role.name.to_string()))?;
     }
-    Ok(SetOf::new(run.finish().0.exceptions.into_iter().map(|exception| Exception {
+    Ok(SetOf::new(run.finish().audit.exceptions.into_iter().map(|exception| Exception {
         code: exception.entry.code.name(),
         subject: exception.entry.subject().map(Into::into),
         until: Date(exception.entry.last_day()),
@@ -69,7 +76,7 @@ pub fn accepted() -> Result<SetOf<'static, Exception>> {
     })))
 }
 
-fn guess(run: &mut Run, is_chosen: impl Fn(&Role) -> bool) -> Result<()> {
+fn guess(run: &mut AuditRun, is_chosen: impl Fn(&Role) -> bool) -> Result<()> {
     if !privileges::caller_may_execute("audit_passwords")? {
         let hint = "Grant EXECUTE on scram.audit_passwords, or pass passwords => false.";
         return Err(Error::new(
@@ -85,9 +92,9 @@ fn guess(run: &mut Run, is_chosen: impl Fn(&Role) -> bool) -> Result<()> {
     Ok(())
 }
 
-fn run(passwords: Option<bool>, shows_logins: bool) -> Result<Run> {
-    let (passwords, mut run) =
-        (arguments::required(passwords, "passwords")?, Run::showing(None, shows_logins)?);
+fn run(passwords: Option<bool>, shows_logins: bool) -> Result<AuditRun> {
+    let passwords = arguments::required(passwords, "passwords")?;
+    let mut run = AuditRun::start(None, shows_logins)?;
     if passwords {
         guess(&mut run, |_| true)?;
     }
@@ -96,7 +103,7 @@ fn run(passwords: Option<bool>, shows_logins: bool) -> Result<Run> {
 
 pub fn gate(severity: Option<Text>, passwords: Option<bool>) -> Result<()> {
     let least = Severity::parse(&arguments::required(severity, "severity")?)?;
-    gate::gate(&run(passwords, true)?.finish().0, least)
+    gate::gate(&run(passwords, true)?.finish().audit, least)
 }
 
 pub fn report_html(passwords: Option<bool>) -> Result<String> {
@@ -118,6 +125,6 @@ pub fn report_html(passwords: Option<bool>) -> Result<String> {
     let settings = SETTINGS.iter().map(|&name| (name, guc::shown(name)));
     let settings = settings.chain([("banned passwords", banned.into())]).collect();
     let heading = run.heading();
-    let (audit, snapshot) = run.finish();
-    Ok(page::page((&snapshot, &audit, &heading), settings, encoding::decode))
+    let Finished { audit, snapshot } = run.finish();
+    Ok(page::page(&snapshot, &audit, &heading, settings, encoding::decode))
 }

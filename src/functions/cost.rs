@@ -1,4 +1,6 @@
-//! What a count costs, and which clients take it.
+//! `scram.cost`, `scram.calibrate` and `scram.clients`, which help to choose an iteration count.
+//!
+//! The first two time short derivations in the server's own code and in ours, and scale the result.
 
 use std::time::Duration;
 
@@ -10,7 +12,7 @@ use scram_core::scram::cost::{Cost, rounded};
 use scram_core::scram::iterations::Iterations;
 use scram_core::{Error, Result};
 
-use crate::catalog::settings::Settings;
+use crate::catalog::settings::values::Settings;
 use crate::functions::arguments;
 use crate::pg::crypto;
 use crate::pg::runtime::message;
@@ -21,7 +23,8 @@ use crate::pg::sql::value::Interval;
 /// The default of `cost`'s argument, as `sql/pg_scram.sql` has it.
 const USUAL_COUNTS: [i32; 6] = [1, 1024, 4096, 15_000, 100_000, 600_000];
 
-/// Sampled for long enough to even out a shared host, and still to answer within a second.
+/// Half a second is long enough to even out a shared host, and still gives an answer within a
+/// second.
 fn postgres_cost() -> Cost {
     Cost::measure(Duration::from_millis(500), |count| {
         check_for_interrupts();
@@ -84,7 +87,7 @@ pub fn calibrate(Interval { seconds }: Interval, ceiling: i32) -> Result<i32> {
     if count > ceiling {
         message::notice(
             &format!(
-                "the target needs {count} iterations; held to {ceiling}, which takes {} ms",
+                "the target needs {count} iterations; it is held to {ceiling}, which takes {} ms",
                 rounded(postgres.ms(ceiling))
             ),
             Some(

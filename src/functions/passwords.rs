@@ -1,33 +1,24 @@
-//! Setting, rehashing and comparing the passwords of roles, with the caller's own rights.
+//! `scram.set_password`, `scram.rehash`, `scram.set_random_password` and `scram.password_matches`.
+//!
+//! They check their arguments and hand the work to a `Request`. They run with the caller's own
+//! rights.
 
-use scram_core::base::interrupts::check_for_interrupts;
-use scram_core::base::name::Name;
 use scram_core::base::text;
 use scram_core::cluster::password_change;
-use scram_core::cluster::password_change::{CurrentSecret, Plan};
-use scram_core::cluster::roles::Role;
-use scram_core::logins::entries::Change;
-use scram_core::scram::iterations::Iterations;
 use scram_core::scram::password;
-use scram_core::scram::password::Password;
-use scram_core::scram::secret::mint;
-use scram_core::scram::secret::types::{Secret, Verifier, same_text};
-use scram_core::{Error, Result, SqlState};
+use scram_core::scram::secret::types::Secret;
+use scram_core::{Error, Result};
 use zeroize::Zeroizing;
 
-use crate::catalog::account::Account;
-use crate::catalog::settings::Settings;
+use crate::catalog::settings::values::Settings;
 use crate::functions::arguments;
-use crate::hooks::{policy, role_changes};
-use crate::login_record::shared;
-use crate::pg;
-use crate::pg::hooks::password_check::NewPassword;
-use crate::pg::role::alter_role;
-use crate::pg::role::alter_role::AlterRole;
-use crate::pg::runtime::message;
+use crate::functions::password_request::{
+    Goal, Request, RequestResult, Supplied, alterable_account, current_secret,
+};
+use crate::pg::crypto;
+use crate::pg::hooks::password_check;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Text, Timestamp};
-use crate::pg::{crypto, server};
 row! {
     pub struct PasswordChange {
         status: &'static str,
@@ -72,7 +63,8 @@ fn set_or_rehash(
         Secret::Scram(verifier) => Supplied::Verifier(supplied, verifier),
         _ => Supplied::Password(arguments::new_password(supplied)?),
     };
-    Ok(SetOf::new([request.carry_out(&supplied)?]))
+    let RequestResult { status, verifier } = request.carry_out(&supplied)?;
+    Ok(SetOf::new([PasswordChange { status, verifier }]))
 }
 
 pub fn set_random_password(
@@ -81,8 +73,8 @@ pub fn set_random_password(
     valid_until: Option<Timestamp>,
 ) -> Result<SetOf<'static, RandomPassword>> {
     let request = Request::new(role_name, Goal::Replace, iterations, valid_until)?;
-    // passwordcheck refuses a password that contains the name, as a short one often would be.
-    let avoided = pg::hooks::password_check::has_any().then(|| request.name.as_bytes());
+    // passwordcheck refuses a password that contains the role's name, and a short name often turns up.
+    let avoided = password_check::has_any().then(|| request.name.as_bytes());
     let password = password_change::random_password(
         request.settings.min_length(),
         avoided,
@@ -96,205 +88,10 @@ pub fn set_random_password(
 pub fn password_matches(role_name: Option<Text>, password: Option<Text>) -> Result<bool> {
     let password = password.map(|text| arguments::password(text.0)).transpose()?;
     let Some(name) = role_name else { return Ok(false) };
-    let (account, settings) = (open(&arguments::role_name(&name)?, false)?, Settings::get()?);
+    let (account, settings) =
+        (alterable_account(&arguments::role_name(&name)?, false)?, Settings::get()?);
     match password {
-        Some(password) => current(&account, settings).matches(&password, settings.kernel()?),
+        Some(password) => current_secret(&account, settings).matches(&password, settings.kernel()?),
         None => Ok(false),
-    }
-}
-
-/// Reads a role that the caller may alter.
-fn open(name: &Name, with_expiry: bool) -> Result<Account> {
-    let account = Account::read(name.as_bytes())?.ok_or_else(arguments::no_such_role)?;
-    if account.role.is_built_in() {
-        let hint = "Roles whose names start with pg_ cannot be altered.";
-        return Err(Error::new(
-            SqlState::ReservedName,
-            format!("role name \"{name}\" is reserved"),
-            hint,
-        ));
-    }
-    if !account.oid.caller_may_alter(&account.role, with_expiry) {
-        let clause = if with_expiry { "PASSWORD ... VALID UNTIL" } else { "PASSWORD" };
-        let hint = format!("This takes the same rights as ALTER ROLE ... {clause}.");
-        return Err(Error::new(
-            SqlState::InsufficientPrivilege,
-            format!("permission denied for role \"{name}\""),
-            hint,
-        ));
-    }
-    Ok(account)
-}
-
-fn current(account: &Account, settings: Settings) -> CurrentSecret<'_> {
-    let role = account.role.name.as_bytes();
-    let entry = settings.entry_of(role, &[account.oid]);
-    CurrentSecret {
-        role,
-        secret: account.role.secret.as_ref(),
-        minimum: entry.unwrap_or(settings.min),
-        default_count: entry.unwrap_or_else(|| settings.default_count()),
-        max: settings.max,
-    }
-}
-
-/// Has the log and the login record told of a write, if it commits.
-fn announce(plan: Plan, status: &str, before: &Role, after: &Role) {
-    let (role, [old, new]) = (after.oid, [before, after].map(|r| shared::tag(r.secret.as_ref())));
-    let line = role_changes::log_line(after, status);
-    let (change, line) = match plan {
-        Plan::Rehash(_) => (Some(Change::Rehash { role, old, new }), line),
-        Plan::Replace(_) => (Some(Change::Password { role, tag: new }), line),
-        Plan::Keep | Plan::Mismatch => (
-            None,
-            format!("expiry of role \"{}\" changed by \"{}\"", after.name, server::current_user()),
-        ),
-    };
-    role_changes::at_commit(change, Some(line));
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Goal {
-    Set,
-    Rehash,
-    /// The password is known to be new, so there is nothing to compare.
-    Replace,
-}
-
-enum Supplied<'a> {
-    Password(Password<'a>),
-    Verifier(&'a [u8], Verifier),
-}
-
-impl Supplied<'_> {
-    fn text(&self) -> &[u8] {
-        match self {
-            Self::Password(password) => password.raw(),
-            Self::Verifier(text, _) => text,
-        }
-    }
-}
-
-struct Request {
-    name: Name,
-    goal: Goal,
-    count: Option<Iterations>,
-    valid_until: Option<i64>,
-    settings: Settings,
-}
-
-impl Request {
-    fn new(
-        name: Option<Text>,
-        goal: Goal,
-        count: Option<i32>,
-        valid_until: Option<Timestamp>,
-    ) -> Result<Self> {
-        if server::is_read_only() {
-            return Err(Error::new(
-                SqlState::ReadOnlySqlTransaction,
-                "cannot change a password in a read-only transaction",
-                "Run this on the primary, in a read-write transaction.",
-            ));
-        }
-        let name = arguments::role_name(&arguments::required(name, "role_name")?)?;
-        let (settings, valid_until) = (Settings::get()?, valid_until.map(|end| end.0));
-        let count = count.map(|count| settings.count(count)).transpose()?;
-        Ok(Self { name, goal, count, valid_until, settings })
-    }
-
-    fn carry_out(&self, supplied: &Supplied) -> Result<PasswordChange> {
-        let mut earlier: Option<(Account, Plan)> = None;
-        // Compare first and lock only to write, so that a call that changes nothing writes nothing.
-        let (status, plan, account) = loop {
-            check_for_interrupts();
-            let account = open(&self.name, self.valid_until.is_some())?;
-            // Comparing again would give any writer of the row's other columns time to win again.
-            let plan = match earlier.filter(|(earlier, _)| earlier.has_secret_of(&account)) {
-                Some((_, plan)) => plan,
-                None => self.plan(&account, supplied)?,
-            };
-            let valid_until = self.valid_until.filter(|&end| Some(end) != account.role.valid_until);
-            let (status, count) = match plan {
-                Plan::Mismatch => return Ok(PasswordChange { status: "mismatch", verifier: None }),
-                Plan::Keep if valid_until.is_none() => break ("unchanged", plan, account),
-                Plan::Keep => ("changed", None),
-                Plan::Rehash(count) => ("rehashed", Some(count)),
-                Plan::Replace(count) => ("changed", Some(count)),
-            };
-            if account.lock()? {
-                self.write(&AlterRole { role: &account.role, valid_until }, supplied, count)?;
-                let written =
-                    Account::read(self.name.as_bytes())?.ok_or_else(arguments::no_such_role)?;
-                announce(plan, status, &account.role, &written.role);
-                break (status, plan, written);
-            }
-            earlier = Some((account, plan));
-        };
-        if let (Plan::Keep, Some(Secret::Scram(verifier))) = (plan, &account.role.secret) {
-            let kept = NewPassword { role: self.name.as_bytes(), supplied: supplied.text() };
-            policy::review(kept, verifier.count)?;
-        }
-        if account.role.is_expired {
-            message::warning(
-                &format!("role \"{}\" has expired, so its password will not log in", self.name),
-                "Pass a later valid_until to scram.set_password(), or 'infinity'.",
-            );
-        }
-        let verifier = account.stored.map(|stored| text::from_bytes(&stored).into());
-        Ok(PasswordChange { status, verifier })
-    }
-
-    fn plan(&self, account: &Account, supplied: &Supplied) -> Result<Plan> {
-        let (current, kernel) = (current(account, self.settings), self.settings.kernel()?);
-        match (supplied, self.goal) {
-            (Supplied::Password(password), Goal::Set) => {
-                current.plan_set(password, self.count, kernel)
-            }
-            (Supplied::Password(password), Goal::Rehash) => {
-                current.plan_rehash(password, self.count, kernel)
-            }
-            (Supplied::Password(_), Goal::Replace) => {
-                current.new_count(self.count).map(Plan::Replace)
-            }
-            (Supplied::Verifier(text, verifier), goal) => {
-                let count = password_change::storable(verifier, self.settings.max, kernel)?;
-                Ok(match &account.stored {
-                    Some(stored) if same_text(stored, text) => Plan::Keep,
-                    _ if goal == Goal::Rehash => Plan::Mismatch,
-                    _ => Plan::Replace(count),
-                })
-            }
-        }
-    }
-
-    /// With no `count`, only the expiry is written.
-    fn write(
-        &self,
-        alter: &AlterRole,
-        supplied: &Supplied,
-        count: Option<Iterations>,
-    ) -> Result<()> {
-        let Some(count) = count else {
-            alter.set_expiry();
-            return Ok(());
-        };
-        let minted;
-        let verifier = match supplied {
-            _ if alter_role::server_can_hash(count) => None,
-            Supplied::Verifier(text, _) => Some(*text),
-            Supplied::Password(password) => {
-                let salt = arguments::random_salt()?;
-                minted = mint::verifier(password, count, (&salt).into(), self.settings.kernel()?);
-                Some(minted.as_bytes())
-            }
-        };
-        alter.set_password(supplied.text(), count, verifier)?;
-        let preparation = match supplied {
-            Supplied::Password(password) => Some(password.preparation()),
-            Supplied::Verifier(..) => None,
-        };
-        arguments::warn_of_clients_of(&self.name, count.get(), preparation);
-        Ok(())
     }
 }

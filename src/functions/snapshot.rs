@@ -1,4 +1,6 @@
-//! Reads all that the audit's rules look at.
+//! Takes the snapshot on which the audit's rules work.
+//!
+//! Everything that a rule looks at is read here, once. The rules themselves never touch the server.
 
 use scram_core::Result;
 use scram_core::audit::rules::hba_roles;
@@ -11,13 +13,13 @@ use scram_core::cluster::roles::Roles;
 
 use crate::catalog::config::ServerConfig;
 use crate::catalog::databases::Databases;
-use crate::catalog::settings::Settings;
+use crate::catalog::settings::values::Settings;
 use crate::catalog::{exposures, hba, roles, stored_passwords};
 use crate::login_record::shared;
 use crate::pg::hooks::password_check;
 use crate::pg::{reload, server};
 
-/// The roles alone, with what it takes to weigh a finding by its role.
+/// Reads only the roles, with the facts that decide the severity of their findings.
 pub fn roles() -> Result<Roles> {
     let mut roles = roles::read(server::now())?;
     if roles.expired_logins().next().is_some() {
@@ -30,11 +32,13 @@ pub fn roles() -> Result<Roles> {
     Ok(roles)
 }
 
-/// A `minimum_for_all` overrides every entry of `pg_scram.role_iterations`.
+/// `minimum_for_all` overrides every entry of `pg_scram.role_iterations`.
 pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot> {
     let now = server::now();
-    let (mut roles, databases) = (roles::read(now)?, Databases::read()?);
-    let ((hba, hba_paths), open) = (hba::read()?, databases.open());
+    let mut roles = roles::read(now)?;
+    let databases = Databases::read()?;
+    let open = databases.open();
+    let (hba, hba_paths) = hba::read()?;
     hba_roles::note_who_bypasses_expiry(&mut roles, &hba, &open);
     let role_iterations = settings.role_iterations();
     let minimums = match minimum_for_all {

@@ -1,4 +1,6 @@
-//! Making, checking and reading verifiers. Nothing here touches a catalog.
+//! The functions that make, check and parse verifiers, and `scram.pbkdf2` and `scram.hmac`.
+//!
+//! They work only on their arguments and read no catalog, so anyone may call them.
 
 use scram_core::scram::hmac::{HmacKey, KeyCache};
 use scram_core::scram::keys::Keys;
@@ -12,8 +14,8 @@ use scram_core::scram::secret::types::{SALT_BYTES, Secret, Verifier};
 use scram_core::{Error, Result, SqlState};
 use zeroize::Zeroizing;
 
-use crate::catalog::settings::Settings;
-use crate::functions::arguments;
+use crate::catalog::settings::values::Settings;
+use crate::functions::{arguments, client_warnings};
 use crate::pg::sql::array::Array;
 use crate::pg::sql::call::CallSite;
 use crate::pg::sql::output;
@@ -47,7 +49,7 @@ pub fn verifier(
     let count = settings.count(iterations.unwrap_or_else(|| settings.default_count()))?;
     let random = arguments::random_salt()?;
     let salt = Salt::new(salt.as_deref().unwrap_or(&random), count)?;
-    arguments::warn_of_clients(count.get(), &[password.preparation()]);
+    client_warnings::warn(count.get(), &[password.preparation()]);
     Ok(Some(mint::verifier(&password, count, salt, settings.kernel()?)))
 }
 
@@ -86,7 +88,7 @@ pub fn verifier_batch<'a>(
         }
         pool.finish(write);
         if !preparations.is_empty() {
-            arguments::warn_of_clients(count.get(), &preparations);
+            client_warnings::warn(count.get(), &preparations);
         }
         Ok(())
     };
@@ -102,19 +104,19 @@ pub fn verify(
     let (Some(password), Some(secret)) = (password, secret) else { return Ok(false) };
     let password = arguments::password(&password)?;
     let role = role_name.as_deref().map(arguments::role_name).transpose()?;
-    match (read(&secret)?, role) {
+    match (parse_secret(&secret)?, role) {
         (Secret::Scram(verifier), _) => Ok(verifier.has_both(&keys_for(&verifier, &password)?)),
         (Secret::Md5(secret), Some(role)) => Ok(secret.matches(&password, role.as_bytes())),
         (Secret::Md5(_), None) => {
             let hint = "Pass role_name: the role's name is the salt of an md5 secret.";
             Err(Error::invalid("an md5 secret cannot be checked without role_name", hint))
         }
-        (other, _) => Err(unfit(&other)),
+        (other, _) => Err(not_a_verifier(&other)),
     }
 }
 
 pub fn parse(secret: Text) -> Result<SetOf<'static, ParsedSecret>> {
-    let secret = read(&secret)?;
+    let secret = parse_secret(&secret)?;
     let verifier = secret.verifier();
     Ok(SetOf::new([ParsedSecret {
         kind: secret.kind(),
@@ -131,8 +133,8 @@ pub fn client_keys(
     secret: Option<Text>,
 ) -> Result<SetOf<'static, KeyPair>> {
     let password = arguments::password(arguments::required(password, "password")?.0)?;
-    let secret = read(&arguments::required(secret, "secret")?)?;
-    let verifier = secret.verifier().ok_or_else(|| unfit(&secret))?;
+    let secret = parse_secret(&arguments::required(secret, "secret")?)?;
+    let verifier = secret.verifier().ok_or_else(|| not_a_verifier(&secret))?;
     let keys = keys_for(verifier, &password)?;
     if !verifier.has_both(&keys) {
         let hint = "Pass the password that this verifier was made from.";
@@ -172,8 +174,8 @@ pub fn hmac(data: Bytea, key: Bytea, site: CallSite) -> Result<[u8; 32]> {
     Ok(site.with_state(|cache: &mut KeyCache| cache.keyed(&key).mac(&data)))
 }
 
-/// The server stores nothing near this long, and reading it could not be cancelled.
-fn read(secret: &[u8]) -> Result<Secret> {
+/// The server stores nothing nearly as long as the limit, and parsing cannot be cancelled.
+fn parse_secret(secret: &[u8]) -> Result<Secret> {
     const MOST: usize = 1 << 20;
     if secret.len() > MOST {
         let hint = format!("The limit is {MOST} bytes, and a usable secret has at most 512.");
@@ -187,7 +189,7 @@ fn keys_for(verifier: &Verifier, password: &Password) -> Result<Keys> {
     Ok(verifier.keys_for(password, settings.count(verifier.count)?, settings.kernel()?))
 }
 
-fn unfit(secret: &Secret) -> Error {
+fn not_a_verifier(secret: &Secret) -> Error {
     let problem = match secret {
         Secret::Md5(_) => "it is an md5 secret",
         _ => secret.problem().unwrap_or("it looks like plain text"),

@@ -1,3 +1,9 @@
+//! What pg_scram does when the server calls it: at a login, at a password check, and at a command
+//! on a role.
+//!
+//! `pg::hooks` installs the hooks and calls the safe functions here. They run only while the
+//! library is preloaded.
+
 pub mod logins;
 pub mod policy;
 pub mod role_changes;

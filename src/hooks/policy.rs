@@ -1,10 +1,15 @@
-//! `pg_scram.policy`: what happens when any command sets a password.
+//! Applies `pg_scram.policy` whenever a command sets a password.
+//!
+//! The limits are checked before other extensions' checkers run, because passwordcheck would start
+//! to derive at an excessive count. Everything else is checked after them. The core's `Attempt`
+//! does the judging.
 
 use scram_core::cluster::policy::{Attempt, Guessed, Hashing};
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result};
 
-use crate::catalog::settings::{POLICY, Policy, Settings};
+use crate::catalog::settings::definitions::{POLICY, Policy};
+use crate::catalog::settings::values::Settings;
 use crate::functions::arguments;
 use crate::pg::hooks::password_check::{NewPassword, PasswordCheck};
 use crate::pg::hooks::utility;
@@ -13,26 +18,24 @@ use crate::pg::role::rights::RoleOid;
 use crate::pg::runtime::message;
 use crate::pg::{crypto, encoding, guc};
 
-pub const CHECK: PasswordCheck = PasswordCheck {
-    is_on,
-    // Ahead of the next hook: passwordcheck would start on an excessive count.
-    before: check_limits,
-    after: |new| {
-        with_attempt(new, None, |attempt, settings| judge(attempt, settings, refuse_or_warn))
-    },
-};
+pub const CHECK: PasswordCheck =
+    PasswordCheck { is_on, before: check_limits, after: check_strength };
 
 fn is_on() -> bool {
     POLICY.get() != Policy::Off
 }
 
-/// Catches what is too costly to work on. False if there is no more to judge.
+/// Reports what is too costly to work on. Returns false if there is nothing more to judge.
 fn check_limits(new: NewPassword) -> Result<bool> {
     with_attempt(new, None, |attempt, _| match attempt.excess() {
         Some(error) if attempt.is_endless() => Err(error),
         Some(error) => refuse_or_warn(error).map(|()| false),
         None => Ok(true),
     })
+}
+
+fn check_strength(new: NewPassword) -> Result<()> {
+    with_attempt(new, None, |attempt, settings| judge(attempt, settings, refuse_or_warn))
 }
 
 /// Warns of a password that stays in place, at `count`, although the policy would not let it be set.
@@ -81,7 +84,7 @@ fn with_attempt<T>(
         None if guc::text("password_encryption").as_deref() == Some("md5") => Hashing::Md5,
         count => Hashing::Scram(count.unwrap_or_else(guc::scram_iterations)),
     };
-    // A role that is being created will be in whatever its IN ROLE groups are in.
+    // A role that is being created will be a member of whatever its IN ROLE groups belong to.
     let members: Vec<RoleOid> = match RoleOid::named(role) {
         Some(oid) => vec![oid],
         None => {

@@ -1,4 +1,7 @@
-//! What this transaction has done to roles. The log and the login record hear of it only if it commits.
+//! Keeps track of what this transaction has done to roles.
+//!
+//! Each change waits in a list. The log and the login record hear of it when the transaction
+//! commits, and a rollback to a savepoint removes the later entries.
 
 use std::cell::RefCell;
 
@@ -32,7 +35,7 @@ pub fn at_commit(change: Option<Change>, line: Option<String>) {
     PENDING.with_borrow_mut(|all| all.push_or_fail(pending));
 }
 
-/// Makes ways, which must be sorted by role, as they would be if this transaction committed.
+/// Changes copies of the clients as this transaction's commit would. They must be sorted by role.
 pub fn anticipate(clients: &mut [ClientEntry]) {
     PENDING.with_borrow(|all| {
         for change in all.iter().filter_map(|pending| pending.change.as_ref()) {
@@ -50,11 +53,11 @@ pub fn anticipate(clients: &mut [ClientEntry]) {
 
 fn on_transaction_end(end: TransactionEnd) {
     if let TransactionEnd::RollbackTo(first) = end {
-        return PENDING.with_borrow_mut(|all| {
-            all.truncate(
-                all.iter().rposition(|p| p.subtransaction < first).map_or(0, |last| last + 1),
-            );
+        PENDING.with_borrow_mut(|all| {
+            let last_kept = all.iter().rposition(|pending| pending.subtransaction < first);
+            all.truncate(last_kept.map_or(0, |last| last + 1));
         });
+        return;
     }
     for Pending { change, line, .. } in PENDING.take() {
         if let (Some(change), TransactionEnd::Commit) = (change, end) {
@@ -65,11 +68,13 @@ fn on_transaction_end(end: TransactionEnd) {
         } else {
             ""
         };
-        line.inspect(|line| message::log(&format!("{line}{note}")));
+        if let Some(line) = line {
+            message::log(&format!("{line}{note}"));
+        }
     }
 }
 
-/// `status` is what became of the password, as in `changed`.
+/// `status` says what happened to the password, such as `changed` or `removed`.
 pub fn log_line(role: &Role, status: &str) -> String {
     let form = match role.secret.as_ref().filter(|_| status != "removed") {
         None => String::new(),
@@ -80,7 +85,8 @@ pub fn log_line(role: &Role, status: &str) -> String {
     format!("password of role \"{}\" {status} by \"{}\"{form}", role.name, server::current_user())
 }
 
-/// For plain SQL. Our own functions speak for themselves, as only they know a rehash from a change.
+/// Notes a plain SQL command. Our own functions note their changes themselves, because only they
+/// can tell a rehash from a new password.
 pub fn on_command(command: RoleCommand) -> Result<()> {
     use RoleCommand::{Created, Dropping, PasswordSet, Renaming};
     let (Created { role, .. } | PasswordSet { role } | Renaming { role, .. } | Dropping { role }) =

@@ -14,7 +14,7 @@ use scram_core::scram::hmac::HmacKey;
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result, SqlState};
 
-use crate::catalog::settings::{MAX_LOGINS, TRACK_LOGINS};
+use crate::catalog::settings::definitions::{MAX_LOGINS, TRACK_LOGINS};
 use crate::pg::{server, shared_memory};
 
 // The postmaster initialises both of these, so they are the same in all of its children.

@@ -11,7 +11,7 @@ use scram_core::base::memory::CollectOrFail;
 use scram_core::logins::entries::Change;
 
 use crate::catalog::roles;
-use crate::catalog::settings::TRACK_LOGINS;
+use crate::catalog::settings::definitions::TRACK_LOGINS;
 use crate::login_record::{shared, storage};
 use crate::pg::runtime::guard::contained;
 use crate::pg::{server, worker};

@@ -1,4 +1,7 @@
-//! The server's SASLprep, randomness and hashing.
+//! The server's SASLprep, random bytes and key derivation.
+//!
+//! A verifier must be exactly what the server would store, so passwords are prepared by the
+//! server's own code.
 
 use std::ffi::{c_char, c_int};
 

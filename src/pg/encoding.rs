@@ -1,4 +1,7 @@
-//! Text that may not be in this database's encoding.
+//! Converts text that may not be in this database's encoding.
+//!
+//! Roles and files are shared by all databases, so a name can be invalid here. The server's
+//! conversions raise an error then, which is caught and becomes `None`.
 
 use pgrx::{PgSqlErrorCode as State, PgTryBuilder, pg_sys};
 use scram_core::base::name::Name;
@@ -15,7 +18,7 @@ fn convert<T>(conversion: impl FnOnce() -> T + std::panic::UnwindSafe) -> Option
         .execute()
 }
 
-/// A name is legible if it is valid in this database and can be converted for this client.
+/// A name is printable if it is valid in this database and can be converted for this client.
 pub fn name(bytes: &[u8]) -> Name {
     let (start, length) = (bytes.as_ptr().cast(), bytes.len() as i32);
     // SAFETY: both functions read `length` bytes.
@@ -27,7 +30,7 @@ pub fn name(bytes: &[u8]) -> Name {
     Name::new(bytes, is_printable)
 }
 
-/// `text` as UTF-8, if that is another spelling.
+/// `text` converted to UTF-8, or `None` if it needs no conversion or cannot be converted.
 pub fn in_utf8(text: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
     let (start, length) = (text.as_ptr().cast(), text.len() as i32);
     // SAFETY: it reads `length` bytes, and returns either its input or a new terminated string.

@@ -1,4 +1,7 @@
-//! Settings, as this backend has them.
+//! Reads and sets the server's settings in this backend.
+//!
+//! The functions here ignore the caller's privileges, because the audit must see settings that the
+//! caller cannot.
 
 use std::ffi::{CStr, CString, c_char, c_void};
 
@@ -10,7 +13,7 @@ use crate::pg::runtime::guard::{SecretKind, guard};
 use crate::pg::runtime::memory;
 use crate::pg::{encoding, version};
 
-/// The present value, of a placeholder too.
+/// The present value. This also works for a setting whose library is not loaded.
 pub fn text(name: &str) -> Option<String> {
     // SAFETY: the result is null or terminated, and is copied at once.
     let value = unsafe {
@@ -19,7 +22,7 @@ pub fn text(name: &str) -> Option<String> {
     value.map(|value| encoding::name(value).to_string())
 }
 
-/// As SHOW has it, with its unit. The setting must be one that anybody may see.
+/// The value as SHOW prints it, with its unit. The setting must be one that anybody may see.
 pub fn shown(name: &str) -> String {
     let name = memory::c_string(name.as_bytes());
     // SAFETY: the result is null or terminated, and is copied at once.

@@ -1,8 +1,8 @@
-//! The only code that calls the server unsafely, and it imports nothing from the SQL functions.
+//! The only code that calls the server unsafely.
 //!
-//! Everything here runs on a backend's one thread, under `entry::guard`; that is the standing reason
-//! why server globals and functions may be used. No safe function hands out a pointer into a memory
-//! context, and a borrowed value lives no longer than the call or the row that it came from.
+//! Everything here runs on a backend's one thread, under `runtime::guard`. That is why the server's
+//! globals and functions may be used. No safe function hands a pointer into a memory context to the
+//! other folders, and a borrowed value lives no longer than the call or the row that it came from.
 
 pub mod crypto;
 pub mod encoding;

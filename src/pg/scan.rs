@@ -7,14 +7,12 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys;
 use pgrx::pg_sys::{Datum, HeapTuple, Oid, Relation, TupleDesc};
+use scram_core::Result;
 use scram_core::base::interrupts::check_for_interrupts;
-use scram_core::{Error, Result, SqlState};
 
 use crate::pg::row::{Columns, Row};
 use crate::pg::runtime::memory;
 use crate::pg::runtime::memory::Scratch;
-use crate::pg::sql::value::{FromDatum, Nullable};
-use crate::pg::version;
 
 #[derive(Clone, Copy)]
 pub struct Catalog {

@@ -1,4 +1,7 @@
-//! One region of shared memory, and its lock.
+//! One region of shared memory, and the lock that guards it.
+//!
+//! The postmaster requests the region while it preloads the library, and creates it as zeros. After
+//! a crash it does the second step again.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -35,7 +38,8 @@ pub fn request(words: usize) {
 /// It must be called from `startup::run_when_loaded`, which is checked as far as it can be.
 pub fn create(at_shutdown: Task) {
     unsafe extern "C-unwind" fn on_exit(code: c_int, _: Datum) {
-        // After a crash the region may be in any state.
+        // After a crash the region may be in any state. An immediate stop also exits with 0, so the task
+        // must check for itself that no process was killed while it held the lock.
         if let (0, Some(task)) = (code, AT_SHUTDOWN.get()) {
             contained("save the login record", task);
         }
@@ -59,23 +63,27 @@ pub fn exists() -> bool {
 
 /// Runs `work` under the lock, where it must be quick and do no I/O. `None` if there is no region.
 pub fn with<T>(work: impl FnOnce(&mut [u64]) -> T) -> Option<T> {
-    struct Held(*mut u64, *mut LWLock, bool);
+    struct Held {
+        region: *mut u64,
+        lock: *mut LWLock,
+        is_locked: bool,
+    }
     impl Drop for Held {
         fn drop(&mut self) {
-            if self.2 {
+            if self.is_locked {
                 // SAFETY: it was acquired below.
-                unsafe { pg_sys::LWLockRelease(self.1) }
+                unsafe { pg_sys::LWLockRelease(self.lock) }
             }
-            REGION.set(Some((self.0, self.1)));
+            REGION.set(Some((self.region, self.lock)));
         }
     }
-    // Taken, so that a nested call finds no region rather than a second reference to it.
+    // It is taken out, so that a nested call cannot get a second reference to it.
     let (region, lock) = REGION.take()?;
     // SAFETY: the lock makes the reference exclusive. The postmaster cannot take one, and comes here
     // only while it has no children.
     unsafe {
-        let held = Held(region, lock, pg_sys::IsUnderPostmaster);
-        if held.2 {
+        let held = Held { region, lock, is_locked: pg_sys::IsUnderPostmaster };
+        if held.is_locked {
             pg_sys::LWLockAcquire(lock, pg_sys::LWLockMode::LW_EXCLUSIVE);
         }
         Some(work(std::slice::from_raw_parts_mut(region, WORDS.get())))

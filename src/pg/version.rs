@@ -1,4 +1,8 @@
-//! How PostgreSQL 14 to 18 differ, as far as we care.
+//! All differences between the supported versions of PostgreSQL, except for the layouts that
+//! `shim.c` reads.
+//!
+//! Each difference is written as "from this version on", so a new version needs a change here only
+//! if it differs from the one before.
 
 use pgrx::pg_sys;
 use scram_core::scram::secret::parse::Dialect;

@@ -1,4 +1,6 @@
-//! Background workers.
+//! Registers and runs background workers.
+//!
+//! A [`Worker`] connects to no database, so it can read only the shared catalogs.
 
 use std::ffi::{c_char, c_int};
 use std::sync::atomic::AtomicBool;
@@ -10,7 +12,7 @@ use pgrx::pg_sys;
 use scram_core::Result;
 use scram_core::base::interrupts::check_for_interrupts;
 
-/// One that runs `function` of this library once.
+/// Describes a worker that runs `function` of this library once.
 pub(crate) fn describe(name: &str, function: &str) -> pg_sys::BackgroundWorker {
     fn field<const N: usize>(text: &str) -> [c_char; N] {
         std::array::from_fn(|at| {

@@ -66,7 +66,10 @@ fn a_panic_is_logged_with_its_place_and_without_its_values() {
     );
     db.run("SELECT overwrite('pg_scram.role_iterations', 'a=1, Marker')");
     let message = db.fails("SELECT scram.password_matches('postgres', 'Marker')", "XX000");
-    assert!(message.starts_with("pg_scram panicked at src/catalog/settings.rs:"), "{message}");
+    assert!(
+        message.starts_with("pg_scram panicked at src/catalog/settings/values.rs:"),
+        "{message}"
+    );
     assert!(message.ends_with(": the check hook has parsed it"), "{message}");
     let log = cluster.take_log();
     assert!(log.contains(&message) && !log.contains("Marker") && !log.contains("Entry"), "{log}");

@@ -13,6 +13,14 @@ use crate::hba::tokens::{TokenizedLine, Unreadable};
 /// The server's own engine: whether a pattern matches a name.
 pub type Regex = Box<dyn Fn(&[u8], &[u8]) -> bool>;
 
+/// What the meaning of pg_hba depends on, apart from its text.
+pub struct ServerFacts {
+    pub listeners: Listeners,
+    pub localhost: Localhost,
+    /// `None` before PostgreSQL 16.
+    pub regex: Option<Regex>,
+}
+
 pub struct File {
     pub lines: Vec<Line>,
     /// The lines that keep the server from loading the file, each as a label.
@@ -27,7 +35,7 @@ impl File {
     pub fn new(
         main: &Path,
         text: Result<(Vec<TokenizedLine>, Vec<Parsed>), Unreadable>,
-        (listeners, localhost, regex): (Listeners, Localhost, Option<Regex>),
+        ServerFacts { listeners, localhost, regex }: ServerFacts,
         name: fn(&[u8]) -> Name,
     ) -> Self {
         let short = |path: &Path| {

@@ -13,7 +13,7 @@ use crate::base::text;
 use crate::cluster::roles::{Membership, Role, Roles};
 use crate::hba::access::Access;
 use crate::hba::address::Localhost;
-use crate::hba::file::{File, Regex};
+use crate::hba::file::{File, Regex, ServerFacts};
 use crate::hba::line::{Line, Parsed, label};
 use crate::hba::listeners::{Listeners, Transport};
 use crate::hba::method::Method;
@@ -60,7 +60,11 @@ impl File {
         let listeners =
             Listeners { transports: [true, true, true, false], families: [true, false] };
         let regex: Regex = Box::new(|prefix, name| name.starts_with(prefix));
-        let server = (listeners, Localhost::from_hosts("127.0.0.1 localhost"), Some(regex));
+        let server = ServerFacts {
+            listeners,
+            localhost: Localhost::from_hosts("127.0.0.1 localhost"),
+            regex: Some(regex),
+        };
         Self::new(main, Ok((lines, rows)), server, |bytes| Name::new(bytes, true))
     }
 }

@@ -1,10 +1,14 @@
-//! The dry run: what would become of each recorded way of logging in.
+//! The dry run: what would happen to each recorded client if it logged in again.
+//!
+//! For each client it finds the pg_hba line that would match, and asks whether the credential that
+//! the client showed last time would satisfy that line. It then makes the checks that the server
+//! makes after authentication. A certain failure is reported ahead of an uncertain one.
 
 use std::collections::HashMap;
 
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
-use crate::cluster::roles::{Role, RoleId, Roles};
+use crate::cluster::roles::{Role, Roles};
 use crate::hba::line::Line;
 use crate::hba::listeners::Transport;
 use crate::hba::method::{Method, Outcome};
@@ -14,94 +18,116 @@ use crate::logins::reason::Reason;
 use crate::scram::hmac::HmacKey;
 use crate::scram::secret::types::Secret;
 
-/// The line, if one is to blame, and why.
-pub type Lockout<'a> = (Option<&'a Line>, Reason);
+/// A client that would fail, or might.
+pub struct Lockout<'a> {
+    pub client: &'a ClientEntry,
+    /// The role's present name, or the name that the client gave if the role is gone.
+    pub role_name: &'a [u8],
+    /// The pg_hba line that is the cause, if one is.
+    pub line: Option<&'a Line>,
+    pub reason: Reason,
+}
 
 pub struct DryRun<'a> {
     pub model: &'a Model<'a>,
     pub roles: &'a Roles,
-    /// For `Secret::tag`.
+    /// The key for `Secret::tag`.
     pub tag_key: &'a HmacKey,
-    /// What keeps a role out of a database, if anything.
+    /// Why a role cannot connect to a database, if it cannot.
     pub refusal: &'a dyn Fn(&Role, &[u8]) -> Option<Reason>,
     /// Whether `pg_ident.conf` may have changed since a time.
     pub maps_changed_since: &'a dyn Fn(i64) -> bool,
 }
 
+/// The latest login with one key and transport. The same pg_hba line matches all of those.
+struct Latest<'a> {
+    client: &'a ClientEntry,
+    has_used_scram: bool,
+}
+
 impl<'a> DryRun<'a> {
-    /// The ways with a login from `earliest` on that would fail or are in doubt, with their role.
-    pub fn run<'w>(
-        &self,
-        clients: &'w [ClientEntry],
-        earliest: i64,
-    ) -> Vec<(&'w ClientEntry, Option<RoleId>, Lockout<'a>)> {
-        // The same place and transport always meet the same line, so its latest way speaks for all.
-        let mut latest: HashMap<_, (&ClientEntry, bool)> = HashMap::new();
+    /// Judges the clients that have logged in at `earliest` or later.
+    pub fn run(&self, clients: &'a [ClientEntry], earliest: i64) -> Vec<Lockout<'a>> {
+        let mut by_key = HashMap::new();
         for client in clients.iter().filter(|client| client.logins > 0) {
             check_for_interrupts();
-            let (kept, knows_scram) = latest
-                .reserve_or_fail(1)
-                .entry((&client.key, client.transport()))
-                .or_insert((client, false));
-            *knows_scram |= client.method() == Method::Scram;
-            *kept = std::cmp::max_by_key(*kept, client, |client| client.sequence);
+            let entry = by_key.reserve_or_fail(1).entry((&client.key, client.transport()));
+            let latest = entry.or_insert(Latest { client, has_used_scram: false });
+            latest.has_used_scram |= client.method() == Method::Scram;
+            if client.sequence >= latest.client.sequence {
+                latest.client = client;
+            }
         }
-
-        let replayed = latest.into_values().filter(|(client, _)| client.last_login >= earliest);
-        let judge = |(client, knows_scram): (&'w ClientEntry, bool)| {
-            let id = self.roles.with_oid(client.key.role);
-            Some((
-                client,
-                id,
-                id.map_or(Some((None, Reason::DROPPED)), |id| self.judge(client, id, knows_scram))?,
-            ))
-        };
-        replayed.filter_map(judge).collect_or_fail()
+        let recent = by_key.into_values().filter(|latest| latest.client.last_login >= earliest);
+        recent.filter_map(|latest| self.judge(&latest)).collect_or_fail()
     }
 
     fn offers(&self, transport: Transport) -> bool {
         self.model.file.listeners.transports[transport as usize]
     }
 
-    fn judge(&self, client: &ClientEntry, id: RoleId, knows_scram: bool) -> Option<Lockout<'a>> {
-        let (role, database) = (&self.roles[id], client.key.database());
-        if role.name.as_bytes() != client.role_name.as_bytes() {
-            return Some((None, Reason::RENAMED));
-        }
-        let (address, transport) = (client.key.address(), client.transport());
-        match transport {
-            _ if self.offers(transport) => {}
-            Transport::Tls => return Some((None, Reason::NO_TLS)),
-            Transport::Gss => return Some((None, Reason::NO_GSS)),
-            // The others change only at a restart.
-            Transport::Local | Transport::Plain => {}
-        }
-        let found = self.model.first_match(Connection { role: id, database, address, transport });
-        let at = |line: &Line| self.at_line(client, role, line, knows_scram);
-        let by_line = found.line.map_or(Some(Reason::NO_LINE), at);
-        let by_hba = match found.doubtful.into_iter().find(|line| at(line) != by_line) {
-            Some(line) => Some((Some(line), Reason::BY_NAME)),
-            None => by_line.map(|reason| (found.line, reason)),
+    fn judge(&self, latest: &Latest<'a>) -> Option<Lockout<'a>> {
+        let client = latest.client;
+        let Some(id) = self.roles.with_oid(client.key.role) else {
+            return Some(Lockout {
+                client,
+                role_name: client.role_name.as_bytes(),
+                line: None,
+                reason: Reason::DROPPED,
+            });
         };
-        let replicates = database.is_none() || client.credential.has(Credential::REPLICATES);
-        let afterwards = || match () {
-            () if !role.can_login => Some(Reason::NOLOGIN),
-            () if replicates && !role.replicates && !role.is_superuser => {
-                Some(Reason::NO_REPLICATION)
-            }
-            () => (self.refusal)(role, database?),
+        let role = &self.roles[id];
+        let lockout =
+            |line, reason| Lockout { client, role_name: role.name.as_bytes(), line, reason };
+        if let Some(reason) = self.before_pg_hba(client, role) {
+            return Some(lockout(None, reason));
+        }
+
+        let found = self.model.first_match(Connection {
+            role: id,
+            database: client.key.database(),
+            address: client.key.address(),
+            transport: client.transport(),
+        });
+        let reason =
+            found.line.map_or(Some(Reason::NO_LINE), |line| self.at_line(latest, role, line));
+        let differs = |line: &&Line| self.at_line(latest, role, line) != reason;
+        let by_pg_hba = match found.doubtful.into_iter().find(differs) {
+            Some(line) => Some(lockout(Some(line), Reason::BY_NAME)),
+            None => reason.map(|reason| lockout(found.line, reason)),
         };
-        let definite = by_hba.filter(|(_, reason)| reason.is_definite());
-        definite.or_else(|| afterwards().map(|reason| (None, reason))).or(by_hba)
+        if by_pg_hba.as_ref().is_some_and(|lockout| lockout.reason.is_definite()) {
+            return by_pg_hba;
+        }
+        self.after_authentication(client, role).map(|reason| lockout(None, reason)).or(by_pg_hba)
     }
 
-    fn at_line(
-        &self,
-        client: &ClientEntry,
-        role: &Role,
-        line: &Line,
-        knows_scram: bool,
-    ) -> Option<Reason> {
+    fn before_pg_hba(&self, client: &ClientEntry, role: &Role) -> Option<Reason> {
+        if role.name.as_bytes() != client.role_name.as_bytes() {
+            return Some(Reason::RENAMED);
+        }
+        match client.transport() {
+            Transport::Tls if !self.offers(Transport::Tls) => Some(Reason::NO_TLS),
+            Transport::Gss if !self.offers(Transport::Gss) => Some(Reason::NO_GSS),
+            // The other transports change only at a restart.
+            _ => None,
+        }
+    }
+
+    fn after_authentication(&self, client: &ClientEntry, role: &Role) -> Option<Reason> {
+        let database = client.key.database();
+        let replicates = database.is_none() || client.credential.has(Credential::REPLICATES);
+        if !role.can_login {
+            Some(Reason::NOLOGIN)
+        } else if replicates && !role.replicates && !role.is_superuser {
+            Some(Reason::NO_REPLICATION)
+        } else {
+            (self.refusal)(role, database?)
+        }
+    }
+
+    /// Why the client would fail, or might, if this line matched it.
+    fn at_line(&self, latest: &Latest, role: &Role, line: &Line) -> Option<Reason> {
         match line.method.outcome(role) {
             Outcome::Rejected => return Some(Reason::REJECTED),
             Outcome::NeedsScram => return Some(Reason::NEEDS_SCRAM),
@@ -110,39 +136,53 @@ impl<'a> DryRun<'a> {
             Outcome::Unknown => return Some(Reason::ODD_SECRET),
             Outcome::Allowed => {}
         }
-        let (shown, before, after) =
-            (client.credential, client.method(), line.method.with(role.secret.as_ref()));
-        let has_map = line.option("map").is_some();
-        let needed = match line.option("clientcert") {
-            Some(b"verify-full") if after != Method::Cert => Credential::CERTIFICATE_NAMES_ROLE,
-            _ if after == Method::Cert && !has_map && line.option("clientname").is_none() => {
-                Credential::CERTIFICATE_NAMES_ROLE
-            }
-            None if after != Method::Cert => 0,
-            _ => Credential::HAS_CERTIFICATE,
-        };
+        let client = latest.client;
+        let (before, after) = (client.method(), line.method.with(role.secret.as_ref()));
         let options = line.options.iter().map(|(name, value)| (&name[..], &value[..]));
-        let is_as_before = before == after && options_tag(options) == shown.options_tag;
-        if needed != 0 && !shown.has(needed) && !is_as_before {
+        let is_as_before = before == after && options_tag(options) == client.credential.options_tag;
+        let certificate = certificate_needed(line);
+        if !is_as_before && certificate.is_some_and(|flag| !client.credential.has(flag)) {
             return Some(Reason::NO_CERTIFICATE);
         }
         match after {
             Method::Trust => None,
             Method::Gss if !self.offers(Transport::Gss) => Some(Reason::NO_KEYTAB),
-            Method::Cert if needed == Credential::CERTIFICATE_NAMES_ROLE => None,
+            Method::Cert if certificate == Some(Credential::CERTIFICATE_NAMES_ROLE) => None,
             _ if after.checks_secret() && before.checks_secret() => {
-                let is_same = Secret::tag(role.secret.as_ref(), self.tag_key) == shown.secret_tag;
-                match (is_same, shown.has(Credential::IS_OUTDATED)) {
-                    (false, true) => Some(Reason::PASSWORD_CHANGED),
-                    (false, false) => Some(Reason::OTHER_SECRET),
-                    (true, _) => {
-                        (after == Method::Scram && !knows_scram).then_some(Reason::NEW_TO_SCRAM)
-                    }
-                }
+                self.with_password(latest, role, after)
             }
             _ if before != after => Some(Reason::METHOD_CHANGED),
-            _ => (!is_as_before || has_map && (self.maps_changed_since)(client.last_login))
-                .then_some(Reason::OTHER_OPTIONS),
+            _ => {
+                let has_new_map =
+                    line.option("map").is_some() && (self.maps_changed_since)(client.last_login);
+                (!is_as_before || has_new_map).then_some(Reason::OTHER_OPTIONS)
+            }
         }
     }
+
+    /// Judges a client that gave the role's password last time, and would be asked for it by `method`.
+    fn with_password(&self, latest: &Latest, role: &Role, method: Method) -> Option<Reason> {
+        let shown = latest.client.credential;
+        if Secret::tag(role.secret.as_ref(), self.tag_key) == shown.secret_tag {
+            (method == Method::Scram && !latest.has_used_scram).then_some(Reason::NEW_TO_SCRAM)
+        } else if shown.has(Credential::IS_OUTDATED) {
+            Some(Reason::PASSWORD_CHANGED)
+        } else {
+            Some(Reason::OTHER_SECRET)
+        }
+    }
+}
+
+/// The flag of [`Credential`] that a client needs at this line, if the line asks for a certificate.
+fn certificate_needed(line: &Line) -> Option<u32> {
+    let must_name_role = if line.method == Method::Cert {
+        line.option("map").is_none() && line.option("clientname").is_none()
+    } else {
+        line.option("clientcert")? == b"verify-full"
+    };
+    Some(if must_name_role {
+        Credential::CERTIFICATE_NAMES_ROLE
+    } else {
+        Credential::HAS_CERTIFICATE
+    })
 }

@@ -1,42 +1,77 @@
+//! The reasons for which the dry run names a client.
+//!
+//! Programs compare a reason's name, so the names never change. Several causes can share a name, and the
+//! detail tells them apart.
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reason {
     pub name: &'static str,
     pub detail: &'static str,
 }
 
-macro_rules! reasons {
-    ($($constant:ident $name:literal $detail:literal)*) => {
-        impl Reason { $(pub const $constant: Self = Self { name: $name, detail: $detail };)* }
-    };
-}
-
-reasons! {
-    NO_LINE "no_line" "No pg_hba line would take it."
-    NO_TLS "no_line" "It came over TLS, which the server no longer offers."
-    NO_GSS "no_line" "It came with GSS encryption, and the server no longer has a keytab."
-    REJECTED "rejected" "This line would reject it."
-    NEEDS_SCRAM "needs_scram" "This line wants SCRAM, and the role's secret is md5."
-    NO_PASSWORD "no_password" "This line wants a password, and the role has none."
-    EXPIRED "expired" "This line wants a password, and the role's has expired."
-    NOLOGIN "nologin" "The role is NOLOGIN."
-    NO_CONNECT "no_connect" "The role lacks CONNECT on the database."
-    NO_CONNECTIONS "no_connect" "The role or the database takes no connections."
-    NO_REPLICATION "no_connect" "It replicates, and the role lacks REPLICATION."
-    DROPPED "dropped" "The role is gone."
-    RENAMED "dropped" "The role has been renamed, so the name that this client gave is gone."
-    NO_DATABASE "dropped" "The database is gone, or has been renamed."
-    PASSWORD_CHANGED "password_changed" "The password has been set since this client last used it."
-    NEW_TO_SCRAM "method_changed" "It would have to use SCRAM, which it has not been seen to do. An old driver cannot."
-    NO_CERTIFICATE "method_changed" "This line wants a client certificate for the role, and it has not shown one."
-    METHOD_CHANGED "method_changed" "This line wants a credential that it has not shown."
-    BY_NAME "unknown" "Which line takes it hangs on what a host name or a local network stands for."
-    ODD_SECRET "unknown" "The role's secret is one that many clients cannot use."
-    NO_KEYTAB "unknown" "This line wants GSS, and no keytab is seen on the server."
-    OTHER_SECRET "unknown" "The secret has changed by no statement on this server, so the password may have."
-    OTHER_OPTIONS "unknown" "The line's options, or pg_ident.conf, have changed since this login."
-}
-
 impl Reason {
+    pub const NO_LINE: Self = Self::new("no_line", "No pg_hba line would match the client.");
+    pub const NO_TLS: Self =
+        Self::new("no_line", "The client used TLS, which the server no longer offers.");
+    pub const NO_GSS: Self = Self::new(
+        "no_line",
+        "The client used GSS encryption, and the server no longer has a keytab.",
+    );
+    pub const REJECTED: Self = Self::new("rejected", "This line would reject the client.");
+    pub const NEEDS_SCRAM: Self =
+        Self::new("needs_scram", "This line requires SCRAM, and the role's secret is md5.");
+    pub const NO_PASSWORD: Self =
+        Self::new("no_password", "This line requires a password, and the role has none.");
+    pub const EXPIRED: Self =
+        Self::new("expired", "This line requires a password, and the role's password has expired.");
+    pub const NOLOGIN: Self = Self::new("nologin", "The role is NOLOGIN.");
+    pub const NO_CONNECT: Self = Self::new("no_connect", "The role lacks CONNECT on the database.");
+    pub const NO_CONNECTIONS: Self =
+        Self::new("no_connect", "The role or the database does not allow connections.");
+    pub const NO_REPLICATION: Self =
+        Self::new("no_connect", "The client replicates, and the role lacks REPLICATION.");
+    pub const DROPPED: Self = Self::new("dropped", "The role has been dropped.");
+    pub const RENAMED: Self = Self::new(
+        "dropped",
+        "The role has been renamed, so the name that the client gave no longer exists.",
+    );
+    pub const NO_DATABASE: Self = Self::new("dropped", "The database has been dropped or renamed.");
+    pub const PASSWORD_CHANGED: Self =
+        Self::new("password_changed", "The password has been set since the client last used it.");
+
+    pub const NEW_TO_SCRAM: Self = Self::new(
+        "method_changed",
+        "The client would have to use SCRAM, and has not been seen to use it. Old drivers cannot.",
+    );
+    pub const NO_CERTIFICATE: Self = Self::new(
+        "method_changed",
+        "This line requires a client certificate for the role, and the client has not shown one.",
+    );
+    pub const METHOD_CHANGED: Self = Self::new(
+        "method_changed",
+        "This line requires a kind of credential that the client has not shown.",
+    );
+    pub const BY_NAME: Self = Self::new(
+        "unknown",
+        "The matching line depends on a host name, samehost or samenet, which pg_scram does not resolve.",
+    );
+    pub const ODD_SECRET: Self = Self::new("unknown", "Many clients cannot use the role's secret.");
+    pub const NO_KEYTAB: Self =
+        Self::new("unknown", "This line requires GSS, and pg_scram finds no keytab on the server.");
+    pub const OTHER_SECRET: Self = Self::new(
+        "unknown",
+        "The secret has changed, but not by a statement on this server. The password may have changed too.",
+    );
+    pub const OTHER_OPTIONS: Self = Self::new(
+        "unknown",
+        "The line's options or pg_ident.conf have changed since the client last logged in.",
+    );
+
+    const fn new(name: &'static str, detail: &'static str) -> Self {
+        Self { name, detail }
+    }
+
+    /// Whether the client is certain to fail.
     pub fn is_definite(self) -> bool {
         !matches!(self.name, "method_changed" | "unknown")
     }

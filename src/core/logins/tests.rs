@@ -218,7 +218,7 @@ fn a_way_is_replayed_with_what_it_has_shown() {
         let model = &Model::new(&file, roles, &[]);
         let dry_run =
             DryRun { model, roles, tag_key, refusal: &|_, _| None, maps_changed_since: &|_| false };
-        dry_run.run(&region.contents().clients, 0).iter().map(|row| row.2.1).collect::<Vec<_>>()
+        dry_run.run(&region.contents().clients, 0).iter().map(|row| row.reason).collect::<Vec<_>>()
     };
     let (region, md5) = (&mut Region::new(4), "host all all all md5");
     region.with(|record| record.note(&attempt(1, 1), Outcome::Login));

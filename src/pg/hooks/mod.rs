@@ -1,3 +1,8 @@
+//! Installs the server's hooks, and turns their C arguments into safe values.
+//!
+//! Every hook calls the one that was there before it. What pg_scram then does is in the top-level
+//! folder `hooks`.
+
 pub mod client;
 pub mod login;
 pub mod password_check;

@@ -1,4 +1,6 @@
-//! The chain of password checkers.
+//! Installs the hook that sees every new password.
+//!
+//! Our check has two halves, which run before and after the checkers of other extensions.
 
 use std::cell::Cell;
 use std::ffi::c_char;

@@ -1,4 +1,7 @@
-//! The postmaster's start.
+//! Runs code in the postmaster after all libraries have been preloaded.
+//!
+//! It uses the shared memory startup hook, which is the first one that the server calls after that
+//! point.
 
 use std::cell::Cell;
 
@@ -20,7 +23,8 @@ pub fn is_preloading() -> bool {
 }
 
 /// Has the postmaster run `work` once every library is loaded, and again after a crash. A hook that
-/// is set then comes first, and so is called even beside a library that passes nothing on.
+/// `work` installs comes first in its chain, and so is called even beside a library that calls no
+/// other hook.
 pub fn run_when_loaded(work: Task) {
     unsafe extern "C-unwind" fn on_startup() {
         // SAFETY: the postmaster is the caller, and this frame has nothing to drop.

@@ -1,4 +1,7 @@
-//! How the current transaction ends.
+//! Tells listeners how each transaction ends.
+//!
+//! The server's callbacks are registered on first use. They run after the commit, when no error may
+//! be raised.
 
 use std::cell::RefCell;
 use std::ffi::c_void;
@@ -11,7 +14,7 @@ use crate::pg::runtime::guard::contained;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TransactionEnd {
     Commit,
-    /// Some other session may commit it, or none.
+    /// PREPARE TRANSACTION. Another session may commit it later.
     Prepare,
     /// What was done in this subtransaction and in all later ones is undone.
     RollbackTo(SubTransactionId),
@@ -21,13 +24,13 @@ thread_local! {
     static LISTENERS: RefCell<Vec<fn(TransactionEnd)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// These only grow within a transaction.
+/// The id of the current subtransaction. Within a transaction, later ones have higher ids.
 pub fn subtransaction() -> SubTransactionId {
     // SAFETY: it reads the transaction's state.
     unsafe { pg_sys::GetCurrentSubTransactionId() }
 }
 
-/// Tells `listener` of every ending in this backend from now on. It cannot raise an error.
+/// Calls `listener` at the end of every transaction in this backend from now on.
 pub fn listen(listener: fn(TransactionEnd)) {
     if LISTENERS.with_borrow(Vec::is_empty) {
         // SAFETY: neither callback raises an error or unwinds.

@@ -1,4 +1,7 @@
-//! The hook that sees the commands on roles.
+//! Installs the hook that sees CREATE, ALTER and DROP ROLE.
+//!
+//! It reads the role's name from the command's parse node, and passes every other command straight
+//! on.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_char, c_void};
@@ -11,7 +14,7 @@ use scram_core::base::memory::CollectOrFail;
 use crate::pg::runtime::guard::{SecretKind, guard, hiding_statement};
 use crate::pg::runtime::memory;
 
-/// `Renaming` and `Dropping` are told before they happen, and the others after.
+/// `Renaming` and `Dropping` are reported before they happen, and the others after.
 #[derive(Clone, Copy)]
 pub enum RoleCommand<'a> {
     Created { role: &'a [u8], has_password: bool },

@@ -1,3 +1,7 @@
+//! Changes a role's password as `ALTER ROLE` does.
+//!
+//! A change checks the caller's `rights`, takes the `lock` on the row, and runs `alter_role`.
+
 pub mod alter_role;
 pub mod lock;
 pub mod rights;

@@ -4,17 +4,12 @@
 //! version.
 
 use pgrx::pg_sys;
-use pgrx::pg_sys::{HeapTuple, Oid};
-use scram_core::Result;
+use pgrx::pg_sys::Oid;
 use scram_core::cluster::roles::Role;
-use scram_core::scram::secret::types::{Secret, same_text};
-use zeroize::Zeroizing;
 
-use crate::pg::row::Row;
 use crate::pg::runtime::memory;
-use crate::pg::scan::{Catalog, Source, scan};
-use crate::pg::sql::value::{NameData, Text, Timestamp};
-use crate::pg::{encoding, scan, server, version};
+use crate::pg::scan::Catalog;
+use crate::pg::version;
 
 #[derive(Clone, Copy)]
 pub struct RoleOid(Oid);

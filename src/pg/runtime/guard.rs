@@ -6,16 +6,12 @@
 //! of the log and out of `pg_stat_activity`.
 
 use std::any::Any;
-use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind, resume_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use pgrx::pg_sys;
-use pgrx::pg_sys::panic::CaughtError;
-use scram_core::base::memory::OutOfMemory;
-use scram_core::base::text;
-use scram_core::{Error, Result, SqlState};
+use scram_core::Result;
 
-use crate::pg::runtime::{allocator, message, panics, reserve};
+use crate::pg::runtime::{message, panics, reserve};
 
 /// The kind of secret that a function is given. It decides how much is hidden while the function runs.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,4 +1,7 @@
-//! Errors, warnings and log lines. pgrx's own take UTF-8, and ours may name a role in any encoding.
+//! Sends errors, warnings and log lines through the server's `ereport`.
+//!
+//! pgrx's own functions for that take UTF-8, but our messages may name a role in any encoding. So
+//! the C functions are called directly.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;

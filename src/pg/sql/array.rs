@@ -1,4 +1,6 @@
-//! An SQL array, read where it lies.
+//! Reads an SQL array where it lies, without copying its elements.
+//!
+//! An array of passwords can have millions of elements, and a copy of them would have to be wiped.
 
 use std::marker::PhantomData;
 
@@ -95,7 +97,7 @@ impl<'a, T: Element<'a>> Array<'a, T> {
         self.shape().0
     }
 
-    /// It polls as it goes.
+    /// The elements in order, with `None` for NULL. It checks for interrupts as it goes.
     pub fn iter(&self) -> impl Iterator<Item = Option<T>> + use<'a, T> {
         let (count, bitmap) = self.shape();
         let mut next = self.0.cast::<u8>().wrapping_add(self.preamble().len());

@@ -1,4 +1,8 @@
-//! Calls a Rust function with the arguments of an SQL function, once its declaration is known to fit.
+//! Calls a Rust function with the arguments of an SQL function.
+//!
+//! The library and the declarations in a database can be of different versions. So the first call
+//! from each place in a query compares the declaration with the Rust function's types. After that,
+//! arguments are read without further checks.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
@@ -181,7 +185,7 @@ impl Call {
                     && rest.iter().all(|&(_, is_optional)| is_optional)
             });
             if !agree || i32::from((*self.fcinfo).nargs) != count {
-                return Err(mismatch("has other arguments"));
+                return Err(mismatch("has different arguments"));
             }
             let mut row = null_mut();
             if is_set {
@@ -194,7 +198,7 @@ impl Call {
             let columns: Vec<_> =
                 (1..=row.as_ref().map_or(0, |row| row.natts)).map(column).collect();
             if !fits(result, is_set, &columns) {
-                return Err(mismatch("has another result"));
+                return Err(mismatch("has a different result type"));
             }
             if is_set {
                 row = memory::within(context, || pg_sys::CreateTupleDescCopy(row));

@@ -1,5 +1,8 @@
-//! Writes a `jsonb` in the on-disk format of `utils/jsonb.h`. Having the server parse a text would
-//! take several times the result's size, and could not be cancelled.
+//! Writes a `jsonb` value in the on-disk format of `utils/jsonb.h`.
+//!
+//! A report can have 200,000 findings. The server's `jsonb_in` and `pushJsonbValue` both build a
+//! tree of the whole value first, which takes more memory than the result itself, and their last
+//! step cannot be cancelled. This writes each element straight into the result.
 
 use pgrx::pg_sys;
 use pgrx::pg_sys::{Datum, JENTRY_HAS_OFF, JENTRY_OFFLENMASK, Oid};

@@ -1,4 +1,7 @@
-//! The SQL type for each Rust type that we return.
+//! Converts each Rust type that we return to its SQL type.
+//!
+//! Large results, such as a batch of verifiers, are written straight into the server's memory so
+//! that they are not held twice.
 
 use std::borrow::Cow;
 

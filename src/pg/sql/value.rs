@@ -1,4 +1,7 @@
-//! The Rust type for each SQL type that we read, in an argument or in a catalog.
+//! The Rust type for each SQL type that we read, from an argument or from a catalog.
+//!
+//! Text stays as bytes in the database's encoding, and is borrowed from the server unless it has to
+//! be detoasted.
 
 use std::ops::Deref;
 

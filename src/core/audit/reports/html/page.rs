@@ -147,7 +147,9 @@ fn verdict(audit: &Audit, unchecked: usize) -> (&'static str, &'static str, Stri
 
 /// `decode` reads bytes of the database's encoding.
 pub fn page(
-    (snapshot, audit, heading): (&Snapshot, &Audit, &Heading),
+    snapshot: &Snapshot,
+    audit: &Audit,
+    heading: &Heading,
     settings: Vec<(&'static str, String)>,
     decode: fn(&[u8]) -> Option<String>,
 ) -> String {

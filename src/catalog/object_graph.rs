@@ -1,5 +1,8 @@
-//! Reads the definitions of this database's views and functions. The server records no dependency on
-//! its own catalogs, and none for a function's text.
+//! Builds the graph of which views and functions in this database use which others.
+//!
+//! `pg_depend` cannot supply that, because the server records no dependency on its own catalogs and
+//! none for a function's text. So the views' parse trees and the functions' texts are read and
+//! searched.
 
 use pgrx::pg_sys;
 use pgrx::pg_sys::Oid;
@@ -9,7 +12,6 @@ use scram_core::audit::readers::known::{FUNCTIONS, RELATIONS};
 use scram_core::audit::settings::hazards::is_true;
 use scram_core::base::memory::ReserveOrFail;
 
-use crate::pg::runtime::memory;
 use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::array::Array;
 use crate::pg::sql::value::{Char, NameData, NodeTree, Text};
@@ -43,7 +45,7 @@ fn catalogs(graph: &mut Graph) -> Result<()> {
 fn views(graph: &mut Graph) -> Result<()> {
     const ON_SELECT: u8 = b'1';
     let mut views = Vec::new();
-    // Not `scan!`, which would expand every built-in view's definition.
+    // `scan!` would decompress the definition of every built-in view.
     scan::rows(Source::All(Catalog::REWRITE), &["ev_class", "ev_type", "ev_action"], &mut |row| {
         let view: Oid = row.get(0)?;
         if !is_built_in(view) && row.get::<Char>(1)?.0 == ON_SELECT {

@@ -1,0 +1,201 @@
+//! Registers the `pg_scram.*` settings with the server.
+//!
+//! The server writes each value into one of the statics here. Read them through `Settings`, except for
+//! those that matter only while the library is preloaded.
+
+use std::cell::RefCell;
+use std::ffi::{CStr, CString};
+use std::ops::RangeInclusive;
+
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
+use scram_core::scram::iterations::STANDARD;
+
+use crate::pg::hooks::startup::is_preloading;
+use crate::pg::{guc, server, version};
+
+#[derive(Clone, Copy, PartialEq, Eq, PostgresGucEnum)]
+pub enum Policy {
+    #[name = c"off"]
+    Off,
+    #[name = c"warn"]
+    Warn,
+    #[name = c"enforce"]
+    Enforce,
+}
+
+#[derive(Clone, Copy, PostgresGucEnum)]
+pub(super) enum KernelChoice {
+    #[name = c"auto"]
+    Auto,
+    #[name = c"portable"]
+    Portable,
+    #[name = c"sha-ni"]
+    ShaNi,
+    #[name = c"avx2"]
+    Avx2,
+    #[name = c"avx512"]
+    Avx512,
+}
+
+pub(super) type IntSetting = GucSetting<i32>;
+pub(super) type TextSetting = GucSetting<Option<CString>>;
+
+pub(super) static MIN_ITERATIONS: IntSetting = IntSetting::new(STANDARD);
+pub(super) static MAX_ITERATIONS: IntSetting = IntSetting::new(10_000_000);
+pub(super) static ROLE_ITERATIONS: TextSetting = TextSetting::new(Some(c""));
+pub(super) static BANNED_FILE: TextSetting = TextSetting::new(Some(c""));
+pub(super) static ACCEPTED_FILE: TextSetting = TextSetting::new(Some(c""));
+pub(super) static MIN_PASSWORD_LENGTH: IntSetting = IntSetting::new(0);
+pub(super) static KERNEL: GucSetting<KernelChoice> =
+    GucSetting::<KernelChoice>::new(KernelChoice::Auto);
+pub(super) static UNUSED_AFTER: IntSetting = IntSetting::new(90 * 86_400);
+pub(super) static MAX_PASSWORD_AGE: IntSetting = IntSetting::new(0);
+pub static TRACK_LOGINS: GucSetting<bool> = GucSetting::<bool>::new(true);
+pub static MAX_LOGINS: IntSetting = IntSetting::new(10_000);
+pub static POLICY: GucSetting<Policy> = GucSetting::<Policy>::new(Policy::Off);
+
+thread_local! {
+    /// The settings that had a value before they were defined. Defining them may have lost that value; see
+    /// `config::restore`.
+    pub(super) static SET_EARLY: RefCell<Vec<&'static str>> = const { RefCell::new(Vec::new()) };
+}
+
+const NEEDS_PRELOADING: &CStr = c"This needs pg_scram in shared_preload_libraries.";
+
+pub fn define() {
+    define_count(
+        c"pg_scram.min_iterations",
+        c"Sets the iteration count below which a verifier is weak.",
+        &MIN_ITERATIONS,
+        1..=i32::MAX,
+    );
+    define_count(
+        c"pg_scram.max_iterations",
+        c"Sets the highest iteration count at which pg_scram derives a key.",
+        &MAX_ITERATIONS,
+        1..=i32::MAX,
+    );
+    guc::define_role_iterations(
+        noted(c"pg_scram.role_iterations"),
+        c"Sets minimum iteration counts for single roles and +groups. The first match wins.",
+        &ROLE_ITERATIONS,
+    );
+    GucRegistry::define_enum_guc(
+        noted(c"pg_scram.policy"),
+        c"Sets what happens when a role is given a weak password or secret.",
+        NEEDS_PRELOADING,
+        &POLICY,
+        GucContext::Suset,
+        guc::flags(GucFlags::default()),
+    );
+    define_count(
+        c"pg_scram.min_password_length",
+        c"Sets the fewest characters that the policy accepts in a password.",
+        &MIN_PASSWORD_LENGTH,
+        0..=1024,
+    );
+    define_file(
+        c"pg_scram.banned_passwords_file",
+        c"Names a file of banned passwords, one on each line.",
+        &BANNED_FILE,
+    );
+    define_file(
+        c"pg_scram.accepted_file",
+        c"Names a TOML file of accepted findings.",
+        &ACCEPTED_FILE,
+    );
+    GucRegistry::define_bool_guc(
+        noted(c"pg_scram.track_logins"),
+        c"Keeps a record of the clients that log in.",
+        NEEDS_PRELOADING,
+        &TRACK_LOGINS,
+        GucContext::Sighup,
+        guc::flags(GucFlags::default()),
+    );
+    GucRegistry::define_int_guc(
+        noted(c"pg_scram.max_logins"),
+        c"Sets the number of clients that the login record keeps.",
+        c"",
+        &MAX_LOGINS,
+        1,
+        1_000_000,
+        // The server ends a connection that defines a postmaster setting after the start.
+        if is_preloading() { GucContext::Postmaster } else { GucContext::Sighup },
+        guc::flags(GucFlags::default()),
+    );
+    define_duration(
+        c"pg_scram.unused_after",
+        c"Sets the tracked time without a login after which a role counts as unused.",
+        &UNUSED_AFTER,
+    );
+    define_duration(
+        c"pg_scram.max_password_age",
+        c"Sets the tracked time after which a password counts as stale.",
+        &MAX_PASSWORD_AGE,
+    );
+    GucRegistry::define_enum_guc(
+        noted(c"pg_scram.kernel"),
+        c"Selects the code that derives keys, for tests and benchmarks.",
+        c"",
+        &KERNEL,
+        GucContext::Suset,
+        guc::flags(GucFlags::default()),
+    );
+    version::reserve_setting_prefix();
+}
+
+fn define_count(
+    name: &'static CStr,
+    description: &'static CStr,
+    setting: &'static IntSetting,
+    range: RangeInclusive<i32>,
+) {
+    let (min, max) = range.into_inner();
+    let flags = guc::flags(GucFlags::default());
+    GucRegistry::define_int_guc(
+        noted(name),
+        description,
+        c"",
+        setting,
+        min,
+        max,
+        GucContext::Suset,
+        flags,
+    );
+}
+
+fn define_duration(name: &'static CStr, description: &'static CStr, setting: &'static IntSetting) {
+    GucRegistry::define_int_guc(
+        noted(name),
+        description,
+        c"0 turns the check off.",
+        setting,
+        0,
+        i32::MAX,
+        GucContext::Suset,
+        guc::flags(GucFlags::UNIT_S),
+    );
+}
+
+fn define_file(name: &'static CStr, description: &'static CStr, setting: &'static TextSetting) {
+    let flags = guc::flags(GucFlags::SUPERUSER_ONLY);
+    GucRegistry::define_string_guc(
+        noted(name),
+        description,
+        c"",
+        setting,
+        GucContext::Sighup,
+        flags,
+    );
+}
+
+/// Adds a setting that is about to be defined to [`SET_EARLY`] if it belongs there, and returns its name.
+fn noted(name: &'static CStr) -> &'static CStr {
+    let text = name.to_str().expect("our names are ASCII");
+    // A parallel worker is given its leader's values, which may have been lost there.
+    let may_be_lost = server::is_parallel_worker() || guc::text(text).is_some();
+    if may_be_lost && !is_preloading() {
+        SET_EARLY.with_borrow_mut(|names| names.push(text));
+    }
+    name
+}

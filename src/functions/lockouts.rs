@@ -1,0 +1,106 @@
+//! `scram.lockouts`, the dry run.
+//!
+//! It gives the core the recorded clients, pg_hba as it is on disk, and the catalogs as this transaction
+//! sees them. The core says which of those clients would no longer get in.
+
+use std::net::IpAddr;
+
+use scram_core::hba::model::Model;
+use scram_core::logins::dry_run::{DryRun, Lockout};
+use scram_core::logins::reason::Reason;
+use scram_core::{Error, Result};
+
+use crate::catalog::databases::Databases;
+use crate::catalog::{hba, roles};
+use crate::functions::logins::{application_name, order, shown, timestamp};
+use crate::hooks::role_changes;
+use crate::login_record::shared;
+use crate::pg::runtime::message;
+use crate::pg::server;
+use crate::pg::sql::set_of::{SetOf, row};
+use crate::pg::sql::value::{Interval, Timestamp};
+
+row! {
+    pub struct LockoutRow {
+        role_name: String,
+        database: Option<String>,
+        address: Option<IpAddr>,
+        transport: &'static str,
+        application_name: Option<String>,
+        logins: i64,
+        last_login: Option<Timestamp>,
+        object: Option<String>,
+        reason: &'static str,
+        detail: &'static str,
+    }
+}
+
+impl From<Lockout<'_>> for LockoutRow {
+    fn from(Lockout { client, role_name, line, reason }: Lockout) -> Self {
+        Self {
+            role_name: shown(role_name),
+            database: client.key.database().map(shown),
+            address: client.key.address(),
+            transport: client.transport().name(),
+            application_name: application_name(client),
+            logins: client.logins as i64,
+            last_login: timestamp(client.last_login),
+            object: line.map(|line| line.label()),
+            reason: reason.name,
+            detail: reason.detail,
+        }
+    }
+}
+
+pub fn lockouts(since: Option<Interval>) -> Result<SetOf<'static, LockoutRow>> {
+    shared::require()?;
+    if since.is_some_and(|since| since.seconds < 0.0) {
+        return Err(Error::invalid(
+            "since is negative",
+            "Pass a length of time, or NULL for all logins.",
+        ));
+    }
+    let now = server::now();
+    let earliest = since.map_or(i64::MIN, |since| now.saturating_sub((since.seconds * 1e6) as i64));
+    let file = hba::loadable(hba::read()?.0)?;
+    let roles = roles::read(now)?;
+    let databases = Databases::read()?;
+    let mut contents = shared::required_contents()?;
+    warn_of_loss(contents.tracking.last_loss, earliest);
+    contents.clients.sort_unstable_by_key(|client| client.key.role);
+    role_changes::anticipate(&mut contents.clients);
+
+    Ok(SetOf::pushed(move |push| {
+        let (open, by_name) = (databases.open(), databases.by_name());
+        let maps_changed_at = hba::maps_changed_at();
+        let dry_run = DryRun {
+            model: &Model::new(&file, &roles, &open),
+            roles: &roles,
+            tag_key: shared::tag_key(),
+            refusal: &|role, name| {
+                by_name
+                    .get(name)
+                    .map_or(Some(Reason::NO_DATABASE), |database| database.refusal(role))
+            },
+            maps_changed_since: &|time| {
+                maps_changed_at.is_none_or(|changed| changed >= server::system_time(time))
+            },
+        };
+        let mut lockouts = dry_run.run(&contents.clients, earliest);
+        lockouts.sort_unstable_by_key(|lockout| order(lockout.role_name, lockout.client));
+        lockouts.into_iter().map(LockoutRow::from).try_for_each(push)
+    }))
+}
+
+fn warn_of_loss(last_loss: i64, earliest: i64) {
+    if last_loss != 0 && last_loss >= earliest {
+        message::warning(
+            &format!(
+                "logins up to {} may be missing from the record",
+                server::iso_timestamp(last_loss)
+            ),
+            "The dry run cannot name their clients. They were evicted from a full record, lost in a crash, or \
+             never saved. If the record is full, raise pg_scram.max_logins.",
+        );
+    }
+}
