@@ -1,14 +1,19 @@
+//! The lines that one role can reach, as the audit's rules read them.
+//!
+//! An [`Access`] holds the solver's shared lines and one profile's adjustment to them. So a rule
+//! can count and name lines without listing them all for each role.
+
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use crate::base::memory::CollectOrFail;
 use crate::hba::line;
-use crate::hba::line::{Line, MOST_LABELLED};
-use crate::hba::reach::{Effect, Kind, Solver};
-/// The lines that one subject reaches, with doubts settled one way.
+use crate::hba::line::{Kind, Line, MOST_LABELLED};
+use crate::hba::solver::{Adjustment, Solver};
+/// The lines that one profile reaches in one scenario.
 pub(super) struct Reached<'a> {
     pub(super) solver: Rc<Solver<'a>>,
-    pub(super) effect: Rc<Effect>,
+    pub(super) adjustment: Rc<Adjustment>,
     /// Sorted, and none of them among the solver's shared lines.
     pub(super) own: Vec<usize>,
 }
@@ -16,7 +21,7 @@ pub(super) struct Reached<'a> {
 impl Reached<'_> {
     fn contains(&self, line: usize) -> bool {
         let has = |lines: &[usize]| lines.binary_search(&line).is_ok();
-        has(&self.own) || has(&self.solver.shared) && !has(&self.effect.hidden)
+        has(&self.own) || has(&self.solver.shared) && !has(&self.adjustment.hidden)
     }
 }
 
@@ -24,7 +29,7 @@ impl Reached<'_> {
 pub struct Access<'a> {
     pub(super) lines: &'a [Line],
     pub(super) possibly: Reached<'a>,
-    /// `None` where no address is in doubt.
+    /// `None` if no line has an unresolved address.
     pub(super) surely: Option<Reached<'a>>,
     pub(super) summaries: RefCell<Vec<(&'static [Kind], Rc<Lines>)>>,
 }
@@ -50,20 +55,22 @@ impl<'a> Access<'a> {
         lines.into_iter().map(|line| (&self.lines[line], self.is_sure(line)))
     }
 
-    /// The lines that it reaches, by their position in the file, are those of `shared` that are not
-    /// `hidden`, and `own`. Many roles have the same `shared`, at the same place in memory.
+    /// The role reaches the lines in `shared` that are not in `hidden`, and those in `own`. Each is
+    /// a position in the file. Many roles return the very same slice here, and a rule can use that
+    /// to count them together.
     pub fn shared(&self) -> &[usize] {
         &self.possibly.solver.shared
     }
 
     pub fn hidden(&self) -> &[usize] {
-        &self.possibly.effect.hidden
+        &self.possibly.adjustment.hidden
     }
 
     pub fn own(&self) -> &[usize] {
         &self.possibly.own
     }
 
+    /// A summary of the reachable lines of these kinds.
     pub fn of_kinds(&self, kinds: &'static [Kind]) -> Rc<Lines> {
         let mut summaries = self.summaries.borrow_mut();
         if let Some((_, lines)) = summaries.iter().find(|(known, _)| *known == kinds) {
@@ -71,9 +78,10 @@ impl<'a> Access<'a> {
         }
         let first = |reached: &Reached| {
             let own = reached.own.iter().filter(|&&l| kinds.contains(&Kind::of(&self.lines[l])));
-            let tallies = kinds.iter().map(|&kind| &reached.effect.tally[kind as usize]);
-            let count = own.clone().count() + tallies.clone().map(|tally| tally.0).sum::<usize>();
-            let shared = tallies.flat_map(|tally| &tally.1);
+            let tallies = kinds.iter().map(|&kind| &reached.adjustment.tallies[kind as usize]);
+            let count =
+                own.clone().count() + tallies.clone().map(|tally| tally.count).sum::<usize>();
+            let shared = tallies.flat_map(|tally| &tally.first);
             let mut first: Vec<usize> = own.take(MOST_LABELLED).chain(shared).copied().collect();
             first.sort_unstable();
             (first, count)

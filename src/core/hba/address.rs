@@ -1,12 +1,15 @@
-//! The client addresses of a pg_hba line.
+//! The client addresses that a pg_hba line matches.
+//!
+//! An address field gives ranges that certainly match, and perhaps an unresolved part. pg_scram
+//! looks up no host name, because a lookup can hang and can give another answer at the next login.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use crate::base::text;
 use crate::hba::tokens::Token;
 
-/// An inclusive run of addresses of one family.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The addresses of one family from `low` to `high`, both included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Range {
     pub is_v6: bool,
     pub low: u128,
@@ -23,7 +26,7 @@ const LOOPBACK: [Range; 3] = [
     Range { is_v6: true, low: 1, high: 1 },
     Range { is_v6: true, low: 0xffff_7f00_0000, high: 0xffff_7fff_ffff },
 ];
-/// IPv4 clients never show up as these, since the server's IPv6 sockets take IPv6 only.
+/// IPv4 addresses mapped into IPv6. No client has one, because the server's IPv6 sockets take IPv6 only.
 pub const MAPPED: Range = Range { is_v6: true, low: 0xffff << 32, high: (0x1_0000 << 32) - 1 };
 
 impl Range {
@@ -57,14 +60,14 @@ impl Localhost {
     }
 }
 
-/// What an address may match besides its ranges.
+/// The part of an address field that cannot be written as ranges.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Doubt {
+pub enum Unresolved {
     /// Any loopback address.
     Loopback,
     /// Whatever a host name, `samehost` or `samenet` stands for.
     Name(String),
-    /// Those whose bits under a mask with holes are as given: known, but no range.
+    /// A netmask whose ones are not contiguous. One client can be tested against it, but it is not a range.
     Masked { is_v6: bool, bits: u128, mask: u128 },
 }
 
@@ -72,12 +75,12 @@ pub enum Doubt {
 pub struct Address {
     /// What it surely matches.
     pub ranges: Vec<Range>,
-    pub doubt: Option<Doubt>,
+    pub unresolved: Option<Unresolved>,
 }
 
 impl Address {
     pub fn everywhere() -> Self {
-        Self { ranges: EVERYWHERE.into(), doubt: None }
+        Self { ranges: EVERYWHERE.into(), unresolved: None }
     }
 
     pub fn network(address: IpAddr, mask: IpAddr) -> Self {
@@ -86,11 +89,11 @@ impl Address {
         match hosts & hosts.wrapping_add(1) {
             0 => Self {
                 ranges: vec![Range { is_v6, low: low & mask, high: low | hosts }],
-                doubt: None,
+                unresolved: None,
             },
             _ => Self {
                 ranges: vec![],
-                doubt: Some(Doubt::Masked { is_v6, bits: low & mask, mask }),
+                unresolved: Some(Unresolved::Masked { is_v6, bits: low & mask, mask }),
             },
         }
     }
@@ -99,49 +102,49 @@ impl Address {
     pub fn word(token: &Token, localhost: Localhost) -> Self {
         let name = text::from_bytes(&token.text);
         let own = LOCALHOST.map(Range::single);
-        let (ranges, doubt) = match (&*name, token.is_quoted) {
+        let (ranges, unresolved) = match (&*name, token.is_quoted) {
             ("all", false) => return Self::everywhere(),
-            ("samehost" | "samenet", false) => (own.into(), Doubt::Name(name)),
+            ("samehost" | "samenet", false) => (own.into(), Unresolved::Name(name)),
             _ if name.eq_ignore_ascii_case("localhost") => {
                 let known = own.into_iter().zip(localhost.0).filter(|(_, is_known)| *is_known);
-                (known.map(|(range, _)| range).collect(), Doubt::Loopback)
+                (known.map(|(range, _)| range).collect(), Unresolved::Loopback)
             }
             // In quotes, so that it differs from the keyword of the same spelling.
-            _ => (vec![], Doubt::Name(format!("\"{}\"", name.to_ascii_lowercase()))),
+            _ => (vec![], Unresolved::Name(format!("\"{}\"", name.to_ascii_lowercase()))),
         };
-        Self { ranges, doubt: Some(doubt) }
+        Self { ranges, unresolved: Some(unresolved) }
     }
 
-    /// `None` if only a login would tell.
+    /// Returns `None` if that depends on a name.
     pub fn matches(&self, client: IpAddr) -> Option<bool> {
         let client = Range::single(client);
-        match &self.doubt {
+        match &self.unresolved {
             _ if self.ranges.iter().any(|range| range.contains(&client)) => Some(true),
-            Some(Doubt::Masked { is_v6, bits, mask }) => {
+            Some(Unresolved::Masked { is_v6, bits, mask }) => {
                 Some(client.is_v6 == *is_v6 && client.low & mask == *bits)
             }
-            Some(_) if self.doubtful().iter().any(|range| range.contains(&client)) => None,
+            Some(_) if self.unresolved_within().iter().any(|range| range.contains(&client)) => None,
             _ => Some(false),
         }
     }
 
-    /// The ranges within which it is in doubt.
-    pub fn doubtful(&self) -> &'static [Range] {
-        match self.doubt {
+    /// The ranges that the unresolved part lies within.
+    pub fn unresolved_within(&self) -> &'static [Range] {
+        match self.unresolved {
             None => &[],
-            Some(Doubt::Loopback) => &LOOPBACK[..2],
-            Some(Doubt::Name(_)) => &EVERYWHERE,
-            Some(Doubt::Masked { is_v6, .. }) => &EVERYWHERE[usize::from(is_v6)..][..1],
+            Some(Unresolved::Loopback) => &LOOPBACK[..2],
+            Some(Unresolved::Name(_)) => &EVERYWHERE,
+            Some(Unresolved::Masked { is_v6, .. }) => &EVERYWHERE[usize::from(is_v6)..][..1],
         }
     }
 
     pub fn is_this_machine(&self) -> bool {
         let is_loopback = |range| LOOPBACK.iter().any(|loopback| loopback.contains(range));
         self.ranges.iter().all(is_loopback)
-            && match &self.doubt {
-                None | Some(Doubt::Loopback) => true,
-                Some(Doubt::Name(name)) => name == "samehost",
-                Some(Doubt::Masked { .. }) => false,
+            && match &self.unresolved {
+                None | Some(Unresolved::Loopback) => true,
+                Some(Unresolved::Name(name)) => name == "samehost",
+                Some(Unresolved::Masked { .. }) => false,
             }
     }
 }

@@ -1,4 +1,7 @@
-//! The rules of pg_hba and of the files that it includes, as they are on disk.
+//! All lines of pg_hba and of the files that it includes, as they are on disk.
+//!
+//! Each row of `pg_hba_file_rules` is paired with our own tokens for the same line. A line on which
+//! the two differ counts as broken.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -31,7 +34,7 @@ pub struct File {
 }
 
 impl File {
-    /// `name` makes bytes legible. A line on which the two readings differ counts as broken.
+    /// `name` marks bytes as printable or not.
     pub fn new(
         main: &Path,
         text: Result<(Vec<TokenizedLine>, Vec<Parsed>), Unreadable>,
@@ -52,8 +55,10 @@ impl File {
             texts.iter().map(|t| ((&*t.path, t.number), t)).collect_or_fail();
         for row in &rows {
             let text = by_place.get(&(&*row.path, row.number));
-            let context = (short(&row.path), localhost, file.regex.is_some());
-            match text.and_then(|text| Line::new(row, text, context, name)) {
+            let has_regexes = file.regex.is_some();
+            match text.and_then(|text| {
+                Line::new(row, text, short(&row.path), localhost, has_regexes, name)
+            }) {
                 Some(line) => file.lines.push_or_fail(line),
                 None => file.broken.push_or_fail(place((&row.path, row.number))),
             }
@@ -61,7 +66,12 @@ impl File {
         file
     }
 
-    /// A file with a broken line or none is refused whole, and the server goes by an older one.
+    pub(crate) fn regex_matches(&self, pattern: &[u8], name: &[u8]) -> bool {
+        self.regex.as_ref().is_some_and(|regex| regex(pattern, name))
+    }
+
+    /// The server refuses a file that has a broken line or no line at all, and keeps its older
+    /// rules.
     pub fn loads(&self) -> bool {
         self.broken.is_empty() && !self.lines.is_empty()
     }

@@ -1,4 +1,7 @@
-//! A line of pg_hba, from the server's reading of it and our own tokens.
+//! One line of pg_hba, built from the server's reading of it and from our own tokens.
+//!
+//! `pg_hba_file_rules` says whether the line is valid, and gives its addresses and its method. Our
+//! tokens add what that view leaves out: which names were quoted, and the line as it was written.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -32,17 +35,71 @@ pub enum Database {
 pub struct Line {
     pub file: Name,
     pub number: i32,
-    /// Its fields as written, up to the method: options can hold passwords.
+    /// Its fields as written, up to the method. The options are left out, because they can hold passwords.
     pub rule: Name,
     pub method: Method,
     /// The options that hold no password, as name and value.
     pub options: Vec<(Vec<u8>, Vec<u8>)>,
-    /// The names of those that do.
+    /// The names of the options that hold a password.
     pub password_options: Vec<&'static str>,
     pub(crate) transports: &'static [Transport],
     pub(crate) databases: Vec<Database>,
     pub(crate) users: Vec<User>,
     pub(crate) address: Address,
+}
+
+/// The kinds of line that the audit's rules tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Reject,
+    Password,
+    Md5,
+    Scram,
+    /// On the Unix socket, by a method that does not check the role's secret.
+    Local,
+    /// The same over the network.
+    Network,
+}
+
+impl Kind {
+    pub const ALL: [Self; 6] =
+        [Self::Reject, Self::Password, Self::Md5, Self::Scram, Self::Local, Self::Network];
+
+    pub fn of(line: &Line) -> Self {
+        match line.method {
+            Method::Reject => Self::Reject,
+            Method::Password => Self::Password,
+            Method::Md5 => Self::Md5,
+            Method::Scram => Self::Scram,
+            _ if line.is_local() => Self::Local,
+            _ => Self::Network,
+        }
+    }
+}
+
+impl User {
+    fn of(token: &Token, has_regexes: bool) -> Self {
+        match &token.text[..] {
+            b"all" if !token.is_quoted => Self::All,
+            [b'+', group @ ..] if !token.is_quoted => Self::Group(group.into()),
+            [b'/', pattern @ ..] if has_regexes => Self::Regex(pattern.into()),
+            name => Self::Named(name.into()),
+        }
+    }
+}
+
+impl Database {
+    fn of(token: &Token, has_regexes: bool) -> Self {
+        match &token.text[..] {
+            [b'/', pattern @ ..] if has_regexes => Self::Regex(pattern.into()),
+            name if token.is_quoted => Self::Named(name.into()),
+            b"all" => Self::All,
+            b"replication" => Self::Replication,
+            b"sameuser" => Self::SameUser,
+            b"samerole" | b"samegroup" => Self::SameRole,
+            name => Self::Named(name.into()),
+        }
+    }
 }
 
 /// What `pg_hba_file_rules` says of a line. Without a type and a method, the line is broken.
@@ -58,10 +115,14 @@ pub struct Parsed {
 }
 
 impl Line {
+    /// Returns `None` if the line is broken, or if the two readings differ. `name` marks bytes as printable
+    /// or not.
     pub(crate) fn new(
         row: &Parsed,
         text: &TokenizedLine,
-        (file, localhost, has_regexes): (Name, Localhost, bool),
+        file: Name,
+        localhost: Localhost,
+        has_regexes: bool,
         name: fn(&[u8]) -> Name,
     ) -> Option<Self> {
         use Transport::{Gss, Local, Plain, Tls};
@@ -95,20 +156,7 @@ impl Line {
                 None => options.push_or_fail((option.to_vec(), value.to_vec())),
             }
         }
-        let user = |token: &Token| match (&token.text[..], token.is_quoted) {
-            (b"all", false) => User::All,
-            ([b'+', group @ ..], false) => User::Group(group.into()),
-            ([b'/', pattern @ ..], _) if has_regexes => User::Regex(pattern.into()),
-            (name, _) => User::Named(name.into()),
-        };
-        let database = |token: &Token| match (&token.text[..], token.is_quoted) {
-            (b"all", false) => Database::All,
-            (b"replication", false) => Database::Replication,
-            (b"sameuser", false) => Database::SameUser,
-            (b"samerole" | b"samegroup", false) => Database::SameRole,
-            ([b'/', pattern @ ..], _) if has_regexes => Database::Regex(pattern.into()),
-            (name, _) => Database::Named(name.into()),
-        };
+
         Some(Self {
             file,
             number: row.number,
@@ -117,8 +165,12 @@ impl Line {
             options,
             password_options,
             transports,
-            databases: databases.tokens.iter().map(database).collect_or_fail(),
-            users: users.tokens.iter().map(user).collect_or_fail(),
+            databases: databases
+                .tokens
+                .iter()
+                .map(|token| Database::of(token, has_regexes))
+                .collect_or_fail(),
+            users: users.tokens.iter().map(|token| User::of(token, has_regexes)).collect_or_fail(),
             address,
         })
     }
@@ -148,7 +200,7 @@ pub fn password_option(name: &[u8]) -> Option<&'static str> {
 /// The most lines that a label names.
 pub const MOST_LABELLED: usize = 10;
 
-/// `pg_hba.conf lines 3, 7`, for each file in turn, from the first of `total` lines.
+/// Names lines as in `pg_hba.conf lines 3, 7 and 12 more`. `lines` are the first of `total`.
 pub fn label<'a>(lines: impl IntoIterator<Item = &'a Line>, total: usize) -> String {
     let lines: Vec<&Line> = lines.into_iter().take(MOST_LABELLED).collect();
     let files = lines.chunk_by(|a, b| a.file == b.file).map(|lines| {

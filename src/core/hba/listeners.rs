@@ -1,4 +1,7 @@
-//! How a client can come, and which of those ways a server offers.
+//! The transports and address families by which a server can be reached.
+//!
+//! A role cannot reach a `hostssl` line while TLS is off, nor an IPv6 line if the server listens
+//! only on IPv4.
 
 use std::net::IpAddr;
 
@@ -14,14 +17,18 @@ impl Transport {
     pub const ALL: [Self; 4] = [Self::Local, Self::Plain, Self::Tls, Self::Gss];
 
     pub fn name(self) -> &'static str {
-        ["local", "plain", "tls", "gss"][self as usize]
+        match self {
+            Self::Local => "local",
+            Self::Plain => "plain",
+            Self::Tls => "tls",
+            Self::Gss => "gss",
+        }
     }
 }
 
-/// The ways in which a server can be connected to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Listeners {
-    /// By [`Transport`].
+    /// Indexed by [`Transport`].
     pub transports: [bool; 4],
     /// IPv4 and IPv6.
     pub families: [bool; 2],
@@ -30,8 +37,9 @@ pub struct Listeners {
 impl Listeners {
     pub const ALL: Self = Self { transports: [true; 4], families: [true; 2] };
 
-    /// Those that `listen_addresses` allows, less any for which the kernel's table of `sockets`
-    /// shows no listener on the port. Listeners come first there.
+    /// The families that `listen_addresses` allows, less any in which nothing listens on the port.
+    /// `sockets` reads the kernel's tables of sockets for IPv4 and IPv6, in which listeners come
+    /// first.
     pub fn families(
         listen_addresses: &str,
         port: i32,

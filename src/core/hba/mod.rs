@@ -1,17 +1,20 @@
-//! The one model of pg_hba. It says which line takes a connection, and which lines a role can reach.
+//! The model of pg_hba: which line matches a connection, and which lines a role can reach.
+//!
+//! `tokens`, `line` and `file` parse the text. `model` is the entry point for all questions.
+//! `solver` explains how the reachable lines are found, with an example.
 
 pub mod access;
 pub mod address;
-pub mod databases;
+mod coverage;
+pub mod database_groups;
 pub mod file;
-mod footprint;
-mod layer;
+mod first_matches;
 pub mod line;
 pub mod listeners;
 pub mod method;
 pub mod model;
-pub mod reach;
+pub mod profiles;
+pub mod solver;
 #[cfg(test)]
 pub(crate) mod tests;
 pub mod tokens;
-pub mod users;

@@ -1,4 +1,8 @@
-//! The questions that can be put to pg_hba.
+//! Answers the questions that the audit and the dry run put to pg_hba.
+//!
+//! [`Model::first_match`] follows one connection down the file, as the server does.
+//! [`Model::access`] and [`Model::reach_of_lines`] ask about all connections at once, through the
+//! solver. Solvers and answers are built on first use and kept.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
@@ -11,13 +15,13 @@ use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::name::Name;
 use crate::cluster::roles::{RoleId, Roles};
 use crate::hba::access::{Access, Reached};
-use crate::hba::databases::Classes;
+use crate::hba::coverage::Scenario;
+use crate::hba::database_groups::DatabaseGroups;
 use crate::hba::file::File;
-use crate::hba::footprint::Question;
 use crate::hba::line::{Database, Line};
 use crate::hba::listeners::{Listeners, Transport};
-use crate::hba::reach::Solver;
-use crate::hba::users::{Subject, Users};
+use crate::hba::profiles::{Profile, Profiles};
+use crate::hba::solver::Solver;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Connection<'a> {
@@ -29,15 +33,15 @@ pub struct Connection<'a> {
     pub transport: Transport,
 }
 
-/// The line that takes a connection.
+/// The line that matches a connection.
 #[derive(Default)]
 pub struct Match<'a> {
-    /// Earlier lines that may take it, depending on what a name stands for.
-    pub doubtful: Vec<&'a Line>,
+    /// Earlier lines that may match instead, depending on an address that is not resolved.
+    pub uncertain: Vec<&'a Line>,
     pub line: Option<&'a Line>,
 }
 
-/// Whether anyone can end at a line, counting roles, databases and transports that are yet to come.
+/// Whether any connection can reach a line. Roles, databases and transports that could be added count too.
 #[derive(Clone, Copy, Default)]
 pub struct LineReach {
     pub possibly: bool,
@@ -48,32 +52,32 @@ pub struct LineReach {
 pub struct Model<'a> {
     pub file: &'a File,
     roles: &'a Roles,
-    classes: Rc<Classes<'a>>,
-    users: Users<'a>,
-    has_doubts: bool,
-    /// By whether replication is asked about, then by whether names hide what they could.
+    database_groups: Rc<DatabaseGroups<'a>>,
+    profiles: Profiles<'a>,
+    has_unresolved: bool,
+    /// Indexed by the scenario's `with_replication`, and then by its `names_match_everywhere`.
     solvers: [[OnceCell<Rc<Solver<'a>>>; 2]; 2],
-    accesses: RefCell<HashMap<Subject, Rc<Access<'a>>>>,
+    accesses: RefCell<HashMap<Profile, Rc<Access<'a>>>>,
 }
 
 impl<'a> Model<'a> {
-    /// `databases` are those that take connections.
+    /// `databases` are those that accept connections.
     pub fn new(file: &'a File, roles: &'a Roles, databases: &'a [Name]) -> Self {
-        let classes = Rc::new(Classes::new(file, databases, roles));
-        let users = Users::new(file, roles, &classes);
-        let has_doubts = file.lines.iter().any(|line| line.address.doubt.is_some());
+        let database_groups = Rc::new(DatabaseGroups::new(file, databases, roles));
+        let profiles = Profiles::new(file, roles, &database_groups);
+        let has_unresolved = file.lines.iter().any(|line| line.address.unresolved.is_some());
         let (solvers, accesses) = Default::default();
-        Self { file, roles, classes, users, has_doubts, solvers, accesses }
+        Self { file, roles, database_groups, profiles, has_unresolved, solvers, accesses }
     }
 
-    fn solver(&self, question: Question) -> Solver<'a> {
-        let classes = Rc::clone(&self.classes);
-        Solver::new(&self.file.lines, &self.users.for_all, classes, question)
+    fn solver(&self, scenario: Scenario) -> Solver<'a> {
+        let database_groups = Rc::clone(&self.database_groups);
+        Solver::new(&self.file.lines, &self.profiles.for_all, database_groups, scenario)
     }
 
-    /// Which line takes this connection?
+    /// The line that matches this connection.
     pub fn first_match(&self, connection: Connection) -> Match<'a> {
-        let subject = self.users.subject(connection.role, &self.classes);
+        let profile = self.profiles.profile(connection.role, &self.database_groups);
         let role = self.roles[connection.role].name.as_bytes();
         let covers = |token: &Database| match (token, connection.database) {
             (token, None) => *token == Database::Replication,
@@ -81,15 +85,14 @@ impl<'a> Model<'a> {
             (Database::Replication, _) => false,
             (Database::SameUser, Some(name)) => name == role,
             (Database::SameRole, Some(name)) => {
-                self.users.has_group_database(&subject, name, &self.classes)
+                self.profiles.has_group_database(&profile, name, &self.database_groups)
             }
             (Database::Named(own), Some(name)) => own == name,
-            (Database::Regex(pattern), Some(name)) => {
-                self.file.regex.as_ref().is_some_and(|regex| regex(pattern, name))
-            }
+            (Database::Regex(pattern), Some(name)) => self.file.regex_matches(pattern, name),
         };
-        let own = self.users.own_lines(&subject);
-        let (mut own, mut for_all) = (own.iter().peekable(), self.users.for_all.iter().peekable());
+        let own = self.profiles.matching_lines(&profile);
+        let (mut own, mut for_all) =
+            (own.iter().peekable(), self.profiles.for_all.iter().peekable());
         let in_order = std::iter::from_fn(|| {
             own.next_if(|own| for_all.peek().is_none_or(|next| own < next))
                 .or_else(|| for_all.next())
@@ -109,34 +112,36 @@ impl<'a> Model<'a> {
                 found.line = Some(line);
                 break;
             }
-            found.doubtful.push_or_fail(line);
+            found.uncertain.push_or_fail(line);
         }
         found
     }
 
-    /// Which lines can this role reach?
+    /// The lines that this role can reach, with the databases and transports that exist now.
     pub fn access(&self, role: RoleId) -> Rc<Access<'a>> {
         let mut accesses = self.accesses.borrow_mut();
-        let entry = accesses.reserve_or_fail(1).entry(self.users.subject(role, &self.classes));
-        Rc::clone(entry.or_insert_with_key(|subject| {
-            let pieces = self.users.pieces(subject, &self.classes);
+        let entry =
+            accesses.reserve_or_fail(1).entry(self.profiles.profile(role, &self.database_groups));
+        Rc::clone(entry.or_insert_with_key(|profile| {
+            let own_lines = self.profiles.role_lines(profile, &self.database_groups);
             let reached = |is_sure: bool| {
-                let solver = &self.solvers[usize::from(subject.replicates)][usize::from(is_sure)];
+                let solver = &self.solvers[usize::from(profile.replicates)][usize::from(is_sure)];
                 let solver = Rc::clone(solver.get_or_init(|| {
-                    Rc::new(self.solver(Question {
+                    Rc::new(self.solver(Scenario {
                         listeners: self.file.listeners,
-                        with_replication: subject.replicates,
+                        with_replication: profile.replicates,
                         with_future_databases: false,
-                        names_hide_what_they_could: is_sure,
+                        names_match_everywhere: is_sure,
                     }))
                 }));
-                let effect = solver.effect(&pieces);
-                let added = pieces.iter().zip(&effect.adds).filter(|(_, adds)| **adds);
-                let mut own: Vec<usize> = added.map(|(piece, _)| piece.line).collect_or_fail();
+                let adjustment = solver.adjustment(&own_lines);
+                let added = own_lines.iter().zip(&adjustment.adds).filter(|(_, adds)| **adds);
+                let mut own: Vec<usize> =
+                    added.map(|(own_line, _)| own_line.line).collect_or_fail();
                 own.dedup();
-                Reached { solver, effect, own }
+                Reached { solver, adjustment, own }
             };
-            let (possibly, surely) = (reached(false), self.has_doubts.then(|| reached(true)));
+            let (possibly, surely) = (reached(false), self.has_unresolved.then(|| reached(true)));
             Rc::new(Access {
                 lines: &self.file.lines,
                 possibly,
@@ -148,37 +153,38 @@ impl<'a> Model<'a> {
 
     /// For each line, whether anyone could ever reach it.
     pub fn reach_of_lines(&self) -> Vec<LineReach> {
-        let subjects: HashSet<Subject> = self.users.conceivable(&self.classes).collect_or_fail();
-        let reached = |listeners, names_hide_what_they_could| {
-            let solver = self.solver(Question {
+        let conceivable: HashSet<Profile> =
+            self.profiles.conceivable(&self.database_groups).collect_or_fail();
+        let reached = |listeners, names_match_everywhere| {
+            let solver = self.solver(Scenario {
                 listeners,
                 with_replication: true,
                 with_future_databases: true,
-                names_hide_what_they_could,
+                names_match_everywhere,
             });
             let mut is_reached = memory::filled(false, self.file.lines.len());
             solver.shared.iter().for_each(|&line| is_reached[line] = true);
-            for subject in &subjects {
-                let pieces = self.users.pieces(subject, &self.classes);
-                for (piece, adds) in pieces.iter().zip(&solver.effect(&pieces).adds) {
-                    is_reached[piece.line] |= adds;
+            for profile in &conceivable {
+                let own_lines = self.profiles.role_lines(profile, &self.database_groups);
+                for (own_line, adds) in own_lines.iter().zip(&solver.adjustment(&own_lines).adds) {
+                    is_reached[own_line.line] |= adds;
                 }
             }
             is_reached
         };
         let possibly = reached(Listeners::ALL, false);
-        let surely = self.has_doubts.then(|| reached(Listeners::ALL, true));
+        let surely = self.has_unresolved.then(|| reached(Listeners::ALL, true));
         let plain = Listeners {
             transports: Transport::ALL.map(|t| t == Transport::Plain),
             ..Listeners::ALL
         };
         let is_wanted = self.file.lines.iter().any(|line| line.method.sends_password());
         let unencrypted = is_wanted.then(|| reached(plain, false));
-        let of_line = |(line, possibly): (usize, bool)| LineReach {
+        let set_of_line = |(line, possibly): (usize, bool)| LineReach {
             possibly,
             surely: possibly && surely.as_ref().is_none_or(|surely| surely[line]),
             unencrypted: unencrypted.as_ref().is_some_and(|unencrypted| unencrypted[line]),
         };
-        possibly.into_iter().enumerate().map(of_line).collect_or_fail()
+        possibly.into_iter().enumerate().map(set_of_line).collect_or_fail()
     }
 }

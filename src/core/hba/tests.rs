@@ -1,4 +1,5 @@
-//! The two questions must agree with each other. The server's answers are compared in `pg_test`.
+//! Checks the solver against `first_match` on random files. `pg_test` compares both with a real
+//! server.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -14,11 +15,10 @@ use crate::cluster::roles::{Membership, Role, Roles};
 use crate::hba::access::Access;
 use crate::hba::address::Localhost;
 use crate::hba::file::{File, Regex, ServerFacts};
-use crate::hba::line::{Line, Parsed, label};
+use crate::hba::line::{Kind, Line, Parsed, label};
 use crate::hba::listeners::{Listeners, Transport};
 use crate::hba::method::Method;
 use crate::hba::model::{Connection, Model};
-use crate::hba::reach::Kind;
 use crate::hba::tokens;
 use crate::hba::tokens::{Content, Files, Tokenizer, Unreadable, split};
 
@@ -122,8 +122,8 @@ fn compare(rules: &str, check: impl Fn(&Access, BTreeSet<i32>, BTreeSet<i32>)) {
         for database in databases.chain(facts.replicates.then_some(None)) {
             for &(transport, address) in &places {
                 let found = model.first_match(Connection { role, database, address, transport });
-                surely.extend(found.line.filter(|_| found.doubtful.is_empty()).map(|l| l.number));
-                possibly.extend(found.doubtful.iter().chain(&found.line).map(|line| line.number));
+                surely.extend(found.line.filter(|_| found.uncertain.is_empty()).map(|l| l.number));
+                possibly.extend(found.uncertain.iter().chain(&found.line).map(|line| line.number));
             }
         }
         assert!(surely.iter().all(|&number| ever[number as usize - 1].possibly), "{rules}");
@@ -154,6 +154,18 @@ proptest! {
             assert!(access.all().all(|(l, is_sure)| if is_sure { &surely } else { &possibly }.contains(&l.number)));
         });
     }
+}
+
+#[test]
+fn the_solvers_worked_example_holds() {
+    let file = File::sample(
+        "host all ann 10.0.0.0/9 trust\nhost all all 10.0.0.0/16 reject\n\
+         host all all 10.0.0.0/8 md5\nhost all all all scram-sha-256",
+    );
+    let (roles, databases) = (roles(), [Name::from("app")]);
+    let model = Model::new(&file, &roles, &databases);
+    let reached = |role| model.access(role).all().map(|(line, _)| line.number).collect::<Vec<_>>();
+    assert_eq!([reached(0), reached(1)], [[1, 3, 4], [2, 3, 4]]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
-//! Cuts pg_hba into tokens as the server does. `pg_hba_file_rules` says what a line means, but drops
-//! the quotes that make a keyword a name, and does not say which files were read.
+//! Splits pg_hba into tokens as the server does, following `@file` and `include`.
+//!
+//! `pg_hba_file_rules` says what a line means. But it drops the quotes that turn a keyword into a
+//! name, and does not say which files were read, so we need our own tokens too.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -10,7 +12,7 @@ use zeroize::Zeroizing;
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
 
-/// Past the server's own limit, where it has one.
+/// The deepest nesting of files. This is more than the server allows, in the versions that have a limit.
 const MAX_DEPTH: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,7 +41,7 @@ pub enum Content {
 
 pub trait Files {
     fn read(&mut self, path: &Path) -> Content;
-    /// The names in a folder that are no folders.
+    /// The paths of the files in a folder.
     fn list(&mut self, folder: &Path) -> Option<Vec<PathBuf>>;
 }
 
@@ -49,7 +51,7 @@ pub struct Unreadable(pub Option<(PathBuf, i32)>);
 
 pub struct Tokenizer<'a> {
     pub files: &'a mut dyn Files,
-    /// `include` and its kin came with PostgreSQL 16.
+    /// PostgreSQL 16 added `include`, `include_if_exists` and `include_dir`.
     pub has_includes: bool,
 }
 
@@ -91,9 +93,11 @@ impl Tokenizer<'_> {
         for Field { tokens: given, written } in split(text) {
             let mut tokens = Vec::new();
             for token in given {
-                let (false, [b'@', name @ ..], 2..) =
-                    (token.is_quoted, &token.text[..], token.text.len())
-                else {
+                let file_name = token
+                    .text
+                    .strip_prefix(b"@")
+                    .filter(|name| !name.is_empty() && !token.is_quoted);
+                let Some(name) = file_name else {
                     tokens.push_or_fail(token);
                     continue;
                 };
@@ -106,7 +110,9 @@ impl Tokenizer<'_> {
                 fields.push_or_fail(Field { tokens, written });
             }
         }
-        if let ([directive, name], true) = (&fields[..], self.has_includes) {
+        if self.has_includes
+            && let [directive, name] = &fields[..]
+        {
             let target = beside(path, &name.tokens[0].text);
             match &directive.tokens[0].text[..] {
                 b"include" => return self.file(&target, false, depth + 1, lines),

@@ -92,7 +92,7 @@ impl<'a> DryRun<'a> {
         let reason =
             found.line.map_or(Some(Reason::NO_LINE), |line| self.at_line(latest, role, line));
         let differs = |line: &&Line| self.at_line(latest, role, line) != reason;
-        let by_pg_hba = match found.doubtful.into_iter().find(differs) {
+        let by_pg_hba = match found.uncertain.into_iter().find(differs) {
             Some(line) => Some(lockout(Some(line), Reason::BY_NAME)),
             None => reason.map(|reason| lockout(found.line, reason)),
         };

@@ -7,10 +7,9 @@ use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
 use crate::base::memory::CollectOrFail;
 use crate::base::text::list_some;
-use crate::hba::line::Line;
+use crate::hba::line::{Kind, Line};
 use crate::hba::method::Method;
 use crate::hba::model::LineReach;
-use crate::hba::reach::Kind;
 
 const TO_SCRAM: &str = "Change the method to scram-sha-256, which needs a reload. First give the \
                         roles that use the line SCRAM secrets.";

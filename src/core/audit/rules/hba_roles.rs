@@ -15,9 +15,9 @@ use crate::base::text::list_some;
 use crate::cluster::roles::{Role, RoleId, Roles};
 use crate::hba::access::Access;
 use crate::hba::file::File;
+use crate::hba::line::Kind;
 use crate::hba::method::Method;
 use crate::hba::model::Model;
-use crate::hba::reach::Kind;
 
 const TAKE_MD5: &[Kind] = &[Kind::Password, Kind::Md5];
 const WANT_A_SECRET: &[Kind] = &[Kind::Password, Kind::Md5, Kind::Scram];

@@ -13,7 +13,7 @@ use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::text::list_some;
 use crate::cluster::roles::{Role, RoleId};
-use crate::hba::reach::Kind;
+use crate::hba::line::Kind;
 use crate::scram::clients;
 use crate::scram::iterations::{CLIENT_LIMIT, STANDARD};
 use crate::scram::secret::types::{SALT_BYTES, Secret, Verifier};
