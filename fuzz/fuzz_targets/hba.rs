@@ -31,7 +31,7 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     for field in split(text) {
         assert!(split(&field.written).iter().map(|again| &again.tokens).eq([&field.tokens]));
     }
-    conninfo::Login::parse(text);
+    conninfo::RemoteLogin::parse(text);
     command_line::parse(text);
     let mut graph = Graph::default();
     graph.add_catalog(1, vec![1]);

@@ -49,7 +49,7 @@ pub(super) fn role_of(row: &Row, now: i64) -> Result<Role> {
         is_expired: valid_until.is_some_and(|end| end < now),
         bypasses_expiry: false,
         secret: secret.map(|secret| Secret::parse(&secret, version::DIALECT)),
-        out_of_line: row.is_out_of_line(PASSWORD_COLUMN),
+        is_secret_toasted: row.is_out_of_line(PASSWORD_COLUMN),
     })
 }
 

@@ -4,7 +4,7 @@
 
 use pgrx::pg_sys::Oid;
 use scram_core::Result;
-use scram_core::audit::conninfo::Login;
+use scram_core::audit::conninfo::RemoteLogin;
 use scram_core::audit::snapshot::StoredPassword;
 use scram_core::base::memory::ReserveOrFail;
 use scram_core::cluster::roles::Roles;
@@ -17,7 +17,7 @@ use crate::pg::sql::value::{NameData, Text};
 /// Searches the user mappings of this database, and the subscriptions of all databases.
 pub fn passwords(roles: &Roles) -> Result<Vec<StoredPassword>> {
     let mut found = Vec::new();
-    let mut add = |login: Login, place| {
+    let mut add = |login: RemoteLogin, place| {
         found.push_or_fail(StoredPassword {
             place,
             user: login.user.map(|user| encoding::name(&user)),
@@ -26,7 +26,7 @@ pub fn passwords(roles: &Roles) -> Result<Vec<StoredPassword>> {
     scan!(
         Source::All(Catalog::USER_MAPPING),
         |umuser: Oid, umserver: Oid, umoptions: Option<Array<Text>>| {
-            let mut login = Login::default();
+            let mut login = RemoteLogin::default();
             for option in umoptions.iter().flat_map(Array::iter).flatten() {
                 let mut parts = option.0.splitn(2, |&byte| byte == b'=');
                 login.note(parts.next().unwrap_or_default(), parts.flatten().copied());
@@ -42,7 +42,7 @@ pub fn passwords(roles: &Roles) -> Result<Vec<StoredPassword>> {
         }
     )?;
     scan!(Source::All(Catalog::SUBSCRIPTION), |subname: NameData, subconninfo: Text| {
-        let login = Login::parse(&subconninfo);
+        let login = RemoteLogin::parse(&subconninfo);
         if login.has_password {
             add(login, format!("subscription {}", encoding::name(subname.0)));
         }

@@ -121,7 +121,7 @@ fn long_work_is_announced_reports_progress_and_obeys_its_limit() {
     );
     let notices = db.notices();
     assert!(
-        notices[0].contains("500002 guesses a role will take about")
+        notices[0].contains("500002 guesses for each role will take about")
             && notices[1].contains("% done"),
         "{notices:?}"
     );

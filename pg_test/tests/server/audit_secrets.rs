@@ -149,19 +149,17 @@ fn each_fix_says_what_it_takes() {
     cluster.set_hba(
         "host all old all scram-sha-256\nhost all weak all password\nhost all heavy all md5\nhost all r1 ::1/128 trust",
     );
-    let keeps = ["needs the password and keeps it", "pooler"];
+    db.run("CREATE TEMP TABLE found AS TABLE scram.findings UNION SELECT * FROM scram.audit_passwords()");
+    let keeps = ["with the role's password", "pooler"];
     let changes = ["Change the password", "pooler"];
     for (codes, phrases) in [
         (&["md5_secret", "weak_iterations", "short_salt", "client_limit"][..], &keeps[..]),
         (&["unreadable_secret", "shared_salt", "banned_password"], &changes),
-        (&["hba_lockout"], &["needs the password and keeps it", "No reload"]),
-        (&["hba_trust", "hba_cleartext", "hba_md5"], &["needs a reload"]),
+        (&["hba_lockout"], &["with the role's password", "No reload"]),
+        (&["hba_trust", "hba_cleartext", "hba_md5"], &[", and reload"]),
     ] {
         for code in codes {
-            let fix = db.value(&format!(
-                "SELECT DISTINCT fix FROM (TABLE scram.findings UNION SELECT * FROM scram.audit_passwords()) f
-                 WHERE code = '{code}'"
-            ));
+            let fix = db.value(&format!("SELECT DISTINCT fix FROM found WHERE code = '{code}'"));
             assert!(phrases.iter().all(|phrase| fix.contains(phrase)), "{code}: {fix}");
         }
     }

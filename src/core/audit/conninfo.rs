@@ -1,12 +1,14 @@
-//! Finds a password in a libpq connection string, without keeping it.
+//! Finds out whether a libpq connection string holds a password, without keeping that password.
+//!
+//! It reads both of libpq's forms: `keyword=value` pairs, and URIs.
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Login {
+pub struct RemoteLogin {
     pub has_password: bool,
     pub user: Option<Vec<u8>>,
 }
 
-impl Login {
+impl RemoteLogin {
     /// Takes one keyword, of a connection string or of a user mapping.
     pub fn note(&mut self, keyword: &[u8], value: impl Iterator<Item = u8>) {
         match keyword {
@@ -58,7 +60,8 @@ impl Login {
             login.note(keyword.trim_ascii(), value.iter().copied());
             rest = after.get(1..).unwrap_or_default();
         }
-        // In `user= password=x` libpq takes the rest for the user, and so would we show it.
+        // In `user= password=x`, libpq takes the password as part of the user's name. We must not
+        // show that.
         login.user.take_if(|user| user.contains(&b'='));
         login
     }
@@ -81,7 +84,7 @@ fn decoded(mut text: &[u8]) -> impl Iterator<Item = u8> {
 
 #[cfg(test)]
 mod tests {
-    use super::Login;
+    use super::RemoteLogin;
 
     #[test]
     fn both_forms_are_read() {
@@ -94,8 +97,8 @@ mod tests {
             ("postgres://h:5432/db?user=rep&pass%77ord=x", true, Some("rep")),
             ("postgres://rep@h:5432/a:b@c", false, Some("rep")),
         ] {
-            let expected = Login { has_password, user: user.map(Into::into) };
-            assert_eq!(Login::parse(text.as_bytes()), expected, "{text}");
+            let expected = RemoteLogin { has_password, user: user.map(Into::into) };
+            assert_eq!(RemoteLogin::parse(text.as_bytes()), expected, "{text}");
         }
     }
 }

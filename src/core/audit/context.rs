@@ -1,9 +1,13 @@
+//! A snapshot, together with what several rules work out from it.
+//!
+//! Each shared result is computed when a rule first asks for it, so an audit pays only for what it
+//! needs.
+
 use std::cell::OnceCell;
 
 use crate::audit::snapshot::Snapshot;
 use crate::cluster::roles::RoleId;
 use crate::hba::model::{LineReach, Model};
-/// A snapshot, and what several rules work out from it.
 pub struct Context<'a> {
     pub(crate) snapshot: &'a Snapshot,
     pub(crate) model: OnceCell<Model<'a>>,
@@ -18,7 +22,7 @@ impl<'a> Context<'a> {
         self.model.get_or_init(|| Model::new(hba, roles, databases))
     }
 
-    /// No role is judged against a file that the server would refuse.
+    /// The model, unless the server would refuse the file. No role is judged against such a file.
     pub(crate) fn model_for_roles(&self) -> Option<&Model<'a>> {
         self.snapshot.hba.loads().then(|| self.model())
     }

@@ -1,4 +1,7 @@
-//! Findings and their severities.
+//! One row of the audit: what is wrong, how bad it is, and how to fix it.
+//!
+//! A rule gives each finding a base severity. [`Finding::of_role`] raises that for a powerful role,
+//! and lowers it for one that cannot log in.
 
 use std::borrow::Cow;
 
@@ -21,7 +24,13 @@ impl Severity {
     pub const ALL: [Self; 5] = [Self::Critical, Self::High, Self::Medium, Self::Low, Self::Info];
 
     pub fn name(self) -> &'static str {
-        ["critical", "high", "medium", "low", "info"][self as usize]
+        match self {
+            Self::Critical => "critical",
+            Self::High => "high",
+            Self::Medium => "medium",
+            Self::Low => "low",
+            Self::Info => "info",
+        }
     }
 
     /// Weighs a finding by what its role can do.
@@ -45,7 +54,7 @@ pub struct Finding {
     pub detail: Cow<'static, str>,
     pub fix: Cow<'static, str>,
     pub fix_sql: Option<String>,
-    /// If it is about pg_hba lines and no role: the rule of each.
+    /// The text of each pg_hba line, for a finding that is about lines and not about a role.
     pub rules: Box<[String]>,
     pub(crate) position: u32,
 }
@@ -73,12 +82,12 @@ impl Finding {
         Self::new(Code::NotChecked, Severity::Medium, detail, fix)
     }
 
-    /// With its severity weighed by what the role can do.
+    /// Names the role, and adjusts the severity to what the role can do.
     pub(crate) fn of_role(self, role: &Role) -> Self {
         Self { severity: self.severity.for_role(role), ..self.naming(role) }
     }
 
-    /// With its severity as it is.
+    /// Names the role, and leaves the severity as it is.
     pub(crate) fn naming(self, role: &Role) -> Self {
         Self { role_name: Some(role.name.to_string()), ..self }
     }

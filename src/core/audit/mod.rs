@@ -1,4 +1,8 @@
-//! The audit. Every rule is a pure function of one [`Snapshot`], and `rules.rs` lists them.
+//! The audit: its rules, their findings, and the reports.
+//!
+//! The extension reads the server into one `snapshot`. `run` applies each of the `rules` to it, and
+//! each rule returns its own `verdict`. The `accepted` findings are then taken out, and `reports`
+//! shows the rest.
 
 pub mod accepted;
 pub mod conninfo;

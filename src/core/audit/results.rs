@@ -1,3 +1,8 @@
+//! The verdicts of all rules, and the ways to list their findings.
+//!
+//! One cause, such as a broken pg_hba, can keep several rules from being checked. It is listed only
+//! once.
+
 use std::collections::HashSet;
 
 use crate::audit::accepted::entry::Exception;
@@ -12,9 +17,9 @@ fn cause(not_checked: &Finding) -> (&Option<String>, &Option<String>, &str) {
 
 /// A verdict for each rule.
 pub struct Audit {
-    /// By [`Code`].
+    /// Indexed by [`Code`].
     pub(crate) verdicts: Vec<Verdict>,
-    /// Those that hinder no rule in particular.
+    /// The `not_checked` rows that belong to no rule.
     pub(crate) other_unchecked: Vec<Finding>,
     pub exceptions: Vec<Exception>,
 }
@@ -28,9 +33,9 @@ impl Audit {
         }
     }
 
-    /// One in which no rule has run.
+    /// An audit in which no rule has run.
     pub fn blank() -> Self {
-        Self::new(|_| Verdict::Off("It was not run."))
+        Self::new(|_| Verdict::Off("The rule was not run."))
     }
 
     /// Gives the rules about passwords their verdicts, from what a `PasswordAudit` found.
@@ -52,7 +57,7 @@ impl Audit {
         &self.verdicts[code as usize]
     }
 
-    /// One row for each cause, however many rules it hinders.
+    /// One `not_checked` row for each cause.
     pub fn unchecked(&self) -> Vec<&Finding> {
         let mut seen = HashSet::new();
         let unchecked =
@@ -62,7 +67,7 @@ impl Audit {
             .collect_or_fail()
     }
 
-    /// By [`Severity`], with the gaps.
+    /// The number of rows of each [`Severity`], including those of `not_checked`.
     pub fn counts(&self) -> [usize; Severity::ALL.len()] {
         let mut counts = [0; Severity::ALL.len()];
         let all = self.verdicts.iter().flat_map(Verdict::findings).chain(self.unchecked());
@@ -70,7 +75,7 @@ impl Audit {
         counts
     }
 
-    /// All findings and gaps, worst first. Each is freed as soon as it has been used.
+    /// All rows, worst first. Each is freed as soon as the caller has used it.
     pub fn into_findings(self) -> impl Iterator<Item = Finding> {
         let (mut lists, mut all_unchecked) = (Vec::new(), self.other_unchecked);
         for verdict in self.verdicts {
@@ -88,21 +93,11 @@ impl Audit {
         all_unchecked.retain(|_| is_first.next() == Some(true));
         sort(&mut all_unchecked);
         lists.push(all_unchecked.into_iter());
-        let mut turns = Severity::ALL
-            .into_iter()
-            .flat_map({
-                let count = lists.len();
-                move |severity| (0..count).map(move |list| (severity, list))
-            })
-            .peekable();
+        lists.retain(|list| list.len() > 0);
+        // Each list is sorted by severity, and the lists are in the order of the rules.
         std::iter::from_fn(move || {
-            loop {
-                let &(severity, list) = turns.peek()?;
-                match lists[list].as_slice().first() {
-                    Some(next) if next.severity == severity => return lists[list].next(),
-                    _ => turns.next(),
-                };
-            }
+            let heads = lists.iter_mut().filter(|list| list.len() > 0);
+            heads.min_by_key(|list| list.as_slice()[0].severity)?.next()
         })
     }
 }

@@ -1,3 +1,8 @@
+//! Runs every rule on a snapshot.
+//!
+//! The `match` here has no default arm, so a code that is added to the table does not compile until
+//! it has a rule.
+
 use crate::audit::context::Context;
 use crate::audit::results::Audit;
 use crate::audit::rules::table::Code;

@@ -1,3 +1,7 @@
+//! Everything that the audit's rules look at.
+//!
+//! The extension fills a snapshot from the server once. A test can build one by hand.
+
 use crate::audit::readers::exposure::Exposure;
 use crate::audit::settings::configuration::Configuration;
 use crate::audit::usage::Usage;
@@ -14,15 +18,15 @@ pub struct Snapshot {
     /// As `server_version_num`.
     pub version: i32,
     pub roles: Roles,
-    /// By [`RoleId`].
+    /// The minimum count of each role, indexed like `roles`.
     pub minimums: Vec<i32>,
     pub role_iterations: RoleIterations,
     pub exposures: Vec<Exposure>,
     pub stored_passwords: Vec<StoredPassword>,
-    /// Those that take connections.
+    /// The databases that accept connections.
     pub databases: Vec<Name>,
     pub hba: File,
-    /// Whether the server surely goes by the pg_hba that is on disk.
+    /// Whether the server has certainly loaded the pg_hba that is on disk.
     pub hba_is_loaded: bool,
     pub settings: Configuration,
     pub in_recovery: bool,
@@ -30,7 +34,7 @@ pub struct Snapshot {
     pub usage: Option<Usage>,
 }
 
-/// One in a catalog.
+/// A password for another server that a catalog holds.
 pub struct StoredPassword {
     pub place: String,
     pub user: Option<Name>,

@@ -1,4 +1,5 @@
-//! The edges of the rules, on snapshots that would take a server days or thousands of roles to reach.
+//! Tests the edge cases of the rules on snapshots that a real server would need days or thousands
+//! of roles to reach.
 
 use std::collections::HashMap;
 

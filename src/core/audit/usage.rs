@@ -1,3 +1,8 @@
+//! What the login record says about each role, summed up for the rules.
+//!
+//! The record has an entry for each client. This keeps only what is needed for each role, and no
+//! address.
+
 use std::collections::{HashMap, HashSet};
 
 use crate::audit::snapshot::DAY;
@@ -8,6 +13,7 @@ use crate::hba::method::Method;
 use crate::logins::contents::Contents;
 use crate::logins::entries::{RoleActivity, Tracking};
 use crate::logins::record::Storage;
+/// This many failed attempts in a row make a client count as failing.
 const MISSES: u16 = 3;
 
 pub struct Usage {
@@ -15,9 +21,10 @@ pub struct Usage {
     pub storage: Storage,
     pub(crate) is_crowded: bool,
     roles: HashMap<u32, RoleActivity>,
-    /// By role: the most misses in a row at a place where it used to log in, and the latest of them.
+    /// For each role that has a failing client: the most failed attempts in a row, and the time of
+    /// the last.
     pub(crate) failing: HashMap<u32, (u16, i64)>,
-    /// By role: its processes now.
+    /// The roles that some process runs as now.
     pub(crate) busy: HashMap<u32, u32>,
     /// The roles that have logged in by md5 from somewhere.
     by_md5: HashSet<u32>,
@@ -27,7 +34,7 @@ pub struct Usage {
     pub(crate) format_time: fn(i64) -> String,
 }
 
-/// In microseconds; 0 is off.
+/// Both are in microseconds, and 0 turns the rule off.
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub unused_after: u64,
@@ -88,17 +95,17 @@ impl Usage {
     /// When the role last logged in and how, as a clause.
     pub(crate) fn last_login(&self, role: &Role) -> String {
         let activity = self.of(role);
-        match activity.and_then(|activity| {
-            Some(((self.format_time)(activity.last_login), activity.last_method()?))
-        }) {
-            Some((time, Method::Md5)) => format!("last logged in at {time}, by md5"),
-            Some((time, other)) => {
-                format!("last logged in at {time}, by {} and not by md5", other.name())
-            }
-            None => format!(
-                "was not seen to log in, in {} of watching",
-                span(activity.map_or(0, |w| self.since(w.since)))
-            ),
+        let (Some(activity), Some(method)) =
+            (activity, activity.and_then(RoleActivity::last_method))
+        else {
+            let tracked = activity.map_or(0, |activity| self.since(activity.since));
+            return format!("was not seen to log in during {} of tracking", span(tracked));
+        };
+        let time = (self.format_time)(activity.last_login);
+        if method == Method::Md5 {
+            format!("last logged in at {time}, by md5")
+        } else {
+            format!("last logged in at {time}, by {} and not by md5", method.name())
         }
     }
 }

@@ -1,4 +1,7 @@
-//! What each rule has to say. There is no way to pass but for the rule to say so.
+//! The result of one rule.
+//!
+//! A rule passes only by returning a verdict with no finding and nothing unchecked. So a rule that
+//! did not run can never look as if it had passed.
 
 use crate::audit::finding::Finding;
 use crate::audit::rules::table::Rule;
@@ -15,18 +18,24 @@ pub enum State {
 
 impl State {
     pub fn name(self) -> &'static str {
-        ["passed", "failed", "accepted", "not_checked", "off"][self as usize]
+        match self {
+            Self::Passed => "passed",
+            Self::Failed => "failed",
+            Self::Accepted => "accepted",
+            Self::NotChecked => "not_checked",
+            Self::Off => "off",
+        }
     }
 }
 
 pub enum Verdict {
-    /// It needs something switched on; a sentence says what.
+    /// The rule needs something to be turned on. The sentence says what.
     Off(&'static str),
     Ran {
         findings: Vec<Finding>,
         /// The `not_checked` rows for what it could not judge.
         unchecked: Vec<Finding>,
-        /// How many more findings it had.
+        /// How many of its findings were accepted and taken out.
         accepted: usize,
     },
 }
@@ -80,7 +89,7 @@ impl Verdict {
     }
 }
 
-/// Worst first, then by role; findings of lines and settings keep their order.
+/// Sorts the worst first, and then by role. Findings about lines and settings keep their order.
 pub(crate) fn sort(findings: &mut [Finding]) {
     findings.iter_mut().zip(0..).for_each(|(finding, position)| finding.position = position);
     findings.sort_unstable_by(|a, b| {

@@ -1,6 +1,8 @@
-//! The one error type. Nothing that builds one may put a password, key or secret into it.
+//! The one error type, which the extension raises as a server error.
+//!
+//! Its texts reach the log, so nothing may put a password, a key or a secret into them.
 
-/// What went wrong, at the grain of a SQLSTATE.
+/// The SQLSTATEs that we raise, under the names that PostgreSQL gives them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SqlState {
     InvalidParameterValue,
@@ -25,9 +27,9 @@ pub enum SqlState {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     pub sqlstate: SqlState,
-    /// Lower case, without a full stop.
+    /// What happened. It starts in lower case and has no full stop, as the server's messages do.
     pub message: String,
-    /// Whole sentences.
+    /// What to do next, in whole sentences.
     pub hint: String,
 }
 

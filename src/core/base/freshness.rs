@@ -1,13 +1,16 @@
-//! Whether files have changed since they were loaded.
+//! Tells whether files may have changed since the server loaded them.
+//!
+//! It goes by each inode's change time, which a file cannot keep when it is moved or restored. It
+//! also follows the symbolic links and folders on the way to a file, because replacing one of those
+//! changes the file too.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-/// Whether what is at any of these paths may differ from what was there at `time`. It goes by the
-/// inode's time, which a file that is moved or restored cannot keep. `settled` is a folder that is
-/// known not to have moved.
+/// Whether the file at any of these paths may differ from what was there at `time`. `settled` is a
+/// folder that is known not to have moved.
 pub fn changed_since(paths: &[PathBuf], time: SystemTime, settled: &Path) -> bool {
     paths.iter().any(|path| has_changed(path, time, settled, 0))
 }
@@ -21,7 +24,7 @@ fn has_changed(path: &Path, time: SystemTime, settled: &Path, links: u32) -> boo
         let changed = Duration::new(metadata.ctime().unsigned_abs(), nanoseconds as u32);
         Some(SystemTime::UNIX_EPOCH + changed >= time)
     };
-    // A file that is gone shows only in its folder.
+    // A file that has been deleted shows only in the time of its folder.
     let mut steps = path.ancestors().skip_while(|step| is_newer(step).is_none()).peekable();
     if steps.peek().is_none_or(|nearest| is_newer(nearest) == Some(true)) {
         return true;
@@ -34,7 +37,8 @@ fn has_changed(path: &Path, time: SystemTime, settled: &Path, links: u32) -> boo
                 let target: PathBuf = folder.join(target).join(rest).components().collect();
                 has_moved || links > 40 || has_changed(&target, time, settled, links + 1)
             }
-            // A folder's time also changes with what is in it, but then its parent's does not.
+            // A folder's time also changes when a file is added to it. Only a move changes its
+            // parent's time too.
             Err(_) => has_moved && is_newer(folder) == Some(true),
         }
     })

@@ -1,8 +1,11 @@
+//! Gives each distinct value a number, counting from 0.
+//!
+//! The pg_hba solver uses it to do the work for equal lines only once.
+
 use std::collections::HashMap;
 use std::hash::Hash;
 
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
-/// Numbers distinct values from 0 up.
 pub struct Interner<T>(HashMap<T, usize>);
 
 impl<T> Default for Interner<T> {
@@ -17,7 +20,7 @@ impl<T: Hash + Eq> Interner<T> {
         *self.0.reserve_or_fail(1).entry(value).or_insert(next)
     }
 
-    /// By their numbers.
+    /// The values in the order of their numbers.
     pub fn into_values(self) -> Vec<T> {
         let mut values: Vec<(T, usize)> = self.0.into_iter().collect_or_fail();
         values.sort_unstable_by_key(|(_, id)| *id);

@@ -1,4 +1,7 @@
-//! A JSON value whose arrays are made an element at a time, so that a large one is never held.
+//! A JSON value for the audit's report.
+//!
+//! An array holds an iterator and not its elements, so a large report is written out one finding at
+//! a time.
 
 use std::borrow::Cow;
 

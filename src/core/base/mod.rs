@@ -1,3 +1,7 @@
+//! What every other folder builds on: errors, names, text, memory and files.
+//!
+//! Nothing here knows about passwords, roles or pg_hba.
+
 pub mod error;
 pub mod file;
 pub mod freshness;

@@ -1,11 +1,14 @@
+//! The name of a role, a database or a file, and how to show it safely.
+//!
+//! These names are shared by all databases, so one may have been written in another encoding than
+//! the reader's. Such a name is shown with escapes, and cannot be used in SQL.
+
 use std::fmt;
 
 use crate::base::text::from_bytes;
 /// The longest name that the server keeps whole.
 pub const MAX_NAME_BYTES: usize = 63;
 
-/// The name of a role, database or file. These are shared by all databases, so one may have been
-/// written in another encoding than the reader's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Name {
     bytes: Box<[u8]>,
@@ -18,7 +21,7 @@ impl Name {
         Self { bytes: bytes.into(), is_printable }
     }
 
-    /// For bytes in no known encoding.
+    /// For bytes whose encoding is not known.
     pub fn printable_if_ascii(bytes: &[u8]) -> Self {
         Self::new(bytes, bytes.is_ascii())
     }
@@ -48,7 +51,8 @@ impl Name {
         Some(format!("U&\"{}\"", escaped.collect::<String>()))
     }
 
-    /// For a statement that is shown and not run: the identifier, or else the name with escapes.
+    /// For a statement that is only shown. It gives the identifier if there is one, and else the
+    /// name with escapes.
     pub fn as_sql(&self) -> String {
         self.identifier().unwrap_or_else(|| self.to_string())
     }
@@ -60,7 +64,7 @@ impl From<&str> for Name {
     }
 }
 
-/// An illegible name shows its bytes above 127 as `\xNN`.
+/// A name that is not printable shows its bytes above 127 as `\xNN`.
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match str::from_utf8(&self.bytes) {

@@ -1,8 +1,8 @@
 //! Text in the database's encoding, which need not be UTF-8.
 //!
-//! Messages and findings are `String`s with one `char` for each byte that the server gets. Our own
-//! wording is ASCII, which every server encoding contains, so names pass through `format!` and serde
-//! with no conversion that could fail.
+//! Messages and findings are `String`s with one `char` for each byte that the server will get. Our
+//! own wording is ASCII, which every server encoding contains. So names pass through `format!` with
+//! no conversion that could fail.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -27,20 +27,21 @@ pub fn escape_controls(text: &str) -> String {
     text.chars().map(show).collect()
 }
 
-/// One line of about `most` bytes at most. It is cut after ASCII, so that no character is split.
+/// Shortens text to one line of about `most` bytes. It cuts after an ASCII character, so that no
+/// multibyte character is split.
 pub fn truncate_for_display(text: &str, most: usize) -> String {
     let Some((end, _)) = text.char_indices().nth(most) else { return escape_controls(text) };
     escape_controls(text[..end].trim_end_matches(|c: char| !c.is_ascii())) + "..."
 }
 
-/// The fixed start of a panic's message. Values follow a colon or stand in quotes, or are numbers.
+/// The start of a panic's message, up to the first value in it. Digits are masked.
 pub fn without_values(message: &str) -> String {
     let is_wording = |c: &char| c.is_ascii_alphanumeric() || " _-.,()".contains(*c);
     let wording = message.chars().take_while(is_wording).take(100);
     wording.map(|c| if c.is_ascii_digit() { '#' } else { c }).collect::<String>().trim().into()
 }
 
-/// A length of time, roughly.
+/// A length of time in round figures, such as `3 hours`.
 pub fn span(seconds: f64) -> String {
     match seconds {
         0.5..1.5 => "1 second".into(),

@@ -1,11 +1,14 @@
-//! A role's minimum count, from `pg_scram.role_iterations`: `pooler=1024, +"Odd, name"=5000`.
+//! Parses `pg_scram.role_iterations`, and looks up a role's minimum count in it.
+//!
+//! The setting is a list such as `pooler=1024, +"Odd, name"=5000`. Names are written as in pg_hba,
+//! and the first entry that covers a role wins.
 
 use crate::base::name::MAX_NAME_BYTES;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub name: Vec<u8>,
-    /// Written with `+`: it covers the role's members too, direct or not.
+    /// The name was written with `+`, so the entry also covers the role's members, at any depth.
     pub members: bool,
     pub count: i32,
 }
@@ -19,14 +22,15 @@ impl RoleIterations {
         entries(text).collect::<Result<_, _>>().map(Self)
     }
 
-    /// As `parse`, in constant memory, since the postmaster runs it at a reload.
+    /// Like `parse`, but in constant memory, because the postmaster runs it at a reload.
     pub fn check(text: &[u8]) -> Result<(), String> {
         entries(text).try_for_each(|entry| entry.map(drop))
     }
 
     /// The count of the first entry that covers `role`. `is_member` gets an entry's position and name.
     pub fn lookup(&self, role: &[u8], is_member: impl Fn(usize, &[u8]) -> bool) -> Option<i32> {
-        // Its one member differs from database to database, and a secret is the same in all.
+        // The member of `pg_database_owner` differs between databases, but a secret is the same in
+        // all.
         let has_members = |entry: &Entry| entry.members && entry.name != b"pg_database_owner";
         let covers = |(index, entry): &(usize, &Entry)| {
             entry.name == role || has_members(entry) && is_member(*index, &entry.name)

@@ -1,3 +1,7 @@
+//! Roles, their memberships and minimum counts, and the decisions about a role's password.
+//!
+//! The extension reads the catalogs into these types. Nothing here knows about pg_hba.
+
 pub mod minimums;
 pub mod password_change;
 pub mod policy;

@@ -1,4 +1,7 @@
-//! Decides what a request to set or rehash a role's password comes to.
+//! Decides what a request to set or rehash a password has to do.
+//!
+//! If the password matches and its secret is sound, the plan is to keep it. A new salt would break
+//! every pooler that holds a copy of the verifier.
 
 use zeroize::Zeroizing;
 
@@ -43,7 +46,7 @@ impl CurrentSecret<'_> {
         })
     }
 
-    /// A given count is obeyed. Without one, the count never goes down.
+    /// A given count is used as it is. Without one, the count never goes down.
     pub fn new_count(&self, given: Option<Iterations>) -> Result<Iterations> {
         let kept = self.count().unwrap_or(0).max(self.default_count);
         given.map_or_else(|| Iterations::new(kept, self.max), Ok)
@@ -83,7 +86,8 @@ impl CurrentSecret<'_> {
     }
 }
 
-/// The count of a ready-made verifier, if it would give a working, non-empty password.
+/// Checks that a ready-made verifier would give a working password that is not empty, and returns
+/// its count.
 pub fn storable(verifier: &Verifier, max: i32, kernel: Kernel) -> Result<Iterations> {
     if let Some(problem) = verifier.problem() {
         let message = format!("verifier is unusable: {problem}");
@@ -99,8 +103,9 @@ pub fn storable(verifier: &Verifier, max: i32, kernel: Kernel) -> Result<Iterati
     Ok(count)
 }
 
-/// Letters and digits with both cases and a digit: 32, or `min_length` if that is more. It will not
-/// contain `avoided`; but for that, each such string is equally likely.
+/// Makes a password of 32 letters and digits, or `min_length` if that is more. It has both cases
+/// and a digit, and does not contain `avoided`. Apart from that, all such passwords are equally
+/// likely.
 pub fn random_password(
     min_length: usize,
     avoided: Option<&[u8]>,
@@ -111,7 +116,7 @@ pub fn random_password(
     let classes = [u8::is_ascii_uppercase, u8::is_ascii_lowercase, u8::is_ascii_digit];
     let mut noise = Zeroizing::new(vec![0; 2 * length]);
     let mut password = Zeroizing::new(Vec::with_capacity(length));
-    // Drawing again, where wrapping around or patching a class in would bias the result.
+    // Drawing again avoids the bias of wrapping around, or of patching in a missing class.
     while password.len() < length || !classes.iter().all(|sqlstate| password.iter().any(sqlstate)) {
         fill(&mut noise)?;
         password.clear();

@@ -1,4 +1,8 @@
 //! Judges a password or secret that is about to be stored.
+//!
+//! Plaintext can be compared with the banned list directly. A secret that the client has hashed can
+//! only be guessed at, within a budget. The caller decides whether each result is an error or a
+//! warning.
 
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::name::Name;
@@ -31,7 +35,7 @@ pub struct Attempt<'a> {
     pub hashing: Hashing,
     pub minimum: i32,
     pub max: i32,
-    /// Those of `supplied`, and the fewest that a password may have.
+    /// The number of characters in `supplied`, and the fewest that are allowed.
     pub characters: usize,
     pub min_length: usize,
     pub kernel: Kernel,
@@ -41,7 +45,7 @@ pub struct Attempt<'a> {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Guessed {
     Refused(Error),
-    /// Nothing matched, but the budget ended before the list did: the warning to give.
+    /// Nothing matched, but the budget ended before the list did. This holds the warning to give.
     Partly(Error),
     Clean,
 }
@@ -64,12 +68,13 @@ impl Attempt<'_> {
         )
     }
 
-    /// Whether the server would never finish with it, which not even `warn` lets through.
+    /// Whether the server would never finish deriving at this count. Even `warn` refuses that.
     pub fn is_endless(&self) -> bool {
         self.count() == Some(i32::MAX)
     }
 
-    /// What is too costly to work on at all, for us or for another hook.
+    /// The error for a count or a length that is too costly to work on, for us or for another
+    /// checker.
     pub fn excess(&self) -> Option<Error> {
         let max = self.max.min(i32::MAX - 1);
         if let Some(count) = self.count().filter(|&count| count > max) {
@@ -91,7 +96,7 @@ impl Attempt<'_> {
         }
     }
 
-    /// What is wrong with its form.
+    /// Everything that is wrong with it and can be seen without guessing.
     pub fn flaws(&self) -> Vec<Error> {
         let weaknesses: Vec<Weakness> = match (self.secret, self.hashing) {
             (Secret::Plaintext { .. }, Hashing::Md5) => vec![Weakness::Md5],

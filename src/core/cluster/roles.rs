@@ -1,4 +1,7 @@
-//! The cluster's roles and who is a member of which.
+//! The cluster's roles, and which is a member of which.
+//!
+//! Memberships are kept sorted in both directions, so the groups or the members of a role are one
+//! slice.
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
@@ -9,7 +12,7 @@ use crate::base::name::Name;
 use crate::cluster::minimums::RoleIterations;
 use crate::scram::secret::types::Secret;
 
-/// A position in [`Directory::roles`].
+/// A position in [`Roles`].
 pub type RoleId = usize;
 
 pub struct Role {
@@ -25,11 +28,11 @@ pub struct Role {
     /// Microseconds on the server's clock.
     pub valid_until: Option<i64>,
     pub is_expired: bool,
-    /// It has expired, but some pg_hba line lets it in without its secret.
+    /// It has expired, but some pg_hba line lets it in without checking its secret.
     pub bypasses_expiry: bool,
     pub secret: Option<Secret>,
     /// The secret is in the TOAST table, which a login cannot read.
-    pub out_of_line: bool,
+    pub is_secret_toasted: bool,
 }
 
 impl Role {
@@ -49,7 +52,7 @@ impl Role {
             is_expired: false,
             bypasses_expiry: false,
             secret: None,
-            out_of_line: false,
+            is_secret_toasted: false,
         }
     }
 
@@ -71,12 +74,13 @@ impl Role {
 pub struct Membership {
     pub group: RoleId,
     pub member: RoleId,
-    /// Known, and needed to revoke it, from PostgreSQL 16.
+    /// From PostgreSQL 16, REVOKE needs to name the grantor.
     pub grantor: Option<RoleId>,
     pub inherits: bool,
     pub can_set: bool,
     pub is_admin: bool,
-    /// That of this database's owner in `pg_database_owner`, which a login does not see.
+    /// This is the membership of the database's owner in `pg_database_owner`, which does not count
+    /// at login.
     pub is_implicit: bool,
 }
 
@@ -135,7 +139,7 @@ impl Roles {
         }
     }
 
-    /// Every role but the built-in ones. It polls as it goes.
+    /// Every role but the built-in ones. It checks for interrupts as it goes.
     pub fn audited(&self) -> impl Iterator<Item = (RoleId, &Role)> {
         self.iter()
             .enumerate()
@@ -150,18 +154,19 @@ impl Roles {
     }
 
     pub fn memberships_of(&self, member: RoleId) -> &[Membership] {
-        run_of(&self.by_member, member, |membership| membership.member)
+        memberships_with(&self.by_member, member, |membership| membership.member)
     }
 
     pub fn members_of(&self, group: RoleId) -> &[Membership] {
-        run_of(&self.by_group, group, |membership| membership.group)
+        memberships_with(&self.by_group, group, |membership| membership.group)
     }
 
     pub fn expired_logins(&self) -> impl Iterator<Item = RoleId> {
         self.audited().filter(|(_, role)| role.can_login && role.is_expired).map(|(id, _)| id)
     }
 
-    /// The groups and all their members, through the memberships that `passes` lets through.
+    /// The groups and all their members, at any depth, through the memberships that `passes`
+    /// accepts.
     pub fn with_members(
         &self,
         groups: impl IntoIterator<Item = RoleId>,
@@ -179,7 +184,7 @@ impl Roles {
         seen
     }
 
-    /// Each role's minimum: its first entry, else `general`.
+    /// The minimum count of each role: that of the first entry that covers it, or else `general`.
     pub fn minimums(&self, entries: &RoleIterations, general: i32) -> Vec<i32> {
         let members: Vec<HashSet<RoleId>> = (entries.0.iter())
             .map(|entry| {
@@ -196,7 +201,11 @@ impl Roles {
     }
 }
 
-fn run_of(sorted: &[Membership], role: RoleId, key: fn(&Membership) -> RoleId) -> &[Membership] {
+fn memberships_with(
+    sorted: &[Membership],
+    role: RoleId,
+    key: fn(&Membership) -> RoleId,
+) -> &[Membership] {
     let rest = &sorted[sorted.partition_point(|membership| key(membership) < role)..];
     &rest[..rest.partition_point(|membership| key(membership) == role)]
 }

@@ -80,7 +80,7 @@ impl Method {
         match (self, &role.secret) {
             (Self::Reject, _) => Outcome::Rejected,
             // With a secret this long, the login fails somewhere in the server or in the client.
-            _ if role.out_of_line => Outcome::Unknown,
+            _ if role.is_secret_toasted => Outcome::Unknown,
             _ if !self.checks_secret() => Outcome::Allowed,
             (_, None | Some(Secret::Plaintext { .. })) => Outcome::NoPassword,
             _ if role.is_expired => Outcome::Expired,

@@ -1,3 +1,8 @@
+//! Records one attempt to log in.
+//!
+//! It updates the role's entry and the client's, and moves the client in the queue for eviction.
+//! This runs under the lock that other logins wait for.
+
 use bytemuck::Zeroable;
 
 use crate::hba::listeners::Transport;
@@ -11,11 +16,11 @@ pub enum Outcome {
     Hangup,
 }
 
-/// A try at logging in as a role that exists.
+/// An attempt to log in as a role that exists.
 #[derive(Clone, Copy, Debug)]
 pub struct Attempt {
     pub key: ClientKey,
-    /// Else the name may be anything that the client made up, and is not kept.
+    /// If this is false, the database's name is whatever the client made up, and is not kept.
     pub database_exists: bool,
     pub transport: Transport,
     pub method: Method,
@@ -26,71 +31,101 @@ pub struct Attempt {
 
 impl Record<'_> {
     pub fn note(&mut self, attempt: &Attempt, outcome: Outcome) {
-        let (key, is_login) = (attempt.key, outcome == Outcome::Login);
-        if is_login && self.role_slot(key.role).is_none() {
+        let role = attempt.key.role;
+        let is_login = outcome == Outcome::Login;
+        if is_login && self.role_slot(role).is_none() {
             self.make_room_for_role();
         }
-        self.track_role(key.role, attempt.role_name.as_bytes());
+        self.track_role(role, attempt.role_name.as_bytes());
         self.header.sequence += 1;
-        let (time, clock, sequence) = (self.now.time, self.clock(), self.header.sequence);
-        let (transport, method) = (attempt.transport as u8, method_number(attempt.method));
-        let Some(role_slot) = self.role_slot(key.role) else { return };
+        let Some(role_slot) = self.role_slot(role) else { return };
+        self.count_misses(&attempt.key, is_login);
+        let client_slot = self.find_or_add_client(attempt, is_login);
+        self.note_for_role(role_slot, attempt, outcome);
+        if let Some(slot) = client_slot {
+            self.note_for_client(slot, attempt, outcome);
+        }
+    }
 
-        // A client that is refused over TLS tries again without, so a place's ways share their misses.
+    /// A client that is refused over TLS tries again without. So all entries with one key share their misses.
+    fn count_misses(&mut self, key: &ClientKey, is_login: bool) {
+        let time = self.now.time;
         self.clients.find(key.hash(), |client| {
-            if client.key == key {
-                (client.misses, client.last_miss) =
-                    if is_login { (0, 0) } else { (client.misses.saturating_add(1), time) };
+            if client.key == *key {
+                client.misses = if is_login { 0 } else { client.misses.saturating_add(1) };
+                client.last_miss = if is_login { 0 } else { time };
             }
             false
         });
-        let is_it = |client: &mut ClientEntry| {
-            (client.key, client.transport, client.method) == (key, transport, method)
-        };
-        let slot = self.clients.find(key.hash(), is_it).or_else(|| {
-            if is_login {
-                self.set_latest(key.role, 0);
-            }
-            let client = ClientEntry { key, transport, method, sequence, ..ClientEntry::zeroed() };
-            (is_login || attempt.database_exists).then(|| self.add_client(client, is_login))?
-        });
+    }
 
-        let activity = self.roles.get(role_slot);
+    fn find_or_add_client(&mut self, attempt: &Attempt, is_login: bool) -> Option<u32> {
+        let (key, transport, method) =
+            (attempt.key, attempt.transport as u8, method_number(attempt.method));
+        let found = self.clients.find(key.hash(), |client| {
+            client.key == key && client.transport == transport && client.method == method
+        });
+        if found.is_some() || !is_login && !attempt.database_exists {
+            return found;
+        }
+        if is_login {
+            // The role's previous client loses its protection, and so can be evicted for this one.
+            self.set_latest(key.role, 0);
+        }
+        let sequence = self.header.sequence;
+        self.add_client(
+            ClientEntry { key, transport, method, sequence, ..ClientEntry::zeroed() },
+            is_login,
+        )
+    }
+
+    fn note_for_role(&mut self, slot: u32, attempt: &Attempt, outcome: Outcome) {
+        let (time, clock) = (self.now.time, self.clock());
+        let activity = self.roles.get(slot);
         match outcome {
             Outcome::Login => {
-                (activity.last_login, activity.last_method, activity.quiet_since) =
-                    (time, method, clock);
-                (activity.recent_failures, activity.has_lost_latest) = (0, 0);
+                activity.last_login = time;
+                activity.last_method = method_number(attempt.method);
+                activity.quiet_since = clock;
+                activity.recent_failures = 0;
+                activity.has_lost_latest = 0;
             }
             Outcome::Failure => {
-                (activity.last_failure, activity.recent_failures) =
-                    (time, activity.recent_failures.saturating_add(1));
+                activity.last_failure = time;
+                activity.recent_failures = activity.recent_failures.saturating_add(1);
             }
             Outcome::Hangup => {}
         }
-        let Some(slot) = slot else { return };
+    }
+
+    fn note_for_client(&mut self, slot: u32, attempt: &Attempt, outcome: Outcome) {
+        let (time, sequence) = (self.now.time, self.header.sequence);
         let client = self.clients.get(slot);
         match outcome {
             Outcome::Login => {
                 let flags =
                     attempt.credential.flags | client.credential.flags & Credential::REPLICATES;
                 client.credential = Credential { flags, ..attempt.credential };
-                (client.role_name, client.application_name) =
-                    (attempt.role_name, attempt.application_name);
-                client.first_login = if client.logins == 0 { time } else { client.first_login };
-                (client.logins, client.last_login, client.sequence) =
-                    (client.logins.saturating_add(1), time, sequence);
-                return self.set_latest(key.role, slot);
+                client.role_name = attempt.role_name;
+                client.application_name = attempt.application_name;
+                if client.logins == 0 {
+                    client.first_login = time;
+                }
+                client.logins = client.logins.saturating_add(1);
+                client.last_login = time;
             }
             Outcome::Failure => {
-                (client.failures, client.last_failure) = (client.failures.saturating_add(1), time)
+                client.failures = client.failures.saturating_add(1);
+                client.last_failure = time;
             }
             Outcome::Hangup => client.hangups = client.hangups.saturating_add(1),
         }
-        if client.logins == 0 {
+        if outcome == Outcome::Login {
             client.sequence = sequence;
-            let rank = rank(client, false);
-            self.queue.rerank(slot, rank);
+            self.set_latest(attempt.key.role, slot);
+        } else if client.logins == 0 {
+            client.sequence = sequence;
+            self.queue.rerank(slot, rank(client, false));
         }
     }
 }

@@ -1,4 +1,7 @@
-//! What the record keeps. These layouts are those of its file too, so they change only with its version.
+//! The entries of the login record: one for each client, and one for each role.
+//!
+//! They are plain bytes with no pointers, because they live in shared memory and are written to the
+//! file as they are. So a layout can change only with the file's version.
 
 use std::net::IpAddr;
 
@@ -26,14 +29,15 @@ impl FixedName {
     }
 }
 
-/// FNV-1a. It is part of the file's format, where it stands for a role's name and a line's options.
+/// FNV-1a. The file holds such hashes of roles' names and of lines' options, so it must never
+/// change.
 pub(crate) fn hash<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> u32 {
     bytes
         .into_iter()
         .fold(0x811c_9dc5, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }
 
-/// A role, a database and an address.
+/// A role, a database and an address. Clients with the same key differ in transport or method.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub struct ClientKey {
@@ -73,7 +77,8 @@ impl ClientKey {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Credential {
-    /// `Secret::tag` of the role's secret at the time, or since a rehash of the new one.
+    /// `Secret::tag` of the role's secret at that login. A rehash replaces it with the new
+    /// secret's.
     pub secret_tag: u32,
     /// [`options_tag`] of the line that let it in.
     pub options_tag: u32,
@@ -83,7 +88,7 @@ pub struct Credential {
 impl Credential {
     pub const HAS_CERTIFICATE: u32 = 1;
     pub const CERTIFICATE_NAMES_ROLE: u32 = 2;
-    /// Some login by this way was for logical replication.
+    /// Some login of this client was for logical replication.
     pub const REPLICATES: u32 = 4;
     /// The role has been given another password since.
     pub const IS_OUTDATED: u32 = 8;
@@ -100,14 +105,14 @@ pub fn options_tag<'a>(options: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> u
         .fold(0, |tag, (name, value)| tag.wrapping_add(hash(name.iter().chain(b"=").chain(value))))
 }
 
-/// One way of logging in. A time is microseconds since 2000, or 0 for none.
+/// One client. Each time is in microseconds since 2000, or 0 for none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct ClientEntry {
     pub key: ClientKey,
     pub(crate) transport: u8,
     pub(crate) method: u8,
-    /// Tries from this place that have failed or hung up since one last succeeded.
+    /// The attempts with this key that have failed or hung up since the last login.
     pub misses: u16,
     pub credential: Credential,
     pub logins: u64,
@@ -117,7 +122,8 @@ pub struct ClientEntry {
     pub last_login: i64,
     pub last_failure: i64,
     pub last_miss: i64,
-    /// Orders the latest logins, or without one the latest tries, whatever the clock does.
+    /// Orders the clients by their latest login, or without one by their latest attempt. Unlike a
+    /// time, it cannot jump.
     pub sequence: u64,
     /// As the client gave them in its latest login.
     pub role_name: FixedName,
@@ -133,7 +139,7 @@ impl ClientEntry {
         method(self.method)
     }
 
-    /// Follows a change of its role's secret.
+    /// Takes note of a change to its role's secret.
     pub fn note(&mut self, change: &Change) {
         let credential = &mut self.credential;
         match *change {
@@ -161,13 +167,15 @@ fn method(number: u8) -> Method {
     Method::ALL.get(usize::from(number)).copied().unwrap_or(Method::Reject)
 }
 
-/// A role under watch. Each `since` is on the watch's clock, which stands still while nothing is seen.
+/// What is known of one role. The fields that end in `since` are on the tracking clock, which
+/// stands still while logins are not tracked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct RoleActivity {
     pub role: u32,
     pub(crate) name_hash: u32,
-    /// The slot of the way of its latest login, and how many ways it has. Loading works both out anew.
+    /// The slot of the client that logged in last, and the number of its clients. A load works both
+    /// out again.
     pub(crate) latest: u32,
     pub(crate) clients: u32,
     pub since: u64,
@@ -179,7 +187,7 @@ pub struct RoleActivity {
     pub password_changed: i64,
     pub recent_failures: u32,
     pub(crate) last_method: u8,
-    /// The way of its latest login was pushed out.
+    /// The client that logged in last has been evicted.
     pub(crate) has_lost_latest: u8,
     pub(crate) unused: u16,
 }
@@ -194,13 +202,14 @@ impl RoleActivity {
     }
 }
 
-/// What holds for the whole record.
+/// What applies to the whole record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Tracking {
-    /// Microseconds under watch.
+    /// For how many microseconds logins have been tracked.
     pub clock: u64,
-    /// Until then this was a standby, which sees no password being set.
+    /// Until this time on that clock the server was a standby, which does not see passwords being
+    /// set.
     pub passwords_since: u64,
     /// The time of the latest login that may be missing.
     pub last_loss: i64,
@@ -209,7 +218,7 @@ pub struct Tracking {
 /// What a committed statement did to a role. Tags are `Secret::tag`.
 #[derive(Clone, Copy, Debug)]
 pub enum Change {
-    /// It was created, or its watch is to start again.
+    /// The role was created or reset, so its tracking starts again.
     Restart {
         role: u32,
         name: FixedName,

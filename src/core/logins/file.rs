@@ -1,5 +1,7 @@
-//! The record's file: a head, the roles, the ways, and the SHA-256 of all that. Numbers are in the
-//! machine's byte order, like the rest of a data directory.
+//! The format of the login record's file.
+//!
+//! The file has a head, the roles' entries, the clients' entries, and the SHA-256 of all that.
+//! Numbers are in the machine's byte order, like the rest of a data directory.
 
 use std::io;
 use std::io::Write;
@@ -19,7 +21,7 @@ const VERSION: u32 = 1;
 #[repr(C)]
 pub struct Origin {
     pub system_identifier: u64,
-    /// The file's own, which a copy does not share.
+    /// The file's own inode. A copy of the file has another.
     pub inode: u64,
     /// 1 if it was written at a shutdown, so that no login came after it.
     pub is_final: u64,

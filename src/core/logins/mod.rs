@@ -1,3 +1,8 @@
+//! The login record, its file format, and the dry run that replays it.
+//!
+//! A client here is one combination of role, database, address, transport and method. `record` is
+//! the place to start.
+
 pub mod attempt;
 pub mod contents;
 pub mod dry_run;

@@ -1,10 +1,14 @@
+//! The queue that says which client to evict first.
+//!
+//! It is a binary heap of slots with the lowest rank on top. It also knows each slot's position, so
+//! any slot can be removed or given a new rank in logarithmic time.
+
 use crate::logins::region::{RegionSplitter, words};
-/// A binary heap of slots, least rank first, in which any slot can be given a new rank.
 pub struct Queue<'a> {
     length: &'a mut u32,
     ranks: &'a mut [u64],
     slots: &'a mut [u32],
-    /// By slot.
+    /// For each slot, its position in the heap.
     positions: &'a mut [u32],
 }
 
@@ -53,6 +57,7 @@ impl<'a> Queue<'a> {
         self.positions[slot as usize - 1] = position as u32;
     }
 
+    /// Moves the hole up or down until `slot` can go into it.
     fn settle(&mut self, mut hole: usize, slot: u32, rank: u64) {
         loop {
             let parent =

@@ -1,3 +1,8 @@
+//! Divides one region of memory among the parts of the login record.
+//!
+//! Every process splits the region in the same order, and so finds each part at the same offset.
+//! Parts start at multiples of 8 bytes.
+
 use bytemuck::Pod;
 /// Hands out consecutive parts of a region.
 pub struct RegionSplitter<'a>(pub &'a mut [u64]);

@@ -1,5 +1,7 @@
-//! A hash table and a priority queue in memory that is given to them, and that starts as zeros.
-//! Slots are numbered from 1, so that 0 is none.
+//! A hash table of fixed capacity, in memory that is given to it.
+//!
+//! It holds no pointers and is valid when it is all zeros, so it can live in shared memory. Each
+//! bucket is a chain of slots. Slots are numbered from 1, so that 0 means none.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -9,7 +11,7 @@ use crate::logins::region::{RegionSplitter, words};
 #[repr(C)]
 struct Counts {
     in_use: u32,
-    /// No later slot has been used, so its page may never have been touched.
+    /// The highest slot that has ever been used. The pages after it may never have been touched.
     highest: u32,
     first_free: u32,
 }
@@ -18,7 +20,7 @@ struct Counts {
 pub struct Table<'a, T> {
     counts: &'a mut Counts,
     buckets: &'a mut [u32],
-    /// By slot: the next in its bucket, or the next that is free.
+    /// For each slot, the next one in its bucket or in the list of free slots.
     next: &'a mut [u32],
     items: &'a mut [T],
 }
@@ -46,7 +48,7 @@ impl<'a, T: Pod> Table<'a, T> {
         self.len() == self.items.len()
     }
 
-    /// Slot 1 onwards, free ones among them.
+    /// All slots that have ever been used, including those that are free again.
     pub fn slots(&mut self) -> &mut [T] {
         &mut self.items[..self.counts.highest as usize]
     }

@@ -1,3 +1,5 @@
+//! Checks the login record against a plain model of its rules, and its file against damage.
+
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
 
@@ -56,7 +58,7 @@ impl Region {
         })
     }
 
-    /// Role, host, logins and misses of each way, oldest first.
+    /// The key, the logins and the failed attempts of each client, oldest first.
     fn clients(&mut self) -> Vec<(ClientKey, u64, u64)> {
         self.contents()
             .clients
@@ -204,7 +206,7 @@ fn a_loaded_oid_with_another_name_inherits_nothing_and_a_torn_write_is_a_loss() 
 }
 
 #[test]
-fn a_way_is_replayed_with_what_it_has_shown() {
+fn a_client_is_replayed_with_what_it_has_shown() {
     let verifier = format!("SCRAM-SHA-256$1:c2FsdA==${0}=:{0}=", "A".repeat(43));
     let role = Role {
         secret: Some(Secret::parse(verifier.as_bytes(), Dialect::Strsep)),

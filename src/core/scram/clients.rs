@@ -1,4 +1,7 @@
-//! Which drivers and poolers refuse which counts and passwords. The facts are in `clients.tsv`.
+//! Which drivers and poolers refuse which iteration counts and passwords.
+//!
+//! The facts are in `clients.tsv`, which is compiled into the library. Each row names the source
+//! file of the client that they were read from.
 
 use std::sync::LazyLock;
 
@@ -10,8 +13,9 @@ pub struct Client {
     pub versions: &'static str,
     pub min: i32,
     pub max: Option<i32>,
-    /// `changed`, `rejected` or both: the passwords that it prepares unlike the server.
-    trips_on: &'static str,
+    /// The passwords that it prepares differently from the server: those that SASLprep has
+    /// `changed`, those that it has `rejected`, or both.
+    mishandles: &'static str,
     pub note: &'static str,
     pub source: &'static str,
 }
@@ -19,9 +23,9 @@ pub struct Client {
 pub static CLIENTS: LazyLock<Vec<Client>> = LazyLock::new(|| {
     let client = |line: &'static str| {
         let fields: Vec<&str> = line.split('\t').collect();
-        let [name, versions, min, max, trips_on, note, source] = fields[..] else { return None };
+        let [name, versions, min, max, mishandles, note, source] = fields[..] else { return None };
         let max = if max.is_empty() { None } else { Some(max.parse().ok()?) };
-        Some(Client { name, versions, min: min.parse().ok()?, max, trips_on, note, source })
+        Some(Client { name, versions, min: min.parse().ok()?, max, mishandles, note, source })
     };
     let rows = include_str!("clients.tsv").lines().skip(1);
     rows.map(|line| client(line).expect("clients.tsv is well formed")).collect()
@@ -38,7 +42,7 @@ pub fn refusing(count: i32) -> Vec<&'static str> {
     names(|client| count < client.min || client.max.is_some_and(|max| count > max))
 }
 
-/// What to warn of when a verifier is made, if anything.
+/// The warning to give when verifiers are made at this count from such passwords, if any.
 pub fn warning(count: i32, passwords: &[Preparation]) -> Option<String> {
     let mut parts = Vec::new();
     if !(STANDARD..=CLIENT_LIMIT).contains(&count) {
@@ -54,7 +58,7 @@ pub fn warning(count: i32, passwords: &[Preparation]) -> Option<String> {
         ),
     ] {
         if passwords.contains(&preparation) {
-            let clients = names(|client| client.trips_on.contains(key)).join(", ");
+            let clients = names(|client| client.mishandles.contains(key)).join(", ");
             parts.push(format!("a password {what} may fail with {clients}"));
         }
     }

@@ -1,4 +1,7 @@
-//! The time of a derivation, measured on a sample and scaled.
+//! Estimates how long a derivation takes.
+//!
+//! The time grows linearly with the count. So many short derivations are timed at two counts, and a
+//! straight line is drawn through the results.
 
 use std::time::{Duration, Instant};
 
@@ -22,8 +25,8 @@ pub fn batch_seconds(kernel: Kernel) -> f64 {
     (0..3).map(time).min().unwrap_or_default().as_secs_f64() / f64::from(SAMPLE) / lanes as f64
 }
 
-/// The mean of the runs that were not interrupted. A core that is shared with a neighbour swings
-/// between two speeds, and a median would report only one of them.
+/// The mean of the runs that the scheduler did not interrupt. A core that is shared with another
+/// guest alternates between two speeds, and a median would report only one of them.
 fn typical_ms(mut times: Vec<Duration>) -> f64 {
     times.sort_unstable();
     let longest_whole = times[times.len() / 2] * 2;
@@ -41,7 +44,7 @@ pub struct Cost {
 impl Cost {
     /// Times `derive`, which runs the number of iterations that it is given, for about `window`.
     pub fn measure(window: Duration, mut derive: impl FnMut(Iterations)) -> Self {
-        // Far shorter than the scheduler's slice, so that most runs are whole even on a busy server.
+        // This is far shorter than the scheduler's time slice, so most runs are not interrupted.
         const SAMPLE: i32 = 512;
         const FEWEST_RUNS: usize = 15;
         let mut time = |count| {

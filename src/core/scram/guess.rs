@@ -1,7 +1,8 @@
-//! Tries a plain list of passwords against stored secrets.
+//! Tries a list of passwords against stored secrets.
 //!
-//! Each guess goes to every role before the next one does, so stopping early cuts the least useful
-//! work. All derivations share one pool, which keeps the lanes full across roles and counts.
+//! Each guess goes to every role before the next guess does, so stopping early leaves out only the
+//! least likely guesses. All derivations share one pool, which keeps the kernel's lanes full across
+//! roles and counts.
 
 use crate::Result;
 use crate::base::interrupts::check_for_interrupts;
@@ -16,7 +17,7 @@ use crate::scram::pbkdf2::lane::Lane;
 use crate::scram::pbkdf2::pool::Pool;
 use crate::scram::secret::types::{Md5Secret, Secret, Verifier};
 
-/// Likeliest first.
+/// The kinds of guess, in the order in which they are tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Guess {
     Empty,
@@ -25,7 +26,7 @@ pub enum Guess {
 }
 
 impl Guess {
-    /// A lower-case clause that never says which word.
+    /// A lower-case clause for a message. It never says which word matched.
     pub fn describe(self) -> &'static str {
         match self {
             Self::Empty => "the password is empty",
@@ -44,13 +45,13 @@ enum Hashed<'a> {
 pub struct Target<'a> {
     role: &'a [u8],
     secret: Hashed<'a>,
-    /// Guesses that have run to their end.
+    /// How many guesses have been completed.
     pub tried: usize,
     pub found: Option<Guess>,
 }
 
 impl<'a> Target<'a> {
-    /// `None` for what is no secret; an error for a count above `max`.
+    /// Returns `None` for text that is not a secret, and an error for a count above `max`.
     pub fn new(role: &'a [u8], secret: &'a Secret, max: i32) -> Result<Option<Self>> {
         let secret = match secret {
             Secret::Scram(v) => Hashed::Scram(v, Iterations::of_stored(v.count, max)?),
@@ -60,7 +61,7 @@ impl<'a> Target<'a> {
         Ok(Some(Self { role, secret, tried: 0, found: None }))
     }
 
-    /// The work of one guess in iterations of a full pool, its set-up included.
+    /// The work of one guess, with its set-up, in units of one iteration.
     pub fn work(&self) -> u64 {
         match self.secret {
             Hashed::Scram(_, count) => u64::from(count.get().unsigned_abs()) + 30,
@@ -84,7 +85,7 @@ pub struct Search<'a> {
     pub kernel: Kernel,
     pub saslprep: SaslPrep,
     pub banned: &'a Banned<'a>,
-    /// Guesses for each role, at most.
+    /// The most guesses for each role.
     pub depth: usize,
 }
 
@@ -132,12 +133,12 @@ struct Run<'r, 'a, F> {
     targets: &'r mut [Target<'a>],
     proceed: F,
     work: u64,
-    /// Bytes hashed by md5 since the last poll.
+    /// The bytes that md5 has hashed since the last check for interrupts.
     unchecked_bytes: usize,
 }
 
 impl<F: FnMut(u64) -> bool> Run<'_, '_, F> {
-    /// Starts one guess; false if the search is to stop.
+    /// Starts one guess. Returns false if the search is to stop.
     fn attempt(
         &mut self,
         index: usize,

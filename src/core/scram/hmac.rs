@@ -1,4 +1,7 @@
-//! HMAC-SHA-256 on the bare compression function, so that a key is absorbed only once.
+//! HMAC-SHA-256, built directly on the compression function.
+//!
+//! An HMAC hashes two blocks that depend only on the key. [`HmacKey`] keeps the state after those,
+//! so each further short message takes two compressions and not four.
 
 use sha2::block_api::compress256;
 use subtle::ConstantTimeEq;
@@ -16,7 +19,7 @@ const INITIAL: Words = [
 /// A few milliseconds of hashing on a slow CPU.
 const BLOCKS_PER_CHECK: usize = 8192;
 
-/// A key after its two compressions.
+/// The hash states after the key's inner and outer blocks.
 #[derive(Clone, Default, Zeroize, ZeroizeOnDrop)]
 pub struct HmacKey {
     pub(crate) inner: Words,
@@ -44,7 +47,7 @@ impl HmacKey {
         to_bytes(&self.finish(&self.begin(data), &[]))
     }
 
-    /// Absorbs a message that `finish` may then end in several ways.
+    /// Hashes the start of a message. `finish` can then end it with different suffixes.
     pub(crate) fn begin<'a>(&self, data: &'a [u8]) -> Absorbed<'a> {
         Absorbed::new(self.inner, size_of::<Block>(), data)
     }
@@ -69,8 +72,8 @@ impl Default for KeyCache {
 impl KeyCache {
     pub fn keyed(&mut self, key: &[u8]) -> &HmacKey {
         let mut block = key_block(key);
-        // The time tells whether two keys are equal, not where they differ. A word at a time, as
-        // `subtle` puts a barrier after each element.
+        // The time taken shows whether two keys are equal, but not where they differ. The
+        // comparison uses 128-bit words because `subtle` puts a barrier after each element.
         let words = |block: &Block| -> [u128; 4] {
             std::array::from_fn(|i| u128::from_ne_bytes(block.as_chunks().0[i]))
         };

@@ -1,4 +1,7 @@
 //! Iteration counts.
+//!
+//! Every derivation takes an [`Iterations`], which can only be made by checking a count against the
+//! maximum.
 
 use crate::{Error, Result};
 
@@ -18,11 +21,12 @@ impl Iterations {
         }
         Err(Error::invalid(
             format!("iteration count {count} is out of range"),
-            format!("Counts run from 1 to pg_scram.max_iterations, which is {max}."),
+            format!("Use a count from 1 to pg_scram.max_iterations, which is {max}."),
         ))
     }
 
-    /// The work behind a stored count: the server derives once for 0 or less.
+    /// The count to derive at for a stored verifier. The server derives once for a count of 0 or
+    /// less.
     pub fn of_stored(count: i32, max: i32) -> Result<Self> {
         Self::new(count.max(1), max)
     }

@@ -1,4 +1,7 @@
-//! The keys of RFC 5802.
+//! The three keys that RFC 5802 derives from a salted password.
+//!
+//! A verifier stores StoredKey and ServerKey. ClientKey stays with the client, and is enough to log
+//! in.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;

@@ -1,4 +1,7 @@
-//! Passwords: their limits and their preparation.
+//! A password that is within the length limits and ready for hashing.
+//!
+//! SCRAM hashes a password after SASLprep, or as it is if SASLprep rejects it. The extension
+//! supplies the server's own SASLprep, so the result is exactly the server's.
 
 use zeroize::Zeroizing;
 
@@ -9,22 +12,22 @@ pub const MAX_BYTES: usize = 65_535;
 /// The server's SASLprep takes quadratic time and cannot be cancelled.
 pub const MAX_NON_ASCII_BYTES: usize = 4096;
 
-/// The server's `pg_saslprep`; `None` where it rejects its input.
+/// The server's `pg_saslprep`. It returns `None` if it rejects its input.
 pub type SaslPrep = fn(&[u8]) -> Option<Zeroizing<Vec<u8>>>;
 
-/// What SASLprep makes of a password. Clients disagree on all but `Untouched`.
+/// What SASLprep does with a password. Clients agree with the server only on `Untouched`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Preparation {
     Untouched,
     Changed,
-    /// Prohibited characters, control characters included, or no UTF-8: hashed as it is.
+    /// It has a prohibited or control character, or is not UTF-8. It is hashed as it is.
     Rejected,
-    /// As `Rejected`, and most likely left there by `echo`.
+    /// Like `Rejected`. The newline was most likely left there by `echo`.
     EndsInNewline,
 }
 
-/// A password within the limits. It borrows the caller's bytes, wipes the prepared copy that it
-/// may own, and has no `Debug` text.
+/// It borrows the caller's bytes and wipes its prepared copy. It has no `Debug`, so it cannot be
+/// printed by mistake.
 pub struct Password<'a> {
     raw: &'a [u8],
     prepared: Option<Zeroizing<Vec<u8>>>,

@@ -1,5 +1,7 @@
-//! What is wrong with one secret, taken alone. The audit reports these, the policy refuses them,
-//! and the role functions rehash them away.
+//! What can be wrong with one secret, taken by itself.
+//!
+//! The audit reports these weaknesses, the policy refuses them, and a rehash removes them. All
+//! three use this file, so they always agree.
 
 use crate::scram::secret::types::{SALT_BYTES, Secret};
 
@@ -43,16 +45,21 @@ impl Weakness {
     /// A lower-case clause.
     pub fn describe(self) -> String {
         match self {
-            Self::Md5 => "the secret is md5, which is quick to guess and logs in if stolen".into(),
+            Self::Md5 => {
+                "the secret is md5, so it is quick to guess and a stolen copy is enough to log in"
+                    .into()
+            }
             Self::InvalidCount(count) => {
-                format!("the iteration count reads as {count}, which clients refuse")
+                format!("the server reads the iteration count as {count}, which clients refuse")
             }
             Self::LowCount { count, minimum } => {
                 format!("the iteration count {count} is below the minimum of {minimum}")
             }
             Self::SaltIsName => "the salt is the role's name".into(),
             Self::SaltIsOneByte => "the salt is one repeated byte".into(),
-            Self::ShortSalt(bytes) => format!("the salt has {bytes} of {SALT_BYTES} bytes"),
+            Self::ShortSalt(bytes) => {
+                format!("the salt has only {bytes} bytes, and should have {SALT_BYTES}")
+            }
         }
     }
 }

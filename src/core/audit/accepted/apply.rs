@@ -1,3 +1,9 @@
+//! Takes the accepted findings out of an audit.
+//!
+//! A finding is accepted if an entry in force has its code and its subject. A finding about several
+//! pg_hba lines needs an entry for each line. Every entry also counts the findings that it matches,
+//! so that an unused one can be shown.
+
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
@@ -15,20 +21,21 @@ impl Audit {
     /// Takes the accepted findings out. `now` is in microseconds since 2000, in UTC.
     pub fn accept(&mut self, file: AcceptedFile, now: i64) {
         let entries = file.unwrap_or_else(|fault| {
-            let detail =
-                format!("Nothing is accepted, as the accepted file cannot be used: {fault}.");
+            let detail = format!(
+                "No finding is accepted, because the accepted file cannot be used: {fault}."
+            );
             let not_checked = Finding::not_checked(
                 detail,
-                "Mend the file. It is read at each use, so no reload is needed.",
+                "Correct the file. It is read at each use, so no reload is needed.",
             );
             self.other_unchecked.push(not_checked.of_object("pg_scram.accepted_file"));
             Vec::new()
         });
         let is_expired = |entry: &Entry| i64::from(entry.last_day()) < now.div_euclid(DAY);
-        let mut named: Named = memory::with_capacity(entries.len());
+        let mut acceptances: Acceptances = memory::with_capacity(entries.len());
         let mut has_entries = vec![false; self.verdicts.len()];
         for entry in &entries {
-            named.entry(entry.key()).or_default().0 |= !is_expired(entry);
+            acceptances.entry(entry.key()).or_default().is_in_force |= !is_expired(entry);
             has_entries[entry.code as usize] = true;
         }
         for (verdict, _) in self.verdicts.iter_mut().zip(has_entries).filter(|(_, has)| *has) {
@@ -36,12 +43,12 @@ impl Audit {
             let before = findings.len();
             findings.retain(|finding| {
                 check_for_interrupts();
-                !is_accepted(finding, &named)
+                !is_accepted(finding, &acceptances)
             });
             *accepted = before - findings.len();
         }
         let counts: Vec<usize> =
-            entries.iter().map(|entry| named[&entry.key()].1.get()).collect_or_fail();
+            entries.iter().map(|entry| acceptances[&entry.key()].findings.get()).collect_or_fail();
         self.exceptions.reserve_or_fail(entries.len());
         for (entry, count) in entries.into_iter().zip(counts) {
             let has_run = !entry.is_about_passwords()
@@ -55,27 +62,40 @@ impl Audit {
     }
 }
 
-/// For each subject: whether some entry for it is in force, and how many findings it names.
-type Named<'a> = HashMap<(Code, Key<'a>), (bool, Cell<usize>)>;
+/// What the entries for one code and subject have in common.
+#[derive(Default)]
+struct Acceptance {
+    is_in_force: bool,
+    findings: Cell<usize>,
+}
 
-/// A finding is named by its role if it has one; else by its object, or by the rule of each of its lines.
-fn is_accepted(finding: &Finding, named: &Named) -> bool {
-    let own = match (&finding.role_name, &finding.object) {
+type Acceptances<'a> = HashMap<(Code, Key<'a>), Acceptance>;
+
+/// A finding is matched by its role if it has one. Otherwise it is matched by its object, or by its lines.
+fn is_accepted(finding: &Finding, acceptances: &Acceptances) -> bool {
+    let subject = match (&finding.role_name, &finding.object) {
         (Some(role), _) => Some(Key::Role(role)),
-        // Such a label leaves some of its lines unnamed.
+        // This object ends in "and N more", so it does not say which lines are meant.
         (None, Some(_)) if finding.rules.len() > MOST_LABELLED => None,
         (None, Some(object)) => Some(Key::Object(object)),
         (None, None) => Some(Key::None),
     };
     let rules: HashSet<Key> = finding.rules.iter().map(|rule| Key::Rule(rule)).collect_or_fail();
-    let by = |keys: &[Key]| {
-        let entries = || keys.iter().map(|&key| named.get(&(finding.code, key)));
-        let is_named = !keys.is_empty() && entries().all(|entry| entry.is_some());
-        is_named
-            && entries().flatten().fold(true, |all, (is_in_force, count)| {
-                count.set(count.get() + 1);
-                all && *is_in_force
-            })
-    };
-    by(own.as_slice()) | by(&rules.into_iter().collect_or_fail::<Vec<_>>())
+    let rules: Vec<Key> = rules.into_iter().collect_or_fail();
+    // Both are called, so that all matching entries count the finding.
+    let by_subject = count_match(finding.code, subject.as_slice(), acceptances);
+    let by_rules = count_match(finding.code, &rules, acceptances);
+    by_subject || by_rules
+}
+
+/// If each key has an entry, this counts a finding for each. Returns whether they are also all in force.
+fn count_match(code: Code, keys: &[Key], acceptances: &Acceptances) -> bool {
+    let found = || keys.iter().map(|&key| acceptances.get(&(code, key)));
+    if keys.is_empty() || found().any(|acceptance| acceptance.is_none()) {
+        return false;
+    }
+    for acceptance in found().flatten() {
+        acceptance.findings.set(acceptance.findings.get() + 1);
+    }
+    found().flatten().all(|acceptance| acceptance.is_in_force)
 }

@@ -1,4 +1,7 @@
-//! Findings that a DBA has accepted, each for a reason and until a date.
+//! One entry of the accepted file.
+//!
+//! An entry has a code and at most one subject. It stays in force until the end of its last day, in
+//! UTC.
 
 use toml::value::Date;
 
@@ -9,7 +12,7 @@ pub enum Subject {
     None,
     Role(String),
     Rule(String),
-    /// A setting is the object of its findings.
+    /// This also stands for a setting, which is the object of its findings.
     Object(String),
 }
 
@@ -21,7 +24,7 @@ pub struct Entry {
     pub until: Date,
 }
 
-/// The kinds of [`Subject`], to look one up without owning its text.
+/// A [`Subject`] that borrows its text, for looking one up.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Key<'a> {
     None,
@@ -62,11 +65,11 @@ impl Entry {
     }
 }
 
-/// An entry, and what it came to.
+/// An entry, and its effect on an audit.
 pub struct Exception {
     pub entry: Entry,
     pub is_expired: bool,
-    /// Those that it names; `None` if its rule did not run.
+    /// How many findings it matches, or `None` if its rule did not run.
     pub findings: Option<usize>,
 }
 
@@ -80,5 +83,5 @@ impl Exception {
     }
 }
 
-/// The entries, or why the file is of no use.
+/// The entries, or why the file cannot be used.
 pub type AcceptedFile = Result<Vec<Entry>, String>;

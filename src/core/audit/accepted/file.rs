@@ -1,4 +1,7 @@
-//! The accepted file's text, as people save and type it.
+//! Parses the accepted file.
+//!
+//! The toml crate does the parsing. This file allows for how people really save and type it, such
+//! as UTF-16 or a quoted date, and makes every error name its line.
 
 use std::ops::Range;
 
@@ -32,7 +35,7 @@ struct Table {
     until: Spanned<Value>,
 }
 
-/// Where in the text, and a clause that says what.
+/// The position of an error in the text, and a clause that describes it.
 type Fault = (Range<usize>, String);
 
 /// `localise` turns UTF-8 into text of the database's encoding. The error names the line and the cause.
@@ -101,9 +104,10 @@ fn entry(table: Spanned<Table>, from_utf8: impl Fn(&str) -> String) -> Result<En
 fn known_code(code: &Spanned<String>) -> Result<Code, Fault> {
     let is_it = |known: &Code| known.name().eq_ignore_ascii_case(code.get_ref().trim());
     RULES.iter().map(|rule| rule.code).find(is_it).ok_or_else(|| {
-        let cause = match is_it(&Code::NotChecked) {
-            true => "not_checked cannot be accepted, as it stands for what is unknown".into(),
-            false => format!("unknown code \"{:.63}\"; scram.checks lists them", code.get_ref()),
+        let cause = if is_it(&Code::NotChecked) {
+            "not_checked cannot be accepted, because it stands for what is unknown".into()
+        } else {
+            format!("unknown code \"{:.63}\"; scram.checks lists the codes", code.get_ref())
         };
         (code.span(), cause)
     })
@@ -118,7 +122,8 @@ fn date(value: &Value) -> Option<Date> {
     date.filter(|date| time.is_none() && date.year > 0)
 }
 
-/// As `hba_access` shows it, so that a line can be pasted from pg_hba with its options and comment.
+/// Writes a rule as `scram.hba_access` does, so that a line can be pasted from pg_hba with its
+/// options and its comment.
 fn normal_rule(rule: &str) -> String {
     let fields = tokens::split(rule.trim().as_bytes());
     let kept = fields

@@ -1,3 +1,8 @@
+//! Findings that a DBA has accepted, each for a reason and until a date.
+//!
+//! `file` parses the TOML file into a list of `entry`, and `apply` takes the matching findings out
+//! of an audit.
+
 pub mod apply;
 pub mod entry;
 pub mod file;

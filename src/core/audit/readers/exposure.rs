@@ -1,5 +1,10 @@
+//! An object through which the secrets can be read, and who may use it.
+//!
+//! The extension makes these from the catalogs. Each carries the words that a finding and its fix
+//! need.
+
 use crate::cluster::roles::RoleId;
-/// Who has a privilege; `None` is PUBLIC.
+/// The roles that have a privilege. `None` is PUBLIC.
 pub type Grantees = Vec<Option<RoleId>>;
 
 /// A catalog, view, function, language or setting through which the secrets can be had.
@@ -10,7 +15,7 @@ pub struct Exposure {
     /// What follows the name in a sentence.
     pub remark: String,
     pub grantees: Grantees,
-    /// Those who have each further right that it takes, such as USAGE on its schema.
+    /// The grantees of each further privilege that is needed, such as USAGE on its schema.
     pub also_needs: Vec<Grantees>,
     /// It reads with this role's rights, so it gives nothing unless that role may.
     pub runs_as: Option<RoleId>,
@@ -27,7 +32,8 @@ impl Exposure {
         Self { name, privilege, remark, grantees, also_needs: Vec::new(), runs_as: None }
     }
 
-    /// This object as a way to `inner` past the latter's schema, unless that is open anyway.
+    /// Describes this object as a way to use `inner` without USAGE on the schema of `inner`.
+    /// Returns `None` if PUBLIC has that anyway.
     pub fn wrapping(mut self, inner: Self) -> Option<Self> {
         inner.also_needs.iter().find(|users| !users.contains(&None))?;
         self.also_needs.push(inner.grantees);

@@ -1,4 +1,7 @@
-//! Which views and functions give out the secrets, through any number of others.
+//! Finds the views and functions that give out the secrets, through any number of others.
+//!
+//! The search starts at the catalogs that hold the secrets, and follows each use of an object back
+//! to its user. Whether a user passes the secrets on depends on whose rights it runs with.
 
 use std::collections::{HashMap, HashSet};
 
@@ -40,13 +43,13 @@ pub enum Leak {
     Open,
     /// To whoever may also use that other object, with or without USAGE on the other's schema.
     Through(Object),
-    /// Only to those who have a route of their own.
+    /// Only to those who could read the secrets anyway.
     ToEntitled,
 }
 
 #[derive(Default)]
 pub struct Graph {
-    /// What holds the secrets itself, and for a relation the columns that do.
+    /// The objects that hold the secrets themselves, and for a relation the columns that do.
     roots: HashMap<Object, Vec<i32>>,
     rights: HashMap<Object, Rights>,
     /// By `source::last_word`.
@@ -118,7 +121,7 @@ impl Graph {
         column == 0 || self.roots.get(&object).is_none_or(|columns| columns.contains(&column))
     }
 
-    /// What `user` makes of a leak of `used`, if it takes the secrets from it at all.
+    /// To whom `user` gives the secrets that it gets from `used`, if it gets them at all.
     fn passed_on(&self, (used, leak): (Object, Leak), user: Object, how: Use) -> Option<Leak> {
         if matches!(how, Use::Column(column) if !self.may_hold_secrets(used, column)) {
             return None;
@@ -134,7 +137,7 @@ impl Graph {
         })
     }
 
-    /// Sorted, and with the roots.
+    /// Every object that gives out the secrets, including those that hold them, in order.
     pub fn leaks(&self) -> Vec<(Object, Leak)> {
         let readers = self.readers.iter().map(|&reader| match self.rights.get(&reader) {
             Some(Rights::Owner) => (reader, Leak::Open),

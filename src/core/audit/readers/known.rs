@@ -1,4 +1,6 @@
-//! The parts of PostgreSQL and its contrib modules that lead to the secrets.
+//! Lists the parts of PostgreSQL and its contrib modules that lead to the secrets.
+//!
+//! Some read the catalog, and some read the files that hold it. Others can run a program that does.
 
 /// The catalogs and views that hold the secrets, with the columns that do.
 pub const RELATIONS: [(&str, &[&str]); 3] = [

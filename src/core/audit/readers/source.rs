@@ -1,4 +1,7 @@
-//! What the text of a function names. It may be in any language, so comments and literals count too.
+//! Finds what the text of a function refers to.
+//!
+//! The function may be in any language, so the text is only split into words and is not parsed. A
+//! name in a comment or in a literal counts too.
 
 use crate::audit::readers::known::RELATIONS;
 use crate::base::interrupts::check_for_interrupts;
@@ -16,7 +19,8 @@ fn tokens(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// Each token at the second of four places, with empty ones beyond the text's ends.
+/// Each token in a window of four: the one before it, itself, and the two after it. Beyond the ends
+/// of the text the tokens are empty.
 fn in_context(source: &[u8]) -> impl Iterator<Item = [&[u8]; 4]> {
     let padded = tokens(source).chain([&b""[..]; 2]);
     let slide = |window: &mut [_; 4], next| {

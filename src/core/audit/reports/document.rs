@@ -1,4 +1,7 @@
-//! The audit as one JSON document.
+//! The audit as one JSON document, for `scram.report()`.
+//!
+//! It also lists the rules that passed, so a program can tell a clean result from a rule that did
+//! not run.
 
 use crate::audit::accepted::entry::Exception;
 use crate::audit::finding::{Finding, Severity};

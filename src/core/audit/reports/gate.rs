@@ -1,4 +1,7 @@
-//! The verdict for a CI job.
+//! The gate, which fails a CI job.
+//!
+//! Its result is an error whose message has one line for each failing code, so the job's log shows
+//! what is wrong. Anything that could not be checked fails it too.
 
 use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
 use crate::audit::results::Audit;
@@ -16,7 +19,7 @@ impl Severity {
     }
 }
 
-/// Fails on any finding of `least` or above, and on any gap. The message has a line for each code.
+/// Fails on any finding of severity `least` or worse, and on anything that was not checked.
 pub fn gate(audit: &Audit, least: Severity) -> Result<()> {
     let (mut lines, mut fixes, mut total) = (Vec::new(), Vec::new(), 0);
     let mut failing: Vec<&[Finding]> = (audit.verdicts())

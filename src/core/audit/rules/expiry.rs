@@ -1,4 +1,6 @@
-//! Passwords that have run out, or soon will.
+//! Rules about passwords that have expired, or soon will.
+//!
+//! They look only at LOGIN roles, and compare VALID UNTIL with the time of the snapshot.
 
 use crate::audit::context::Context;
 use crate::audit::finding::{Finding, Severity};
@@ -8,15 +10,15 @@ use crate::audit::verdict::Verdict;
 use crate::cluster::roles::Role;
 
 const SOON: i64 = 14 * DAY;
-const FIX: &str = "Change the password and its date with scram.set_password(), extend the date \
-                   with ALTER ROLE ... VALID UNTIL, or drop the role if it is unused.";
+const FIX: &str = "Set a new password and date with scram.set_password(), or extend the date with ALTER ROLE \
+     ... VALID UNTIL. If the role is not in use, drop it.";
 
 fn login_roles<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Role> {
     context.snapshot.roles.audited().map(|(_, role)| role).filter(|role| role.can_login)
 }
 
 pub fn expired(context: &Context) -> Verdict {
-    let detail = "VALID UNTIL has passed: password logins fail.";
+    let detail = "The role's VALID UNTIL has passed, so it cannot log in with its password.";
     let finding = |role| Finding::new(Code::Expired, Severity::Low, detail, FIX).of_role(role);
     Verdict::of(login_roles(context).filter(|role| role.is_expired).map(finding))
 }
@@ -26,7 +28,7 @@ pub fn expires_soon(context: &Context) -> Verdict {
         let left = role.valid_until?.saturating_sub(context.snapshot.now);
         let days = Some(left).filter(|&left| left <= SOON)? / DAY + 1;
         let unit = if days == 1 { "day" } else { "days" };
-        let detail = format!("VALID UNTIL is under {days} {unit} away.");
+        let detail = format!("The role's password expires in less than {days} {unit}.");
         Some(Finding::new(Code::ExpiresSoon, Severity::Info, detail, FIX).of_role(role))
     }))
 }

@@ -1,4 +1,7 @@
-//! Rules about the lines of pg_hba, whoever may come to use them.
+//! Rules about the lines of pg_hba, whichever role uses them.
+//!
+//! A line is reported even if no present role or database can reach it, because one could be
+//! created. Only a line that earlier ones hide from everybody is left out.
 
 use crate::audit::context::Context;
 use crate::audit::finding::{Finding, NAMES_SHOWN, RELOAD, Severity};
@@ -7,21 +10,23 @@ use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
 use crate::base::memory::CollectOrFail;
 use crate::base::text::list_some;
+use crate::cluster::roles::Role;
 use crate::hba::line::{Kind, Line};
 use crate::hba::method::Method;
 use crate::hba::model::LineReach;
 
-const TO_SCRAM: &str = "Change the method to scram-sha-256, which needs a reload. First give the \
-                        roles that use the line SCRAM secrets.";
+const TO_SCRAM: &str = "First give SCRAM verifiers to the roles that use the line. Then change its method to \
+     scram-sha-256, and reload.";
 
-/// What keeps the file on disk from telling which rules are in force.
+/// The reasons why the file on disk may not show the rules that are in force.
 pub(crate) fn unchecked(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
     let file = &snapshot.hba;
-    // The server's own words are left out: they can quote an LDAP or RADIUS secret.
+    // The server's own error text is left out, because it can quote an LDAP or RADIUS secret.
     let broken = file.broken.iter().map(|line| {
         Finding::not_checked(
-            "The line is broken, so the server cannot load the file and its rules are not known.",
-            "Mend what pg_hba_file_rules shows in its error column, and reload.",
+            "The line has an error, so the server cannot load the file. The rules in force are \
+             not known.",
+            "Correct the error that pg_hba_file_rules shows, and reload.",
         )
         .of_object(line)
     });
@@ -49,7 +54,8 @@ fn in_use<'a>(context: &Context<'a>, wanted: impl Fn(&Line) -> bool) -> Vec<(&'a
 
 fn finding(
     context: &Context,
-    (code, severity): (Code, Severity),
+    code: Code,
+    severity: Severity,
     (detail, fix): (&str, &'static str),
     lines: &[(&Line, LineReach)],
 ) -> Finding {
@@ -61,13 +67,13 @@ fn finding(
 
 pub fn trust(context: &Context) -> Verdict {
     const REMOTE: (&str, &str) =
-        ("Anyone at these remote addresses logs in without a password.", TO_SCRAM);
+        ("Anyone at these remote addresses can log in without a password.", TO_SCRAM);
     const NEAR: (&str, &str) = (
-        "Any user of this machine logs in without a password.",
-        "Change the method to peer or scram-sha-256, which needs a reload. First give the roles that \
-         use the lines passwords.",
+        "Any user of this machine can log in without a password.",
+        "First give passwords to the roles that use these lines. Then change the method to peer \
+         or scram-sha-256, and reload.",
     );
-    // With that option it is the method `cert` by another name.
+    // With this option, `trust` is the same as the method `cert`.
     let is_open = |line: &Line| {
         line.method == Method::Trust && line.option("clientcert") != Some(b"verify-full")
     };
@@ -75,27 +81,28 @@ pub fn trust(context: &Context) -> Verdict {
     let near = in_use(context, |line| is_open(line) && line.is_for_this_machine());
     let remote = remote
         .chunks(1)
-        .map(|line| finding(context, (Code::HbaTrust, Severity::Critical), REMOTE, line));
+        .map(|line| finding(context, Code::HbaTrust, Severity::Critical, REMOTE, line));
     let near =
-        (!near.is_empty()).then(|| finding(context, (Code::HbaTrust, Severity::High), NEAR, &near));
+        (!near.is_empty()).then(|| finding(context, Code::HbaTrust, Severity::High, NEAR, &near));
     Verdict::with_unchecked(remote.chain(near), unchecked(context.snapshot))
 }
 
 pub fn cleartext(context: &Context) -> Verdict {
-    const ENCRYPT: &str = "Make it a hostssl line, which needs a reload. First make sure that its \
-                           clients use TLS.";
-    const EXPOSED: &str = "Clients send the password itself, and may do so unencrypted.";
+    const ENCRYPT: &str =
+        "First make sure that the line's clients use TLS. Then change it to hostssl, and reload.";
+    const EXPOSED: &str = "Clients send the password itself, and the line allows connections that are not \
+         encrypted.";
     let lines = in_use(context, |line| line.method.sends_password());
     let findings = lines.into_iter().filter_map(|(line, reach)| {
         let (severity, wording) = match (line.method, reach.unencrypted) {
             (Method::Password, true) => (Severity::High, (EXPOSED, TO_SCRAM)),
             (Method::Password, false) => {
-                (Severity::Medium, ("Clients hand the password itself to the server.", TO_SCRAM))
+                (Severity::Medium, ("Clients send the password itself to the server.", TO_SCRAM))
             }
             (_, true) => (Severity::High, (EXPOSED, ENCRYPT)),
             (_, false) => return None,
         };
-        Some(finding(context, (Code::HbaCleartext, severity), wording, &[(line, reach)]))
+        Some(finding(context, Code::HbaCleartext, severity, wording, &[(line, reach)]))
     });
     Verdict::with_unchecked(findings, unchecked(context.snapshot))
 }
@@ -115,7 +122,7 @@ pub fn md5(context: &Context) -> Verdict {
 fn md5_readiness(context: &Context) -> (String, &'static str) {
     let Some(model) = context.model_for_roles() else {
         let detail = "Whether the md5 lines can become scram-sha-256 is not known.";
-        return (detail.into(), "Mend pg_hba, which needs a reload, and audit again.");
+        return (detail.into(), "Correct pg_hba, reload, and audit again.");
     };
     let roles: Vec<_> = (context.snapshot.roles.audited())
         .filter(|(_, role)| role.has_md5() && role.can_login && !role.is_expired)
@@ -123,29 +130,30 @@ fn md5_readiness(context: &Context) -> (String, &'static str) {
         .map(|(_, role)| role)
         .collect_or_fail();
     if roles.is_empty() {
-        let detail =
-            "The md5 lines can become scram-sha-256 now: no role logs in by them with md5.";
-        return (detail.into(), "Change the method to scram-sha-256, which needs a reload.");
+        let detail = "The md5 lines can become scram-sha-256 now, because no role uses them with an md5 \
+             secret.";
+        return (detail.into(), "Change the method to scram-sha-256, and reload.");
     }
     let names = list_some(roles.iter().map(|role| &role.name), roles.len(), NAMES_SHOWN);
-    let latest =
-        context.snapshot.usage.as_ref().filter(|usage| usage.shows_logins).and_then(|usage| {
-            let role = roles
-                .iter()
-                .max_by_key(|role| usage.of(role).map(|activity| activity.last_login))?;
-            let whom = if usage.of(role).is_some_and(|w| w.last_login != 0) {
-                "The latest"
-            } else {
-                "Like the rest"
-            };
-            Some(format!(" {whom}, {}, {}.", role.name, usage.last_login(role)))
-        });
-    let latest = latest.unwrap_or_default();
+    let latest = latest_login(context, &roles).unwrap_or_default();
     (
         format!(
             "The md5 lines cannot become scram-sha-256 yet: that would lock out {names}.{latest}"
         ),
-        "Leave the lines until scram.rehash() has given these roles SCRAM secrets. Changing the \
-         method then needs a reload.",
+        "Leave the lines as they are until scram.rehash() has given these roles SCRAM verifiers. \
+         Then change the method, and reload.",
     )
+}
+
+/// A sentence about which of these roles logged in last, if the caller may know.
+fn latest_login(context: &Context, roles: &[&Role]) -> Option<String> {
+    let usage = context.snapshot.usage.as_ref().filter(|usage| usage.shows_logins)?;
+    let last_login = |role: &Role| usage.of(role).map(|activity| activity.last_login);
+    let role = roles.iter().max_by_key(|role| last_login(role))?;
+    let clause = usage.last_login(role);
+    Some(if last_login(role).is_some_and(|time| time != 0) {
+        format!(" The most recent of them, {}, {clause}.", role.name)
+    } else {
+        format!(" Like the others, {} {clause}.", role.name)
+    })
 }

@@ -1,4 +1,7 @@
-//! Rules about what pg_hba means for roles with md5 or no secret.
+//! Rules about what pg_hba means for roles that have an md5 secret or no secret.
+//!
+//! A role is locked out if it reaches a line that refuses it and no line that admits it. If the
+//! answer depends on a host name, the role is reported as not checked.
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -19,11 +22,12 @@ use crate::hba::line::Kind;
 use crate::hba::method::Method;
 use crate::hba::model::Model;
 
-const TAKE_MD5: &[Kind] = &[Kind::Password, Kind::Md5];
-const WANT_A_SECRET: &[Kind] = &[Kind::Password, Kind::Md5, Kind::Scram];
+const ACCEPT_MD5: &[Kind] = &[Kind::Password, Kind::Md5];
+const REQUIRE_A_SECRET: &[Kind] = &[Kind::Password, Kind::Md5, Kind::Scram];
 const IGNORE_THE_SECRET: &[Kind] = &[Kind::Local, Kind::Network];
 
-/// VALID UNTIL binds only the methods that check the stored secret.
+/// Marks the expired roles that can still log in. VALID UNTIL applies only to methods that check
+/// the stored secret.
 pub fn note_who_bypasses_expiry(roles: &mut Roles, file: &File, databases: &[Name]) {
     let mut ids: Vec<RoleId> = roles.expired_logins().collect_or_fail();
     if file.loads() && !ids.is_empty() {
@@ -36,15 +40,15 @@ pub fn note_who_bypasses_expiry(roles: &mut Roles, file: &File, databases: &[Nam
 /// A sentence on whether an md5 role's secret still logs in.
 pub(crate) fn md5_routes(context: &Context, id: RoleId, role: &Role) -> Option<String> {
     if !role.can_login {
-        return Some("It is NOLOGIN, so it is not let in.".into());
+        return Some("The role is NOLOGIN, so it cannot log in.".into());
     }
     if role.is_expired {
-        return Some("It has expired, so it is not let in with that password.".into());
+        return Some("The role has expired, so it cannot log in with that password.".into());
     }
-    Some(match context.model_for_roles()?.access(id).of_kinds(TAKE_MD5) {
-        lines if lines.is_empty => "No pg_hba line takes its password.".into(),
-        lines if lines.is_sure => format!("It is still let in by {}.", lines.label),
-        lines => format!("It may still be let in by {}.", lines.label),
+    Some(match context.model_for_roles()?.access(id).of_kinds(ACCEPT_MD5) {
+        lines if lines.is_empty => "No pg_hba line accepts the role's password.".into(),
+        lines if lines.is_sure => format!("The role is still let in by {}.", lines.label),
+        lines => format!("The role may still be let in by {}.", lines.label),
     })
 }
 
@@ -57,15 +61,19 @@ fn accesses<'a>(
     roles.map_while(|(id, role)| Some((role, context.model_for_roles()?.access(id))))
 }
 
-/// The lines that refuse a role, and those that admit it.
-type Barrier = (&'static [Kind], fn(&Role) -> &'static [Kind]);
+/// The kinds of line that refuse a role, and the kinds that admit it.
+#[derive(Clone, Copy)]
+struct Barrier {
+    refusing: &'static [Kind],
+    admitting: fn(&Role) -> &'static [Kind],
+}
 
-/// Roles that reach a line that is `refusing`, and none that is `admitting`. Those for which that
-/// is in doubt make a gap.
-fn shut_out(
+/// Returns the findings for the `chosen` roles that are locked out, and the `not_checked` rows for
+/// those that may be.
+fn locked_out(
     context: &Context,
     chosen: fn(&Role) -> bool,
-    (refusing, admitting): Barrier,
+    Barrier { refusing, admitting }: Barrier,
     finding: impl Fn(&Access) -> Option<Finding>,
 ) -> (Vec<Finding>, Vec<Finding>) {
     let (mut findings, mut undecided) = (Vec::new(), Vec::new());
@@ -86,49 +94,57 @@ fn shut_out(
         let names = list_some(&undecided, undecided.len(), NAMES_SHOWN);
         Finding::not_checked(
             format!(
-                "Whether these can log in hangs on host names or local networks in pg_hba: {names}."
+                "Whether these roles can log in depends on a host name, samehost or samenet in \
+                 pg_hba, which pg_scram does not resolve: {names}."
             ),
-            "Try a login, or give these roles SCRAM secrets.",
+            "Try to log in as them, or give them SCRAM verifiers.",
         )
     });
     (findings, hba_lines::unchecked(context.snapshot).chain(not_checked).collect_or_fail())
 }
 
 pub fn no_password(context: &Context) -> Verdict {
-    let admitting = |role: &Role| match role.is_bootstrap() {
-        true => IGNORE_THE_SECRET,
-        false => &[Kind::Network],
-    };
+    let admitting =
+        |role: &Role| if role.is_bootstrap() { IGNORE_THE_SECRET } else { &[Kind::Network] };
     let chosen = |role: &Role| role.can_login && role.secret.is_none();
-    let (findings, unchecked) = shut_out(context, chosen, (WANT_A_SECRET, admitting), |access| {
-        let detail = match access.of_kinds(&[Kind::Local]) {
-            local if local.is_empty => {
-                "It cannot log in: it has no password, and all its pg_hba lines want one.".into()
-            }
-            local => {
-                format!("It has no password, so only the socket can let it in, by {}.", local.label)
-            }
-        };
-        let fix = "Give it a password with scram.set_password(), or make it NOLOGIN.";
-        Some(Finding::new(Code::NoPassword, Severity::Info, detail, fix))
-    });
+    let (findings, unchecked) = locked_out(
+        context,
+        chosen,
+        Barrier { refusing: REQUIRE_A_SECRET, admitting },
+        |access| {
+            let detail = match access.of_kinds(&[Kind::Local]) {
+                local if local.is_empty => {
+                    "The role cannot log in, because it has no password and all its pg_hba lines \
+                 require one."
+                        .into()
+                }
+                local => {
+                    format!(
+                        "The role has no password, so it can log in only on the Unix socket, by {}.",
+                        local.label
+                    )
+                }
+            };
+            let fix = "Give the role a password with scram.set_password(), or make it NOLOGIN.";
+            Some(Finding::new(Code::NoPassword, Severity::Info, detail, fix))
+        },
+    );
     Verdict::with_unchecked(findings, unchecked)
 }
 
 const REHASH: &str =
-    "Run scram.rehash(), which needs the password and keeps it. No reload is needed.";
-const MD5_AT_SCRAM: Barrier = (&[Kind::Scram], |_| TAKE_MD5);
+    "Call scram.rehash() with the role's password, which stays the same. No reload is needed.";
+const MD5_AT_SCRAM: Barrier = Barrier { refusing: &[Kind::Scram], admitting: |_| ACCEPT_MD5 };
 
 pub fn lockout(context: &Context) -> Verdict {
-    const DETAIL: &str =
-        "It cannot log in with its password: its secret is md5, and its pg_hba lines want SCRAM.";
-    let (findings, unchecked) = shut_out(context, Role::has_md5, MD5_AT_SCRAM, |access| {
+    const DETAIL: &str = "The role cannot log in with its password, because its secret is md5 and its pg_hba lines \
+         require SCRAM.";
+    let (findings, unchecked) = locked_out(context, Role::has_md5, MD5_AT_SCRAM, |access| {
         let finding = Finding::new(Code::HbaLockout, Severity::High, DETAIL, REHASH);
         Some(match access.of_kinds(IGNORE_THE_SECRET) {
             others if others.is_empty => finding,
             others => Finding {
-                detail: format!("{DETAIL} Without the password it reaches {}.", others.label)
-                    .into(),
+                detail: format!("{DETAIL} Without a password, it reaches {}.", others.label).into(),
                 ..finding
             },
         })
@@ -136,65 +152,85 @@ pub fn lockout(context: &Context) -> Verdict {
     Verdict::with_unchecked(findings, unchecked)
 }
 
-/// How many roles, and the first of them.
-#[derive(Clone, Default)]
-struct Victims<'a>(usize, Vec<&'a Name>);
+/// A number of roles, and the names of the first few.
+#[derive(Default)]
+struct SomeRoles<'a> {
+    count: usize,
+    names: Vec<&'a Name>,
+}
 
-impl<'a> Victims<'a> {
+impl<'a> SomeRoles<'a> {
     fn add(&mut self, count: usize, names: &[&'a Name]) {
-        self.0 += count;
-        self.1.extend(names.iter().take(NAMES_SHOWN - self.1.len()));
+        self.count += count;
+        self.names.extend(names.iter().take(NAMES_SHOWN - self.names.len()));
     }
+}
+
+/// Roles that reach the same shared lines. `access` is that of any one of them.
+struct Alike<'a> {
+    access: Rc<Access<'a>>,
+    roles: SomeRoles<'a>,
 }
 
 pub fn partial_lockout(context: &Context) -> Verdict {
     let lines = &context.snapshot.hba.lines;
+    let refused = refused_by_line(context).into_iter().filter(|(_, roles)| roles.count > 0);
+    let findings = refused.map(|(line, SomeRoles { count, names })| {
+        let noun = if count == 1 { "role" } else { "roles" };
+        let detail = format!(
+            "The line requires SCRAM, so it refuses {count} md5 {noun} that another line accepts: {}.",
+            list_some(names, count, NAMES_SHOWN)
+        );
+        Finding::new(Code::HbaPartialLockout, Severity::Medium, detail, REHASH).of_lines(&[&lines[line]])
+    });
+    let (_, unchecked) = locked_out(context, Role::has_md5, MD5_AT_SCRAM, |_| None);
+    Verdict::with_unchecked(findings, unchecked)
+}
+
+/// For each SCRAM line, the md5 roles that reach it and that some other line accepts. Counting each role
+/// at each shared line would take quadratic time, so roles that are alike are counted together.
+fn refused_by_line<'a>(context: &Context<'a>) -> BTreeMap<usize, SomeRoles<'a>> {
+    let lines = &context.snapshot.hba.lines;
     let is_scram = |line: &&usize| lines[**line].method == Method::Scram;
-    let mut by_line: BTreeMap<usize, Victims> = BTreeMap::new();
-    // Roles that reach the same lines for `all` are counted together, and then what each set of them
-    // does not reach is taken off. Counting each role at each line would be quadratic.
-    let (mut alike, mut position_of) = (Vec::<(Rc<Access>, Victims)>::new(), HashMap::new());
+    let mut by_line: BTreeMap<usize, SomeRoles> = BTreeMap::new();
+    let mut alike = HashMap::new();
     for (role, access) in
         accesses(context, |role| role.has_md5() && role.can_login && !role.is_expired)
     {
-        if !access.of_kinds(TAKE_MD5).is_sure {
+        if !access.of_kinds(ACCEPT_MD5).is_sure {
             continue;
         }
         for &line in access.own().iter().filter(is_scram) {
             by_line.entry(line).or_default().add(1, &[&role.name]);
         }
-        let key = (access.shared().as_ptr(), access.hidden().as_ptr());
-        let position = *position_of.reserve_or_fail(1).entry(key).or_insert(alike.len());
-        if position == alike.len() {
-            alike.push_or_fail((access, Victims::default()));
-        }
-        alike[position].1.add(1, &[&role.name]);
+        let entry =
+            alike.reserve_or_fail(1).entry((access.shared().as_ptr(), access.hidden().as_ptr()));
+        entry.or_insert(Alike { access, roles: SomeRoles::default() }).roles.add(1, &[&role.name]);
     }
-    alike.sort_unstable_by_key(|(access, victims)| {
-        (access.shared().as_ptr(), victims.1[0].as_bytes())
-    });
-    for sets in alike.chunk_by(|(a, _), (b, _)| std::ptr::eq(a.shared(), b.shared())) {
-        let total: usize = sets.iter().map(|(_, victims)| victims.0).sum();
-        let mut spared: HashMap<usize, usize> = HashMap::new();
-        for (access, victims) in sets {
-            access
-                .hidden()
-                .iter()
-                .for_each(|&line| *spared.reserve_or_fail(1).entry(line).or_default() += victims.0);
+
+    let mut alike: Vec<Alike> = alike.into_values().collect_or_fail();
+    alike.sort_unstable_by_key(|set| (set.access.shared().as_ptr(), set.roles.names[0].as_bytes()));
+    for sets in alike.chunk_by(|a, b| std::ptr::eq(a.access.shared(), b.access.shared())) {
+        let total: usize = sets.iter().map(|set| set.roles.count).sum();
+        let mut hidden_from: HashMap<usize, usize> = HashMap::new();
+        for set in sets {
+            for &line in set.access.hidden() {
+                *hidden_from.reserve_or_fail(1).entry(line).or_default() += set.roles.count;
+            }
         }
-        for line in sets[0].0.shared().iter().filter(is_scram) {
+        for line in sets[0].access.shared().iter().filter(is_scram) {
             check_for_interrupts();
             let reaching =
-                sets.iter().filter(|(access, _)| access.hidden().binary_search(line).is_err());
-            let names: Vec<&Name> =
-                reaching.flat_map(|(_, v)| v.1.iter().copied()).take(NAMES_SHOWN).collect();
-            by_line.entry(*line).or_default().add(total - spared.get(line).unwrap_or(&0), &names);
+                sets.iter().filter(|set| set.access.hidden().binary_search(line).is_err());
+            let names: Vec<&Name> = reaching
+                .flat_map(|set| set.roles.names.iter().copied())
+                .take(NAMES_SHOWN)
+                .collect();
+            by_line
+                .entry(*line)
+                .or_default()
+                .add(total - hidden_from.get(line).unwrap_or(&0), &names);
         }
     }
-    let findings = by_line.into_iter().filter(|(_, victims)| victims.0 > 0).map(|(line, Victims(count, names))| {
-        let (roles, names) = (if count == 1 { "role" } else { "roles" }, list_some(names, count, NAMES_SHOWN));
-        let detail = format!("It wants SCRAM, so it refuses {count} md5 {roles} whose password another line takes: {names}.");
-        Finding::new(Code::HbaPartialLockout, Severity::Medium, detail, REHASH).of_lines(&[&lines[line]])
-    });
-    Verdict::with_unchecked(findings, shut_out(context, Role::has_md5, MD5_AT_SCRAM, |_| None).1)
+    by_line
 }

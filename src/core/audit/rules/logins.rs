@@ -1,5 +1,7 @@
-//! Rules that go by the login record. Their details name no address or database: EXECUTE on the audit
-//! is no right to read the record.
+//! Rules that use the login record.
+//!
+//! Their details name no address and no database, because EXECUTE on the audit gives no right to
+//! read the record.
 
 use crate::audit::context::Context;
 use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
@@ -14,7 +16,7 @@ use crate::logins::entries::RoleActivity;
 use crate::logins::record::Storage;
 
 const NO_RECORD: &str =
-    "It needs the login record: preload pg_scram, and leave pg_scram.track_logins on.";
+    "This check needs the login record. Preload pg_scram, and leave pg_scram.track_logins on.";
 
 pub fn login_failing(context: &Context) -> Verdict {
     const FIX: &str =
@@ -23,97 +25,108 @@ pub fn login_failing(context: &Context) -> Verdict {
     Verdict::of(context.snapshot.roles.audited().filter_map(|(_, role)| {
         let &(misses, latest) = usage.failing.get(&role.oid)?;
         let detail = format!(
-            "From a place where it used to log in, the last {misses} tries have failed or hung up, the latest at {}.",
+            "A client that used to log in as this role has failed or hung up {misses} times in a \
+             row, most recently at {}.",
             (usage.format_time)(latest)
         );
-        // It does not fall for NOLOGIN or expiry, since those are the likely causes.
+        // The severity is not lowered for NOLOGIN or expiry, because those are the likely causes.
         Some(Finding::new(Code::LoginFailing, Severity::Medium, detail, FIX).naming(role))
     }))
 }
 
-/// Judges each `chosen` role that is watched. `judge` gives `Err` where the record does not tell.
-fn by_watch(
+/// What the record says about one role.
+enum Judgement {
+    Sound,
+    Found(Finding),
+    Unknown,
+}
+
+/// Judges each `chosen` LOGIN role.
+fn judge_roles(
     context: &Context,
     usage: &Usage,
     chosen: fn(&Role) -> bool,
-    judge: impl Fn(&Role, &RoleActivity) -> Result<Option<Finding>, ()>,
+    judge: fn(&Usage, &Role, &RoleActivity) -> Judgement,
 ) -> Verdict {
     let (mut findings, mut unknown) = (Vec::new(), Vec::new());
     for (_, role) in
         context.snapshot.roles.audited().filter(|(_, role)| role.can_login && chosen(role))
     {
-        let untracked = if usage.is_crowded { Err(()) } else { Ok(None) };
-        match usage.of(role).map_or(untracked, |activity| judge(role, activity)) {
-            Ok(finding) => {
-                findings.reserve_or_fail(1).extend(finding.map(|finding| finding.naming(role)))
-            }
-            Err(()) => unknown.push_or_fail(&role.name),
+        let judgement = match usage.of(role) {
+            Some(activity) => judge(usage, role, activity),
+            None if usage.is_crowded => Judgement::Unknown,
+            // The role is so new that the writer has not seen it yet.
+            None => Judgement::Sound,
+        };
+        match judgement {
+            Judgement::Sound => {}
+            Judgement::Found(finding) => findings.push_or_fail(finding.naming(role)),
+            Judgement::Unknown => unknown.push_or_fail(&role.name),
         }
     }
     let not_checked = (!unknown.is_empty()).then(|| {
         let names = list_some(&unknown, unknown.len(), NAMES_SHOWN);
-        let fix = "Raise pg_scram.max_logins, which needs a restart. Then scram.reset_logins() starts a role's watch again.";
-        Finding::not_checked(format!("The login record has had no room for these: {names}."), fix)
+        let fix = "Raise pg_scram.max_logins, and restart. Then call scram.reset_logins() for each of \
+             these roles to track it from the start.";
+        Finding::not_checked(format!("The login record has had no room for these roles: {names}."), fix)
     });
     Verdict::with_unchecked(findings, not_checked)
 }
 
 pub fn unused_role(context: &Context) -> Verdict {
-    const FIX: &str = "Check the other servers of the cluster, and jobs that run rarely. Then make it \
-                       NOLOGIN, which can be undone, and drop it later.";
     let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
-    match usage.limits.unused_after {
-        0 => Verdict::Off("pg_scram.unused_after is 0."),
-        limit if usage.tracking.clock < limit => {
-            Verdict::Off("The server has not yet been watched for pg_scram.unused_after.")
-        }
-        limit => by_watch(
-            context,
-            usage,
-            |role| !role.is_bootstrap(),
-            |role, activity| {
-                let quiet = usage.since(activity.quiet_since);
-                if quiet < limit || usage.busy.contains_key(&role.oid) {
-                    return Ok(None);
-                }
-                if activity.has_lost_latest() {
-                    return Err(());
-                }
-                let severity = if role.is_superuser { Severity::Medium } else { Severity::Low };
-                let detail = format!(
-                    "It has had no login and no session here in {} of watching.",
-                    span(quiet)
-                );
-                Ok(Some(Finding::new(Code::UnusedRole, severity, detail, FIX)))
-            },
-        ),
+    if usage.limits.unused_after == 0 {
+        return Verdict::Off("pg_scram.unused_after is 0.");
     }
+    if usage.tracking.clock < usage.limits.unused_after {
+        return Verdict::Off(
+            "Logins have not yet been tracked for as long as pg_scram.unused_after.",
+        );
+    }
+    judge_roles(context, usage, |role| !role.is_bootstrap(), judge_use)
+}
+
+fn judge_use(usage: &Usage, role: &Role, activity: &RoleActivity) -> Judgement {
+    const FIX: &str = "Check the cluster's other servers, and jobs that run rarely. Then make the role \
+                       NOLOGIN, which can be undone, and drop it later.";
+    let quiet = usage.since(activity.quiet_since);
+    if quiet < usage.limits.unused_after || usage.busy.contains_key(&role.oid) {
+        return Judgement::Sound;
+    }
+    if activity.has_lost_latest() {
+        return Judgement::Unknown;
+    }
+    let severity = if role.is_superuser { Severity::Medium } else { Severity::Low };
+    let detail = format!(
+        "The role has had no login and no session on this server in {} of tracking.",
+        span(quiet)
+    );
+    Judgement::Found(Finding::new(Code::UnusedRole, severity, detail, FIX))
 }
 
 pub fn stale_password(context: &Context) -> Verdict {
     let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
-    match usage.limits.max_password_age {
-        0 => Verdict::Off("pg_scram.max_password_age is 0."),
-        _ if context.snapshot.in_recovery => {
-            Verdict::Off("Passwords are set on the primary, so it is judged there.")
-        }
-        limit if usage.since(usage.tracking.passwords_since) < limit => {
-            Verdict::Off("The server has not yet been watched for pg_scram.max_password_age.")
-        }
-        limit => by_watch(
-            context,
-            usage,
-            |role| role.secret.is_some(),
-            |_, activity| {
-                let age = usage.since(activity.password_since.max(usage.tracking.passwords_since));
-                Ok((age >= limit).then(|| {
-                    let detail =
-                        format!("The password has not been changed in {} of watching.", span(age));
-                    Finding::new(Code::StalePassword, Severity::Low, detail, REPLACE)
-                }))
-            },
-        ),
+    if usage.limits.max_password_age == 0 {
+        return Verdict::Off("pg_scram.max_password_age is 0.");
     }
+    if context.snapshot.in_recovery {
+        return Verdict::Off("Passwords are set on the primary, so their age is checked there.");
+    }
+    if usage.since(usage.tracking.passwords_since) < usage.limits.max_password_age {
+        return Verdict::Off(
+            "Passwords have not yet been tracked for as long as pg_scram.max_password_age.",
+        );
+    }
+    judge_roles(context, usage, |role| role.secret.is_some(), judge_password_age)
+}
+
+fn judge_password_age(usage: &Usage, _: &Role, activity: &RoleActivity) -> Judgement {
+    let age = usage.since(activity.password_since.max(usage.tracking.passwords_since));
+    if age < usage.limits.max_password_age {
+        return Judgement::Sound;
+    }
+    let detail = format!("The password has not been changed in {} of tracking.", span(age));
+    Judgement::Found(Finding::new(Code::StalePassword, Severity::Low, detail, REPLACE))
 }
 
 pub fn record_inactive(context: &Context) -> Verdict {

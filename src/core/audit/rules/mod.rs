@@ -1,3 +1,8 @@
+//! The audit's rules, in one file for each family.
+//!
+//! Each rule is a pure function of the snapshot. To add one, give it a row in `table` and an arm in
+//! `audit::run`.
+
 pub mod expiry;
 pub mod hba_lines;
 pub mod hba_roles;

@@ -1,4 +1,7 @@
-//! The findings of `audit_passwords`: a weak password, or why a role went unchecked.
+//! The rules that guess passwords.
+//!
+//! Guessing takes time, so the ordinary audit leaves these rules off. A [`PasswordAudit`] runs them
+//! on request, and reports each role that it could not finish as not checked.
 
 use crate::Result;
 use crate::audit::finding::{Finding, Severity, sentence};
@@ -12,7 +15,8 @@ use crate::scram::guess::{Guess, Search, Target};
 /// The verdict of the rules about passwords, unless a [`PasswordAudit`] has given another.
 pub fn not_run() -> Verdict {
     Verdict::Off(
-        "Guessing takes time, so it is left to audit_passwords(), gate() and report_html(true).",
+        "Guessing passwords takes time, so only audit_passwords(), gate() and report_html(true) \
+         do it.",
     )
 }
 
@@ -25,7 +29,8 @@ pub struct PasswordAudit<'a> {
 }
 
 impl<'a> PasswordAudit<'a> {
-    /// `permitted` is judged first, so that a caller without the right learns nothing of the secret.
+    /// `permitted` is checked first, so that a caller without the right learns nothing about the
+    /// secret.
     pub fn add(&mut self, role: &'a Role, permitted: bool, max: i32) {
         let target =
             role.secret.as_ref().map(|secret| Target::new(role.name.as_bytes(), secret, max));
@@ -71,7 +76,7 @@ impl<'a> PasswordAudit<'a> {
                 }
                 None if target.tried < search.depth => Finding::not_checked(
                     format!(
-                        "The time limit came after {} of {} guesses.",
+                        "The time limit was reached after {} of {} guesses.",
                         target.tried, search.depth
                     ),
                     "Allow more time, or audit this role alone.",

@@ -1,4 +1,8 @@
-//! Who can get at the secrets without being a superuser.
+//! The rule `reads_secrets`: which roles can read the secrets without being superusers.
+//!
+//! It starts from the built-in roles and the grants that give such access, and spreads that along
+//! the memberships. A view or function gives access only if its owner has it, so this repeats until
+//! nothing more is found.
 
 use std::collections::{HashMap, HashSet};
 
@@ -17,9 +21,9 @@ use crate::cluster::roles::{Membership, Role, RoleId, Roles};
 
 struct Readers<'a> {
     roles: &'a Roles,
-    /// By role: it has the right while it is the current role.
+    /// For each role, whether it can read the secrets while it is the current role.
     holds: Vec<bool>,
-    /// By role: it holds the right, or can become a role that does.
+    /// For each role, whether it can read them, or can become a role that can.
     reaches: Vec<bool>,
     exposures: HashMap<Option<RoleId>, Vec<&'a Exposure>>,
 }
@@ -31,11 +35,13 @@ impl<'a> Readers<'a> {
         let mut readers =
             Self { roles, holds: nobody(), reaches: nobody(), exposures: HashMap::new() };
         readers.spread(known::ROLES.iter().filter_map(|name| roles.find(name.as_bytes())), true);
-        // Before 16, CREATEROLE may grant any role that is no superuser.
-        let is_mighty =
+        // Before 16, a role with CREATEROLE may grant any role that is not a superuser.
+        let can_become_anyone =
             |role: &Role| role.is_superuser || role.creates_roles && snapshot.version < 160_000;
-        readers
-            .spread(roles.audited().filter(|(_, role)| is_mighty(role)).map(|(id, _)| id), false);
+        readers.spread(
+            roles.audited().filter(|(_, role)| can_become_anyone(role)).map(|(id, _)| id),
+            false,
+        );
         let mut waiting: Vec<&Exposure> = snapshot.exposures.iter().collect_or_fail();
         loop {
             let before = waiting.len();
@@ -46,7 +52,8 @@ impl<'a> Readers<'a> {
         }
     }
 
-    /// False if the exposure gives nothing so far.
+    /// Gives the exposure to its grantees. Returns false if its owner cannot read the secrets so
+    /// far.
     fn take(&mut self, exposure: &'a Exposure) -> bool {
         let may_read = |id: RoleId| self.holds[id] || self.roles[id].is_superuser;
         if !exposure.runs_as.is_none_or(may_read) && !self.exposures.contains_key(&None) {
@@ -54,13 +61,13 @@ impl<'a> Readers<'a> {
         }
         let needs = [&exposure.grantees].into_iter().chain(&exposure.also_needs);
         let needs: Vec<&Grantees> = needs.filter(|holders| !holders.contains(&None)).collect();
-        let heirs =
+        let inheritors =
             |of: &&Grantees| self.roles.with_members(of.iter().flatten().copied(), |m| m.inherits);
         let users: HashSet<Option<RoleId>> = match needs[..] {
             [] => HashSet::from([None]),
             [holders] => holders.iter().copied().collect_or_fail(),
             _ => {
-                let with_all = needs.iter().map(heirs).reduce(|mut all, others| {
+                let with_all = needs.iter().map(inheritors).reduce(|mut all, others| {
                     all.retain(|id| others.contains(id));
                     all
                 });
@@ -80,7 +87,8 @@ impl<'a> Readers<'a> {
         membership.is_admin && !self.roles[membership.group].is_superuser
     }
 
-    /// Marks these roles, and all that can come by their rights. Attributes are not `inherited`.
+    /// Marks these roles, and all members that can get their rights. `inherited` is false for a
+    /// role attribute, which needs SET ROLE.
     fn spread(&mut self, start: impl IntoIterator<Item = RoleId>, inherited: bool) {
         let mut pending: Vec<(RoleId, bool)> =
             start.into_iter().map(|id| (id, inherited)).collect_or_fail();
@@ -136,35 +144,45 @@ impl<'a> Readers<'a> {
     }
 }
 
-/// No `fix_sql`: whoever reads the secrets may be a backup, or a pooler's `auth_query`.
+/// There is no `fix_sql`, because the reader may be a backup or a pooler's `auth_query`.
 fn fix(statements: &str) -> String {
     format!(
-        "If it has no need of that: {statements} That stops any dump, backup or pooler that relies on it."
+        "If that access is not needed, run: {statements} This stops any dump, backup or pooler \
+         that relies on it."
     )
 }
 
 pub fn reads_secrets(context: &Context) -> Verdict {
     let (readers, version) = (Readers::new(context.snapshot), context.snapshot.version);
-    // One cause, so one row, however many roles it opens the secrets to.
+    // A grant to PUBLIC is one cause, so it gets one row however many roles there are.
     let public = readers.exposures.get(&None).into_iter().flatten().map(|exposure| {
         let Exposure { name, remark, privilege, .. } = exposure;
-        let detail = format!("Every role can get at the secrets through {name}{remark}.");
+        let detail = format!("Every role can read the secrets through {name}{remark}.");
         let fix = fix(&format!("REVOKE {privilege} FROM PUBLIC;"));
         Finding::new(Code::ReadsSecrets, Severity::Medium, detail, fix).of_object(name)
     });
     let roles = readers.roles.audited().filter(|(_, role)| role.can_login && !role.is_superuser);
     let by_role = roles.filter_map(|(id, role)| {
-        if !readers.reaches[id] {
-            let detail = "Can take a base backup, which holds every secret, through REPLICATION.";
-            let fix = "Guard its password like a superuser's. ALTER ROLE ... NOREPLICATION would stop \
-                       the standbys and backups that use it.";
-            return role.replicates.then(|| Finding::new(Code::ReadsSecrets, Severity::Low, detail, fix).of_role(role));
+        if readers.reaches[id] {
+            Some(by_routes(&readers.routes(id, version)).of_role(role))
+        } else {
+            role.replicates.then(|| by_replication().of_role(role))
         }
-        let routes = readers.routes(id, version);
-        let named = list_some(routes.iter().map(|route| &route.0), routes.len(), NAMES_SHOWN);
-        let statements: Vec<&str> = routes.iter().take(NAMES_SHOWN).map(|route| &*route.1).collect();
-        let detail = format!("Can get at the secrets through {named}.");
-        Some(Finding::new(Code::ReadsSecrets, Severity::Medium, detail, fix(&statements.join(" "))).of_role(role))
     });
     Verdict::of(public.chain(by_role))
+}
+
+fn by_routes(routes: &[(String, String)]) -> Finding {
+    let named = list_some(routes.iter().map(|(route, _)| route), routes.len(), NAMES_SHOWN);
+    let statements: Vec<&str> = routes.iter().take(NAMES_SHOWN).map(|(_, sql)| &**sql).collect();
+    let detail = format!("The role can read the secrets through {named}.");
+    Finding::new(Code::ReadsSecrets, Severity::Medium, detail, fix(&statements.join(" ")))
+}
+
+fn by_replication() -> Finding {
+    let detail =
+        "The role has REPLICATION, so it can take a base backup, which holds every secret.";
+    let fix = "Guard its password like a superuser's. ALTER ROLE ... NOREPLICATION would stop the \
+               standbys and backups that use it.";
+    Finding::new(Code::ReadsSecrets, Severity::Low, detail, fix)
 }

@@ -1,4 +1,7 @@
 //! Rules about the stored secrets themselves.
+//!
+//! They look only at the form of each secret: its kind, its count and its salt. They guess no
+//! password, so they take microseconds for each role.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -19,11 +22,11 @@ use crate::scram::iterations::{CLIENT_LIMIT, STANDARD};
 use crate::scram::secret::types::{SALT_BYTES, Secret, Verifier};
 use crate::scram::weakness::Weakness;
 
-const REHASH: &str = "Run scram.rehash(), which needs the password and keeps it. Then update any \
-                      pooler that holds the secret.";
-pub(crate) const REPLACE: &str = "Change the password with scram.set_password() or \
-                                  scram.set_random_password(). Then update its clients and poolers.";
-/// libpq refuses a challenge over 2,000 bytes, and the rest of ours takes up to 74.
+const REHASH: &str = "Call scram.rehash() with the role's password, which stays the same. Then update any pooler \
+     that holds the secret.";
+pub(crate) const REPLACE: &str = "Change the password with scram.set_password() or scram.set_random_password(). Then update \
+     the role's clients and poolers.";
+/// libpq refuses a challenge of over 2,000 bytes, and the parts other than the salt take up to 74.
 const MAX_SALT_TEXT_BYTES: usize = 1926;
 
 fn secrets<'a>(context: &Context<'a>) -> impl Iterator<Item = (RoleId, &'a Role, &'a Secret)> {
@@ -43,17 +46,24 @@ pub fn weaknesses(context: &Context, code: Code) -> Verdict {
         let role = &roles[id];
         let mut all = Weakness::all(role.secret.as_ref()?, role.name.as_bytes(), minimums[id]);
         let weakness = all.find(|&weakness| weigh(weakness).0 == code)?;
-        let routes = role.has_md5().then(|| hba_roles::md5_routes(context, id, role)).flatten();
-        let usage = context
-            .snapshot
-            .usage
-            .as_ref()
-            .filter(|usage| usage.shows_logins && role.has_md5() && role.can_login);
-        let last = usage.map(|usage| format!("It {}.", usage.last_login(role)));
-        let parts: Vec<String> =
-            [Some(sentence(&weakness.describe())), routes, last].into_iter().flatten().collect();
-        Some(Finding::new(code, weigh(weakness).1, parts.join(" "), REHASH).of_role(role))
+        let mut detail = sentence(&weakness.describe());
+        if role.has_md5() {
+            describe_md5_use(context, id, role, &mut detail);
+        }
+        Some(Finding::new(code, weigh(weakness).1, detail, REHASH).of_role(role))
     }))
+}
+
+/// Adds whether the role can still log in with its md5 secret, and when it last logged in.
+fn describe_md5_use(context: &Context, id: RoleId, role: &Role, detail: &mut String) {
+    if let Some(routes) = hba_roles::md5_routes(context, id, role) {
+        *detail = [detail.as_str(), " ", &routes].concat();
+    }
+    if let Some(usage) =
+        context.snapshot.usage.as_ref().filter(|usage| usage.shows_logins && role.can_login)
+    {
+        *detail = [detail.as_str(), " It ", &usage.last_login(role), "."].concat();
+    }
 }
 
 pub fn unreadable_secret(context: &Context) -> Verdict {
@@ -89,15 +99,15 @@ fn unreadable(role: &Role, secret: &Secret) -> Option<Finding> {
             format!("The server cannot parse the secret: {problem}.")
         }
         Secret::Plaintext { .. } => "The secret is neither md5 nor a SCRAM verifier.".into(),
-        _ if too_long || role.out_of_line => "The secret is too long to log in with.".into(),
+        _ if too_long || role.is_secret_toasted => "The secret is too long to log in with.".into(),
         _ => return None,
     };
     Some(Finding::new(Code::UnreadableSecret, Severity::High, detail, REPLACE))
 }
 
 fn too_costly(verifier: &Verifier) -> Option<Finding> {
-    const FIX: &str = "Run scram.rehash() with a count of 100000 or less, which needs the password \
-                       and keeps it. Then update any pooler that holds the secret.";
+    const FIX: &str = "Call scram.rehash() with the role's password and a count of 100000 or less. Then update \
+         any pooler that holds the secret.";
     (verifier.count > CLIENT_LIMIT).then(|| {
         let clients = clients::refusing(verifier.count).join(", ");
         let detail = format!("The iteration count {} is refused by {clients}.", verifier.count);
@@ -126,8 +136,8 @@ fn sharing<'a, K: Hash + Eq>(
 }
 
 pub fn shared_salt(context: &Context) -> Verdict {
-    const NEW_SALT: &str = "Run scram.rehash() with another count, which needs the password and \
-                            keeps it, or change the password. Then update any pooler.";
+    const NEW_SALT: &str = "Call scram.rehash() with the role's password and a different count, or change the \
+         password. Then update any pooler that holds the secret.";
     let (roles, mut findings) = (&context.snapshot.roles, Vec::new());
     let others = |set: &[RoleId], id| {
         let names = set.iter().filter(|&&other| other != id).map(|&o| &roles[o].name);
@@ -150,10 +160,16 @@ pub fn shared_salt(context: &Context) -> Verdict {
             .collect_or_fail();
         for (id, role) in roles() {
             let (severity, detail, fix) = match copies_of.get(&id) {
-                Some(copies) => {
-                    (Severity::High, format!("Same secret as {}.", others(copies, id)), REPLACE)
-                }
-                None => (Severity::Medium, format!("Same salt as {}.", others(&set, id)), NEW_SALT),
+                Some(copies) => (
+                    Severity::High,
+                    format!("The role has the same secret as {}.", others(copies, id)),
+                    REPLACE,
+                ),
+                None => (
+                    Severity::Medium,
+                    format!("The role has the same salt as {}.", others(&set, id)),
+                    NEW_SALT,
+                ),
             };
             findings
                 .push_or_fail(Finding::new(Code::SharedSalt, severity, detail, fix).of_role(role));
@@ -191,19 +207,20 @@ pub fn enumerable_roles(context: &Context) -> Verdict {
     let names: Vec<_> =
         secrets(context).filter(shows).map(|(_, role, _)| &role.name).collect_or_fail();
     let detail = format!(
-        "Unknown roles are shown {decoy} iterations and a 16-byte salt, and at an md5 line {} \
-         challenge, so anyone who can reach a login can tell that these exist: {}.",
-        if decoy_is_md5 { "an md5" } else { "a SCRAM" },
-        list_some(&names, names.len(), NAMES_SHOWN)
+        "Anyone who can reach the server can tell that these roles exist: {}. Their login \
+         challenge differs from that of an unknown name, which has {decoy} iterations and a \
+         16-byte salt, and at an md5 line is {} challenge.",
+        list_some(&names, names.len(), NAMES_SHOWN),
+        if decoy_is_md5 { "an md5" } else { "a SCRAM" }
     );
-    let fix = "Nothing, unless role names are confidential. Then rehash every role to the decoy's \
-               count, which needs the passwords and a pooler update.";
+    let fix = "Nothing needs to be done unless role names are confidential. If they are, rehash every \
+         role to that count, and update any pooler.";
     let finding = (!names.is_empty())
         .then(|| Finding::new(Code::EnumerableRoles, Severity::Info, detail, fix));
-    let hangs_on_hba = decoy_is_md5 || secrets(context).any(|(_, role, _)| role.has_md5());
+    let depends_on_hba = decoy_is_md5 || secrets(context).any(|(_, role, _)| role.has_md5());
     Verdict::with_unchecked(
         finding,
-        hba_lines::unchecked(context.snapshot).filter(|_| hangs_on_hba),
+        hba_lines::unchecked(context.snapshot).filter(|_| depends_on_hba),
     )
 }
 

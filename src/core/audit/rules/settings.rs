@@ -1,4 +1,8 @@
-//! Rules about settings, judged as configured and not as the auditor's connection has them.
+//! Rules about settings.
+//!
+//! Most go through the table of hazards. A hazard is reported for the server and for each role or
+//! database whose own value is harmful, provided that the other settings that it needs are in
+//! effect there too.
 
 use crate::audit::context::Context;
 use crate::audit::finding::{Finding, RELOAD, Severity};
@@ -21,9 +25,10 @@ pub fn password_logging(context: &Context) -> Verdict {
 }
 
 pub fn policy_inactive(context: &Context) -> Verdict {
-    match context.snapshot.settings.is_preloaded {
-        true => Verdict::of([]),
-        false => judge(context.snapshot, Code::PolicyInactive),
+    if context.snapshot.settings.is_preloaded {
+        Verdict::of([])
+    } else {
+        judge(context.snapshot, Code::PolicyInactive)
     }
 }
 
@@ -34,10 +39,11 @@ pub fn unknown_role(context: &Context) -> Verdict {
         |(entry, number)| {
             let name = Name::printable_if_ascii(&entry.name);
             let detail = format!(
-                "Entry {number} names \"{name}\", which is no role, so its count applies to nobody."
+                "Entry {number} names \"{name}\", which is not a role, so its count applies to \
+                 nobody."
             );
             let fix =
-                "Correct the name, where case counts, or take the entry out. That needs a reload.";
+                "Correct the name, which is case-sensitive, or remove the entry. Then reload.";
             Finding::new(Code::UnknownRole, Severity::Medium, detail, fix)
                 .of_object("pg_scram.role_iterations")
         },
@@ -50,7 +56,7 @@ fn judge(snapshot: &Snapshot, code: Code) -> Verdict {
     if configuration.is_broken {
         unchecked.push(Finding::not_checked(
             "The configuration files have an error, so only the values last loaded were judged.",
-            "Mend what pg_file_settings shows, and reload.",
+            "Correct the error that pg_file_settings shows, and reload.",
         ));
     } else if configuration.hides_a_change {
         let detail = "The configuration files may have changed after the last reload, and this \
@@ -63,11 +69,11 @@ fn judge(snapshot: &Snapshot, code: Code) -> Verdict {
             && !hazard.places(snapshot, |name| configuration.running(name)).is_empty()
         {
             let detail = format!(
-                "{} does no harm as configured, but still does as it is in force.",
+                "{} is harmless as it is configured now, but its harmful value is still in force.",
                 hazard.name
             );
-            let fix = "Reload with SELECT pg_reload_conf(), or restart if a library has been taken \
-                       out, and audit again.";
+            let fix = "Reload with SELECT pg_reload_conf(), or restart if a library has been removed. \
+                 Then audit again.";
             unchecked.push(Finding::not_checked(detail, fix).of_object(hazard.name));
         }
         let finding = |place| match place {
@@ -92,7 +98,10 @@ impl Hazard {
         let overrides = overrides.filter(|scoped| scoped.name == self.name && harms(&scoped.value));
         let on_server = harms(server(self.name).unwrap_or(self.default)).then_some(None);
         let mut places: Vec<_> = on_server.into_iter().chain(overrides.map(Some)).collect_or_fail();
-        for need in self.needs.iter().take(if places.is_empty() { 0 } else { usize::MAX }) {
+        for need in self.needs {
+            if places.is_empty() {
+                break;
+            }
             let meets = |c: &Condition| Meets::new(configuration, c, server(c.name));
             let any_of: Vec<Meets> = need.iter().map(meets).collect();
             places.retain(|place| {
@@ -108,12 +117,13 @@ impl Hazard {
         let detail = format!("{} = {value} {place}: {}.", self.name, self.effect);
         let (fix, sql) = match sql {
             _ if self.name == POLICY => {
-                ("Add pg_scram to shared_preload_libraries, which needs a restart.".into(), None)
+                ("Add pg_scram to shared_preload_libraries, and restart the server.".into(), None)
             }
             Some(sql) if self.is_audit_trail => (
                 format!(
-                    "Keep passwords out of statements: use psql's \\password or scram.set_random_password(). \
-                     {sql} would stop the logging, and with it an audit trail that may be required of you."
+                    "Keep passwords out of statements by using psql's \\password or \
+                     scram.set_random_password(). {sql} would stop the logging, but you may be \
+                     required to keep that audit trail."
                 ),
                 None,
             ),
@@ -126,13 +136,13 @@ impl Hazard {
         let Self { name, harmless, .. } = self;
         let value = configuration.configured(name).unwrap_or(self.default);
         if configuration.server.get(name).is_some_and(|server| server.on_command_line) {
-            let fix = format!("Start the server with {name}={harmless}, which needs a restart.");
+            let fix = format!("Restart the server with {name}={harmless}.");
             return self.finding(value, "on the server's command line", fix, None);
         }
         let allowed =
             configuration.running("allow_alter_system").is_none_or(|v| is_true(&normal(v)));
         let sql = allowed.then(|| format!("ALTER SYSTEM SET {name} = '{harmless}';"));
-        let fix = format!("Set {name} to {harmless} in the configuration, which needs a reload.");
+        let fix = format!("Set {name} to {harmless} in the configuration, and reload.");
         self.finding(value, "in the configuration", fix, sql)
     }
 

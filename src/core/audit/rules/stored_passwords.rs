@@ -1,6 +1,9 @@
-//! Passwords for other servers, which PostgreSQL keeps in the clear.
+//! The rule `stored_password`: passwords for other servers, which PostgreSQL keeps in the clear.
+//!
+//! They can be in a user mapping, a subscription, `primary_conninfo` or an option of pg_hba. A
+//! finding names the place and the remote user, and never the password.
 
-use crate::audit::conninfo::Login;
+use crate::audit::conninfo::RemoteLogin;
 use crate::audit::context::Context;
 use crate::audit::finding::{Finding, Severity};
 use crate::audit::rules::hba_lines;
@@ -19,10 +22,10 @@ fn finding(user: Option<String>, fix: &'static str) -> Finding {
 }
 
 pub fn stored_password(context: &Context) -> Verdict {
-    const PASSFILE: &str = "Log in there with a certificate, or move the password to a passfile that \
-                            only the server's user can read. Until then, guard dumps and backups.";
-    const GUARD: &str = "pg_hba has no other place for it. Give that account no other rights, and \
-                         guard the file and its copies.";
+    const PASSFILE: &str = "Log in to the other server with a certificate, or move the password to a passfile that \
+         only the server's user can read. Until then, guard dumps and backups.";
+    const GUARD: &str = "pg_hba cannot keep this password anywhere else. Give that account no other rights, and \
+         guard the file and its copies.";
     let snapshot = context.snapshot;
     let in_catalogs = snapshot.stored_passwords.iter().map(|stored| {
         finding(stored.user.as_ref().map(Name::to_string), PASSFILE).of_object(&stored.place)
@@ -31,7 +34,8 @@ pub fn stored_password(context: &Context) -> Verdict {
         snapshot.settings.configured("primary_conninfo"),
         snapshot.settings.running("primary_conninfo"),
     ];
-    let mut logins = values.into_iter().flatten().map(|value| Login::parse(&text::to_bytes(value)));
+    let mut logins =
+        values.into_iter().flatten().map(|value| RemoteLogin::parse(&text::to_bytes(value)));
     let in_setting = logins.find(|login| login.has_password).map(|login| {
         let user = login.user.map(|user| Name::printable_if_ascii(&user).to_string());
         finding(user, PASSFILE).of_object("primary_conninfo")

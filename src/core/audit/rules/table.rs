@@ -1,4 +1,8 @@
-//! The one table of rules. Findings of equal severity come in its order.
+//! The table of all rules: the code of each, what it checks, and the controls that it is evidence
+//! for.
+//!
+//! The macro makes both the enum [`Code`] and the list [`RULES`] from the table, so they have the
+//! same order. Findings of equal severity are listed in that order.
 
 pub struct Rule {
     pub code: Code,
@@ -39,28 +43,28 @@ const RFC_COUNT: &str = "RFC 7677 4";
 const NIST: &str = "NIST SP 800-63B-4 3.1.1.2";
 
 rules! {
-    WeakIterations "weak_iterations" [RFC_COUNT, NIST], "Every verifier has its role's minimum count.";
-    InvalidIterations "invalid_iterations" [], "Every verifier has a count that clients take.";
+    WeakIterations "weak_iterations" [RFC_COUNT, NIST], "Every verifier has at least its role's minimum iteration count.";
+    InvalidIterations "invalid_iterations" [], "Every verifier has a positive iteration count.";
     Md5Secret "md5_secret" [STIG_STORED, PCI_UNREADABLE], "No secret is md5.";
     UnreadableSecret "unreadable_secret" [STIG_STORED], "The server can use every secret.";
-    ClientLimit "client_limit" [], "No count is above what common drivers take.";
-    PredictableSalt "predictable_salt" [NIST], "No salt can be foreseen.";
+    ClientLimit "client_limit" [], "No iteration count is higher than common drivers accept.";
+    PredictableSalt "predictable_salt" [NIST], "No salt is predictable.";
     ShortSalt "short_salt" [NIST], "Every salt has 16 bytes or more.";
     SharedSalt "shared_salt" [NIST], "No two roles share a salt or a secret.";
     Expired "expired" [], "No LOGIN role is past its VALID UNTIL.";
     ExpiresSoon "expires_soon" [], "No LOGIN role expires within 14 days.";
     NoPassword "no_password" [], "No LOGIN role lacks a password that it needs.";
-    ReadsSecrets "reads_secrets" [], "Only superusers can get at the secrets.";
-    HbaLockout "hba_lockout" [], "No md5 role is shut out by lines that want SCRAM.";
-    HbaPartialLockout "hba_partial_lockout" [], "No SCRAM line refuses an md5 role that another line takes.";
-    HbaTrust "hba_trust" [CIS_LOCAL, CIS_HOST], "No pg_hba line lets anyone in unasked.";
-    HbaCleartext "hba_cleartext" [CIS_HOST, STIG_SENT, PCI_UNREADABLE], "No pg_hba line has the password sent in the clear.";
-    HbaMd5 "hba_md5" [CIS_HOST, STIG_SENT], "No pg_hba line takes md5.";
+    ReadsSecrets "reads_secrets" [], "Only superusers can read the secrets.";
+    HbaLockout "hba_lockout" [], "No role with an md5 secret is locked out by lines that require SCRAM.";
+    HbaPartialLockout "hba_partial_lockout" [], "No SCRAM line refuses a role whose md5 secret another line accepts.";
+    HbaTrust "hba_trust" [CIS_LOCAL, CIS_HOST], "No pg_hba line lets clients in without authentication.";
+    HbaCleartext "hba_cleartext" [CIS_HOST, STIG_SENT, PCI_UNREADABLE], "No pg_hba line makes clients send their password in the clear.";
+    HbaMd5 "hba_md5" [CIS_HOST, STIG_SENT], "No pg_hba line accepts md5.";
     Md5Default "md5_default" [STIG_STORED], "New passwords are stored as SCRAM verifiers.";
     PasswordLogging "password_logging" [PCI_UNREADABLE], "No setting records the statements that set passwords.";
     StoredPassword "stored_password" [PCI_UNREADABLE], "No password for another server is stored in the clear.";
     EnumerableRoles "enumerable_roles" [], "A login's challenge does not show which roles exist.";
-    PolicyInactive "policy_inactive" [], "A policy that is set is also in force.";
+    PolicyInactive "policy_inactive" [], "If pg_scram.policy is set, it is also in force.";
     UnknownRole "unknown_role" [], "Every entry of pg_scram.role_iterations names a role.";
     LoginFailing "login_failing" [], "No client that used to log in keeps failing.";
     UnusedRole "unused_role" [CIS_UNUSED, PCI_INACTIVE], "Every LOGIN role is in use.";

@@ -1,4 +1,7 @@
-//! The settings that the postmaster's arguments make.
+//! Finds the settings that the postmaster's command line makes.
+//!
+//! They override the configuration files, so ALTER SYSTEM cannot fix them. Short options such as
+//! `-d 2` set values too.
 
 /// Names in lower case, with their values. The last one counts.
 pub type Assignments = Vec<(String, Vec<u8>)>;

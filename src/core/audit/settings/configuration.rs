@@ -1,3 +1,8 @@
+//! The values of the settings that the rules look at.
+//!
+//! Each has a configured value and a running one. They differ between an edit and the next reload
+//! or restart.
+
 use std::collections::HashMap;
 
 use crate::audit::settings::hazards::HAZARDS;
@@ -24,7 +29,7 @@ pub struct Override {
 
 #[derive(Default)]
 pub struct Configuration {
-    /// For each of [`names`].
+    /// There is an entry for each of [`names`].
     pub server: HashMap<&'static str, ServerValue>,
     pub overrides: Vec<Override>,
     /// The files have a syntax error, so what they say is not known.

@@ -1,4 +1,7 @@
-//! The settings that do harm, and when.
+//! The table of settings that can do harm.
+//!
+//! Most of them write passwords to the log. A hazard may also need other settings to have an
+//! effect, such as a library that is loaded or a log level that lets its messages through.
 
 use crate::audit::rules::table::Code;
 
@@ -13,11 +16,11 @@ pub struct Hazard {
     pub harms: Test,
     pub needs: &'static [Need],
     pub effect: &'static str,
-    /// Someone may have to keep what it records, so there is no `fix_sql`.
+    /// Somebody may be required to keep what it records, so its findings have no `fix_sql`.
     pub is_audit_trail: bool,
 }
 
-/// It is met if any of these is.
+/// A requirement that is met if any one of these conditions is.
 type Need = &'static [Condition];
 
 pub struct Condition {
@@ -31,7 +34,9 @@ const fn when(name: &'static str, default: &'static str, holds: Test) -> Conditi
 }
 
 const fn logging(
-    (name, harmless, harms): (&'static str, &'static str, Test),
+    name: &'static str,
+    harmless: &'static str,
+    harms: Test,
     needs: &'static [Need],
     effect: &'static str,
 ) -> Hazard {
@@ -42,18 +47,16 @@ const fn logging(
 /// Its message does not quote the statement, but the server adds that to any message of its level.
 const fn statistics(name: &'static str) -> Hazard {
     logging(
-        (name, "off", is_true),
+        name,
+        "off",
+        is_true,
         &[LOGS, ADDS_STATEMENTS],
         "its message is logged with the statement and the passwords in it",
     )
 }
 
 const fn tree(name: &'static str) -> Hazard {
-    logging(
-        (name, "off", is_true),
-        &[LOGS],
-        "a statement's tree is logged with the passwords in it",
-    )
+    logging(name, "off", is_true, &[LOGS], "a statement's tree is logged with the passwords in it")
 }
 
 const SHARED: &str = "shared_preload_libraries";
@@ -82,7 +85,9 @@ pub static HAZARDS: &[Hazard] = &[
     Hazard {
         code: Code::Md5Default,
         ..logging(
-            ("password_encryption", "scram-sha-256", |v| v == "md5"),
+            "password_encryption",
+            "scram-sha-256",
+            |v| v == "md5",
             &[],
             "new passwords are stored as md5",
         )
@@ -90,7 +95,9 @@ pub static HAZARDS: &[Hazard] = &[
     Hazard {
         code: Code::PolicyInactive,
         ..logging(
-            (POLICY, "off", |v| v != "off"),
+            POLICY,
+            "off",
+            |v| v != "off",
             &[],
             "nothing is checked, as pg_scram is not preloaded",
         )
@@ -98,29 +105,39 @@ pub static HAZARDS: &[Hazard] = &[
     Hazard {
         is_audit_trail: true,
         ..logging(
-            ("log_statement", "none", |v| v != "none"),
+            "log_statement",
+            "none",
+            |v| v != "none",
             &[LOGS],
             "ALTER ROLE is logged with its password",
         )
     },
-    logging(("log_min_duration_statement", "-1", is_enabled), &[LOGS], SLOW),
+    logging("log_min_duration_statement", "-1", is_enabled, &[LOGS], SLOW),
     logging(
-        ("log_min_duration_sample", "-1", is_enabled),
+        "log_min_duration_sample",
+        "-1",
+        is_enabled,
         &[LOGS, &[when("log_statement_sample_rate", "1", is_nonzero)]],
         SLOW,
     ),
     logging(
-        ("log_transaction_sample_rate", "0", is_nonzero),
+        "log_transaction_sample_rate",
+        "0",
+        is_nonzero,
         &[LOGS],
         "sampled statements are logged with their passwords",
     ),
     logging(
-        ("log_parameter_max_length_on_error", "0", is_nonzero),
+        "log_parameter_max_length_on_error",
+        "0",
+        is_nonzero,
         &[LOGS],
         "a failed statement is logged with its parameters",
     ),
     logging(
-        ("log_min_messages", "warning", |v| v.starts_with("debug") && v != "debug1"),
+        "log_min_messages",
+        "warning",
+        |v| v.starts_with("debug") && v != "debug1",
         &[],
         "each prepared statement is logged with the passwords in it",
     ),
@@ -132,7 +149,9 @@ pub static HAZARDS: &[Hazard] = &[
     tree("debug_print_rewritten"),
     tree("debug_print_plan"),
     logging(
-        ("auto_explain.log_min_duration", "-1", is_enabled),
+        "auto_explain.log_min_duration",
+        "-1",
+        is_enabled,
         &[
             LOGS,
             AUTO_EXPLAIN,
@@ -144,7 +163,9 @@ pub static HAZARDS: &[Hazard] = &[
     Hazard {
         is_audit_trail: true,
         ..logging(
-            ("pgaudit.log", "none", audits_calls),
+            "pgaudit.log",
+            "none",
+            audits_calls,
             &[LOGS, PGAUDIT, PGAUDIT_LEVEL, &[when("pgaudit.log_statement", "on", is_true)]],
             "a statement that passes a password to a function is logged with it",
         )
@@ -152,7 +173,9 @@ pub static HAZARDS: &[Hazard] = &[
     Hazard {
         is_audit_trail: true,
         ..logging(
-            ("pgaudit.log_parameter", "off", is_true),
+            "pgaudit.log_parameter",
+            "off",
+            is_true,
             &[LOGS, PGAUDIT, PGAUDIT_LEVEL, &[when("pgaudit.log", "none", audits_calls)]],
             "audited statements are logged with their parameters",
         )
@@ -160,7 +183,9 @@ pub static HAZARDS: &[Hazard] = &[
     Hazard {
         default: "on",
         ..logging(
-            ("pg_stat_statements.track_utility", "off", is_true),
+            "pg_stat_statements.track_utility",
+            "off",
+            is_true,
             &[
                 &[when(SHARED, "", |list| loads(list, "pg_stat_statements"))],
                 &[when("compute_query_id", "auto", |v| {

@@ -1,4 +1,7 @@
-//! For which roles and databases a condition on a setting is met.
+//! Works out for which roles and databases a condition on a setting is met.
+//!
+//! A value for a role in a database overrides one for the role, then one for the database, and then
+//! the server's.
 
 use std::collections::{HashMap, HashSet};
 

@@ -1,4 +1,7 @@
-//! Eight derivations to a vector.
+//! The AVX2 kernel, which runs eight derivations at once.
+//!
+//! Each 32-bit element of a vector belongs to another derivation. This file has the vector
+//! operations and the rounds, and `rounds.rs` has the loop around them.
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
@@ -20,7 +23,8 @@ static WIDE_K: [[[u32; LANES]; 16]; 3] = {
     table
 };
 
-/// Without rotations a round is long, and what limits it is the CPU's ports and its op cache.
+/// AVX2 has no rotate instruction, so a round is long. The CPU's ports and its op cache limit its
+/// speed.
 macro_rules! round {
     ($state:ident, $word:expr, $constant:expr) => {
         let [a, b, c, d, e, f, g, h] = $state;
@@ -31,8 +35,8 @@ macro_rules! round {
     };
 }
 
-/// The first 16 rounds are apart so that the padding's words fold into their constants and into the
-/// schedule. The next 32 are a loop, to keep the code within the op cache.
+/// The first 16 rounds are unrolled so that the compiler folds the padding into the constants. The
+/// next 32 are a loop, which keeps the code within the op cache.
 macro_rules! compress {
     ($state:ident, $w:ident) => {
         unroll!(R in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15] {

@@ -1,4 +1,7 @@
-//! Sixteen derivations to a vector.
+//! The AVX-512 kernel, which runs sixteen derivations at once.
+//!
+//! Each 32-bit element of a vector belongs to another derivation. This file has the vector
+//! operations and the rounds, and `rounds.rs` has the loop around them.
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;

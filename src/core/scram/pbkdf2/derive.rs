@@ -1,4 +1,7 @@
-//! PBKDF2-HMAC-SHA-256 at two compressions an iteration, many derivations at a time.
+//! Derives one key from start to finish.
+//!
+//! Each 32-byte block of the output is a derivation of its own, so a long output fills the kernel's
+//! lanes.
 
 use crate::scram::hmac::HmacKey;
 use crate::scram::iterations::Iterations;
@@ -13,7 +16,7 @@ impl Kernel {
         derived
     }
 
-    /// PBKDF2 of any length; its blocks run side by side.
+    /// Fills `output`, which may have any length.
     pub fn fill(self, password: &[u8], salt: &[u8], count: Iterations, output: &mut [u8]) {
         let key = HmacKey::new(password);
         let salt = key.begin(salt);
@@ -27,7 +30,8 @@ impl Kernel {
         pool.finish(write);
     }
 
-    /// Whether this kernel, and each that takes its leftovers, agrees with the pbkdf2 crate.
+    /// Whether this kernel agrees with the pbkdf2 crate at every number of lanes. That also tests
+    /// the narrower kernels that it falls back on.
     pub fn agrees_with_reference(self) -> bool {
         let (password, salt) = (b"self-test", b"0123456789abcdef");
         let count = Iterations::new(3, 3).expect("3 is in range");

@@ -1,4 +1,7 @@
-//! Which code runs the iterations.
+//! Chooses the code that runs the iterations.
+//!
+//! The CPU's features are detected at run time, so one build of the library runs everywhere. When
+//! too few derivations are left to fill a vector, a narrower kernel finishes them.
 #![allow(unsafe_code)]
 
 #[cfg(target_arch = "x86_64")]

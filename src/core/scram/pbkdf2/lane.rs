@@ -1,7 +1,12 @@
+//! The state of one derivation.
+//!
+//! The first iteration runs here, because only it depends on the salt. A kernel runs all the
+//! others.
+
 use zeroize::{Zeroize, ZeroizeOnDrop, Zeroizing};
 
 use crate::scram::hmac::{Absorbed, HmacKey, Words};
-/// One output block: for SCRAM, the SaltedPassword.
+/// One block of output. In SCRAM it is the SaltedPassword.
 pub type Derived = Zeroizing<[u8; 32]>;
 
 /// A derivation under way.
@@ -10,7 +15,7 @@ pub struct Lane {
     pub(super) key: HmacKey,
     /// The latest HMAC of the chain.
     pub(super) last: Words,
-    /// All of them so far, XORed.
+    /// The XOR of all HMACs so far.
     pub(super) sum: Words,
 }
 

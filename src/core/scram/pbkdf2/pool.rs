@@ -1,4 +1,7 @@
-//! Keeps a kernel's lanes busy with derivations of different counts, in slices.
+//! Keeps a kernel's lanes busy with derivations of different counts.
+//!
+//! The pool runs the kernel until the shortest derivation ends, and then gives that lane to the
+//! next one. It also stops after each slice of iterations to check for interrupts.
 
 use crate::base::interrupts::check_for_interrupts;
 use crate::scram::hmac::to_bytes;
@@ -6,12 +9,13 @@ use crate::scram::iterations::Iterations;
 use crate::scram::pbkdf2::kernel::Kernel;
 use crate::scram::pbkdf2::lane::{Derived, Lane};
 
-/// Iterations between two polls, over all lanes: 1.5 ms with SHA-NI, 15 ms on a slow CPU.
+/// The iterations between two checks for interrupts, summed over all lanes. They take 1.5 ms with
+/// SHA-NI, and 15 ms on a slow CPU.
 const SLICE: u32 = 16_384;
 
 pub struct Pool<T> {
     kernel: Kernel,
-    /// Never resized: a lane that moved would leave a copy that nothing wipes.
+    /// This is never resized, because a lane that moved would leave a copy behind.
     lanes: Box<[Lane]>,
     /// For each lane in use, the iterations left and the caller's tag.
     jobs: Vec<(u32, T)>,
@@ -19,7 +23,8 @@ pub struct Pool<T> {
 
 impl<T> Pool<T> {
     pub fn new(kernel: Kernel) -> Self {
-        // Those that wait behind a full set let the last few be shared out evenly.
+        // The pool holds twice as many as the kernel runs, so that the last few can be shared out
+        // evenly.
         let width = 2 * kernel.width();
         Self { kernel, lanes: vec![Lane::default(); width].into(), jobs: Vec::with_capacity(width) }
     }
@@ -52,7 +57,7 @@ impl<T> Pool<T> {
         }
     }
 
-    /// Polls, then runs until a derivation ends or the slice does.
+    /// Checks for interrupts, and then runs until a derivation ends or the slice does.
     pub fn step(&mut self, mut done: impl FnMut(T, Derived)) {
         check_for_interrupts();
         let busy = if self.is_full() { self.kernel.width() } else { self.jobs.len() };
@@ -65,7 +70,7 @@ impl<T> Pool<T> {
             self.jobs[index].0 -= rounds;
             if self.jobs[index].0 == 0 {
                 let derived = Derived::new(to_bytes(&self.lanes[index].sum));
-                // In order, so that those that have waited longest run next.
+                // The order is kept, so that the derivations that have waited longest run next.
                 (index + 1..self.jobs.len()).for_each(|next| self.lanes.swap(next - 1, next));
                 let (_, tag) = self.jobs.remove(index);
                 done(tag, derived);

@@ -1,4 +1,7 @@
-//! One derivation at a time, on whatever the sha2 crate has for this CPU.
+//! The kernel for any CPU.
+//!
+//! It runs one derivation at a time through the sha2 crate, which uses the SHA-2 instructions of
+//! x86 and Arm where it finds them.
 
 use crate::scram::hmac::hash_digest;
 use crate::scram::pbkdf2::lane::Lane;

@@ -1,4 +1,7 @@
-//! What the x86 kernels share: SHA-256's constants, and its rounds over vectors of lanes.
+//! What the x86 kernels share: SHA-256's constants, and the loop of iterations over vectors.
+//!
+//! These are macros because each kernel needs its own copy, compiled with its own target features
+//! and fully unrolled.
 
 /// The round constants of FIPS 180-4.
 pub const K: [u32; 64] = [

@@ -1,5 +1,7 @@
-//! The SHA extensions. One derivation is a chain of dependent `sha256rnds2` that stays in
-//! registers; up to four are interleaved to fill the gaps in that chain.
+//! The kernel for x86's SHA extensions.
+//!
+//! One derivation is a chain of `sha256rnds2` instructions, each of which waits for the one before.
+//! Up to four derivations are interleaved to use that waiting time.
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;

@@ -1,3 +1,8 @@
+//! Makes the text of a new verifier.
+//!
+//! The form is `SCRAM-SHA-256$<count>:<salt>$<StoredKey>:<ServerKey>`, with the last three in
+//! base64.
+
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use zeroize::Zeroizing;
@@ -41,7 +46,7 @@ pub fn text_bytes(count: Iterations, salt_bytes: usize) -> usize {
 
 /// The text of a verifier, byte for byte as the server writes it.
 pub fn format(count: Iterations, salt: Salt, keys: &Keys) -> Zeroizing<String> {
-    // Sized once: growing would leave a copy behind.
+    // The string is sized once, because growing it would leave a copy behind.
     let mut text = Zeroizing::new(String::with_capacity(text_bytes(count, salt.0.len())));
     text.push_str(&format!("{SCHEME}${}", count.get()));
     for (separator, field) in [(':', salt.0), ('$', &keys.stored), (':', &keys.server)] {

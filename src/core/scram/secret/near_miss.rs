@@ -1,8 +1,11 @@
-//! Tells a damaged secret from a password that merely starts like one.
+//! Tells a damaged secret from a password that only starts like one.
+//!
+//! A secret that was cut off, or copied with a newline, is a near miss. PostgreSQL would silently
+//! make that text the role's password, so we refuse it and say what is wrong.
 
 use crate::Error;
 
-/// What is wrong with `text`, which is no secret, if it was meant as one. `fault` is why it is no
+/// What is wrong with `text`, if it was meant as a secret. `fault` says why it did not parse as a
 /// verifier.
 pub fn problem(text: &[u8], fault: &'static str) -> Option<&'static str> {
     let bare = unwrap(text);

@@ -1,4 +1,7 @@
-//! The server's grammar of secrets, laxities included.
+//! Reads a secret exactly as the server does, including all that the server is lax about.
+//!
+//! The server takes any text that it cannot parse as a plain password. So the audit is right only
+//! if we draw the same line, and that is why this file has its own base64 and `strtol`.
 
 use zeroize::Zeroizing;
 
@@ -7,7 +10,7 @@ use crate::scram::secret::near_miss;
 use crate::scram::secret::near_miss::{is_space, near_miss_error};
 use crate::scram::secret::types::{Md5Secret, SCHEME, Secret, Verifier};
 
-/// How the server cuts a verifier into fields.
+/// How the server splits a verifier into fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     /// 14 to 17: separators before a field are skipped, and no field is empty.
@@ -90,7 +93,8 @@ fn strtol(field: &[u8]) -> Option<i32> {
     str::from_utf8(number).ok()?.parse::<i64>().ok().map(|long| long as i32)
 }
 
-/// By symbol, and 64 for any other byte. Branches on random text would mostly be mispredicted.
+/// The value of each base64 symbol, and 64 for any other byte. A table is faster than branches,
+/// which would mostly be mispredicted.
 static BASE64_VALUES: [u8; 256] = {
     let symbols = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     let (mut values, mut value) = ([64; 256], 0);
@@ -101,8 +105,8 @@ static BASE64_VALUES: [u8; 256] = {
     values
 };
 
-/// The server's decoder. It ignores spare bits and reads on after padding, where every further
-/// group yields as few bytes as the first padded one did.
+/// Decodes as the server does. It ignores spare bits. It also reads on after padding, and each
+/// further group then gives as few bytes as the first padded one did.
 fn base64(text: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
     let (groups, []) = text.as_chunks::<4>() else { return None };
     let mut bytes = Zeroizing::new(Vec::with_capacity(groups.len() * 3));

@@ -1,4 +1,6 @@
-//! What `pg_authid.rolpassword` can hold, read exactly as the server reads it.
+//! The kinds of secret, and how to compare a password with each.
+//!
+//! Keys and digests are compared in constant time, and wiped when they are dropped.
 
 use md5::{Digest, Md5};
 use subtle::ConstantTimeEq;
@@ -19,7 +21,7 @@ pub(crate) const SCHEME: &str = "SCRAM-SHA-256";
 pub enum Secret {
     Scram(Verifier),
     Md5(Md5Secret),
-    /// No secret: the server would take it as the password itself.
+    /// Text that is not a secret. The server would take it as the password itself.
     Plaintext {
         /// What is wrong with it, if it looks like a secret.
         near_miss: Option<&'static str>,
@@ -52,7 +54,8 @@ impl Secret {
         }
     }
 
-    /// Tells whether a role's secret is still the same, and gives nothing to guess at without `key`.
+    /// A number that tells whether a role's secret is still the same. Without `key` it gives
+    /// nothing to guess against.
     pub fn tag(secret: Option<&Self>, key: &HmacKey) -> u32 {
         let mac = match secret {
             Some(Self::Scram(verifier)) => key.mac(&verifier.stored_key),

@@ -1,4 +1,6 @@
-//! Keeps a page to ASCII, so that no client can garble it.
+//! Keeps the page to ASCII, so that no client encoding can garble it.
+//!
+//! Other characters are decoded from the database's encoding, and written as character references.
 
 use std::fmt::Write;
 

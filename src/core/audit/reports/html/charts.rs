@@ -1,4 +1,6 @@
-//! The page's bar charts.
+//! Counts the findings and the roles for the page's bar charts.
+//!
+//! The template draws each bar as a rectangle, scaled to the longest bar of its chart.
 
 use crate::audit::finding::Severity;
 use crate::audit::results::Audit;
@@ -30,7 +32,8 @@ pub fn all(snapshot: &Snapshot, audit: &Audit, unchecked: usize) -> Vec<Chart> {
         .collect()
 }
 
-/// The gaps, which count as medium, have a section of their own.
+/// The rows of `not_checked` count as medium, but they have their own section and are left out
+/// here.
 fn severity_chart(audit: &Audit, unchecked: usize) -> Chart {
     let mut counts = audit.counts();
     counts[Severity::Medium as usize] -= unchecked;
@@ -75,8 +78,12 @@ fn secrets_chart(snapshot: &Snapshot) -> Chart {
 
 fn logins_chart(snapshot: &Snapshot) -> Option<Chart> {
     let usage = snapshot.usage.as_ref().filter(|usage| usage.shows_logins)?;
-    let kinds =
-        [("by md5", "high"), ("by SCRAM", "passed"), ("another way", "low"), ("not seen", "info")];
+    let kinds = [
+        ("by md5", "high"),
+        ("by SCRAM", "passed"),
+        ("by another method", "low"),
+        ("not seen", "info"),
+    ];
     let mut bars = kinds.map(|(label, class)| Bar { label: label.into(), count: 0, class });
     for (_, role) in snapshot.roles.audited().filter(|(_, role)| role.can_login) {
         let kind = match usage.of(role).and_then(|activity| activity.last_method()) {

@@ -1,3 +1,7 @@
+//! The audit as one HTML page.
+//!
+//! The page needs no script and no other file, so it can be mailed or archived as it is.
+
 mod ascii;
 mod charts;
 pub mod page;

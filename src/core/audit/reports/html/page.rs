@@ -1,4 +1,7 @@
-//! The audit as one page for people. `templates/report.html` lays it out, and escapes every value.
+//! Prepares the values for the HTML page, which `templates/report.html` lays out and escapes.
+//!
+//! The page must stay small enough to mail. So long texts are shortened, and each code gets a
+//! limited number of rows.
 
 use std::collections::BTreeMap;
 
@@ -15,10 +18,11 @@ use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::State;
 use crate::base::text::truncate_for_display;
 
-/// The page stays under 5 MB: these are the bytes for findings and for exceptions, once escaped.
+/// The most bytes for findings and for exceptions, once they are escaped. They keep the page under
+/// 5 MB.
 const FINDINGS_BYTES: usize = 3_000_000;
 const EXCEPTIONS_BYTES: usize = 1_000_000;
-/// Nobody reads more of one kind than this.
+/// The most rows for one code.
 const MOST_ROWS: usize = 200;
 
 struct Row {
@@ -57,14 +61,20 @@ struct Check {
     controls: String,
 }
 
+/// The overall result at the top of the page.
+struct Banner {
+    class: &'static str,
+    title: &'static str,
+    figures: String,
+}
+
 #[derive(Template)]
 #[template(path = "report.html", whitespace = "minimize")]
 struct Page<'a> {
     heading: &'a Heading,
     server: String,
     version: String,
-    /// A class, a few words, and a sentence.
-    verdict: (&'static str, &'static str, String),
+    verdict: Banner,
     unchecked: Group,
     /// The reasons for which checks are off, each with its codes.
     off: BTreeMap<&'static str, Vec<&'static str>>,
@@ -76,7 +86,8 @@ struct Page<'a> {
     settings: Vec<(&'static str, String)>,
 }
 
-/// Takes rows for as long as they fit `budget`, by the most that their texts can take once escaped.
+/// Takes rows while they fit into `budget`. Each text counts with the most bytes that it can have
+/// when escaped.
 fn within<T>(
     mut budget: usize,
     rows: impl Iterator<Item = T>,
@@ -129,7 +140,7 @@ fn group<'f>(
 }
 
 /// The same verdict as the gate's at its default.
-fn verdict(audit: &Audit, unchecked: usize) -> (&'static str, &'static str, String) {
+fn verdict(audit: &Audit, unchecked: usize) -> Banner {
     let counts = audit.counts();
     let (grave, all) = (counts[0] + counts[1], counts.iter().sum::<usize>() - unchecked);
     let accepted: usize = audit.verdicts().map(|(_, verdict)| verdict.accepted()).sum();
@@ -137,12 +148,16 @@ fn verdict(audit: &Audit, unchecked: usize) -> (&'static str, &'static str, Stri
         "Findings: {grave} critical or high, {} lesser, {accepted} accepted. Could not be checked: {unchecked}.",
         all - grave
     );
-    match (grave, unchecked, all) {
-        (1.., ..) => ("failed", "Failed", figures),
-        (_, 1.., _) => ("not_checked", "Incomplete", figures),
-        (.., 1..) => ("accepted", "Passed, with lesser findings", figures),
-        _ => ("passed", "Passed", figures),
-    }
+    let (class, title) = if grave > 0 {
+        ("failed", "Failed")
+    } else if unchecked > 0 {
+        ("not_checked", "Incomplete")
+    } else if all > 0 {
+        ("accepted", "Passed, with lesser findings")
+    } else {
+        ("passed", "Passed")
+    };
+    Banner { class, title, figures }
 }
 
 /// `decode` reads bytes of the database's encoding.
