@@ -26,7 +26,7 @@ if [[ -z ${FILTER:-} ]]; then
     scripts/lint.sh others 2>&1 | tee -a "$WORK/results"
 fi
 
-export PG_TEST_RELEASED_BIN
+export PG_TEST_RELEASED_BIN PG_TEST_FULL=1
 declare -A staged released
 for major in "${majors[@]}"; do
     pg_config=$(pg_config_of "$major")
@@ -35,20 +35,20 @@ for major in "${majors[@]}"; do
     staged[$major]=$PG_TEST_BIN
     PG_TEST_RELEASED_BIN=$(stage_release "$pg_config" 0.1.0)
     released[$major]=$PG_TEST_RELEASED_BIN
-    run_tests -p pg_test --test server --test tools
-    # The rehearsal counts failed logins under load, so it gets the cores to itself.
-    RUST_TEST_THREADS=$(nproc) PG_TEST_LAST_RELEASE_BIN=$(stage_release "$pg_config" 0.2.0) \
-        run_tests -p pg_test --test release
+    run_tests --test server --test tools
+    # The rehearsal counts failed logins under load, so fewer tests run beside it.
+    last_release=$(stage_release "$pg_config" 0.2.0)
+    RUST_TEST_THREADS=$(nproc) PG_TEST_LAST_RELEASE_BIN=$last_release run_tests --test release
 done
 
 say "Tests of the report in a browser"
 has chromium || need_packages chromium fonts-dejavu-core
-run_tests -p pg_test --test browser
+run_tests --test browser
 
 older=${released[15]:-${released[$own]:-}}
 if [[ -n ${staged[$newest]:-} && -n $older && $older != "${released[$newest]}" ]]; then
     say "Tests across two versions"
-    PG_TEST_BIN=${staged[$newest]} PG_TEST_OLD_BIN=$older run_tests -p pg_test --test across
+    PG_TEST_BIN=${staged[$newest]} PG_TEST_OLD_BIN=$older run_tests --test across
 else
     not_tested "pg_upgrade and logins with keys, because they need $newest and an older version in one run"
 fi
@@ -57,12 +57,12 @@ if [[ -n ${staged[$own]:-} && $(command -v "$PG_CONFIG") == /usr/lib/postgresql/
     pg_config=$(pg_config_with_assertions)
     say "Tests on $("$pg_config" --version) with assertions"
     WORK=$WORK/assertions stage_for_tests "$pg_config"
-    run_tests -p pg_test --test server
+    run_tests --test server
 
     say "Tests of the Debian package, and of an install from a clone"
     need_packages dpkg-dev git lintian
     PG_TEST_BIN=$(WORK=$WORK/bare stage "$PG_CONFIG" --bare)
-    PG_TEST_CONFIG=$PG_CONFIG run_tests -p pg_test --test package
+    PG_TEST_CONFIG=$PG_CONFIG run_tests --test package
 else
     not_tested "the server with assertions and the Debian package, because they need Debian's server in the run"
 fi

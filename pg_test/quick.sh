@@ -11,14 +11,14 @@ if [[ -z ${FILTER:-} ]]; then
 fi
 
 say "Tests that need no server"
-run_tests -p scram_core
+run_tests
 
 for major; do
     pg_config=$(pg_config_of "$major")
     say "Tests on $("$pg_config" --version)"
-    PG_CONFIG=$pg_config scripts/cargo.sh build --quiet
+    PG_CONFIG=$pg_config scripts/cargo.sh build --quiet --workspace
     LIBRARY_SOURCE=${CARGO_TARGET_DIR:-target}/debug/libpg_scram.so stage_for_tests "$pg_config"
-    run_tests -p pg_test --test server
+    run_tests --test server
 done
 
 finish "All tests passed on PostgreSQL $*. 'make test-full' runs the slower ones."

@@ -18,9 +18,10 @@ stage_for_tests() {
     stage_pgaudit "$1"
 }
 
-# Runs `cargo test` with these arguments, and keeps its output for the closing list.
+# Runs `cargo test` with these arguments, and keeps its output for the closing list. Every cargo command
+# of `make test` names the whole workspace, so that all of them share one build of each dependency.
 run_tests() {
-    cargo test --locked "$@" -- ${FILTER:+"$FILTER"} 2>&1 | tee -a "$WORK/results"
+    scripts/cargo.sh test --workspace "$@" -- ${FILTER:+"$FILTER"} 2>&1 | tee -a "$WORK/results"
 }
 
 not_tested() { echo "NOT TESTED: $*" >>"$WORK/results"; }

@@ -8,7 +8,7 @@ need_packages libssl-dev pkg-config
 
 if [[ ${1:-} != others ]]; then
     cargo fmt --all --check
-    scripts/cargo.sh clippy --quiet --workspace --all-targets -- -D warnings
+    scripts/cargo.sh clippy --quiet --workspace --all-targets --test '*' -- -D warnings
 fi
 [[ ${1:-} != rust ]] || exit 0
 

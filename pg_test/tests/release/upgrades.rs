@@ -1,4 +1,4 @@
-//! From an installed 0.1.0 to this version.
+//! From an installed release to this version.
 
 use std::path::Path;
 
@@ -103,4 +103,38 @@ fn with_the_old_library_still_preloaded_the_update_says_to_restart() {
     cluster.restart_on(&released());
     cluster.admin().run("ALTER EXTENSION pg_scram UPDATE; TABLE scram.logins");
     move_files("rm pg_scram*; mv aside/* .; rmdir aside");
+}
+
+#[test]
+fn the_login_record_of_the_last_release_carries_on() {
+    let cluster = crate::last_release().start(pg_test::PRELOAD);
+    let mut db = cluster.admin();
+    db.md5_role("old", "pw");
+    db.scram_role("app", "pw", 1);
+    cluster.enable_tls();
+    cluster.set_hba("hostssl all app all cert\nhost all all 127.0.0.0/8 md5");
+    let with_certificate = pg_test::Login {
+        certificate: Some("data/server"),
+        ..pg_test::Login::new("app", "").via("127.0.0.1 tls")
+    };
+    let log_in = || {
+        assert!(with_certificate.at(&cluster).is_in && cluster.logs_in("old", "pw"));
+        assert!(
+            !cluster.logs_in("nobody", "pw")
+                && !pg_test::Login::new("app", "wrong").at(&cluster).is_in
+        );
+    };
+    log_in();
+    let before = pg_test::recorded(&mut db, "*");
+    assert_eq!(before.len(), 3);
+
+    cluster.restart_on(&Server::under_test());
+    let mut db = cluster.admin();
+    db.run("ALTER EXTENSION pg_scram UPDATE");
+    assert_eq!(pg_test::recorded(&mut db, "*"), before);
+    db.notices();
+    assert_eq!((db.rows("SELECT * FROM scram.lockouts()"), db.notices()), (vec![], vec![]));
+    // The same clients find their old entries.
+    log_in();
+    assert_eq!(pg_test::recorded(&mut db, "logins + failures"), ["2"; 3]);
 }

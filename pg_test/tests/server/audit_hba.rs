@@ -1,3 +1,5 @@
+//! The audit's findings about pg_hba, checked against real logins.
+
 use pg_test::{Cluster, Session};
 
 use crate::NONE;

@@ -1,3 +1,5 @@
+//! `scram.audit_passwords`: what it finds, who may run it, and how it reads the banned file.
+
 use pg_test::{Cluster, Session, literal, reference_verifier};
 
 use crate::NONE;

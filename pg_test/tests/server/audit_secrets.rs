@@ -1,3 +1,5 @@
+//! The audit's findings about stored secrets and their expiry.
+
 use pg_test::{Cluster, PENCIL, Server, literal, reference_verifier};
 
 use crate::{HOSTILE, NONE};

@@ -1,3 +1,5 @@
+//! The audit's findings about settings, wherever those are configured.
+
 use pg_test::{Cluster, Server, Session, identifier, output};
 
 use crate::{HOSTILE, NONE};

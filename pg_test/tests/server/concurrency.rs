@@ -1,3 +1,5 @@
+//! Sessions that change or audit the same roles at the same time.
+
 use std::thread;
 
 use pg_test::{Cluster, wait_until};
@@ -92,11 +94,21 @@ fn the_audit_completes_while_roles_are_dropped() {
              EXECUTE format('GRANT pg_read_all_data TO r%s; ALTER ROLE r%1$s SET log_statement = ddl', i);
          END LOOP; END $$",
     );
-    let dropper =
-        thread::spawn(move || (1..=1500).for_each(|n| dropper.run(&format!("DROP ROLE r{n}"))));
+    // The drops come faster than an audit reads its catalogs, so some fall between its scans.
+    let dropper = thread::spawn(move || {
+        dropper.run(
+            "DO $$ BEGIN FOR i IN 1..1500 LOOP
+             EXECUTE 'DROP ROLE r' || i; COMMIT; PERFORM pg_sleep(0.001);
+         END LOOP; END $$",
+        );
+    });
+    let mut audits_during_drops = 0;
     while !dropper.is_finished() {
-        db.run("SELECT scram.report(), (SELECT count(*) FROM scram.roles), (SELECT count(*) FROM scram.audit_passwords())");
+        let counts = db.value("SELECT (SELECT count(*) FROM scram.roles), scram.report()->'cluster'->'roles', (SELECT count(*) FROM scram.audit_passwords('{}'))");
+        let counts: Vec<&str> = counts.split('|').collect();
+        audits_during_drops += u32::from(counts[0] != counts[1]);
     }
     dropper.join().unwrap();
+    assert!(audits_during_drops > 0, "no role was dropped during an audit");
     assert_eq!(db.value("SELECT count(*) FROM scram.findings WHERE role_name IS NOT NULL"), "0");
 }

@@ -1,3 +1,5 @@
+//! No password may reach the log, an error message, `pg_stat_activity` or pg_stat_statements.
+
 use pg_test::{Cluster, PENCIL, wait_until};
 use postgres::types::Type;
 

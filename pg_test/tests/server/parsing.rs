@@ -1,3 +1,5 @@
+//! `scram.parse` must read every text exactly as the server does.
+
 use pg_test::{Cluster, PENCIL, Session, literal};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};

@@ -1,3 +1,5 @@
+//! What `pg_scram.policy` refuses, warns of and lets through.
+
 use pg_test::{Cluster, PENCIL, Session, attempt, command, literal, output, reference_verifier};
 
 use crate::{NONE, assert_cancels};

@@ -1,3 +1,5 @@
+//! The role functions need exactly the rights that `ALTER ROLE` needs.
+
 use pg_test::Cluster;
 
 #[test]

@@ -1,3 +1,6 @@
+//! No argument may crash a backend or give an internal error, and no number of calls may leak
+//! memory.
+
 use pg_test::{Cluster, PENCIL, literal};
 
 fn edge_values(sql_type: &str) -> Vec<String> {
@@ -7,6 +10,7 @@ fn edge_values(sql_type: &str) -> Vec<String> {
             "''",
             "'r'",
             "'critical'",
+            "'pencil'",
             &pencil,
             "repeat('x', 63)",
             "repeat('x', 65535)",
@@ -73,12 +77,12 @@ fn no_argument_gives_an_internal_error_or_a_crash() {
                 state
             })
             .collect();
-        assert!(states.contains(&"ok".into()) || name == "client_keys", "{name} never ran");
+        assert!(states.contains(&"ok".into()), "{name} never ran");
     }
 }
 
 #[test]
-fn a_million_calls_leave_memory_flat() {
+fn many_calls_leave_memory_flat() {
     let cluster =
         Cluster::start("log_min_messages = fatal\nclient_min_messages = error\njit = off");
     let mut db = cluster.admin();
@@ -107,16 +111,17 @@ fn a_million_calls_leave_memory_flat() {
              END LOOP; END $$"
         )
     };
+    let calls = if std::env::var_os("PG_TEST_FULL").is_some() { 1_000_000 } else { 200_000 };
     db.run(&one_query(10_000));
     db.run(&many_statements(10_000));
     let before = db.memory_kb("VmHWM");
-    assert_eq!(db.value(&one_query(1_000_000)), "0");
+    assert_eq!(db.value(&one_query(calls)), "0");
     let after_query = db.memory_kb("VmHWM");
-    db.run(&many_statements(1_000_000));
+    db.run(&many_statements(calls));
     let after_statements = db.memory_kb("VmHWM");
-    // The smallest possible leak, 16 bytes a call, would be four times this.
+    // The smallest possible leak is 16 bytes a call, and this allows 4.
     assert!(
-        after_statements < before + 4096,
+        after_statements < before + u64::from(calls) * 4 / 1024,
         "peak kB: {before}, {after_query}, {after_statements}"
     );
 }

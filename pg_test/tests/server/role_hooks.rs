@@ -64,12 +64,16 @@ fn a_slow_comparison_finishes_while_the_expiry_keeps_changing() {
     let call = std::thread::spawn(move || {
         db.value("SET statement_timeout = '60s'; SELECT status FROM scram.set_password('r', 'new', 4096)")
     });
+    // Each change commits, so the row has a new version whenever a comparison ends.
+    let mut changes = 0;
     while !call.is_finished() {
-        other.run(
-            "UPDATE pg_authid SET rolvaliduntil = clock_timestamp() + '1 day' WHERE rolname = 'r'",
-        );
+        let change =
+            "UPDATE pg_authid SET rolvaliduntil = clock_timestamp() + '1 day' WHERE rolname = 'r'";
+        other.run(change);
+        changes += 1;
         std::thread::sleep(std::time::Duration::from_millis(5));
     }
+    assert!(changes > 5, "the comparison was too quick to test anything");
     assert_eq!(call.join().unwrap(), "changed");
 }
 

@@ -1,3 +1,5 @@
+//! Setting, rehashing and comparing the passwords of roles, checked by real logins.
+
 use pg_test::{Cluster, PENCIL, Session, literal, reference_verifier};
 
 use crate::{HOSTILE, NONE};

@@ -1,3 +1,5 @@
+//! The `pg_scram.*` settings: who may change them, and which value is in force.
+
 use pg_test::{Cluster, Server};
 
 const COUNT: &str = "SELECT iterations FROM scram.parse(scram.verifier('p'))";

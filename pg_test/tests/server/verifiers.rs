@@ -1,3 +1,5 @@
+//! Verifiers must equal the server's own, and match the published test vectors.
+
 use pg_test::{Cluster, PENCIL, Session, literal, raw_text, reference_verifier};
 use proptest::prelude::*;
 use scram_core::scram::pbkdf2::kernel::Kernel;

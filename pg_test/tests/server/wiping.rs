@@ -28,6 +28,11 @@ impl Searched {
     fn count(&mut self, needles: &HashSet<Needle>) -> usize {
         let maps = self.db.value("SELECT pg_read_file('/proc/self/maps')");
         let mut found: HashSet<&Needle> = HashSet::new();
+        // Looking up every window in the set would take most of the test's time.
+        let mut is_start = vec![false; 1 << 16];
+        for needle in needles {
+            is_start[usize::from(needle[0]) << 8 | usize::from(needle[1])] = true;
+        }
         for mapping in maps.lines() {
             let fields: Vec<&str> = mapping.split_whitespace().collect();
             let (range, is_private, has_file) = (fields[0], fields[1] == "rw-p", fields[4] != "0");
@@ -44,7 +49,14 @@ impl Searched {
                     continue;
                 };
                 let bytes: &[u8] = row.get(0);
-                found.extend(bytes.windows(16).filter_map(|window| needles.get(window)));
+                if bytes == [0; 4096 + 15] {
+                    continue;
+                }
+                for start in 0..bytes.len().saturating_sub(15) {
+                    if is_start[(bytes[start] as usize) << 8 | bytes[start + 1] as usize] {
+                        found.extend(needles.get(&bytes[start..start + 16]));
+                    }
+                }
             }
         }
         found.len()
