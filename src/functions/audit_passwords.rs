@@ -9,7 +9,7 @@ use scram_core::audit::finding::Finding;
 use scram_core::audit::results::Audit;
 use scram_core::audit::rules::passwords::PasswordAudit;
 use scram_core::base::interrupts::check_for_interrupts;
-use scram_core::base::text::span;
+use scram_core::base::time::span;
 use scram_core::cluster::roles::{RoleId, Roles};
 use scram_core::scram::banned::Banned;
 use scram_core::scram::cost;

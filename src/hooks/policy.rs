@@ -4,13 +4,13 @@
 //! to derive at an excessive count. Everything else is checked after them. The core's `Attempt`
 //! does the judging.
 
+use crate::pg::version;
 use scram_core::cluster::policy::{Attempt, Guessed, Hashing};
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result};
 
 use crate::catalog::settings::definitions::{POLICY, Policy};
 use crate::catalog::settings::values::Settings;
-use crate::functions::arguments;
 use crate::pg::hooks::password_check::{NewPassword, PasswordCheck};
 use crate::pg::hooks::utility;
 use crate::pg::role::alter_role;
@@ -94,7 +94,7 @@ fn with_attempt<T>(
     let attempt = Attempt {
         role: &encoding::name(role),
         supplied,
-        secret: &arguments::secret(supplied),
+        secret: &Secret::parse(supplied, version::DIALECT),
         hashing,
         minimum: settings.entry_of(role, &members).unwrap_or(settings.min),
         max: settings.max,

@@ -9,8 +9,6 @@ use crate::base::name::Name;
 use crate::cluster::minimums::RoleIterations;
 use crate::cluster::roles::Roles;
 use crate::hba::file::File;
-/// In microseconds.
-pub const DAY: i64 = 86_400_000_000;
 
 pub struct Snapshot {
     /// Microseconds on the server's clock.

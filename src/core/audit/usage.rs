@@ -5,9 +5,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::audit::snapshot::DAY;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
-use crate::base::text;
+use crate::base::time;
+use crate::base::time::DAY;
 use crate::cluster::roles::Role;
 use crate::hba::method::Method;
 use crate::logins::contents::Contents;
@@ -111,5 +111,5 @@ impl Usage {
 }
 
 pub(crate) fn span(microseconds: u64) -> String {
-    text::span(microseconds as f64 / 1e6)
+    time::span(microseconds as f64 / 1e6)
 }

@@ -11,3 +11,4 @@ pub mod json;
 pub mod memory;
 pub mod name;
 pub mod text;
+pub mod time;

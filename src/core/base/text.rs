@@ -41,17 +41,6 @@ pub fn without_values(message: &str) -> String {
     wording.map(|c| if c.is_ascii_digit() { '#' } else { c }).collect::<String>().trim().into()
 }
 
-/// A length of time in round figures, such as `3 hours`.
-pub fn span(seconds: f64) -> String {
-    match seconds {
-        0.5..1.5 => "1 second".into(),
-        ..120.0 => format!("{seconds:.0} seconds"),
-        ..7200.0 => format!("{:.0} minutes", seconds / 60.0),
-        ..172_800.0 => format!("{:.0} hours", seconds / 3600.0),
-        _ => format!("{:.0} days", seconds / 86_400.0),
-    }
-}
-
 /// Lists the first `most` of `total` items: `a, b and 3 more`.
 pub fn list_some<T: fmt::Display>(
     items: impl IntoIterator<Item = T>,

@@ -77,13 +77,12 @@ fn imports_point_one_way() {
                 assert!(rank(other) <= rank(module), "{module} must not import {other}");
             }
         }
-        // Take away modules that import nothing that is left. Only those in or above a cycle remain.
-        while let Some(leaf) = graph
-            .keys()
-            .find(|module| graph[*module].iter().all(|other| !graph.contains_key(other)))
-            .cloned()
-        {
-            graph.remove(&leaf);
+        // A module is in no cycle if it imports none of the rest, or if none of the rest imports it.
+        while let Some(module) = graph.keys().find(|module| {
+            graph[*module].iter().all(|other| !graph.contains_key(other))
+                || graph.values().all(|imported| !imported.contains(*module))
+        }) {
+            graph.remove(&module.clone());
         }
         assert!(graph.is_empty(), "some of these import each other: {:?}", graph.keys());
     }

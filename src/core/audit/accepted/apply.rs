@@ -11,11 +11,11 @@ use crate::audit::accepted::entry::{AcceptedFile, Entry, Exception, Key};
 use crate::audit::finding::Finding;
 use crate::audit::results::Audit;
 use crate::audit::rules::table::Code;
-use crate::audit::snapshot::DAY;
 use crate::audit::verdict::Verdict;
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::base::time::DAY;
 use crate::hba::line::MOST_LABELLED;
 impl Audit {
     /// Takes the accepted findings out. `now` is in microseconds since 2000, in UTC.

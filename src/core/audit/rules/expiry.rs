@@ -5,8 +5,8 @@
 use crate::audit::context::Context;
 use crate::audit::finding::{Finding, Severity};
 use crate::audit::rules::table::Code;
-use crate::audit::snapshot::DAY;
 use crate::audit::verdict::Verdict;
+use crate::base::time::DAY;
 use crate::cluster::roles::Role;
 
 const SOON: i64 = 14 * DAY;
