@@ -22,7 +22,7 @@ strip --remove-section=.comment --remove-section=.note --strip-unneeded "$librar
 chmod 644 "$library"
 
 install -D -m 644 packaging/lintian-overrides "$root/usr/share/lintian/overrides/$name"
-install -D -m 644 -t "$doc" README.md
+install -D -m 644 -t "$doc" README.md CHANGELOG.md
 install -D -m 644 -t "$doc/docs" docs/*
 {
     cat LICENSE

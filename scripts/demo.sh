@@ -14,6 +14,7 @@ log_in() { PGPASSWORD='correct horse' PGAPPNAME=invoices sql -U billing -c "$1";
 dry_run="SELECT role_name, application_name, reason, object FROM scram.lockouts();"
 
 say "What is weak?"
+show "SELECT role_name, iterations FROM scram.roles WHERE iterations < min_iterations;"
 show "SELECT * FROM scram.summary;"
 show "SELECT severity, code, role_name FROM scram.audit_passwords();"
 
