@@ -10,15 +10,18 @@ if [[ -z ${FILTER:-} ]]; then
     scripts/lint.sh rust
 fi
 
-say "Tests that need no server"
-run_tests
-
 for major; do
     pg_config=$(pg_config_of "$major")
+    say "Building for $("$pg_config" --version)"
+    # One command builds everything, which keeps all cores busy.
+    PG_CONFIG=$pg_config scripts/cargo.sh build --quiet --workspace --lib --tests --test server
+    if [[ $major == "$1" ]]; then
+        say "Tests that need no server"
+        PG_CONFIG=$pg_config run_tests
+    fi
     say "Tests on $("$pg_config" --version)"
-    PG_CONFIG=$pg_config scripts/cargo.sh build --quiet --workspace
     LIBRARY_SOURCE=${CARGO_TARGET_DIR:-target}/debug/libpg_scram.so stage_for_tests "$pg_config"
-    run_tests --test server
+    PG_CONFIG=$pg_config run_tests --test server
 done
 
 finish "All tests passed on PostgreSQL $*. 'make test-full' runs the slower ones."

@@ -32,8 +32,8 @@ use crate::pg::{server, shared_memory, worker};
 
 pgrx::pg_module_magic!(name, version);
 
-// Each line exports the C symbol `pg_scram_<function>`. Installed databases refer to those symbols, so a
-// name can never change. `handles` gives the function's `SecretKind`.
+// Each line exports the C symbol `pg_scram_<function>`. Installed databases refer to those symbols,
+// so a name can never change. `handles` gives the function's `SecretKind`.
 exports::export! {
     verifiers::verifier handles Password;
     verifiers::verifier_batch handles Password;
@@ -78,7 +78,8 @@ exports::export_worker!(pg_scram_keep_record = writer::run);
 /// Runs whenever the library is loaded, preloaded or not.
 fn load() -> scram_core::Result<()> {
     definitions::define();
-    // pg_upgrade's own connections are not logins of clients, and it must be able to store any secret.
+    // pg_upgrade's own connections are not logins of clients, and it must be able to store any
+    // secret.
     if startup::is_preloading() && !server::is_binary_upgrade() {
         shared_memory::request(shared::words());
         worker::register("pg_scram login record", "pg_scram_keep_record");

@@ -1,5 +1,5 @@
-//! pg_hba's text, and the other texts of the server's that the audit reads. A field must give the same
-//! tokens from the way in which it is shown.
+//! pg_hba's text, and the other texts of the server's that the audit reads. A field must give the
+//! same tokens from the way in which it is shown.
 #![no_main]
 
 use std::path::{Path, PathBuf};

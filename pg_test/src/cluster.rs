@@ -76,7 +76,9 @@ impl Server {
             let mut templates = TEMPLATES.lock().unwrap();
             if !templates.iter().any(|(bin, _)| *bin == self.0) {
                 let template = self.vacant();
-                let options = "-D data -U postgres -E UTF8 --no-locale --no-sync -A trust -k";
+                // Every test copies this, so its WAL is kept small.
+                let options =
+                    "-D data -U postgres -E UTF8 --no-locale --no-sync -A trust -k --wal-segsize=1";
                 output(template.as_owner("initdb").args(options.split(' ')));
                 templates.push((self.0.clone(), template));
             }

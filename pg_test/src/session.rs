@@ -81,7 +81,8 @@ impl Session {
         self.value(&format!("SELECT rolpassword FROM pg_authid WHERE rolname = {}", literal(role)))
     }
 
-    /// Creates a role whose `rolpassword` is the SQL expression `secret`, past all of the server's checks.
+    /// Creates a role whose `rolpassword` is the SQL expression `secret`, past all of the server's
+    /// checks.
     #[track_caller]
     pub fn plant(&mut self, role: &str, attributes: &str, secret: &str) {
         self.run(&format!(

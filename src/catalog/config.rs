@@ -6,8 +6,7 @@
 use std::path::PathBuf;
 
 use pgrx::pg_sys::{GucSource, Oid};
-use scram_core::audit::settings::command_line;
-use scram_core::audit::settings::command_line::{Assignments, assignment};
+use scram_core::audit::settings::command_line::{self, Assignments, assignment};
 use scram_core::audit::settings::configuration::ServerValue;
 use scram_core::base::memory::ReserveOrFail;
 use scram_core::base::{file, text};
@@ -34,7 +33,9 @@ pub struct ServerConfig {
 
 impl ServerConfig {
     pub fn read() -> Result<Self> {
-        let (mut files, mut any_error, mut any_applied) = (Vec::new(), false, false);
+        let mut files = Vec::new();
+        let mut any_error = false;
+        let mut any_applied = false;
         let mut refused = Vec::new();
         let known = [guc::text("config_file"), Some("./postgresql.auto.conf".into())];
         let mut paths: Vec<PathBuf> =
@@ -128,7 +129,8 @@ pub fn restore(names: &[&'static str]) -> Result<()> {
     if config.is_broken {
         return Err(failure(first, "the configuration files have an error"));
     }
-    let (database, role) = (server::database(), server::authenticated_role());
+    let database = server::database();
+    let role = server::authenticated_role();
     let scoped = scoped(&lost)?;
     for name in lost {
         let for_server = [

@@ -45,8 +45,8 @@ impl Databases {
         scan!(
             Source::All(Catalog::DATABASE),
             |oid: Oid, datname: NameData, datallowconn: bool, datconnlimit: i32| {
-                let (name, is_open) =
-                    (encoding::name(datname.0), datallowconn && datconnlimit != INVALID);
+                let name = encoding::name(datname.0);
+                let is_open = datallowconn && datconnlimit != INVALID;
                 all.reserve_or_fail(1).insert(
                     oid,
                     Database { oid, name, is_open, has_connections: datconnlimit != 0 },

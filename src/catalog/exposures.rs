@@ -3,8 +3,7 @@
 //! `object_graph` says which objects give out the secrets. This file reads their owners and their
 //! grants, and describes each as an `Exposure` for the rule `reads_secrets`.
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::{AclItem, AclMode, Oid};
+use pgrx::pg_sys::{self, AclItem, AclMode, Oid};
 use scram_core::Result;
 use scram_core::audit::readers::exposure::{Exposure, Grantees};
 use scram_core::audit::readers::graph::{Graph, Leak, Object};
@@ -14,8 +13,7 @@ use scram_core::base::name::Name;
 use scram_core::cluster::roles::Roles;
 
 use crate::catalog::databases::Databases;
-use crate::catalog::object_graph;
-use crate::catalog::object_graph::is_built_in;
+use crate::catalog::object_graph::{self, is_built_in};
 use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::array::Array;
 use crate::pg::sql::value::{Char, NameData, Text};
@@ -67,7 +65,8 @@ impl GrantReader<'_> {
 
     /// The schema's name, and who may use it.
     fn schema(&self, oid: Oid) -> Result<(Name, Grantees)> {
-        let (mut name, mut users) = (Name::from(""), Vec::new());
+        let mut name = Name::from("");
+        let mut users = Vec::new();
         scan!(
             Source::ByOid(Catalog::NAMESPACE, oid),
             |nspname: NameData, nspowner: Oid, nspacl: Acl| {
@@ -87,7 +86,8 @@ impl GrantReader<'_> {
     }
 
     fn relation(&self, oid: Oid) -> Result<Option<Exposure>> {
-        let (mut grantees, mut exposure) = (Vec::new(), None);
+        let mut grantees = Vec::new();
+        let mut exposure = None;
         scan!(Source::ByOid(Catalog::ATTRIBUTE, oid), |attnum: i16, attacl: Acl| {
             if self.graph.may_hold_secrets(Object::Relation(oid.to_u32()), attnum.into()) {
                 self.grantees(attacl, SELECT).into_iter().collect_into_or_fail(&mut grantees);
@@ -102,7 +102,8 @@ impl GrantReader<'_> {
              relispopulated: bool,
              relacl: Acl| {
                 let (schema, schema_users) = self.schema(relnamespace)?;
-                let (name, owner) = (encoding::name(relname.0), self.roles.one_or_all(relowner));
+                let name = encoding::name(relname.0);
+                let owner = self.roles.one_or_all(relowner);
                 self.grantees(relacl, SELECT)
                     .into_iter()
                     .chain(owner)
@@ -115,7 +116,8 @@ impl GrantReader<'_> {
                 let privilege = format!("SELECT ON {}.{}", schema.as_sql(), name.as_sql());
                 exposure = Some(Exposure {
                     also_needs: vec![schema_users],
-                    // A materialized view keeps its rows even after its owner has lost the right to read them.
+                    // A materialized view keeps its rows even after its owner has lost the right to
+                    // read them.
                     runs_as: owner.flatten().filter(|_| relkind.0 == b'v' || !relispopulated),
                     ..Exposure::new(shown, privilege, remark, std::mem::take(&mut grantees))
                 });
@@ -130,10 +132,8 @@ impl GrantReader<'_> {
             Source::ByOid(Catalog::PROC, oid),
             |pronamespace: Oid, proowner: Oid, prosecdef: bool, proacl: Acl| {
                 let signature = server::function_signature(oid).to_string();
-                let (name, privilege) = (
-                    signature.replace("pg_catalog.", ""),
-                    format!("EXECUTE ON ROUTINE {signature}"),
-                );
+                let name = signature.replace("pg_catalog.", "");
+                let privilege = format!("EXECUTE ON ROUTINE {signature}");
                 let is_definer = prosecdef && !self.graph.is_root(Object::Function(oid.to_u32()));
                 let remark =
                     if is_definer { ", a SECURITY DEFINER function that reads them" } else { "" };
@@ -192,10 +192,8 @@ impl GrantReader<'_> {
                 if let Some(name) =
                     LANGUAGES.iter().find(|name| lanpltrusted && name.as_bytes() == lanname.0)
                 {
-                    let (privilege, grantees) = (
-                        format!("USAGE ON LANGUAGE {name}"),
-                        self.grantees_or_public(lanacl, USAGE),
-                    );
+                    let privilege = format!("USAGE ON LANGUAGE {name}");
+                    let grantees = self.grantees_or_public(lanacl, USAGE);
                     found.push_or_fail(Exposure::new(
                         format!("language {name}"),
                         privilege,

@@ -46,7 +46,8 @@ pub fn read() -> Result<(File, Vec<PathBuf>)> {
     let main = server::hba_file();
     let mut disk = Disk::default();
     let has_includes = version::HAS_HBA_REGEXES;
-    // Our tokenizer goes first, because the server's function fails on a missing file and hangs on a pipe.
+    // Our tokenizer goes first, because the server's function fails on a missing file and hangs on
+    // a pipe.
     let text = match (Tokenizer { files: &mut disk, has_includes }).run(&main) {
         Ok(lines) => Ok((lines, parsed(&main)?)),
         Err(unreadable) => Err(unreadable),

@@ -4,8 +4,7 @@
 //! none for a function's text. So the views' parse trees and the functions' texts are read and
 //! searched.
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::Oid;
+use pgrx::pg_sys::{self, Oid};
 use scram_core::Result;
 use scram_core::audit::readers::graph::{Graph, Object, Rights};
 use scram_core::audit::readers::known::{FUNCTIONS, RELATIONS};

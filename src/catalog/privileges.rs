@@ -13,7 +13,8 @@ use crate::pg::version;
 /// The function is found by its C symbol and not by its schema. Only a superuser can declare a C
 /// function.
 pub fn caller_may_execute(function: &str) -> Result<bool> {
-    let (symbol, mut may) = (format!("pg_scram_{function}"), false);
+    let symbol = format!("pg_scram_{function}");
+    let mut may = false;
     scan!(
         Source::FunctionsNamed(function.as_bytes()),
         |oid: Oid, prosrc: Text, probin: Option<Text>| {

@@ -3,8 +3,7 @@
 //! Each catalog is scanned once and no role is locked, so roles may be created and dropped
 //! meanwhile.
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::Oid;
+use pgrx::pg_sys::{self, Oid};
 use scram_core::Result;
 use scram_core::audit::settings::configuration::Override;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
@@ -88,7 +87,8 @@ pub fn names() -> Result<Vec<RoleName>> {
     let mut roles = Vec::new();
     scan!(Source::All(Catalog::AUTHID), |oid: Oid, rolname: NameData, rolcanlogin: bool| {
         if !rolname.0.starts_with(b"pg_") {
-            let (oid, name) = (oid.to_u32(), FixedName::new(rolname.0));
+            let oid = oid.to_u32();
+            let name = FixedName::new(rolname.0);
             roles.push_or_fail(RoleName { oid, name, can_login: rolcanlogin });
         }
     })?;

@@ -17,9 +17,9 @@ use crate::pg::sql::value::{NameData, Text};
 /// Searches the user mappings of this database, and the subscriptions of all databases.
 pub fn passwords(roles: &Roles) -> Result<Vec<StoredPassword>> {
     let mut found = Vec::new();
-    let mut add = |login: RemoteLogin, place| {
+    let mut add = |login: RemoteLogin, object| {
         found.push_or_fail(StoredPassword {
-            place,
+            object,
             user: login.user.map(|user| encoding::name(&user)),
         });
     };

@@ -19,6 +19,7 @@ use crate::functions::audit_run::AuditRun;
 use crate::pg::server;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::Timestamp;
+
 row! {
     pub struct RoleSecret {
         role_name: String,
@@ -58,7 +59,8 @@ impl From<Finding> for FindingRow {
 }
 
 pub fn roles() -> Result<SetOf<'static, RoleSecret>> {
-    let (roles, settings) = (roles::read(server::now())?, Settings::get()?);
+    let roles = roles::read(server::now())?;
+    let settings = Settings::get()?;
     let minimums = roles.minimums(&settings.role_iterations(), settings.min);
     let mut ids: Vec<_> = roles.audited().map(|(id, _)| id).collect_or_fail();
     ids.sort_unstable_by_key(|&id| roles[id].name.as_bytes());

@@ -19,8 +19,7 @@ use scram_core::{Error, Result};
 use crate::catalog::settings::values::Settings;
 use crate::functions::audit::FindingRow;
 use crate::functions::{arguments, audit, snapshot};
-use crate::pg::role::rights;
-use crate::pg::role::rights::RoleOid;
+use crate::pg::role::rights::{self, RoleOid};
 use crate::pg::runtime::message;
 use crate::pg::sql::array::Array;
 use crate::pg::sql::set_of::SetOf;
@@ -44,7 +43,8 @@ pub fn audit_passwords(
     }
     let banned = banned
         .map(|words| Banned::of(arguments::limited(words)?.iter().flatten().map(|word| word.0)));
-    let (roles, mut audit) = (snapshot::roles()?, Audit::blank());
+    let roles = snapshot::roles()?;
+    let mut audit = Audit::blank();
     let ids = arguments::chosen_roles(role_names, &roles)?;
     audit.add_passwords(find(&roles, ids, banned.transpose()?, limit)?);
     audit.accept(Settings::get()?.accepted(), server::now());
@@ -69,7 +69,8 @@ pub fn find(
         audit.add(role, reads_all || RoleOid::of(role).caller_may_alter(role, false), settings.max);
     }
 
-    let (kernel, depth) = (settings.kernel()?, FIRST_GUESSES + banned.count());
+    let kernel = settings.kernel()?;
+    let depth = FIRST_GUESSES + banned.count();
     let search = Search { kernel, saslprep: crypto::saslprep, banned: &banned, depth };
     let total = audit.work(&search) as f64;
     let expected = total * cost::batch_seconds(kernel);

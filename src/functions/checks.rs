@@ -19,6 +19,7 @@ use crate::pg::sql::output::Date;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::Text;
 use crate::pg::{encoding, guc};
+
 row! {
     pub struct Check {
         code: &'static str,

@@ -6,8 +6,7 @@ use scram_core::base::name::Name;
 use scram_core::scram::clients;
 use scram_core::scram::password::Preparation;
 
-use crate::pg::runtime::message;
-use crate::pg::runtime::message::PerStatement;
+use crate::pg::runtime::message::{self, PerStatement};
 
 const HINT: &str = "The view scram.clients lists the versions affected.";
 
@@ -19,8 +18,8 @@ pub fn warn(count: i32, passwords: &[Preparation]) {
     }
 }
 
-/// Names every role whose password is the cause, because nothing can find those later. Of the roles whose
-/// count is the cause, it names only the first few.
+/// Names every role whose password is the cause, because nothing can find those later. Of the roles
+/// whose count is the cause, it names only the first few.
 pub fn warn_for_role(role: &Name, count: i32, password: Option<Preparation>) {
     const MAX_NAMED: usize = 20;
     static WARNED: PerStatement = PerStatement::new();

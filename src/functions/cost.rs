@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::memory::ReserveOrFail;
-use scram_core::scram::clients;
-use scram_core::scram::clients::CLIENTS;
+use scram_core::scram::clients::{self, CLIENTS};
 use scram_core::scram::cost::{Cost, rounded};
 use scram_core::scram::iterations::Iterations;
 use scram_core::{Error, Result};
@@ -33,6 +32,7 @@ fn postgres_cost() -> Cost {
 }
 
 use crate::pg::sql::set_of::row;
+
 row! {
     pub struct CountCost {
         iterations: i32,
@@ -53,7 +53,8 @@ row! {
 }
 
 pub fn cost(iterations: Array<i32>) -> Result<SetOf<'static, CountCost>> {
-    let (settings, iterations) = (Settings::get()?, arguments::limited(iterations)?);
+    let settings = Settings::get()?;
+    let iterations = arguments::limited(iterations)?;
     // A low maximum should shorten the usual table, not fail it.
     let is_usual = iterations.iter().eq(USUAL_COUNTS.map(Some));
     let mut counts = Vec::new();

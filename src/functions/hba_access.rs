@@ -14,6 +14,7 @@ use crate::pg::sql::array::Array;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::Text;
 use crate::pg::{reload, server};
+
 row! {
     pub struct HbaRoute {
         role_name: String,

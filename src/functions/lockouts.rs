@@ -1,7 +1,7 @@
 //! `scram.lockouts`, the dry run.
 //!
-//! It gives the core the recorded clients, pg_hba as it is on disk, and the catalogs as this transaction
-//! sees them. The core says which of those clients would no longer get in.
+//! It gives the core the recorded clients, pg_hba as it is on disk, and the catalogs as this
+//! transaction sees them. The core says which of those clients would no longer get in.
 
 use std::net::IpAddr;
 
@@ -71,7 +71,8 @@ pub fn lockouts(since: Option<Interval>) -> Result<SetOf<'static, LockoutRow>> {
     role_changes::anticipate(&mut contents.clients);
 
     Ok(SetOf::pushed(move |push| {
-        let (open, by_name) = (databases.open(), databases.by_name());
+        let open = databases.open();
+        let by_name = databases.by_name();
         let maps_changed_at = hba::maps_changed_at();
         let dry_run = DryRun {
             model: &Model::new(&file, &roles, &open),

@@ -11,14 +11,14 @@ use scram_core::base::memory::CollectOrFail;
 use scram_core::logins::entries::{Change, ClientEntry, FixedName};
 
 use crate::catalog::account::Account;
-use crate::catalog::roles;
-use crate::catalog::roles::RoleName;
+use crate::catalog::roles::{self, RoleName};
 use crate::functions::arguments;
 use crate::login_record::{shared, writer};
 use crate::pg::runtime::message;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Interval, Text, Timestamp};
 use crate::pg::{encoding, server};
+
 row! {
     pub struct Login {
         role_name: String,

@@ -8,8 +8,7 @@
 use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::name::Name;
 use scram_core::base::text;
-use scram_core::cluster::password_change;
-use scram_core::cluster::password_change::{CurrentSecret, Plan};
+use scram_core::cluster::password_change::{self, CurrentSecret, Plan};
 use scram_core::cluster::roles::Role;
 use scram_core::logins::entries::Change;
 use scram_core::scram::iterations::Iterations;
@@ -25,8 +24,7 @@ use crate::functions::{arguments, client_warnings};
 use crate::hooks::{policy, role_changes};
 use crate::login_record::shared;
 use crate::pg::hooks::password_check::NewPassword;
-use crate::pg::role::alter_role;
-use crate::pg::role::alter_role::AlterRole;
+use crate::pg::role::alter_role::{self, AlterRole};
 use crate::pg::runtime::message;
 use crate::pg::server;
 use crate::pg::sql::value::{Text, Timestamp};
@@ -69,7 +67,8 @@ pub fn current_secret(account: &Account, settings: Settings) -> CurrentSecret<'_
 /// Arranges for the log and the login record to hear of a write, if the transaction commits.
 fn announce(plan: Plan, status: &str, before: &Role, after: &Role) {
     let role = after.oid;
-    let (old, new) = (shared::tag(before.secret.as_ref()), shared::tag(after.secret.as_ref()));
+    let old = shared::tag(before.secret.as_ref());
+    let new = shared::tag(after.secret.as_ref());
     let line = role_changes::log_line(after, status);
     let (change, line) = match plan {
         Plan::Rehash(_) => (Some(Change::Rehash { role, old, new }), line),
@@ -133,7 +132,8 @@ impl Request {
             ));
         }
         let name = arguments::role_name(&arguments::required(name, "role_name")?)?;
-        let (settings, valid_until) = (Settings::get()?, valid_until.map(|end| end.0));
+        let settings = Settings::get()?;
+        let valid_until = valid_until.map(|end| end.0);
         let count = count.map(|count| settings.count(count)).transpose()?;
         Ok(Self { name, goal, count, valid_until, settings })
     }
@@ -144,7 +144,8 @@ impl Request {
         let (status, plan, account) = loop {
             check_for_interrupts();
             let account = alterable_account(&self.name, self.valid_until.is_some())?;
-            // A comparison can take seconds. Repeating it could let a writer of other columns win forever.
+            // A comparison can take seconds. Repeating it could let a writer of other columns win
+            // forever.
             let plan = match earlier.filter(|(earlier, _)| earlier.has_secret_of(&account)) {
                 Some((_, plan)) => plan,
                 None => self.plan(&account, supplied)?,
@@ -181,7 +182,8 @@ impl Request {
     }
 
     fn plan(&self, account: &Account, supplied: &Supplied) -> Result<Plan> {
-        let (current, kernel) = (current_secret(account, self.settings), self.settings.kernel()?);
+        let current = current_secret(account, self.settings);
+        let kernel = self.settings.kernel()?;
         match (supplied, self.goal) {
             (Supplied::Password(password), Goal::Set) => {
                 current.plan_set(password, self.count, kernel)

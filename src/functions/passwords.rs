@@ -19,6 +19,7 @@ use crate::pg::crypto;
 use crate::pg::hooks::password_check;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Text, Timestamp};
+
 row! {
     pub struct PasswordChange {
         status: &'static str,
@@ -73,7 +74,8 @@ pub fn set_random_password(
     valid_until: Option<Timestamp>,
 ) -> Result<SetOf<'static, RandomPassword>> {
     let request = Request::new(role_name, Goal::Replace, iterations, valid_until)?;
-    // passwordcheck refuses a password that contains the role's name, and a short name often turns up.
+    // passwordcheck refuses a password that contains the role's name, and a short name often turns
+    // up.
     let avoided = password_check::has_any().then(|| request.name.as_bytes());
     let password = password_change::random_password(
         request.settings.min_length(),
@@ -88,8 +90,8 @@ pub fn set_random_password(
 pub fn password_matches(role_name: Option<Text>, password: Option<Text>) -> Result<bool> {
     let password = password.map(|text| arguments::password(text.0)).transpose()?;
     let Some(name) = role_name else { return Ok(false) };
-    let (account, settings) =
-        (alterable_account(&arguments::role_name(&name)?, false)?, Settings::get()?);
+    let account = alterable_account(&arguments::role_name(&name)?, false)?;
+    let settings = Settings::get()?;
     match password {
         Some(password) => current_secret(&account, settings).matches(&password, settings.kernel()?),
         None => Ok(false),

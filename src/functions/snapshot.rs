@@ -4,8 +4,7 @@
 
 use scram_core::Result;
 use scram_core::audit::rules::hba_roles;
-use scram_core::audit::settings::configuration;
-use scram_core::audit::settings::configuration::Configuration;
+use scram_core::audit::settings::configuration::{self, Configuration};
 use scram_core::audit::snapshot::Snapshot;
 use scram_core::audit::usage::Usage;
 use scram_core::cluster::minimums::RoleIterations;
@@ -63,7 +62,8 @@ pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot
 }
 
 fn configuration(roles: &Roles, databases: &Databases) -> Result<Configuration> {
-    let (config, names) = (ServerConfig::read()?, configuration::names());
+    let config = ServerConfig::read()?;
+    let names = configuration::names();
     let server: std::collections::HashMap<_, _> =
         names.iter().map(|&name| (name, config.value(name))).collect();
     Ok(Configuration {

@@ -4,12 +4,10 @@
 
 use scram_core::scram::hmac::{HmacKey, KeyCache};
 use scram_core::scram::keys::Keys;
-use scram_core::scram::password;
-use scram_core::scram::password::Password;
+use scram_core::scram::password::{self, Password};
 use scram_core::scram::pbkdf2::lane::Lane;
 use scram_core::scram::pbkdf2::pool::Pool;
-use scram_core::scram::secret::mint;
-use scram_core::scram::secret::mint::Salt;
+use scram_core::scram::secret::mint::{self, Salt};
 use scram_core::scram::secret::types::{SALT_BYTES, Secret, Verifier};
 use scram_core::{Error, Result, SqlState};
 use zeroize::Zeroizing;
@@ -18,11 +16,11 @@ use crate::catalog::settings::values::Settings;
 use crate::functions::{arguments, client_warnings};
 use crate::pg::sql::array::Array;
 use crate::pg::sql::call::CallSite;
-use crate::pg::sql::output;
-use crate::pg::sql::output::{Filled, Slots, TextsLike};
+use crate::pg::sql::output::{self, Filled, Slots, TextsLike};
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Bytea, Text};
 use crate::pg::{crypto, version};
+
 row! {
     pub struct ParsedSecret {
         kind: &'static str,
@@ -45,7 +43,8 @@ pub fn verifier(
     salt: Option<Bytea>,
 ) -> Result<Option<Zeroizing<String>>> {
     let Some(password) = password else { return Ok(None) };
-    let (password, settings) = (arguments::new_password(&password)?, Settings::get()?);
+    let password = arguments::new_password(&password)?;
+    let settings = Settings::get()?;
     let count = settings.count(iterations.unwrap_or_else(|| settings.default_count()))?;
     let random = arguments::random_salt()?;
     let salt = Salt::new(salt.as_deref().unwrap_or(&random), count)?;
@@ -68,7 +67,8 @@ pub fn verifier_batch<'a>(
     let count = settings.count(iterations.unwrap_or_else(|| settings.default_count()))?;
     let kernel = settings.kernel()?;
     let fill = move |slots: Slots| {
-        let (mut salts, mut preparations) = (Vec::new(), Vec::new());
+        let mut salts = Vec::new();
+        let mut preparations = Vec::new();
         let mut pool = Pool::new(kernel);
         let mut write = |(slot, salt): (&mut [u8], [u8; SALT_BYTES]), derived| {
             let verifier = mint::format(count, (&salt).into(), &Keys::of(&derived));
@@ -79,7 +79,8 @@ pub fn verifier_batch<'a>(
                 salts.resize(passwords.count().min(1024), [0; SALT_BYTES]);
                 crypto::fill_random(salts.as_flattened_mut())?;
             }
-            let (password, salt) = (arguments::password(&text)?, salts.swap_remove(0));
+            let password = arguments::password(&text)?;
+            let salt = salts.swap_remove(0);
             if !preparations.contains(&password.preparation()) {
                 preparations.push(password.preparation());
             }
@@ -155,7 +156,8 @@ pub fn pbkdf2<'a>(
     length: i32,
 ) -> Result<Filled<impl FnOnce(&mut [u8]) + 'a>> {
     let settings = Settings::get()?;
-    let (count, kernel) = (settings.count(iterations)?, settings.kernel()?);
+    let count = settings.count(iterations)?;
+    let kernel = settings.kernel()?;
     let most = (32 * (settings.max / count.get()) as usize).min(output::MAX_BYTES);
     let Some(length) = usize::try_from(length).ok().filter(|n| (1..=most).contains(n)) else {
         let hint = format!(

@@ -1,9 +1,9 @@
 //! Records each attempt to log in.
 //!
-//! A failure is recorded at once. A client that passes authentication can still be refused, for example
-//! for NOLOGIN or a missing CONNECT. So its attempt waits until the connection's first transaction ends,
-//! and counts as a login only if that commits. This runs before the client is trusted, and an error here
-//! must never fail the login.
+//! A failure is recorded at once. A client that passes authentication can still be refused, for
+//! example for NOLOGIN or a missing CONNECT. So its attempt waits until the connection's first
+//! transaction ends, and counts as a login only if that commits. This runs before the client is
+//! trusted, and an error here must never fail the login.
 
 use std::cell::Cell;
 

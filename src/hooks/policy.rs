@@ -4,7 +4,6 @@
 //! to derive at an excessive count. Everything else is checked after them. The core's `Attempt`
 //! does the judging.
 
-use crate::pg::version;
 use scram_core::cluster::policy::{Attempt, Guessed, Hashing};
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result};
@@ -16,7 +15,7 @@ use crate::pg::hooks::utility;
 use crate::pg::role::alter_role;
 use crate::pg::role::rights::RoleOid;
 use crate::pg::runtime::message;
-use crate::pg::{crypto, encoding, guc};
+use crate::pg::{crypto, encoding, guc, version};
 
 pub const CHECK: PasswordCheck =
     PasswordCheck { is_on, before: check_limits, after: check_strength };
@@ -38,7 +37,8 @@ fn check_strength(new: NewPassword) -> Result<()> {
     with_attempt(new, None, |attempt, settings| judge(attempt, settings, refuse_or_warn))
 }
 
-/// Warns of a password that stays in place, at `count`, although the policy would not let it be set.
+/// Warns of a password that stays in place, at `count`, although the policy would not let it be
+/// set.
 pub fn review(kept: NewPassword, count: i32) -> Result<()> {
     if !is_on() {
         return Ok(());

@@ -12,8 +12,7 @@ use scram_core::logins::entries::{Change, ClientEntry, FixedName};
 
 use crate::catalog::account::Account;
 use crate::login_record::shared;
-use crate::pg::hooks::transaction;
-use crate::pg::hooks::transaction::TransactionEnd;
+use crate::pg::hooks::transaction::{self, TransactionEnd};
 use crate::pg::hooks::utility::RoleCommand;
 use crate::pg::role::alter_role;
 use crate::pg::runtime::message;

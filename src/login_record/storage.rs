@@ -1,8 +1,9 @@
 //! Saves the login record to its file in the data directory, and loads it from there.
 //!
-//! A good file is only ever replaced by a whole and newer one. Two things ensure that. A save writes a
-//! temporary file, syncs it and renames it, so a crash leaves either the old file or the new one. And a
-//! save is skipped unless the record in memory descends from the file: see `Storage::NotLoaded`.
+//! A good file is only ever replaced by a whole and newer one. Two things ensure that. A save
+//! writes a temporary file, syncs it and renames it, so a crash leaves either the old file or the
+//! new one. And a save is skipped unless the record in memory descends from the file: see
+//! `Storage::NotLoaded`.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
@@ -13,8 +14,7 @@ use std::{fs, io};
 
 use scram_core::base::file::read as read_bytes;
 use scram_core::logins::contents::Contents;
-use scram_core::logins::file;
-use scram_core::logins::file::Origin;
+use scram_core::logins::file::{self, Origin};
 use scram_core::logins::record::Storage;
 use scram_core::{Error, Result, SqlState};
 
@@ -56,8 +56,8 @@ fn replace_file(contents: &Contents, is_final: bool) -> io::Result<()> {
     File::open(FOLDER)?.sync_all()
 }
 
-/// Runs in the postmaster, at its start and after a crash, before anyone can log in. If it fails in any
-/// way, the file stays as it is until the next start.
+/// Runs in the postmaster, at its start and after a crash, before anyone can log in. If it fails in
+/// any way, the file stays as it is until the next start.
 pub fn load() -> Result<()> {
     static HAS_RUN: AtomicBool = AtomicBool::new(false);
     let has_crashed = HAS_RUN.swap(true, Relaxed);
@@ -101,7 +101,8 @@ fn restore(contents: Contents, origin: Origin, has_crashed: bool) {
     });
 }
 
-/// A base backup and pg_rewind leave a backup label. A copy of a stopped server shows only in the inode.
+/// A base backup and pg_rewind leave a backup label. A copy of a stopped server shows only in the
+/// inode.
 fn is_from_another_server(origin: Origin, is_standby: bool) -> bool {
     let is_copy = fs::metadata(FILE).is_ok_and(|metadata| metadata.ino() != origin.inode);
     origin.system_identifier != server::system_identifier()

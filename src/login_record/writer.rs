@@ -91,7 +91,8 @@ impl Saver {
     }
 }
 
-/// Starts to track the roles that no hook has reported, as on a standby, and forgets those that are gone.
+/// Starts to track the roles that no hook has reported, as on a standby, and forgets those that are
+/// gone.
 pub fn compare_with_catalog() -> Result<()> {
     // This comes before the scan, so that a role that is created meanwhile does not look dropped.
     let known = shared::without_clients()?.roles;

@@ -20,7 +20,8 @@ fn convert<T>(conversion: impl FnOnce() -> T + std::panic::UnwindSafe) -> Option
 
 /// A name is printable if it is valid in this database and can be converted for this client.
 pub fn name(bytes: &[u8]) -> Name {
-    let (start, length) = (bytes.as_ptr().cast(), bytes.len() as i32);
+    let start = bytes.as_ptr().cast();
+    let length = bytes.len() as i32;
     // SAFETY: both functions read `length` bytes.
     let is_printable = bytes.is_ascii()
         || unsafe {
@@ -32,7 +33,8 @@ pub fn name(bytes: &[u8]) -> Name {
 
 /// `text` converted to UTF-8, or `None` if it needs no conversion or cannot be converted.
 pub fn in_utf8(text: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
-    let (start, length) = (text.as_ptr().cast(), text.len() as i32);
+    let start = text.as_ptr().cast();
+    let length = text.len() as i32;
     // SAFETY: it reads `length` bytes, and returns either its input or a new terminated string.
     unsafe {
         let utf8 =
@@ -73,7 +75,8 @@ pub fn from_utf8(text: &str) -> String {
     if text.is_ascii() || is_utf8_or_unknown() {
         return name(text.as_bytes()).to_string();
     }
-    let (start, length) = (text.as_ptr().cast(), text.len() as i32);
+    let start = text.as_ptr().cast();
+    let length = text.len() as i32;
     // SAFETY: it reads `length` bytes, and as the encodings differ returns a new terminated string.
     let local = unsafe {
         convert(|| pg_sys::pg_any_to_server(start, length, pg_sys::pg_enc::PG_UTF8 as i32))

@@ -85,7 +85,8 @@ pub(crate) fn set_default(name: &str, value: &[u8], source: GucSource::Type) -> 
 }
 
 fn set(name: &str, value: &[u8], source: GucSource::Type, level: u32) -> bool {
-    let (name, value) = (memory::c_string(name.as_bytes()), memory::c_string(value));
+    let name = memory::c_string(name.as_bytes());
+    let value = memory::c_string(value);
     let context = match source {
         ..=GucSource::PGC_S_ARGV => pg_sys::GucContext::PGC_SIGHUP,
         _ => pg_sys::GucContext::PGC_SUSET,
@@ -142,7 +143,8 @@ pub fn define_role_iterations(
             })
         }
     }
-    let (context, flags) = (GucContext::Suset, flags(GucFlags::default()));
+    let context = GucContext::Suset;
+    let flags = flags(GucFlags::default());
     // SAFETY: the hook guards itself.
     unsafe {
         GucRegistry::define_string_guc_with_hooks(

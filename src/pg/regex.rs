@@ -23,15 +23,16 @@ pub fn matcher() -> Regex {
     let compiled = RefCell::new(HashMap::<Vec<u8>, *mut c_void>::new());
     Box::new(move |pattern, name| {
         let mut compiled = compiled.borrow_mut();
-        // SAFETY: each call reads as many characters as it is told. The compiled patterns are in the
-        // context that this closure owns.
+        // SAFETY: each call reads as many characters as it is told. The compiled patterns are in
+        // the context that this closure owns.
         context.run(|| unsafe {
             if !compiled.contains_key(pattern) {
                 let text = widen(pattern);
                 let regex = pg_guard_ffi_boundary(|| shim_regex_compile(text.as_ptr(), text.len()));
                 compiled.insert(pattern.to_vec(), regex);
             }
-            let (regex, name) = (compiled[pattern], widen(name));
+            let regex = compiled[pattern];
+            let name = widen(name);
             !regex.is_null()
                 && pg_guard_ffi_boundary(|| shim_regex_matches(regex, name.as_ptr(), name.len()))
         })

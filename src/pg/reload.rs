@@ -1,7 +1,8 @@
-//! Whether the server has loaded its configuration since some files last changed.
+//! Tells whether the server has loaded its configuration since some files last changed.
 //!
-//! A backend notes a reload when it next runs a query, which may be long after, so its own time
-//! proves nothing. A new process inherits the postmaster's, so in doubt a background worker is asked.
+//! A backend notes a reload only when it next runs a query, so its own time of the last reload
+//! proves nothing. A new process inherits the postmaster's time. So if it matters, a short-lived
+//! background worker is started to report that.
 
 use std::cell::Cell;
 use std::path::PathBuf;
@@ -9,8 +10,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::SeqCst;
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::Datum;
+use pgrx::pg_sys::{self, Datum};
 use scram_core::base::freshness;
 
 use crate::pg::runtime::guard::{SecretKind, guard};

@@ -1,12 +1,12 @@
 //! Reads the columns of a catalog's row as Rust values.
 //!
-//! Each column is found by its name, and its type is compared with the one that the caller asks for. So a
-//! catalog that has changed in a new server version gives an error and not a misread value.
+//! Each column is found by its name, and its type is compared with the one that the caller asks
+//! for. So a catalog that has changed in a new server version gives an error and not a misread
+//! value.
 
 use std::cell::RefCell;
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::{Datum, HeapTuple, Oid, TupleDesc};
+use pgrx::pg_sys::{self, Datum, HeapTuple, Oid, TupleDesc};
 use scram_core::{Error, Result, SqlState};
 
 use crate::pg::runtime::memory::Detoasted;
@@ -48,8 +48,10 @@ impl Columns {
     /// # Safety
     /// `tuple` must have this layout. It and the current context must outlive the result.
     pub unsafe fn row(&mut self, tuple: HeapTuple) -> Row<'_> {
-        let (datums, nulls) = (self.datums.as_mut_ptr(), self.nulls.as_mut_ptr());
-        // SAFETY: the caller's guarantees are passed on, and both vectors have room for each column.
+        let datums = self.datums.as_mut_ptr();
+        let nulls = self.nulls.as_mut_ptr();
+        // SAFETY: the caller's guarantees are passed on, and both vectors have room for each
+        // column.
         unsafe { pg_sys::heap_deform_tuple(tuple, self.layout, datums, nulls) };
         Row { columns: self, tuple, copies: RefCell::default() }
     }

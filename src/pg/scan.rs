@@ -5,14 +5,12 @@
 
 use std::ptr::null_mut;
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::{Datum, HeapTuple, Oid, Relation, TupleDesc};
+use pgrx::pg_sys::{self, Datum, HeapTuple, Oid, Relation, TupleDesc};
 use scram_core::Result;
 use scram_core::base::interrupts::check_for_interrupts;
 
 use crate::pg::row::{Columns, Row};
-use crate::pg::runtime::memory;
-use crate::pg::runtime::memory::Scratch;
+use crate::pg::runtime::memory::{self, Scratch};
 
 #[derive(Clone, Copy)]
 pub struct Catalog {
@@ -83,7 +81,8 @@ type Each<'e> = &'e mut dyn FnMut(&Row) -> Result<()>;
 pub fn rows(source: Source, names: &'static [&'static str], each: Each) -> Result<()> {
     // SAFETY: each tuple has the layout that comes with it, and no value outlives its row.
     unsafe {
-        let (mut scratch, mut columns) = (Scratch::new(), None);
+        let mut scratch = Scratch::new();
+        let mut columns = None;
         let mut visit = |layout, tuple| {
             let columns = columns.get_or_insert_with(|| Columns::new(layout, names));
             scratch.run(|| each(&columns.row(tuple)))
@@ -129,7 +128,8 @@ pub fn tuples(
         pg_sys::InvalidateCatalogSnapshot();
         // Early in a login no index can be opened yet.
         let uses_index = index != 0 && pg_sys::criticalSharedRelcachesBuilt;
-        let (count, keys) = (keys.len() as i32, keys.as_mut_ptr());
+        let count = keys.len() as i32;
+        let keys = keys.as_mut_ptr();
         let scan =
             pg_sys::systable_beginscan(relation, index.into(), uses_index, null_mut(), count, keys);
         while let Some(tuple) = pg_sys::systable_getnext(scan).as_mut() {

@@ -26,7 +26,8 @@ pub fn system_time(timestamp: i64) -> std::time::SystemTime {
 
 /// ISO 8601 in UTC, which reads back in any DateStyle. A session's own offset may not.
 pub fn iso_timestamp(timestamp: i64) -> String {
-    let (kind, utc) = (pg_sys::TIMESTAMPTZOID, 0);
+    let kind = pg_sys::TIMESTAMPTZOID;
+    let utc = 0;
     // SAFETY: with no buffer given, it returns a new terminated string.
     let iso = unsafe {
         let buffer = std::ptr::null_mut();

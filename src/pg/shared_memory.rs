@@ -6,8 +6,7 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::{Datum, LWLock};
+use pgrx::pg_sys::{self, Datum, LWLock};
 
 use crate::pg::hooks::startup::Task;
 use crate::pg::runtime::guard::contained;
@@ -38,8 +37,8 @@ pub fn request(words: usize) {
 /// It must be called from `startup::run_when_loaded`, which is checked as far as it can be.
 pub fn create(at_shutdown: Task) {
     unsafe extern "C-unwind" fn on_exit(code: c_int, _: Datum) {
-        // After a crash the region may be in any state. An immediate stop also exits with 0, so the task
-        // must check for itself that no process was killed while it held the lock.
+        // After a crash the region may be in any state. An immediate stop also exits with 0, so the
+        // task must check for itself that no process was killed while it held the lock.
         if let (0, Some(task)) = (code, AT_SHUTDOWN.get()) {
             contained("save the login record", task);
         }
@@ -79,8 +78,8 @@ pub fn with<T>(work: impl FnOnce(&mut [u64]) -> T) -> Option<T> {
     }
     // It is taken out, so that a nested call cannot get a second reference to it.
     let (region, lock) = REGION.take()?;
-    // SAFETY: the lock makes the reference exclusive. The postmaster cannot take one, and comes here
-    // only while it has no children.
+    // SAFETY: the lock makes the reference exclusive. The postmaster cannot take one, and comes
+    // here only while it has no children.
     unsafe {
         let held = Held { region, lock, is_locked: pg_sys::IsUnderPostmaster };
         if held.is_locked {

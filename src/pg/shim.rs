@@ -1,6 +1,7 @@
 //! Declares the functions of `shim.c`, which reads the structs that pgrx has no bindings for.
 //!
-//! That file says what each one does. Only the two for regular expressions can raise a server error.
+//! That file says what each one does. Only the two for regular expressions can raise a server
+//! error.
 
 use std::ffi::{c_char, c_void};
 

@@ -16,7 +16,8 @@ pub const HASHES_ANY_COUNT: bool = MAJOR >= 16;
 pub const HAS_ROLE_OPTIONS: bool = MAJOR >= 16;
 pub const HAS_HBA_REGEXES: bool = MAJOR >= 16;
 
-/// `GUC_ALLOW_IN_PARALLEL`, which the headers of older minor versions lack and their servers ignore.
+/// `GUC_ALLOW_IN_PARALLEL`, which the headers of older minor versions lack and their servers
+/// ignore.
 pub(crate) const ALLOW_IN_PARALLEL: i32 = match MAJOR {
     14 => 0x20_0000,
     15 => 0x40_0000,
@@ -28,7 +29,8 @@ pub(crate) fn all_settings() -> Vec<*mut pg_sys::config_generic> {
     // SAFETY: the server's array has `count` elements.
     unsafe {
         #[cfg(any(feature = "pg14", feature = "pg15"))]
-        let (array, count) = (pg_sys::get_guc_variables(), pg_sys::GetNumConfigOptions());
+        let array = pg_sys::get_guc_variables();
+        let count = pg_sys::GetNumConfigOptions();
         #[cfg(not(any(feature = "pg14", feature = "pg15")))]
         let (array, count) = {
             let mut count = 0;

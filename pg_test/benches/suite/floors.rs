@@ -21,10 +21,12 @@ macro_rules! timed {
     };
 }
 
-/// Two compressions have 128 rounds, and 96 steps of the schedule, of which the padding saves a few.
+/// Two compressions have 128 rounds, and 96 steps of the schedule, of which the padding saves a
+/// few.
 fn floor(kernel: Kernel) -> f64 {
     match kernel {
-        // Four rounds are two `sha256rnds2`, an add and a shuffle; four steps are four instructions.
+        // Four rounds are two `sha256rnds2`, an add and a shuffle; four steps are four
+        // instructions.
         #[cfg(target_arch = "x86_64")]
         Kernel::ShaNi => timed!(
             ".rept 8",
@@ -44,7 +46,8 @@ fn floor(kernel: Kernel) -> f64 {
             ".endr",
             ".endr"
         ),
-        // A round is 12 shifts and 22 others, and a step 10 and 11: 6,368 in all, 39% of them shifts.
+        // A round is 12 shifts and 22 others, and a step 10 and 11: 6,368 in all, 39% of them
+        // shifts.
         #[cfg(target_arch = "x86_64")]
         Kernel::Avx2 => {
             timed!(

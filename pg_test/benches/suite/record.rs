@@ -63,13 +63,13 @@ pub fn run() {
         .map(|call| format!("SELECT count(*) FROM scram.{call}()"));
     let times = fastest(5, 3, |index| seconds(|| sessions[index].run(&calls[index])) * 1e3);
     println!(
-        "\nlockouts: {:.0} ms for 10,000 ways, {:.0} ms for 100,000; the audit: {:.0} ms",
+        "\nlockouts: {:.0} ms for 10,000 clients, {:.0} ms for 100,000; the audit: {:.0} ms",
         times[0], times[1], times[2]
     );
     target(
-        "lockouts of 10,000 ways against the audit of 100,000 roles",
+        "lockouts of 10,000 clients against the audit of 100,000 roles",
         times[0] / times[2],
         ..=1.0,
     );
-    target("lockouts for ten times the ways", times[1] / times[0], ..=15.0);
+    target("lockouts for ten times the clients", times[1] / times[0], ..=15.0);
 }

@@ -1,4 +1,4 @@
-//! `hmac`, `audit_passwords`, and how soon a cancel lands.
+//! `hmac`, `audit_passwords`, and how soon a cancel takes effect.
 
 use pg_test::PENCIL;
 use scram_core::scram::pbkdf2::kernel::Kernel;

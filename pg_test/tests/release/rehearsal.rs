@@ -118,7 +118,8 @@ fn follow_the_guide(
     wait_until("its client has moved", || dry_run().is_empty());
     assert_eq!(run(primary, &retire), "");
 
-    // The careless step: every line at once. The dry run names its one victim, and nothing is loaded.
+    // The careless step: every line at once. The dry run names its one victim, and nothing is
+    // loaded.
     let old = std::fs::read_to_string(primary.path("data/pg_hba.conf")).unwrap();
     let careless = old.replace("md5", "scram-sha-256");
     primary.write("data/pg_hba.conf", &careless);

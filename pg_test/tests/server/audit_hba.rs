@@ -21,7 +21,7 @@ fn an_md5_role_is_let_in_by_whatever_earlier_lines_leave() {
     cluster.set_hba("host all all 127.0.0.0/9 scram-sha-256\nhost all all 127.128.0.0/9 reject\nhost all all 127.0.0.0/8 md5");
     assert_eq!(db.findings("hba_lockout"), ["high|old|pg_hba.conf line 2"]);
     assert!(!cluster.logs_in("old", "pw") && cluster.logs_in("new", "pw"));
-    assert!(detail(&mut db, "md5_secret").ends_with("No pg_hba line takes its password."));
+    assert!(detail(&mut db, "md5_secret").ends_with("No pg_hba line accepts the role's password."));
     assert_eq!(db.findings("hba_md5"), NONE);
 
     cluster.set_hba("host all all 127.128.0.0/9 scram-sha-256\nhost all all 127.0.0.0/8 md5\nhost all new ::1/128 md5");

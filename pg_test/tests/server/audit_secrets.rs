@@ -101,11 +101,11 @@ fn salts_are_judged_alone_and_against_each_other() {
             "SELECT severity, role_name, detail FROM scram.findings WHERE code = 'shared_salt'"
         ),
         [
-            "high|copy1|Same secret as copy2.",
-            "high|copy2|Same secret as copy1.",
-            "high|m1|Same secret as m3.",
-            "high|m3|Same secret as m1.",
-            "medium|salt only|Same salt as copy1, copy2."
+            "high|copy1|The role has the same secret as copy2.",
+            "high|copy2|The role has the same secret as copy1.",
+            "high|m1|The role has the same secret as m3.",
+            "high|m3|The role has the same secret as m1.",
+            "medium|salt only|The role has the same salt as copy1, copy2."
         ]
     );
     db.many_roles(9, &literal(PENCIL));

@@ -71,7 +71,7 @@ fn settings_that_record_passwords_are_found() {
     // That one is an audit trail, and so has no fix_sql.
     assert_eq!(db.findings("password_logging"), ["medium||log_statement"]);
     db.run("ALTER SYSTEM SET log_statement = 'none'");
-    // Mended in the files, but not yet in force.
+    // Corrected in the files, but not yet in force.
     assert_eq!(db.findings("not_checked").len(), 7);
     assert_eq!(db.value("SELECT scram.report()->'passed' ? 'password_logging'"), "f");
     cluster.reload();
@@ -79,7 +79,7 @@ fn settings_that_record_passwords_are_found() {
 }
 
 #[test]
-fn the_command_line_counts_and_broken_files_are_a_gap() {
+fn the_command_line_counts_and_broken_files_are_not_checked() {
     let cluster = Server::under_test().initialised();
     cluster.configure("log_statement = ddl");
     cluster.launch("--password-encryption=md5");
@@ -87,7 +87,7 @@ fn the_command_line_counts_and_broken_files_are_a_gap() {
         cluster.session_with("postgres", "postgres", "-c password_encryption=scram-sha-256");
     db.run("CREATE EXTENSION pg_scram");
     assert_eq!(
-        db.value("SELECT fix ~ 'restart', fix_sql FROM scram.findings WHERE code = 'md5_default'"),
+        db.value("SELECT fix ~ 'Restart', fix_sql FROM scram.findings WHERE code = 'md5_default'"),
         "t|"
     );
     cluster.configure("this is no setting");

@@ -26,8 +26,8 @@ fn observed(answer: &Answer) -> Option<String> {
 /// Where the logins come from.
 struct Clients<'a> {
     addresses: &'a [&'a str],
-    /// There is one in each part into which the file cuts the server's addresses. Else the model may
-    /// know of lines that none of them can reach.
+    /// There is one in each part into which the file cuts the server's addresses. Else the model
+    /// may know of lines that none of them can reach.
     are_everywhere: bool,
 }
 

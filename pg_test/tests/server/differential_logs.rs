@@ -1,4 +1,5 @@
-//! `password_logging` against a marker password in the real log, for every setting that could matter.
+//! `password_logging` against a marker password in the real log, for every setting that could
+//! matter.
 
 use std::io::Write;
 
@@ -39,7 +40,8 @@ fn start(libraries: &str) -> (Cluster, Session) {
     (cluster, db)
 }
 
-/// Each assignment is `name = value`. Says whether they record the marker, which the audit must too.
+/// Each assignment is `name = value`. Says whether they record the marker, which the audit must
+/// too.
 #[track_caller]
 fn agree(cluster: &Cluster, db: &mut Session, assignments: &[&str]) -> bool {
     let loaded = || cluster.admin().value("SELECT pg_conf_load_time()");

@@ -84,7 +84,8 @@ fn differential_readers_agree_for_every_predefined_role_and_revoked_function() {
     let mut routes = Vec::new();
     for grant in &grants {
         db.run(&format!("GRANT {grant} TO u"));
-        // COPY reads a file only up to its first zero byte, but it does read any text that holds a secret.
+        // COPY reads a file only up to its first zero byte, but it does read any text that holds a
+        // secret.
         let copy = format!(
             "CREATE TEMP TABLE c (l text); COPY c FROM '{}'; TABLE c",
             cluster.write("roles.sql", PENCIL)

@@ -1,4 +1,5 @@
-//! Whatever other extensions do during `ALTER ROLE`, a password change stores what was asked for or fails.
+//! Whatever other extensions do during `ALTER ROLE`, a password change stores what was asked for or
+//! fails.
 
 use pg_test::{Cluster, Session, literal};
 

@@ -19,7 +19,7 @@ fn enforce_refuses_what_warn_reports_and_off_ignores() {
     for (password, state, reason) in [
         (format!("md5{}", "0".repeat(32)), "22023", "is md5"),
         (reference_verifier("sound", 4095, SALT), "22023", "below the minimum of 4096"),
-        (PENCIL.replace("4096", "0"), "22023", "reads as 0"),
+        (PENCIL.replace("4096", "0"), "22023", "count as 0"),
         (PENCIL.replace("4096", "20001"), "22023", "above the maximum of 20000"),
         (reference_verifier("sound", 4096, &SALT[1..]), "22023", "15 of 16 bytes"),
         (reference_verifier("sound", 4096, b"someone"), "22023", "salt is the role's name"),

@@ -184,8 +184,8 @@ fn a_run_that_cannot_save_is_reported_then_and_after_the_restart() {
 fn a_full_disk_fails_no_login_and_keeps_the_last_file() {
     let (cluster, mut db) = start_recording("");
     assert!(cluster.logs_in("app", "pw"));
-    // A limit on the size of files stands in for a full disk. It would stop the writer's log lines too,
-    // so the audit is what shows that a save was tried.
+    // A limit on the size of files stands in for a full disk. It would stop the writer's log lines
+    // too, so the audit is what shows that a save was tried.
     wait_until("the writer has saved", || cluster.path(FILE).exists());
     let pid = writer(&mut db).unwrap();
     output(cluster.as_owner("/usr/bin/prlimit").args(["--pid", &pid, "--fsize=10"]));

@@ -1,7 +1,7 @@
 //! Searches a real backend's memory for the secrets that pg_scram has read.
 //!
-//! The server keeps secrets as text, in shared memory. So a digest or a key in binary form, or a password
-//! in the backend's private memory, is a copy of ours.
+//! The server keeps secrets as text, in shared memory. So a digest or a key in binary form, or a
+//! password in the backend's private memory, is a copy of ours.
 
 use std::collections::HashSet;
 
@@ -11,8 +11,9 @@ use postgres::Statement;
 /// Each needle is the first 16 bytes of a secret.
 type Needle = [u8; 16];
 
-/// A backend that reads its own heap, stack and other private memory. It reads a page at a time with a
-/// statement that is already prepared, so that reading overwrites little of what has been freed.
+/// A backend that reads its own heap, stack and other private memory. It reads a page at a time
+/// with a statement that is already prepared, so that reading overwrites little of what has been
+/// freed.
 struct Searched {
     db: Session,
     read: Statement,

@@ -1,7 +1,7 @@
 //! Registers the `pg_scram.*` settings with the server.
 //!
-//! The server writes each value into one of the statics here. Read them through `Settings`, except for
-//! those that matter only while the library is preloaded.
+//! The server writes each value into one of the statics here. Read them through `Settings`, except
+//! for those that matter only while the library is preloaded.
 
 use std::cell::RefCell;
 use std::ffi::{CStr, CString};
@@ -55,8 +55,8 @@ pub static MAX_LOGINS: IntSetting = IntSetting::new(10_000);
 pub static POLICY: GucSetting<Policy> = GucSetting::<Policy>::new(Policy::Off);
 
 thread_local! {
-    /// The settings that had a value before they were defined. Defining them may have lost that value; see
-    /// `config::restore`.
+    /// The settings that had a value before they were defined. Defining them may have lost that
+    /// value; see `config::restore`.
     pub(super) static SET_EARLY: RefCell<Vec<&'static str>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -189,7 +189,8 @@ fn define_file(name: &'static CStr, description: &'static CStr, setting: &'stati
     );
 }
 
-/// Adds a setting that is about to be defined to [`SET_EARLY`] if it belongs there, and returns its name.
+/// Adds a setting that is about to be defined to [`SET_EARLY`] if it belongs there, and returns its
+/// name.
 fn noted(name: &'static CStr) -> &'static CStr {
     let text = name.to_str().expect("our names are ASCII");
     // A parallel worker is given its leader's values, which may have been lost there.

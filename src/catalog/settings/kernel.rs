@@ -1,7 +1,7 @@
 //! Chooses the kernel that derives keys.
 //!
-//! Each backend tests a kernel against the pbkdf2 crate before it first uses it. If the wanted kernel is
-//! missing or fails that test, the fastest other one is used, with a warning.
+//! Each backend tests a kernel against the pbkdf2 crate before it first uses it. If the wanted
+//! kernel is missing or fails that test, the fastest other one is used, with a warning.
 
 use std::cell::Cell;
 
@@ -9,8 +9,7 @@ use scram_core::scram::pbkdf2::kernel::Kernel;
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::settings::definitions::{KERNEL, KernelChoice};
-use crate::pg::runtime::message;
-use crate::pg::runtime::message::PerStatement;
+use crate::pg::runtime::message::{self, PerStatement};
 
 thread_local! {
     /// One bit for each kernel that has passed its self-test in this backend.

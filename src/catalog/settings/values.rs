@@ -32,8 +32,8 @@ pub struct Settings {
 
 impl Settings {
     pub fn get() -> Result<Self> {
-        // This cannot be done at load time, when the catalogs may be out of reach. The list is kept until
-        // it has succeeded, or else a well-timed cancel could skip it.
+        // This cannot be done at load time, when the catalogs may be out of reach. The list is kept
+        // until it has succeeded, or else a well-timed cancel could skip it.
         config::restore(&SET_EARLY.with_borrow(Clone::clone))?;
         SET_EARLY.take();
         Ok(Self { min: MIN_ITERATIONS.get(), max: MAX_ITERATIONS.get() })

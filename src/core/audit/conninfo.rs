@@ -48,7 +48,8 @@ impl RemoteLogin {
         while let (keyword, Some(after)) = cut(rest, b'=') {
             let after = after.trim_ascii_start();
             let quoted = after.strip_prefix(b"'");
-            let (value, mut is_escaped) = (quoted.unwrap_or(after), false);
+            let value = quoted.unwrap_or(after);
+            let mut is_escaped = false;
             let end = value.iter().position(|&byte| {
                 let ends =
                     if quoted.is_some() { byte == b'\'' } else { byte.is_ascii_whitespace() };

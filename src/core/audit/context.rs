@@ -8,6 +8,7 @@ use std::cell::OnceCell;
 use crate::audit::snapshot::Snapshot;
 use crate::cluster::roles::RoleId;
 use crate::hba::model::{LineReach, Model};
+
 pub struct Context<'a> {
     pub(crate) snapshot: &'a Snapshot,
     pub(crate) model: OnceCell<Model<'a>>,

@@ -70,7 +70,8 @@ impl Finding {
         detail: impl Into<Cow<'static, str>>,
         fix: impl Into<Cow<'static, str>>,
     ) -> Self {
-        let (detail, fix) = (detail.into(), fix.into());
+        let detail = detail.into();
+        let fix = fix.into();
         let (role_name, object, fix_sql, rules, position) = Default::default();
         Self { severity, code, role_name, object, detail, fix, fix_sql, rules, position }
     }

@@ -11,6 +11,7 @@ use crate::audit::rules::table::{Code, RULES, Rule};
 use crate::audit::verdict::{Verdict, sort};
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
+
 fn cause(not_checked: &Finding) -> (&Option<String>, &Option<String>, &str) {
     (&not_checked.role_name, &not_checked.object, &not_checked.detail)
 }
@@ -77,7 +78,8 @@ impl Audit {
 
     /// All rows, worst first. Each is freed as soon as the caller has used it.
     pub fn into_findings(self) -> impl Iterator<Item = Finding> {
-        let (mut lists, mut all_unchecked) = (Vec::new(), self.other_unchecked);
+        let mut lists = Vec::new();
+        let mut all_unchecked = self.other_unchecked;
         for verdict in self.verdicts {
             if let Verdict::Ran { findings, unchecked, .. } = verdict {
                 lists.push(findings.into_iter());

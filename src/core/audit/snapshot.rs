@@ -34,6 +34,6 @@ pub struct Snapshot {
 
 /// A password for another server that a catalog holds.
 pub struct StoredPassword {
-    pub place: String,
+    pub object: String,
     pub user: Option<Name>,
 }

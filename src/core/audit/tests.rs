@@ -136,7 +136,7 @@ fn the_gate_fails_at_its_severity_and_not_above() {
     assert_eq!(fails, [false, false, true, true, true]);
 }
 
-fn tracking(region: &mut Region, seconds: u64, is_standby: bool) {
+fn track(region: &mut Region, seconds: u64, is_standby: bool) {
     for second in 0..=seconds {
         region.now.steady += second.min(1) * SECOND;
         region.with(|record| record.tick(true, is_standby, [].into_iter()));
@@ -171,8 +171,8 @@ fn a_role_is_unused_only_where_the_record_can_tell() {
     for role in [1, 2] {
         region.with(|record| record.note(&attempt(role, 1), Outcome::Login));
     }
-    tracking(region, 10, false);
-    // 4 has a session, 5 is too new to be watched, and 10 is the bootstrap superuser.
+    track(region, 10, false);
+    // 4 has a session, 5 is too new to be tracked, and 10 is the bootstrap superuser.
     let snapshot = with_record(roles(&[2, 3, 4, 5, 10]), region, 0, &[4]);
     assert_eq!(subjects(&snapshot, Code::UnusedRole), ["r2", "r3"]);
     assert!(audit(&snapshot).unchecked().is_empty());
@@ -192,11 +192,11 @@ fn a_role_is_unused_only_where_the_record_can_tell() {
 fn a_password_ages_only_on_a_primary() {
     let region = &mut Region::new(1);
     region.with(|record| record.track_role(1, b"r"));
-    tracking(region, 30, true);
+    track(region, 30, true);
     let judged = |region: &mut Region| with_record(vec![md5(1, "r")], region, 0, &[]);
-    tracking(region, 9, false);
+    track(region, 9, false);
     assert_eq!(state(&judged(region), Code::StalePassword), State::Off);
-    tracking(region, 1, false);
+    track(region, 1, false);
     assert!(detail(&judged(region), Code::StalePassword).contains("in 10 seconds"));
     let standby = Snapshot { in_recovery: true, ..judged(region) };
     assert_eq!(state(&standby, Code::StalePassword), State::Off);

@@ -6,13 +6,13 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
-use crate::base::time;
-use crate::base::time::DAY;
+use crate::base::time::{self, DAY};
 use crate::cluster::roles::Role;
 use crate::hba::method::Method;
 use crate::logins::contents::Contents;
 use crate::logins::entries::{RoleActivity, Tracking};
 use crate::logins::record::Storage;
+
 /// This many failed attempts in a row make a client count as failing.
 const MISSES: u16 = 3;
 

@@ -51,8 +51,8 @@ pub fn read(path: &Path, max_mb: u64) -> Result<Zeroizing<Vec<u8>>> {
     Ok(bytes)
 }
 
-/// Converts a UTF-16 file to UTF-8, and returns any other file as it is. UTF-16 shows in its byte order
-/// mark, or in the zero bytes of its first characters.
+/// Converts a UTF-16 file to UTF-8, and returns any other file as it is. UTF-16 shows in its byte
+/// order mark, or in the zero bytes of its first characters.
 pub fn utf16_to_utf8(file: Zeroizing<Vec<u8>>) -> Result<Zeroizing<Vec<u8>>> {
     let encoding = match file[..] {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, _, 0, ..] => UTF_16LE,

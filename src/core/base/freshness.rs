@@ -30,7 +30,8 @@ fn has_changed(path: &Path, time: SystemTime, settled: &Path, links: u32) -> boo
         return true;
     }
     steps.take_while(|step| !settled.starts_with(step)).any(|step| {
-        let (folder, has_moved) = (step.parent().unwrap_or(step), is_newer(step) == Some(true));
+        let folder = step.parent().unwrap_or(step);
+        let has_moved = is_newer(step) == Some(true);
         match fs::read_link(step) {
             Ok(target) => {
                 let rest = path.strip_prefix(step).unwrap_or(path);

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
+
 pub struct Interner<T>(HashMap<T, usize>);
 
 impl<T> Default for Interner<T> {

@@ -1,7 +1,8 @@
 //! Lets long work be cancelled, as `CHECK_FOR_INTERRUPTS()` does in the server.
 //!
-//! The extension sets a handler when it is loaded. That handler cancels the work by unwinding, so every
-//! destructor runs and no caller has to pass the cancel on. Without a handler, a check does nothing.
+//! The extension sets a handler when it is loaded. That handler cancels the work by unwinding, so
+//! every destructor runs and no caller has to pass the cancel on. Without a handler, a check does
+//! nothing.
 
 use std::sync::OnceLock;
 

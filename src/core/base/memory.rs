@@ -82,7 +82,8 @@ pub fn filled<T: Clone>(value: T, length: usize) -> Vec<T> {
     list
 }
 
-/// Fails unless this many bytes could be allocated. It precedes a call into a crate that cannot be refused.
+/// Fails unless this many bytes could be allocated. It precedes a call into a crate that cannot be
+/// refused.
 pub fn require_free(bytes: usize) {
     drop(std::hint::black_box(with_capacity::<Vec<u8>>(bytes)));
 }

@@ -6,6 +6,7 @@
 use std::fmt;
 
 use crate::base::text::from_bytes;
+
 /// The longest name that the server keeps whole.
 pub const MAX_NAME_BYTES: usize = 63;
 
@@ -16,7 +17,7 @@ pub struct Name {
 }
 
 impl Name {
-    /// `legible` says whether the bytes can be sent to the client as they are.
+    /// `is_printable` says whether the bytes can be sent to the client as they are.
     pub fn new(bytes: &[u8], is_printable: bool) -> Self {
         Self { bytes: bytes.into(), is_printable }
     }

@@ -27,7 +27,8 @@ impl RoleIterations {
         entries(text).try_for_each(|entry| entry.map(drop))
     }
 
-    /// The count of the first entry that covers `role`. `is_member` gets an entry's position and name.
+    /// The count of the first entry that covers `role`. `is_member` gets an entry's position and
+    /// name.
     pub fn lookup(&self, role: &[u8], is_member: impl Fn(usize, &[u8]) -> bool) -> Option<i32> {
         // The member of `pg_database_owner` differs between databases, but a secret is the same in
         // all.

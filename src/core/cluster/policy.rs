@@ -9,8 +9,7 @@ use crate::base::name::Name;
 use crate::scram::banned::{Banned, Word};
 use crate::scram::guess::{FIRST_GUESSES, Guess, Search, Target};
 use crate::scram::iterations::Iterations;
-use crate::scram::password;
-use crate::scram::password::{Password, SaslPrep};
+use crate::scram::password::{self, Password, SaslPrep};
 use crate::scram::pbkdf2::kernel::Kernel;
 use crate::scram::secret::near_miss::near_miss_error;
 use crate::scram::secret::types::{MAX_BYTES, Secret};
@@ -227,7 +226,8 @@ mod tests {
 
     #[test]
     fn plaintext_and_its_verifier_are_judged_alike_but_for_the_length() {
-        let (count, kernel) = (Iterations::new(10, 10).unwrap(), Kernel::Portable);
+        let count = Iterations::new(10, 10).unwrap();
+        let kernel = Kernel::Portable;
         for (password, fault) in
             [("xK29 qq", None), ("someone", Some(Guess::Name)), ("changeme", Some(Guess::Banned))]
         {

@@ -7,9 +7,9 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use crate::base::memory::CollectOrFail;
-use crate::hba::line;
-use crate::hba::line::{Kind, Line, MOST_LABELLED};
+use crate::hba::line::{self, Kind, Line, MOST_LABELLED};
 use crate::hba::solver::{Adjustment, Solver};
+
 /// The lines that one profile reaches in one scenario.
 pub(super) struct Reached<'a> {
     pub(super) solver: Rc<Solver<'a>>,

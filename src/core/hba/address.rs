@@ -26,7 +26,8 @@ const LOOPBACK: [Range; 3] = [
     Range { is_v6: true, low: 1, high: 1 },
     Range { is_v6: true, low: 0xffff_7f00_0000, high: 0xffff_7fff_ffff },
 ];
-/// IPv4 addresses mapped into IPv6. No client has one, because the server's IPv6 sockets take IPv6 only.
+/// IPv4 addresses mapped into IPv6. No client has one, because the server's IPv6 sockets take IPv6
+/// only.
 pub const MAPPED: Range = Range { is_v6: true, low: 0xffff << 32, high: (0x1_0000 << 32) - 1 };
 
 impl Range {
@@ -67,7 +68,8 @@ pub enum Unresolved {
     Loopback,
     /// Whatever a host name, `samehost` or `samenet` stands for.
     Name(String),
-    /// A netmask whose ones are not contiguous. One client can be tested against it, but it is not a range.
+    /// A netmask whose ones are not contiguous. One client can be tested against it, but it is not
+    /// a range.
     Masked { is_v6: bool, bits: u128, mask: u128 },
 }
 

@@ -1,10 +1,11 @@
 //! Puts the transports and addresses of all lines on one number line.
 //!
-//! Each pair of a transport and an address family has a stretch of its own. The ends of all address ranges
-//! are then sorted, and replaced by their ranks. After that a line covers a few intervals of small numbers.
+//! Each pair of a transport and an address family has a stretch of its own. The ends of all address
+//! ranges are then sorted, and replaced by their ranks. After that a line covers a few intervals of
+//! small numbers.
 //!
-//! pg_scram does not resolve host names. A scenario either gives each name a placeholder address where no
-//! other line is, or lets it match everywhere. The truth lies between those two answers.
+//! pg_scram does not resolve host names. A scenario either gives each name a placeholder address
+//! where no other line is, or lets it match everywhere. The truth lies between those two answers.
 
 use crate::base::interner::Interner;
 use crate::base::interrupts::check_for_interrupts;
@@ -21,8 +22,8 @@ pub struct Scenario {
     pub with_replication: bool,
     /// Databases that could be created count too.
     pub with_future_databases: bool,
-    /// A line with a host name hides all that it could, and is itself never reached. That leaves the lines
-    /// that are reachable whatever the names stand for.
+    /// A line with a host name hides all that it could, and is itself never reached. That leaves
+    /// the lines that are reachable whatever the names stand for.
     pub names_match_everywhere: bool,
 }
 
@@ -55,7 +56,8 @@ struct Position {
 
 /// Returns the distinct coverages, and for each line the position of its own among them.
 pub fn of_lines(lines: &[Line], scenario: Scenario) -> (Vec<Coverage<Interval>>, Vec<usize>) {
-    let (mut names, mut distinct) = (Interner::default(), Interner::default());
+    let mut names = Interner::default();
+    let mut distinct = Interner::default();
     let mut coverage_of = Vec::new();
     for line in lines {
         check_for_interrupts();
@@ -118,7 +120,8 @@ fn addresses_of(
     let mut hides = matches.clone();
     for family in address.ranges.iter().filter(|range| EVERYWHERE.contains(range)) {
         hides.push(placeholder(family.is_v6, 0, u128::MAX));
-        // No name stands for a whole family, so some address is unlike all names. Placeholder 0 is that one.
+        // No name stands for a whole family, so some address is unlike all names. Placeholder 0 is
+        // that one.
         if scenario.names_match_everywhere {
             matches.push(placeholder(family.is_v6, 0, 0));
         }

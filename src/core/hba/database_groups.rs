@@ -61,7 +61,8 @@ impl<'a> DatabaseGroups<'a> {
             groups: Vec::new(),
         };
         let mut by_line: Vec<GroupSet> = file.lines.iter().map(empty_set).collect_or_fail();
-        let (mut sets, mut named_like_roles) = (Interner::default(), HashMap::new());
+        let mut sets = Interner::default();
+        let mut named_like_roles = HashMap::new();
         for (group, signature) in signatures.iter().enumerate() {
             check_for_interrupts();
             for &line in &signature.lines {

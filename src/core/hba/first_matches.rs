@@ -1,7 +1,7 @@
 //! For each point on the number line, the first of some pg_hba lines that covers it.
 //!
-//! One sweep from left to right turns overlapping intervals into disjoint ones. A heap holds the intervals
-//! that are open at the sweep's position, with the earliest line on top.
+//! One sweep from left to right turns overlapping intervals into disjoint ones. A heap holds the
+//! intervals that are open at the sweep's position, with the earliest line on top.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -24,7 +24,9 @@ impl FirstMatches {
     pub fn new(mut intervals: Vec<(Interval, usize)>) -> Self {
         intervals.sort_unstable();
         let mut intervals = intervals.into_iter().peekable();
-        let (mut result, mut open, mut position) = (Self::default(), BinaryHeap::new(), 0);
+        let mut result = Self::default();
+        let mut open = BinaryHeap::new();
+        let mut position = 0;
         loop {
             check_for_interrupts();
             while let Some((interval, line)) = intervals.next_if(|(next, _)| next.start <= position)

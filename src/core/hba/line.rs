@@ -11,8 +11,7 @@ use crate::base::name::Name;
 use crate::hba::address::{Address, Localhost};
 use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
-use crate::hba::tokens;
-use crate::hba::tokens::{Token, TokenizedLine};
+use crate::hba::tokens::{self, Token, TokenizedLine};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum User {
@@ -35,7 +34,8 @@ pub enum Database {
 pub struct Line {
     pub file: Name,
     pub number: i32,
-    /// Its fields as written, up to the method. The options are left out, because they can hold passwords.
+    /// Its fields as written, up to the method. The options are left out, because they can hold
+    /// passwords.
     pub rule: Name,
     pub method: Method,
     /// The options that hold no password, as name and value.
@@ -115,8 +115,8 @@ pub struct Parsed {
 }
 
 impl Line {
-    /// Returns `None` if the line is broken, or if the two readings differ. `name` marks bytes as printable
-    /// or not.
+    /// Returns `None` if the line is broken, or if the two readings differ. `name` marks bytes as
+    /// printable or not.
     pub(crate) fn new(
         row: &Parsed,
         text: &TokenizedLine,
@@ -149,7 +149,8 @@ impl Line {
         let (rule, rest) = text.fields.split_at_checked(fields)?;
         let rule: Vec<u8> =
             rule.iter().flat_map(|f| b" ".iter().chain(&f.written)).copied().collect_or_fail();
-        let (mut options, mut password_options) = (Vec::new(), Vec::new());
+        let mut options = Vec::new();
+        let mut password_options = Vec::new();
         for (option, value) in tokens::options(rest) {
             match password_option(option) {
                 Some(option) => password_options.extend((!value.is_empty()).then_some(option)),

@@ -56,7 +56,8 @@ impl Listeners {
                 .clone()
                 .any(|host| host.parse::<IpAddr>().ok().is_none_or(|a| a.is_ipv6() == is_v6))
         });
-        // The tables are slow to read, and a server that cannot listen on its one family does not start.
+        // The tables are slow to read, and a server that cannot listen on its one family does not
+        // start.
         if allowed != [true; 2] {
             return allowed;
         }
@@ -73,8 +74,9 @@ mod tests {
     fn a_family_needs_the_setting_and_is_lost_without_a_listener() {
         let row =
             |port: &str, state: &str| Some(format!("sl local\n 0: 0100007F:{port} 0:0 {state} 0"));
-        let (listening, connected, other) =
-            (row("1538", "0A"), row("1538", "01"), row("1539", "0A"));
+        let listening = row("1538", "0A");
+        let connected = row("1538", "01");
+        let other = row("1539", "0A");
         for (setting, tables, families) in [
             ("", [&listening, &listening], [false, false]),
             ("127.0.0.1", [&listening, &listening], [true, false]),

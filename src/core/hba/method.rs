@@ -25,7 +25,8 @@ pub enum Method {
 }
 
 impl Method {
-    /// A method's position here is its number in the login record's file, so new ones go at the end.
+    /// A method's position here is its number in the login record's file, so new ones go at the
+    /// end.
 #[rustfmt::skip]
     pub const ALL: [Self; 15] = [
         Self::Reject, Self::Trust, Self::Ident, Self::Password, Self::Md5, Self::Scram, Self::Gss,

@@ -10,8 +10,7 @@ use std::net::IpAddr;
 use std::rc::Rc;
 
 use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
 use crate::base::name::Name;
 use crate::cluster::roles::{RoleId, Roles};
 use crate::hba::access::{Access, Reached};
@@ -41,7 +40,8 @@ pub struct Match<'a> {
     pub line: Option<&'a Line>,
 }
 
-/// Whether any connection can reach a line. Roles, databases and transports that could be added count too.
+/// Whether any connection can reach a line. Roles, databases and transports that could be added
+/// count too.
 #[derive(Clone, Copy, Default)]
 pub struct LineReach {
     pub possibly: bool,
@@ -91,8 +91,8 @@ impl<'a> Model<'a> {
             (Database::Regex(pattern), Some(name)) => self.file.regex_matches(pattern, name),
         };
         let own = self.profiles.matching_lines(&profile);
-        let (mut own, mut for_all) =
-            (own.iter().peekable(), self.profiles.for_all.iter().peekable());
+        let mut own = own.iter().peekable();
+        let mut for_all = self.profiles.for_all.iter().peekable();
         let in_order = std::iter::from_fn(|| {
             own.next_if(|own| for_all.peek().is_none_or(|next| own < next))
                 .or_else(|| for_all.next())
@@ -141,7 +141,8 @@ impl<'a> Model<'a> {
                 own.dedup();
                 Reached { solver, adjustment, own }
             };
-            let (possibly, surely) = (reached(false), self.has_unresolved.then(|| reached(true)));
+            let possibly = reached(false);
+            let surely = self.has_unresolved.then(|| reached(true));
             Rc::new(Access {
                 lines: &self.file.lines,
                 possibly,

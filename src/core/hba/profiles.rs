@@ -9,8 +9,7 @@ use std::collections::HashMap;
 
 use crate::base::interner::Interner;
 use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
 use crate::cluster::roles::{RoleId, Roles};
 use crate::hba::database_groups::DatabaseGroups;
 use crate::hba::file::File;
@@ -96,7 +95,8 @@ impl<'a> Profiles<'a> {
             lines_by_token.into_iter().map(|(t, l)| (t, lists.id(l))).collect_or_fail();
         let by_role: Vec<ByRole> = file.lines.iter().map(ByRole::of).collect_or_fail();
 
-        let (mut patterns, mut relevant) = (Vec::new(), Vec::new());
+        let mut patterns = Vec::new();
+        let mut relevant = Vec::new();
         for (&token, &list) in &list_of {
             match token {
                 User::Regex(pattern) => patterns.push_or_fail((&pattern[..], list)),
@@ -113,8 +113,10 @@ impl<'a> Profiles<'a> {
                 .map(|(&name, &set)| (name, Link { database: Some(set), ..Link::default() }))
                 .collect_into_or_fail(&mut relevant);
         }
-        // Each group is added to the lists of its members. Members whose lists were equal stay equal.
-        let (mut groups, mut groups_of) = (vec![Link::default()], memory::filled(0, roles.len()));
+        // Each group is added to the lists of its members. Members whose lists were equal stay
+        // equal.
+        let mut groups = vec![Link::default()];
+        let mut groups_of = memory::filled(0, roles.len());
         for (name, link) in relevant {
             let mut split = HashMap::new();
             for member in roles.with_members(roles.find(name), |m| !m.is_implicit) {
@@ -156,7 +158,8 @@ impl<'a> Profiles<'a> {
 
     pub fn profile(&self, id: RoleId, database_groups: &DatabaseGroups) -> Profile {
         let role = &self.roles[id];
-        let (groups, replicates) = (self.groups_of[id], role.replicates || role.is_superuser);
+        let groups = self.groups_of[id];
+        let replicates = role.replicates || role.is_superuser;
         Profile { groups, replicates, ..self.named(role.name.as_bytes(), database_groups) }
     }
 

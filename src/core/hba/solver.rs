@@ -2,16 +2,19 @@
 //!
 //! # The idea
 //!
-//! The first matching line wins. So a role can reach a line only if some connection of that role matches
-//! the line and no earlier one. Such a connection is a *witness* for the line. Searching for witnesses for
-//! every role and every line would take too long with thousands of each, so the work is shared:
+//! The first matching line wins. So a role can reach a line only if some connection of that role
+//! matches the line and no earlier one. Such a connection is a *witness* for the line. Searching
+//! for witnesses for every role and every line would take too long with thousands of each, so the
+//! work is shared:
 //!
-//! 1. Connections are made few. Databases that no line tells apart form one group (`database_groups`).
-//!    Transports and addresses become intervals on one number line (`coverage`).
-//! 2. The lines whose user field is `all` are solved once, as if there were no others. Each one that is
-//!    reachable keeps its witness. These are the *shared* lines.
-//! 3. A role adds only its *own* lines, which name it or one of its groups. An own line can hide a shared
-//!    line only if it covers that line's witness, so only those shared lines are searched again.
+//! 1. Connections are made few. Databases that no line tells apart form one group
+//!    (`database_groups`). Transports and addresses become intervals on one number line
+//!    (`coverage`).
+//! 2. The lines whose user field is `all` are solved once, as if there were no others. Each one
+//!    that is reachable keeps its witness. These are the *shared* lines.
+//! 3. A role adds only its *own* lines, which name it or one of its groups. An own line can hide a
+//!    shared line only if it covers that line's witness, so only those shared lines are searched
+//!    again.
 //!
 //! A role therefore costs time in proportion to its own lines, and not to the whole file.
 //!
@@ -24,27 +27,26 @@
 //! 4  host  all  all  all          scram-sha-256
 //! ```
 //!
-//! Lines 2, 3 and 4 are shared. Their witnesses come from 10.0.0.0, 10.1.0.0 and 0.0.0.0. Role `bob` has no
-//! own line, so it reaches exactly those three.
+//! Lines 2, 3 and 4 are shared. Their witnesses come from 10.0.0.0, 10.1.0.0 and 0.0.0.0. Role
+//! `bob` has no own line, so it reaches exactly those three.
 //!
-//! Role `ann` has line 1, which covers the witnesses of lines 2 and 3. Line 2 has no other witness, so it
-//! is hidden. Line 3 gets a new one at 10.128.0.0. Line 4 is not looked at again. So `ann` reaches lines 1,
-//! 3 and 4.
+//! Role `ann` has line 1, which covers the witnesses of lines 2 and 3. Line 2 has no other witness,
+//! so it is hidden. Line 3 gets a new one at 10.128.0.0. Line 4 is not looked at again. So `ann`
+//! reaches lines 1, 3 and 4.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
-use crate::hba::coverage;
-use crate::hba::coverage::{Coverage, Scenario};
+use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
+use crate::hba::coverage::{self, Coverage, Scenario};
 use crate::hba::database_groups::{DatabaseGroup, DatabaseGroups, REPLICATION};
 use crate::hba::first_matches::{FirstMatches, Interval};
 use crate::hba::line::{Kind, Line, MOST_LABELLED};
 
-/// A line as it applies to one role. `sameuser` and `samerole` make its databases depend on the role.
+/// A line as it applies to one role. `sameuser` and `samerole` make its databases depend on the
+/// role.
 #[derive(Clone, Copy)]
 pub struct RoleLine {
     pub line: usize,
@@ -85,8 +87,8 @@ pub struct Adjustment {
     pub tallies: [Tally; Kind::ALL.len()],
 }
 
-/// All that an own line's effect depends on. Roles often have one line each that differs only in the
-/// name, and those roles share one [`Adjustment`].
+/// All that an own line's effect depends on. Roles often have one line each that differs only in
+/// the name, and those roles share one [`Adjustment`].
 #[derive(PartialEq, Eq, Hash)]
 struct Shape {
     coverage: usize,
@@ -183,7 +185,8 @@ impl<'a> Solver<'a> {
         let mut adds = memory::filled(false, own_lines.len());
         for (adds, &own) in adds.iter_mut().zip(own_lines) {
             if self.find_witness(own, &own_shadows).is_some() {
-                // A line for `all` users with `sameuser` is an own line too, for this role's database.
+                // A line for `all` users with `sameuser` is an own line too, for this role's
+                // database.
                 match hidden.binary_search(&own.line) {
                     Ok(position) => drop(hidden.remove(position)),
                     Err(_) => *adds = self.shared.binary_search(&own.line).is_err(),
@@ -238,7 +241,8 @@ impl<'a> Solver<'a> {
         own_shadows: &Shadows,
     ) -> Option<Witness> {
         let set = &self.database_groups.sets[set];
-        // If the lines for `all` databases leave nothing, then no ordinary database needs to be tried.
+        // If the lines for `all` databases leave nothing, then no ordinary database needs to be
+        // tried.
         let tries_all = set.has_all && self.open_point(line, None, own_shadows).is_some();
         let all =
             self.asked.iter().take_while(|_| tries_all).filter(|&&group| group != REPLICATION);
@@ -249,7 +253,8 @@ impl<'a> Solver<'a> {
         })
     }
 
-    /// The first point of a line that no earlier line takes, for a connection to this group of databases.
+    /// The first point of a line that no earlier line takes, for a connection to this group of
+    /// databases.
     fn open_point(
         &self,
         line: usize,

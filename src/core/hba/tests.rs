@@ -19,8 +19,7 @@ use crate::hba::line::{Kind, Line, Parsed, label};
 use crate::hba::listeners::{Listeners, Transport};
 use crate::hba::method::Method;
 use crate::hba::model::{Connection, Model};
-use crate::hba::tokens;
-use crate::hba::tokens::{Content, Files, Tokenizer, Unreadable, split};
+use crate::hba::tokens::{self, Content, Files, Tokenizer, Unreadable, split};
 
 impl Files for &[(&str, &str)] {
     fn read(&mut self, path: &Path) -> Content {
@@ -106,7 +105,8 @@ fn rules(addresses: &'static [&str]) -> impl Strategy<Value = String> {
     prop::collection::vec(line.prop_map(text), 1..14).prop_map(|lines| lines.concat())
 }
 
-/// For each role: what `access` gives, and the lines that surely and that possibly take a connection.
+/// For each role: what `access` gives, and the lines that surely and that possibly take a
+/// connection.
 fn compare(rules: &str, check: impl Fn(&Access, BTreeSet<i32>, BTreeSet<i32>)) {
     let (file, roles) = (File::sample(rules), roles());
     let databases = ["bob", "staff", "app", "other"].map(Name::from);

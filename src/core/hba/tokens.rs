@@ -12,7 +12,8 @@ use zeroize::Zeroizing;
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
 
-/// The deepest nesting of files. This is more than the server allows, in the versions that have a limit.
+/// The deepest nesting of files. This is more than the server allows, in the versions that have a
+/// limit.
 const MAX_DEPTH: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -159,7 +160,8 @@ fn beside(outer: &Path, name: &[u8]) -> PathBuf {
 fn logical_lines(text: &[u8]) -> impl Iterator<Item = (i32, Zeroizing<Vec<u8>>)> {
     let mut physical = (1..).zip(text.split(|&byte| byte == b'\n'));
     std::iter::from_fn(move || {
-        let (mut first, mut line) = (None, Zeroizing::new(Vec::new()));
+        let mut first = None;
+        let mut line = Zeroizing::new(Vec::new());
         for (number, part) in physical.by_ref() {
             first = first.or(Some(number));
             let part = &part[..part.iter().rposition(|&b| b != b'\r').map_or(0, |last| last + 1)];
@@ -175,7 +177,8 @@ fn logical_lines(text: &[u8]) -> impl Iterator<Item = (i32, Zeroizing<Vec<u8>>)>
 
 /// The fields of one line, with no `@file` replaced.
 pub fn split(mut rest: &[u8]) -> Vec<Field> {
-    let (mut fields, mut is_list) = (Vec::<Field>::new(), false);
+    let mut fields = Vec::<Field>::new();
+    let mut is_list = false;
     while let Some((token, written)) = next_token(&mut rest) {
         match fields.last_mut().filter(|_| is_list) {
             Some(field) => {
@@ -197,7 +200,9 @@ fn next_token<'a>(rest: &mut &'a [u8]) -> Option<(Token, &'a [u8])> {
     let is_separator = |byte: &u8| b" \t\r,".contains(byte);
     let text = &rest[rest.iter().position(|byte| !is_separator(byte))?..];
     let mut token = Token { text: Vec::new(), is_quoted: false };
-    let (mut in_quotes, mut has_just_closed, mut length) = (false, false, 0);
+    let mut in_quotes = false;
+    let mut has_just_closed = false;
+    let mut length = 0;
     for byte in text {
         if !in_quotes && (is_separator(byte) || *byte == b'#') {
             break;

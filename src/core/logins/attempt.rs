@@ -9,6 +9,7 @@ use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
 use crate::logins::entries::{ClientEntry, ClientKey, Credential, FixedName, method_number};
 use crate::logins::record::{Record, rank};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Login,
@@ -47,7 +48,8 @@ impl Record<'_> {
         }
     }
 
-    /// A client that is refused over TLS tries again without. So all entries with one key share their misses.
+    /// A client that is refused over TLS tries again without. So all entries with one key share
+    /// their misses.
     fn count_misses(&mut self, key: &ClientKey, is_login: bool) {
         let time = self.now.time;
         self.clients.find(key.hash(), |client| {
@@ -60,8 +62,9 @@ impl Record<'_> {
     }
 
     fn find_or_add_client(&mut self, attempt: &Attempt, is_login: bool) -> Option<u32> {
-        let (key, transport, method) =
-            (attempt.key, attempt.transport as u8, method_number(attempt.method));
+        let key = attempt.key;
+        let transport = attempt.transport as u8;
+        let method = method_number(attempt.method);
         let found = self.clients.find(key.hash(), |client| {
             client.key == key && client.transport == transport && client.method == method
         });
@@ -80,7 +83,8 @@ impl Record<'_> {
     }
 
     fn note_for_role(&mut self, slot: u32, attempt: &Attempt, outcome: Outcome) {
-        let (time, clock) = (self.now.time, self.clock());
+        let time = self.now.time;
+        let clock = self.clock();
         let activity = self.roles.get(slot);
         match outcome {
             Outcome::Login => {
@@ -99,7 +103,8 @@ impl Record<'_> {
     }
 
     fn note_for_client(&mut self, slot: u32, attempt: &Attempt, outcome: Outcome) {
-        let (time, sequence) = (self.now.time, self.header.sequence);
+        let time = self.now.time;
+        let sequence = self.header.sequence;
         let client = self.clients.get(slot);
         match outcome {
             Outcome::Login => {

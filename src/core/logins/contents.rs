@@ -70,7 +70,8 @@ impl Record<'_> {
         }
         contents.clients.sort_unstable_by_key(|client| client.sequence);
         for mut client in contents.clients {
-            let (role, is_login) = (client.key.role, client.logins > 0);
+            let role = client.key.role;
+            let is_login = client.logins > 0;
             let Some(&mut RoleActivity { has_lost_latest, .. }) = self.role(role) else {
                 self.header.tracking.last_loss =
                     self.header.tracking.last_loss.max(client.last_login);

@@ -137,7 +137,8 @@ impl<'a> DryRun<'a> {
             Outcome::Allowed => {}
         }
         let client = latest.client;
-        let (before, after) = (client.method(), line.method.with(role.secret.as_ref()));
+        let before = client.method();
+        let after = line.method.with(role.secret.as_ref());
         let options = line.options.iter().map(|(name, value)| (&name[..], &value[..]));
         let is_as_before = before == after && options_tag(options) == client.credential.options_tag;
         let certificate = certificate_needed(line);
@@ -160,7 +161,8 @@ impl<'a> DryRun<'a> {
         }
     }
 
-    /// Judges a client that gave the role's password last time, and would be asked for it by `method`.
+    /// Judges a client that gave the role's password last time, and would be asked for it by
+    /// `method`.
     fn with_password(&self, latest: &Latest, role: &Role, method: Method) -> Option<Reason> {
         let shown = latest.client.credential;
         if Secret::tag(role.secret.as_ref(), self.tag_key) == shown.secret_tag {

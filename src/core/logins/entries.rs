@@ -19,7 +19,8 @@ pub struct FixedName([u8; MAX_NAME_BYTES + 1]);
 
 impl FixedName {
     pub fn new(name: &[u8]) -> Self {
-        let (mut label, length) = (Self::zeroed(), name.len().min(MAX_NAME_BYTES));
+        let mut label = Self::zeroed();
+        let length = name.len().min(MAX_NAME_BYTES);
         label.0[..length].copy_from_slice(&name[..length]);
         label
     }

@@ -3,8 +3,7 @@
 //! The file has a head, the roles' entries, the clients' entries, and the SHA-256 of all that.
 //! Numbers are in the machine's byte order, like the rest of a data directory.
 
-use std::io;
-use std::io::Write;
+use std::io::{self, Write};
 
 use bytemuck::{Pod, Zeroable};
 use sha2::{Digest, Sha256};
@@ -43,7 +42,8 @@ const _: () = assert!(
 );
 
 pub fn write(contents: &Contents, origin: Origin, to: &mut impl Write) -> io::Result<()> {
-    let (roles, clients) = (contents.roles.len() as u32, contents.clients.len() as u32);
+    let roles = contents.roles.len() as u32;
+    let clients = contents.clients.len() as u32;
     let head = Head {
         magic: MAGIC,
         version: VERSION,

@@ -4,6 +4,7 @@
 //! any slot can be removed or given a new rank in logarithmic time.
 
 use crate::logins::region::{RegionSplitter, words};
+
 pub struct Queue<'a> {
     length: &'a mut u32,
     ranks: &'a mut [u64],
@@ -42,7 +43,8 @@ impl<'a> Queue<'a> {
 
     pub fn remove(&mut self, slot: u32) {
         *self.length -= 1;
-        let (last, hole) = (*self.length as usize, self.positions[slot as usize - 1] as usize);
+        let last = *self.length as usize;
+        let hole = self.positions[slot as usize - 1] as usize;
         if hole != last {
             self.settle(hole, self.slots[last], self.ranks[last]);
         }

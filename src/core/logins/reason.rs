@@ -1,7 +1,7 @@
 //! The reasons for which the dry run names a client.
 //!
-//! Programs compare a reason's name, so the names never change. Several causes can share a name, and the
-//! detail tells them apart.
+//! Programs compare a reason's name, so the names never change. Several causes can share a name,
+//! and the detail tells them apart.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reason {

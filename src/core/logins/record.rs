@@ -10,8 +10,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::logins::entries::{Change, ClientEntry, RoleActivity, Tracking, hash};
 use crate::logins::queue::Queue;
-use crate::logins::region;
-use crate::logins::region::RegionSplitter;
+use crate::logins::region::{self, RegionSplitter};
 use crate::logins::table::Table;
 
 /// The most microseconds that one tick adds to the tracking clock. After a longer pause, such as a
@@ -245,7 +244,8 @@ impl<'a> Record<'a> {
     }
 
     pub fn apply(&mut self, change: &Change) {
-        let (clock, time) = (self.clock(), self.now.time);
+        let clock = self.clock();
+        let time = self.now.time;
         self.header.sequence += 1;
         match *change {
             Change::Restart { role, name } => {

@@ -4,6 +4,7 @@
 //! Parts start at multiples of 8 bytes.
 
 use bytemuck::Pod;
+
 /// Hands out consecutive parts of a region.
 pub struct RegionSplitter<'a>(pub &'a mut [u64]);
 

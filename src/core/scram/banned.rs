@@ -127,8 +127,9 @@ fn check_line(line: &[u8], number: usize) -> Result<&[u8]> {
     }
 }
 
-/// The passwords that one line may stand for. A line that is not UTF-8 most likely comes from Windows,
-/// while clients send UTF-8, so it also counts as Windows-1252. Each reading also counts trimmed.
+/// The passwords that one line may stand for. A line that is not UTF-8 most likely comes from
+/// Windows, while clients send UTF-8, so it also counts as Windows-1252. Each reading also counts
+/// trimmed.
 fn readings(line: &[u8]) -> impl Iterator<Item = Word<'_>> {
     let converted = str::from_utf8(line).is_err().then(|| {
         let (text, _) = encoding_rs::WINDOWS_1252.decode_without_bom_handling(line);

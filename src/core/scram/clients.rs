@@ -48,20 +48,19 @@ pub fn warning(count: i32, passwords: &[Preparation]) -> Option<String> {
     if !(STANDARD..=CLIENT_LIMIT).contains(&count) {
         parts.push(format!("iteration count {count} is refused by {}", refusing(count).join(", ")));
     }
-    for (preparation, key, what) in [
-        (Preparation::Changed, "changed", "that SASLprep changes"),
-        (Preparation::Rejected, "rejected", "that SASLprep rejects, or with a control character,"),
-        (
-            Preparation::EndsInNewline,
-            "rejected",
-            "that ends in a newline, which counts as part of it,",
-        ),
-    ] {
+    let mut add = |preparation, key, what| {
         if passwords.contains(&preparation) {
             let clients = names(|client| client.mishandles.contains(key)).join(", ");
             parts.push(format!("a password {what} may fail with {clients}"));
         }
-    }
+    };
+    add(Preparation::Changed, "changed", "that SASLprep changes");
+    add(Preparation::Rejected, "rejected", "that SASLprep rejects, or with a control character,");
+    add(
+        Preparation::EndsInNewline,
+        "rejected",
+        "that ends in a newline, which counts as part of it,",
+    );
     (!parts.is_empty()).then(|| parts.join("; "))
 }
 

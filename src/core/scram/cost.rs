@@ -52,7 +52,9 @@ impl Cost {
             derive(sample(count));
             start.elapsed()
         };
-        let (start, mut samples, mut firsts) = (Instant::now(), Vec::new(), Vec::new());
+        let start = Instant::now();
+        let mut samples = Vec::new();
+        let mut firsts = Vec::new();
         while samples.len() < FEWEST_RUNS || start.elapsed() < window {
             samples.push(time(SAMPLE));
             firsts.push(time(1));

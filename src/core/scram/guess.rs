@@ -81,6 +81,8 @@ impl<'a> Target<'a> {
 /// The guesses that come before the list: the empty password and the role's name.
 pub const FIRST_GUESSES: usize = 2;
 
+const MD5_BYTES_PER_CHECK: usize = 1 << 19;
+
 pub struct Search<'a> {
     pub kernel: Kernel,
     pub saslprep: SaslPrep,
@@ -117,19 +119,33 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn candidate<'w>(&self, word: &'w [u8]) -> Result<(Password<'w>, HmacKey)> {
+    fn candidate<'w>(&self, word: &'w [u8]) -> Result<Candidate<'w>> {
         if !word.is_ascii() {
             // SASLprep can take milliseconds.
             check_for_interrupts();
         }
         let password = Password::new(word, self.saslprep)?;
         let key = HmacKey::new(password.prepared());
-        Ok((password, key))
+        Ok(Candidate { password, key })
     }
 }
 
+/// A guess at a verifier that is in the pool.
+struct Derivation<'a> {
+    target: usize,
+    guess: Guess,
+    verifier: &'a Verifier,
+}
+
+/// A word, prepared once for all the targets.
+struct Candidate<'w> {
+    password: Password<'w>,
+    key: HmacKey,
+}
+
+/// The state of a search that is running.
 struct Run<'r, 'a, F> {
-    pool: Pool<(usize, Guess, &'a Verifier)>,
+    pool: Pool<Derivation<'a>>,
     targets: &'r mut [Target<'a>],
     proceed: F,
     work: u64,
@@ -143,7 +159,7 @@ impl<F: FnMut(u64) -> bool> Run<'_, '_, F> {
         &mut self,
         index: usize,
         guess: Guess,
-        (password, key): &(Password, HmacKey),
+        Candidate { password, key }: &Candidate,
     ) -> bool {
         match self.targets[index].secret {
             Hashed::Scram(verifier, count) => {
@@ -153,14 +169,14 @@ impl<F: FnMut(u64) -> bool> Run<'_, '_, F> {
                     }
                 }
                 let lane = Lane::new(key, &verifier.salt);
-                self.pool.push(lane, count, (index, guess, verifier));
+                self.pool.push(lane, count, Derivation { target: index, guess, verifier });
                 true
             }
             Hashed::Md5(secret) => {
                 let target = &mut self.targets[index];
                 self.work += target.record(guess, secret.matches(password, target.role));
                 self.unchecked_bytes += password.raw().len() + 64;
-                if self.unchecked_bytes < 1 << 19 {
+                if self.unchecked_bytes < MD5_BYTES_PER_CHECK {
                     return true;
                 }
                 self.unchecked_bytes = 0;
@@ -170,9 +186,9 @@ impl<F: FnMut(u64) -> bool> Run<'_, '_, F> {
     }
 
     fn step(&mut self) -> bool {
-        self.pool.step(|(index, guess, verifier), derived| {
+        self.pool.step(|Derivation { target, guess, verifier }, derived| {
             self.work +=
-                self.targets[index].record(guess, verifier.has_either(&Keys::of(&derived)));
+                self.targets[target].record(guess, verifier.has_either(&Keys::of(&derived)));
         });
         (self.proceed)(self.work)
     }

@@ -1,6 +1,7 @@
 //! Holds the source tree to the layout that docs/architecture.md describes.
 //!
-//! Every import names the file that defines the item, so the graph of imports can be read from the text.
+//! Every import names the file that defines the item, so the graph of imports can be read from the
+//! text.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -77,7 +78,8 @@ fn imports_point_one_way() {
                 assert!(rank(other) <= rank(module), "{module} must not import {other}");
             }
         }
-        // A module is in no cycle if it imports none of the rest, or if none of the rest imports it.
+        // A module is in no cycle if it imports none of the rest, or if none of the rest imports
+        // it.
         while let Some(module) = graph.keys().find(|module| {
             graph[*module].iter().all(|other| !graph.contains_key(other))
                 || graph.values().all(|imported| !imported.contains(*module))

@@ -23,14 +23,17 @@ pub struct Client<'a> {
     pub has_certificate: bool,
     /// The common name in its certificate.
     pub certificate_name: Option<&'a [u8]>,
-    /// The method and the text of the matching pg_hba line. Without such a line, the method is `reject`.
+    /// The method and the text of the matching pg_hba line. Without such a line, the method is
+    /// `reject`.
     pub method: Method,
     pub line: &'a [u8],
 }
 
-/// Returns `None` unless this backend has matched a client against pg_hba and is still authenticating it.
+/// Returns `None` unless this backend has matched a client against pg_hba and is still
+/// authenticating it.
 pub fn with_client<T>(work: impl FnOnce(Client) -> T) -> Option<T> {
-    // SAFETY: the other functions are called only during authentication, and their strings last as long.
+    // SAFETY: the other functions are called only during authentication, and their strings last as
+    // long.
     unsafe {
         if !shim::shim_is_authenticating() {
             return None;

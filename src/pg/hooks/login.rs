@@ -12,8 +12,7 @@ use scram_core::Result;
 use scram_core::logins::entries::FixedName;
 use scram_core::scram::secret::types::Secret;
 
-use crate::pg::hooks::client;
-use crate::pg::hooks::client::Client;
+use crate::pg::hooks::client::{self, Client};
 use crate::pg::runtime::guard::{contained, wiping_stack};
 use crate::pg::runtime::memory;
 use crate::pg::scan::Source;
@@ -74,8 +73,8 @@ unsafe extern "C-unwind" fn on_authentication(port: *mut c_void, status: c_int) 
     NEXT_AUTHENTICATION.get().inspect(|next| unsafe { next(port, status) });
 }
 
-/// Catches the two endings that the authentication hook misses: pg_hba refuses the client, or the client
-/// disconnects politely when it is asked for its password.
+/// Catches the two endings that the authentication hook misses: pg_hba refuses the client, or the
+/// client disconnects politely when it is asked for its password.
 unsafe extern "C-unwind" fn on_log(error: *mut pg_sys::ErrorData) {
     const REFUSED: c_int = State::ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION as c_int;
     const LEFT: c_int = State::ERRCODE_PROTOCOL_VIOLATION as c_int;

@@ -5,8 +5,7 @@
 use std::cell::Cell;
 use std::ffi::c_char;
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::{Datum, PasswordType};
+use pgrx::pg_sys::{self, Datum, PasswordType};
 use scram_core::Result;
 
 use crate::pg::runtime::guard::{SecretKind, guard, hiding_statement};

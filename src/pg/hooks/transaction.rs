@@ -6,8 +6,7 @@
 use std::cell::RefCell;
 use std::ffi::c_void;
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::{SubTransactionId, SubXactEvent, XactEvent};
+use pgrx::pg_sys::{self, SubTransactionId, SubXactEvent, XactEvent};
 
 use crate::pg::runtime::guard::contained;
 

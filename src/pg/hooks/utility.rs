@@ -6,8 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_char, c_void};
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::NodeTag;
+use pgrx::pg_sys::{self, NodeTag};
 use scram_core::Result;
 use scram_core::base::memory::CollectOrFail;
 

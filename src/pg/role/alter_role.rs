@@ -7,8 +7,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::NodeTag;
+use pgrx::pg_sys::{self, NodeTag};
 use scram_core::Result;
 use scram_core::base::text;
 use scram_core::cluster::roles::Role;
@@ -45,8 +44,8 @@ impl AlterRole<'_> {
         self.run(None);
     }
 
-    /// `supplied` is a password or a verifier. If the server cannot hash at `count`, then `verifier`
-    /// must be what to store for it.
+    /// `supplied` is a password or a verifier. If the server cannot hash at `count`, then
+    /// `verifier` must be what to store for it.
     pub fn set_password(
         &self,
         supplied: &[u8],

@@ -7,11 +7,10 @@ use scram_core::Result;
 
 use crate::pg::row::RowVersion;
 use crate::pg::runtime::memory;
-use crate::pg::scan;
-use crate::pg::scan::{Catalog, Source};
+use crate::pg::scan::{self, Catalog, Source};
 
-/// Locks the row until the transaction ends, and waits for other writers. Returns false if the row is no
-/// longer at `version`. The caller must then read it again.
+/// Locks the row until the transaction ends, and waits for other writers. Returns false if the row
+/// is no longer at `version`. The caller must then read it again.
 pub fn lock_role(name: &[u8], version: RowVersion) -> Result<bool> {
     let mut is_locked = false;
     // SAFETY: the lock keeps the catalog from being rewritten under us.

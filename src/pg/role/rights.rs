@@ -3,8 +3,7 @@
 //! Each question is put to the server's own functions, so the answers follow its rules in every
 //! version.
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::Oid;
+use pgrx::pg_sys::{self, Oid};
 use scram_core::cluster::roles::Role;
 
 use crate::pg::runtime::memory;
@@ -51,7 +50,8 @@ impl RoleOid {
 }
 
 pub fn caller_may_read_secrets() -> bool {
-    let (table, select) = (Catalog::AUTHID.oid(), pg_sys::ACL_SELECT as pg_sys::AclMode);
+    let table = Catalog::AUTHID.oid();
+    let select = pg_sys::ACL_SELECT as pg_sys::AclMode;
     let column = pg_sys::Anum_pg_authid_rolpassword as i16;
     // SAFETY: the table and the column always exist.
     unsafe {

@@ -1,23 +1,22 @@
 //! Makes `ALTER ROLE` store our own verifier on PostgreSQL 14 and 15, which hash only at 4096.
 //!
-//! The command carries the real password, so other extensions see it exactly once, as they would in a
-//! plain `ALTER ROLE`. Two hooks then act inside the command:
+//! The command carries the real password, so other extensions see it exactly once, as they would in
+//! a plain `ALTER ROLE`. Two hooks then act inside the command:
 //!
-//! 1. After the password checkers have run, `on_password` replaces the text in our own buffer with a
-//!    random secret. Otherwise the server would put a 4096-iteration verifier of the real password
-//!    into a dead row and into the WAL.
+//! 1. After the password checkers have run, `on_password` replaces the text in our own buffer with
+//!    a random secret. Otherwise the server would put a 4096-iteration verifier of the real
+//!    password into a dead row and into the WAL.
 //! 2. After the server has updated the role's row, `on_object_access` writes our verifier into that
 //!    row, and puts the real password back into the buffer.
 //!
-//! Another extension can keep either hook from running, so nothing relies on them. [`run`] reads the row
-//! afterwards and fails unless it holds exactly our verifier. The hooks are installed once and never
-//! removed, so a library that is loaded later keeps its own.
+//! Another extension can keep either hook from running, so nothing relies on them. [`run`] reads
+//! the row afterwards and fails unless it holds exactly our verifier. The hooks are installed once
+//! and never removed, so a library that is loaded later keeps its own.
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::{Datum, ObjectAccessType, Oid, PasswordType};
+use pgrx::pg_sys::{self, Datum, ObjectAccessType, Oid, PasswordType};
 use scram_core::base::name::Name;
 use scram_core::scram::secret::types::same_text;
 use scram_core::{Error, Result, SqlState};
@@ -53,8 +52,8 @@ struct Substitution<'a> {
     is_pending: Cell<bool>,
 }
 
-/// Calls `command` with a C string of `supplied`, which it must make the role's password. The role's
-/// row then holds `verifier`, or this returns an error.
+/// Calls `command` with a C string of `supplied`, which it must make the role's password. The
+/// role's row then holds `verifier`, or this returns an error.
 pub fn run(
     role: Oid,
     name: &Name,
@@ -97,7 +96,8 @@ pub fn run(
     ))
 }
 
-/// The server stores an md5 secret without deriving a key from it, and no known password matches this one.
+/// The server stores an md5 secret without deriving a key from it, and no known password matches
+/// this one.
 fn random_md5_secret() -> Result<String> {
     let mut digest = [0; 16];
     crypto::fill_random(&mut digest)?;
@@ -142,7 +142,8 @@ impl Substitution<'_> {
             pg_sys::CommandCounterIncrement();
             scan::tuples(Source::RoleNamed(self.name), &mut |relation, tuple| {
                 let mut column = pg_sys::Anum_pg_authid_rolpassword as i32;
-                let (mut value, mut is_null) = (memory::varlena(self.verifier), false);
+                let mut value = memory::varlena(self.verifier);
+                let mut is_null = false;
                 let changed = pg_sys::heap_modify_tuple_by_cols(
                     tuple,
                     (*relation).rd_att,
@@ -165,8 +166,8 @@ unsafe extern "C-unwind" fn on_password(
     valid_until: Datum,
     never_expires: bool,
 ) {
-    // SAFETY: the server is the caller, and this frame has nothing to drop. `CURRENT` is null or points
-    // into the frame of `run`, which is further up the stack.
+    // SAFETY: the server is the caller, and this frame has nothing to drop. `CURRENT` is null or
+    // points into the frame of `run`, which is further up the stack.
     unsafe {
         // A checker that was loaded after us may still read the text when we return to it.
         let first_hook = (&raw const pg_sys::check_password_hook).read();

@@ -1,12 +1,12 @@
 //! Rust's heap inside a backend: it wipes what is freed, and it survives running out of memory.
 //!
-//! Secrets are copied whenever a collection grows or a value moves, and no destructor sees those copies.
-//! So every block is wiped when it is freed, and growing a block always moves it.
+//! Secrets are copied whenever a collection grows or a value moves, and no destructor sees those
+//! copies. So every block is wiped when it is freed, and growing a block always moves it.
 //!
-//! Rust aborts when `malloc` fails, and the postmaster would then restart every backend. A request that
-//! came through `scram_core::base::memory` is simply refused. For any other request, part of the
-//! reserve is given up to serve it, and the next check for interrupts ends the statement. If that is not
-//! enough, this one connection ends.
+//! Rust aborts when `malloc` fails, and the postmaster would then restart every backend. A request
+//! that came through `scram_core::base::memory` is simply refused. For any other request, part of
+//! the reserve is given up to serve it, and the next check for interrupts ends the statement. If
+//! that is not enough, this one connection ends.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
@@ -19,8 +19,8 @@ struct Allocator;
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
 
-// SAFETY: every block comes from the system's allocator, and nothing here unwinds. The default `realloc`
-// allocates, copies and frees, and so wipes the old block.
+// SAFETY: every block comes from the system's allocator, and nothing here unwinds. The default
+// `realloc` allocates, copies and frees, and so wipes the old block.
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {

@@ -13,10 +13,12 @@ use scram_core::Result;
 
 use crate::pg::runtime::{message, panics, reserve};
 
-/// The kind of secret that a function is given. It decides how much is hidden while the function runs.
+/// The kind of secret that a function is given. It decides how much is hidden while the function
+/// runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SecretKind {
-    /// The statement may be shown. The function may still read stored secrets, so its stack is wiped.
+    /// The statement may be shown. The function may still read stored secrets, so its stack is
+    /// wiped.
     Nothing,
     /// The function may run for every row of a scan, so only what costs nanoseconds is done.
     Key,
@@ -88,10 +90,12 @@ pub fn contained(what: &str, work: impl FnOnce() -> Result<()>) {
 }
 
 /// Runs `work` with an error context callback. The callback releases the reserve of memory when an
-/// error is raised. With `hide`, it also keeps the statement and its context out of every log message.
+/// error is raised. With `hide`, it also keeps the statement and its context out of every log
+/// message.
 ///
 /// # Safety
-/// `work` may leave by `longjmp`, whose catcher restores the stack of contexts, but must not unwind.
+/// `work` may leave by `longjmp`, whose catcher restores the stack of contexts, but must not
+/// unwind.
 #[inline(always)]
 pub unsafe fn hiding_statement<T>(hide: bool, work: impl FnOnce() -> T) -> T {
     unsafe extern "C-unwind" fn on_message(hide: *mut std::ffi::c_void) {

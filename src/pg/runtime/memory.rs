@@ -4,8 +4,7 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::{Datum, MemoryContext};
+use pgrx::pg_sys::{self, Datum, MemoryContext};
 
 /// A terminated copy in the current context.
 pub fn c_string(bytes: &[u8]) -> *mut c_char {
@@ -42,8 +41,8 @@ pub unsafe fn write_zeros(start: *mut u8, size: usize) {
     }
 }
 
-/// A copy that the server made for us by detoasting a value. It may hold a password, so it is wiped when
-/// this is dropped.
+/// A copy that the server made for us by detoasting a value. It may hold a password, so it is wiped
+/// when this is dropped.
 pub struct Detoasted(*mut u8);
 
 impl Detoasted {

@@ -67,7 +67,7 @@ unsafe fn start(level: u32, state: State, message: &[u8], hint: Option<&[u8]>) -
 }
 
 /// # Safety
-/// It may leave by `longjmp` at any level, as it lets a cancel land.
+/// It may leave by `longjmp` at any level, because it checks for interrupts.
 unsafe fn finish() {
     // SAFETY: the name is a static C string.
     unsafe { errfinish(c"pg_scram".as_ptr(), 0, std::ptr::null()) }
@@ -112,7 +112,8 @@ pub(crate) fn end_connection_out_of_memory() -> ! {
 }
 
 fn send(level: u32, state: State, message: &str, hint: Option<&str>) {
-    let (message, hint) = (text::to_bytes(message), hint.map(text::to_bytes));
+    let message = text::to_bytes(message);
+    let hint = hint.map(text::to_bytes);
     // SAFETY: the boundary turns a `longjmp` into unwinding.
     unsafe {
         pg_guard_ffi_boundary(|| {

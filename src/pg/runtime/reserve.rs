@@ -1,9 +1,9 @@
 //! A block of memory that is held back for the moment when memory runs out.
 //!
 //! Two things must not fail then. Rust cannot survive a refused allocation unless it asked through
-//! `try_reserve`. And pgrx copies a server error before it unwinds, which makes the server PANIC if that
-//! copy fails too. So the reserve is given up in two steps, one for each. Its pages are never touched, so
-//! it costs address space but no RAM.
+//! `try_reserve`. And pgrx copies a server error before it unwinds, which makes the server PANIC if
+//! that copy fails too. So the reserve is given up in two steps, one for each. Its pages are never
+//! touched, so it costs address space but no RAM.
 
 use std::cell::Cell;
 use std::ffi::c_void;

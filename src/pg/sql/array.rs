@@ -4,8 +4,7 @@
 
 use std::marker::PhantomData;
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::{AclItem, Datum, Oid};
+use pgrx::pg_sys::{self, AclItem, Datum, Oid};
 use scram_core::base::interrupts::check_for_interrupts;
 
 use crate::pg::sql::value::{FromDatum, Text};

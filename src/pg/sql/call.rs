@@ -9,13 +9,11 @@ use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::{Datum, FunctionCallInfo, Oid};
+use pgrx::pg_sys::{self, Datum, FunctionCallInfo, Oid};
 use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::{Error, Result, SqlState};
 
-use crate::pg::runtime::memory;
-use crate::pg::runtime::memory::Detoasted;
+use crate::pg::runtime::memory::{self, Detoasted};
 use crate::pg::sql::value::{FromDatum, Nullable};
 
 const MAX_ARGUMENTS: usize = 4;
@@ -45,10 +43,18 @@ impl CallSite<'_> {
     }
 }
 
+/// The SQL argument that a parameter stands for.
+#[derive(Clone, Copy)]
+pub struct Argument {
+    sql_type: Oid,
+    /// It may be NULL, and so an older declaration may lack it.
+    is_optional: bool,
+}
+
 /// A parameter of a Rust function that SQL calls.
 pub trait Parameter<'a>: Sized {
-    /// The SQL type, and whether an older declaration may lack the argument.
-    fn declared() -> Option<(Oid, bool)>;
+    /// `None` for a parameter that is not an SQL argument.
+    fn declared() -> Option<Argument>;
 
     /// # Safety
     /// The call site must have been checked, with this parameter at `index`.
@@ -56,8 +62,8 @@ pub trait Parameter<'a>: Sized {
 }
 
 impl<'a, T: Nullable<'a>> Parameter<'a> for T {
-    fn declared() -> Option<(Oid, bool)> {
-        Some((T::Value::TYPE, T::of(None).is_some()))
+    fn declared() -> Option<Argument> {
+        Some(Argument { sql_type: T::Value::TYPE, is_optional: T::of(None).is_some() })
     }
 
     #[inline]
@@ -79,7 +85,7 @@ impl<'a, T: Nullable<'a>> Parameter<'a> for T {
 }
 
 impl<'a> Parameter<'a> for CallSite<'a> {
-    fn declared() -> Option<(Oid, bool)> {
+    fn declared() -> Option<Argument> {
         None
     }
 
@@ -103,7 +109,7 @@ pub trait Output {
 pub trait Function<'a, Parameters> {
     type Output: Output;
 
-    fn parameters() -> Vec<(Oid, bool)>;
+    fn parameters() -> Vec<Argument>;
 
     /// # Safety
     /// The call site must have been checked against this function.
@@ -118,8 +124,8 @@ macro_rules! functions {
         {
             type Output = R;
 
-            fn parameters() -> Vec<(Oid, bool)> {
-                let all: &[Option<(Oid, bool)>] = &[$($P::declared()),*];
+            fn parameters() -> Vec<Argument> {
+                let all: &[Option<Argument>] = &[$($P::declared()),*];
                 // An argument after a `CallSite` would be read at the wrong index.
                 assert!(all.iter().rev().skip(1).all(Option::is_some));
                 all.iter().flatten().copied().collect()
@@ -165,24 +171,26 @@ impl Call {
     /// Compares the declaration in the catalog with the code. An older one may lack arguments at
     /// the end, if they can be NULL.
     #[cold]
-    fn check(&self, parameters: &[(Oid, bool)], fits: Fits) -> Result<&Checked> {
+    fn check(&self, parameters: &[Argument], fits: Fits) -> Result<&Checked> {
         unsafe extern "C-unwind" fn drop_checked(checked: *mut c_void) {
             // SAFETY: it was written below, and the callback runs once.
             unsafe { checked.cast::<Checked>().drop_in_place() }
         }
         check_for_interrupts();
-        // SAFETY: the signature has `count` types. What is kept lives in `fn_mcxt`, like its callback.
+        // SAFETY: the signature has `count` types. What is kept lives in `fn_mcxt`, like its
+        // callback.
         unsafe {
             let site = (*self.fcinfo).flinfo;
             let (oid, is_set, context) = (site.as_ref())
                 .map(|site| (site.fn_oid, site.fn_retset, site.fn_mcxt))
                 .ok_or_else(|| mismatch("is unknown"))?;
-            let (mut types, mut count) = (null_mut(), 0);
+            let mut types = null_mut();
+            let mut count = 0;
             let result = pg_sys::get_func_signature(oid, &raw mut types, &raw mut count);
             let declared = std::slice::from_raw_parts(types, count as usize);
             let agree = parameters.split_at_checked(declared.len()).is_some_and(|(given, rest)| {
-                given.iter().map(|(sql_type, _)| sql_type).eq(declared)
-                    && rest.iter().all(|&(_, is_optional)| is_optional)
+                given.iter().map(|argument| &argument.sql_type).eq(declared)
+                    && rest.iter().all(|argument| argument.is_optional)
             });
             if !agree || i32::from((*self.fcinfo).nargs) != count {
                 return Err(mismatch("has different arguments"));

@@ -4,8 +4,7 @@
 //! tree of the whole value first, which takes more memory than the result itself, and their last
 //! step cannot be cancelled. This writes each element straight into the result.
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::{Datum, JENTRY_HAS_OFF, JENTRY_OFFLENMASK, Oid};
+use pgrx::pg_sys::{self, Datum, JENTRY_HAS_OFF, JENTRY_OFFLENMASK, Oid};
 use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::json::Json;
 use scram_core::base::text;
@@ -54,7 +53,8 @@ fn write(value: Json, buffer: &mut Buffer) -> Result<u32> {
         Json::Object(mut fields) => {
             fields.sort_unstable_by_key(|&(key, _)| (key.len(), key));
             let (keys, values): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
-            let (header, count) = (pg_sys::JB_FOBJECT | keys.len() as u32, 2 * keys.len());
+            let header = pg_sys::JB_FOBJECT | keys.len() as u32;
+            let count = 2 * keys.len();
             container(header, count, &mut keys.into_iter().map(Json::text).chain(values), buffer)?
         }
     })

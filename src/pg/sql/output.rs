@@ -5,8 +5,7 @@
 
 use std::borrow::Cow;
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::{Datum, Oid};
+use pgrx::pg_sys::{self, Datum, Oid};
 use scram_core::Result;
 use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::text;
@@ -78,7 +77,8 @@ outputs! {
     Date, DATEOID, |Date(value)| value.into();
     i64, INT8OID, |value| value.into();
     Interval, INTERVALOID, |Interval { seconds }| {
-        let (day, time) = ((seconds / 86_400.0) as i32, (seconds % 86_400.0 * 1e6) as i64);
+        let day = (seconds / 86_400.0) as i32;
+let time = (seconds % 86_400.0 * 1e6) as i64;
         memory::boxed(pg_sys::Interval { time, day, month: 0 }).into()
     };
     std::net::IpAddr, INETOID, |address| {
@@ -97,7 +97,8 @@ outputs! {
     Zeroizing<String>, TEXTOID, |value| text_datum(&value);
     Vec<&str>, TEXTARRAYOID, |values| {
         let mut texts: Vec<Datum> = values.into_iter().map(text_datum).collect();
-        let (count, alignment) = (texts.len() as i32, pg_sys::TYPALIGN_INT as _);
+        let count = texts.len() as i32;
+let alignment = pg_sys::TYPALIGN_INT as _;
         // SAFETY: there are `count` texts.
         unsafe { pg_sys::construct_array(texts.as_mut_ptr(), count, pg_sys::TEXTOID, -1, false, alignment) }.into()
     };
@@ -162,7 +163,8 @@ unsafe impl IntoDatum for TextsLike<'_> {
         const HEADER: usize = pg_sys::VARHDRSZ;
         let preamble = &self.model.preamble()[HEADER..];
         let size = HEADER + self.length.min(MAX_BYTES);
-        let (stride, count) = (size.next_multiple_of(4), self.model.iter().flatten().count());
+        let stride = size.next_multiple_of(4);
+        let count = self.model.iter().flatten().count();
         written(preamble.len() + count * stride, |output| {
             let (start, elements) = output.split_at_mut(preamble.len());
             start.copy_from_slice(preamble);

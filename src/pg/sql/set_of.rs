@@ -9,8 +9,7 @@ use pgrx::pg_sys::{Datum, Oid};
 use scram_core::Result;
 use scram_core::base::interrupts::check_for_interrupts;
 
-use crate::pg::runtime::memory;
-use crate::pg::runtime::memory::Scratch;
+use crate::pg::runtime::memory::{self, Scratch};
 use crate::pg::sql::call::{Call, Output, mismatch};
 use crate::pg::sql::output::IntoDatum;
 
@@ -112,7 +111,8 @@ impl<R: ResultRow> Output for SetOf<'_, R> {
                 scratch.run(|| {
                     row.write(&mut writer)?;
                     assert!(writer.datums.len() == R::COLUMNS.len());
-                    let (datums, nulls) = (writer.datums.as_mut_ptr(), writer.nulls.as_mut_ptr());
+                    let datums = writer.datums.as_mut_ptr();
+                    let nulls = writer.nulls.as_mut_ptr();
                     pg_sys::tuplestore_putvalues(info.setResult, columns, datums, nulls);
                     Ok(())
                 })

@@ -5,8 +5,7 @@
 
 use std::ops::Deref;
 
-use pgrx::pg_sys;
-use pgrx::pg_sys::{Datum, Oid};
+use pgrx::pg_sys::{self, Datum, Oid};
 
 /// # Safety
 /// `from_datum` must be sound for every value of the SQL type `TYPE`.

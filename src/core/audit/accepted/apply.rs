@@ -13,10 +13,10 @@ use crate::audit::results::Audit;
 use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
 use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
 use crate::base::time::DAY;
 use crate::hba::line::MOST_LABELLED;
+
 impl Audit {
     /// Takes the accepted findings out. `now` is in microseconds since 2000, in UTC.
     pub fn accept(&mut self, file: AcceptedFile, now: i64) {
@@ -71,7 +71,8 @@ struct Acceptance {
 
 type Acceptances<'a> = HashMap<(Code, Key<'a>), Acceptance>;
 
-/// A finding is matched by its role if it has one. Otherwise it is matched by its object, or by its lines.
+/// A finding is matched by its role if it has one. Otherwise it is matched by its object, or by its
+/// lines.
 fn is_accepted(finding: &Finding, acceptances: &Acceptances) -> bool {
     let subject = match (&finding.role_name, &finding.object) {
         (Some(role), _) => Some(Key::Role(role)),
@@ -88,7 +89,8 @@ fn is_accepted(finding: &Finding, acceptances: &Acceptances) -> bool {
     by_subject || by_rules
 }
 
-/// If each key has an entry, this counts a finding for each. Returns whether they are also all in force.
+/// If each key has an entry, this counts a finding for each. Returns whether they are also all in
+/// force.
 fn count_match(code: Code, keys: &[Key], acceptances: &Acceptances) -> bool {
     let found = || keys.iter().map(|&key| acceptances.get(&(code, key)));
     if keys.is_empty() || found().any(|acceptance| acceptance.is_none()) {

@@ -45,7 +45,8 @@ impl Entry {
     pub fn last_day(&self) -> i32 {
         let Date { year, month, day } = self.until;
         // With years that start in March, the leap day comes last.
-        let (year, month) = (i32::from(year) - i32::from(month < 3), (i32::from(month) + 9) % 12);
+        let year = i32::from(year) - i32::from(month < 3);
+        let month = (i32::from(month) + 9) % 12;
         365 * year + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + i32::from(day)
             - 730_426
     }

@@ -4,6 +4,7 @@
 //! need.
 
 use crate::cluster::roles::RoleId;
+
 /// The roles that have a privilege. `None` is PUBLIC.
 pub type Grantees = Vec<Option<RoleId>>;
 
@@ -28,7 +29,9 @@ impl Exposure {
         remark: impl Into<String>,
         grantees: Grantees,
     ) -> Self {
-        let (name, privilege, remark) = (name.into(), privilege.into(), remark.into());
+        let name = name.into();
+        let privilege = privilege.into();
+        let remark = remark.into();
         Self { name, privilege, remark, grantees, also_needs: Vec::new(), runs_as: None }
     }
 

@@ -32,7 +32,8 @@ enum Use {
     /// Column 0 is the whole row.
     Column(i32),
     Call,
-    /// In a function's text. Unlike the others it is looked up as it runs, which takes USAGE on the schema.
+    /// In a function's text. Unlike the others it is looked up as it runs, which takes USAGE on the
+    /// schema.
     Name,
 }
 
@@ -91,7 +92,8 @@ impl Graph {
 
     /// Notes what a function's text uses. Every object must have been added.
     pub fn add_source(&mut self, user: Object, text: &[u8]) {
-        let (mut used, mut lower) = (HashSet::new(), Vec::new());
+        let mut used = HashSet::new();
+        let mut lower = Vec::new();
         for (word, is_called) in source::words(text) {
             lower.clear();
             lower.extend(word.iter().take(64).map(u8::to_ascii_lowercase));
@@ -122,18 +124,22 @@ impl Graph {
     }
 
     /// To whom `user` gives the secrets that it gets from `used`, if it gets them at all.
-    fn passed_on(&self, (used, leak): (Object, Leak), user: Object, how: Use) -> Option<Leak> {
+    fn passed_on(&self, used: Object, leak: Leak, user: Object, how: Use) -> Option<Leak> {
         if matches!(how, Use::Column(column) if !self.may_hold_secrets(used, column)) {
             return None;
         }
-        Some(match (*self.rights.get(&user)?, how, leak) {
-            (Rights::Owner, ..) | (Rights::OwnerForRelations, Use::Column(_), Leak::Open) => {
-                Leak::Open
-            }
-            (_, Use::Name, _) => Leak::ToEntitled,
-            (_, _, Leak::Open) if !self.is_root(used) => Leak::Through(used),
-            (_, _, Leak::Open) => Leak::ToEntitled,
-            (_, _, leak) => leak,
+        let rights = *self.rights.get(&user)?;
+        let view_reads_it = rights == Rights::OwnerForRelations && matches!(how, Use::Column(_));
+        Some(if rights == Rights::Owner || view_reads_it && leak == Leak::Open {
+            Leak::Open
+        } else if how == Use::Name {
+            Leak::ToEntitled
+        } else if leak != Leak::Open {
+            leak
+        } else if self.is_root(used) {
+            Leak::ToEntitled
+        } else {
+            Leak::Through(used)
         })
     }
 
@@ -146,12 +152,14 @@ impl Graph {
         let mut pending: Vec<_> =
             self.roots.keys().map(|&root| (root, Leak::Open)).chain(readers).collect_or_fail();
         let mut found = HashSet::new();
-        while let Some(leak) = pending.pop() {
+        while let Some((object, leak)) = pending.pop() {
             check_for_interrupts();
-            if found.reserve_or_fail(1).insert(leak) {
-                let users = self.users.get(&leak.0).into_iter().flatten();
+            if found.reserve_or_fail(1).insert((object, leak)) {
+                let users = self.users.get(&object).into_iter().flatten();
                 users
-                    .filter_map(|&(user, how)| Some((user, self.passed_on(leak, user, how)?)))
+                    .filter_map(|&(user, how)| {
+                        Some((user, self.passed_on(object, leak, user, how)?))
+                    })
                     .collect_into_or_fail(&mut pending);
             }
         }
@@ -202,7 +210,8 @@ mod tests {
 
     #[test]
     fn a_chain_of_any_length_and_order_is_followed_and_a_loop_ends() {
-        let (mut graph, last) = (Graph::default(), 10_000);
+        let mut graph = Graph::default();
+        let last = 10_000;
         for oid in 1..=last {
             let rights = if oid == 1 { Rights::Owner } else { Rights::Caller };
             graph.add(Function(oid), format!("f{oid}").as_bytes(), rights);

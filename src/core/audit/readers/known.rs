@@ -33,7 +33,8 @@ pub const SETTINGS: [&str; 8] = [
     "ssl_passphrase_command",
 ];
 
-/// Built-in roles that reach the catalog, or the file that holds it, or can run a program that does.
+/// Built-in roles that reach the catalog, or the file that holds it, or can run a program that
+/// does.
 pub(crate) const ROLES: [&str; 4] = [
     "pg_read_all_data",
     "pg_read_server_files",

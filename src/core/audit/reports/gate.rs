@@ -5,8 +5,7 @@
 
 use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
 use crate::audit::results::Audit;
-use crate::base::text;
-use crate::base::text::list_some;
+use crate::base::text::{self, list_some};
 use crate::{Error, Result, SqlState};
 
 impl Severity {
@@ -21,7 +20,9 @@ impl Severity {
 
 /// Fails on any finding of severity `least` or worse, and on anything that was not checked.
 pub fn gate(audit: &Audit, least: Severity) -> Result<()> {
-    let (mut lines, mut fixes, mut total) = (Vec::new(), Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut fixes = Vec::new();
+    let mut total = 0;
     let mut failing: Vec<&[Finding]> = (audit.verdicts())
         .map(|(_, verdict)| verdict.findings())
         .map(|findings| &findings[..findings.partition_point(|finding| finding.severity <= least)])
@@ -29,7 +30,8 @@ pub fn gate(audit: &Audit, least: Severity) -> Result<()> {
         .collect();
     failing.sort_by_key(|findings| findings[0].severity);
     for findings in failing {
-        let (worst, code) = (&findings[0], findings[0].code.name());
+        let worst = &findings[0];
+        let code = findings[0].code.name();
         let subjects = findings.iter().map(|finding| {
             text::truncate_for_display(finding.subject().unwrap_or(&finding.detail), 100)
         });
@@ -58,8 +60,9 @@ pub fn gate(audit: &Audit, least: Severity) -> Result<()> {
         return Ok(());
     }
     fixes.dedup();
-    let (noun, least, unchecked) =
-        (if total == 1 { "finding" } else { "findings" }, least.name(), unchecked.len());
+    let noun = if total == 1 { "finding" } else { "findings" };
+    let least = least.name();
+    let unchecked = unchecked.len();
     Err(Error::new(
         SqlState::CheckViolation,
         format!(

@@ -76,9 +76,11 @@ fn locked_out(
     Barrier { refusing, admitting }: Barrier,
     finding: impl Fn(&Access) -> Option<Finding>,
 ) -> (Vec<Finding>, Vec<Finding>) {
-    let (mut findings, mut undecided) = (Vec::new(), Vec::new());
+    let mut findings = Vec::new();
+    let mut undecided = Vec::new();
     for (role, access) in accesses(context, chosen) {
-        let (refusing, admitting) = (access.of_kinds(refusing), access.of_kinds(admitting(role)));
+        let refusing = access.of_kinds(refusing);
+        let admitting = access.of_kinds(admitting(role));
         if refusing.is_empty || admitting.is_sure {
             continue;
         }
@@ -187,8 +189,9 @@ pub fn partial_lockout(context: &Context) -> Verdict {
     Verdict::with_unchecked(findings, unchecked)
 }
 
-/// For each SCRAM line, the md5 roles that reach it and that some other line accepts. Counting each role
-/// at each shared line would take quadratic time, so roles that are alike are counted together.
+/// For each SCRAM line, the md5 roles that reach it and that some other line accepts. Counting each
+/// role at each shared line would take quadratic time, so roles that are alike are counted
+/// together.
 fn refused_by_line<'a>(context: &Context<'a>) -> BTreeMap<usize, SomeRoles<'a>> {
     let lines = &context.snapshot.hba.lines;
     let is_scram = |line: &&usize| lines[**line].method == Method::Scram;

@@ -48,7 +48,8 @@ fn judge_roles(
     chosen: fn(&Role) -> bool,
     judge: fn(&Usage, &Role, &RoleActivity) -> Judgement,
 ) -> Verdict {
-    let (mut findings, mut unknown) = (Vec::new(), Vec::new());
+    let mut findings = Vec::new();
+    let mut unknown = Vec::new();
     for (_, role) in
         context.snapshot.roles.audited().filter(|(_, role)| role.can_login && chosen(role))
     {

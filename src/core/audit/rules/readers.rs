@@ -14,8 +14,7 @@ use crate::audit::rules::table::Code;
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
 use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
 use crate::base::text::list_some;
 use crate::cluster::roles::{Membership, Role, RoleId, Roles};
 
@@ -153,7 +152,8 @@ fn fix(statements: &str) -> String {
 }
 
 pub fn reads_secrets(context: &Context) -> Verdict {
-    let (readers, version) = (Readers::new(context.snapshot), context.snapshot.version);
+    let readers = Readers::new(context.snapshot);
+    let version = context.snapshot.version;
     // A grant to PUBLIC is one cause, so it gets one row however many roles there are.
     let public = readers.exposures.get(&None).into_iter().flatten().map(|exposure| {
         let Exposure { name, remark, privilege, .. } = exposure;

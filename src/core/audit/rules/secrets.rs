@@ -138,7 +138,8 @@ fn sharing<'a, K: Hash + Eq>(
 pub fn shared_salt(context: &Context) -> Verdict {
     const NEW_SALT: &str = "Call scram.rehash() with the role's password and a different count, or change the \
          password. Then update any pooler that holds the secret.";
-    let (roles, mut findings) = (&context.snapshot.roles, Vec::new());
+    let roles = &context.snapshot.roles;
+    let mut findings = Vec::new();
     let others = |set: &[RoleId], id| {
         let names = set.iter().filter(|&&other| other != id).map(|&o| &roles[o].name);
         list_some(names, set.len() - 1, NAMES_SHOWN)
@@ -207,11 +208,11 @@ pub fn enumerable_roles(context: &Context) -> Verdict {
     let names: Vec<_> =
         secrets(context).filter(shows).map(|(_, role, _)| &role.name).collect_or_fail();
     let detail = format!(
-        "Anyone who can reach the server can tell that these roles exist: {}. Their login \
-         challenge differs from that of an unknown name, which has {decoy} iterations and a \
-         16-byte salt, and at an md5 line is {} challenge.",
-        list_some(&names, names.len(), NAMES_SHOWN),
-        if decoy_is_md5 { "an md5" } else { "a SCRAM" }
+        "An unknown name gets a login challenge with {decoy} iterations and a 16-byte salt, or {} \
+         challenge at an md5 line. These roles get a different one, so anyone can tell that they \
+         exist: {}.",
+        if decoy_is_md5 { "an md5" } else { "a SCRAM" },
+        list_some(&names, names.len(), NAMES_SHOWN)
     );
     let fix = "Nothing needs to be done unless role names are confidential. If they are, rehash every \
          role to that count, and update any pooler.";

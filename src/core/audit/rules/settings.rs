@@ -52,7 +52,8 @@ pub fn unknown_role(context: &Context) -> Verdict {
 
 fn judge(snapshot: &Snapshot, code: Code) -> Verdict {
     let configuration = &snapshot.settings;
-    let (mut findings, mut unchecked) = (Vec::new(), Vec::new());
+    let mut findings = Vec::new();
+    let mut unchecked = Vec::new();
     if configuration.is_broken {
         unchecked.push(Finding::not_checked(
             "The configuration files have an error, so only the values last loaded were judged.",
@@ -64,9 +65,9 @@ fn judge(snapshot: &Snapshot, code: Code) -> Verdict {
         unchecked.push(Finding::not_checked(detail, RELOAD));
     }
     for hazard in HAZARDS.iter().filter(|hazard| hazard.code == code) {
-        let configured = hazard.places(snapshot, |name| configuration.configured(name));
+        let configured = hazard.harmful_scopes(snapshot, |name| configuration.configured(name));
         if configured.is_empty()
-            && !hazard.places(snapshot, |name| configuration.running(name)).is_empty()
+            && !hazard.harmful_scopes(snapshot, |name| configuration.running(name)).is_empty()
         {
             let detail = format!(
                 "{} is harmless as it is configured now, but its harmful value is still in force.",
@@ -76,7 +77,7 @@ fn judge(snapshot: &Snapshot, code: Code) -> Verdict {
                  Then audit again.";
             unchecked.push(Finding::not_checked(detail, fix).of_object(hazard.name));
         }
-        let finding = |place| match place {
+        let finding = |scope| match scope {
             None => hazard.on_server(configuration),
             Some(scoped) => hazard.in_override(scoped, snapshot),
         };
@@ -87,7 +88,7 @@ fn judge(snapshot: &Snapshot, code: Code) -> Verdict {
 
 impl Hazard {
     /// The overrides in which it does harm, and `None` for the server, whose values `server` gives.
-    fn places<'a>(
+    fn harmful_scopes<'a>(
         &self,
         snapshot: &'a Snapshot,
         server: impl Fn(&str) -> Option<&'a str>,
@@ -97,24 +98,24 @@ impl Hazard {
         let overrides = configuration.overrides.iter().inspect(|_| check_for_interrupts());
         let overrides = overrides.filter(|scoped| scoped.name == self.name && harms(&scoped.value));
         let on_server = harms(server(self.name).unwrap_or(self.default)).then_some(None);
-        let mut places: Vec<_> = on_server.into_iter().chain(overrides.map(Some)).collect_or_fail();
+        let mut scopes: Vec<_> = on_server.into_iter().chain(overrides.map(Some)).collect_or_fail();
         for need in self.needs {
-            if places.is_empty() {
+            if scopes.is_empty() {
                 break;
             }
             let meets = |c: &Condition| Meets::new(configuration, c, server(c.name));
             let any_of: Vec<Meets> = need.iter().map(meets).collect();
-            places.retain(|place| {
-                any_of.iter().any(|m| m.within(place.map_or((None, None), Override::scope)))
+            scopes.retain(|scope| {
+                any_of.iter().any(|m| m.within(scope.map_or((None, None), Override::scope)))
             });
         }
-        places
+        scopes
     }
 
-    fn finding(&self, value: &str, place: &str, fix: String, sql: Option<String>) -> Finding {
+    fn finding(&self, value: &str, location: &str, fix: String, sql: Option<String>) -> Finding {
         let severity =
             if self.code == Code::Md5Default { Severity::High } else { Severity::Medium };
-        let detail = format!("{} = {value} {place}: {}.", self.name, self.effect);
+        let detail = format!("{} = {value} {location}: {}.", self.name, self.effect);
         let (fix, sql) = match sql {
             _ if self.name == POLICY => {
                 ("Add pg_scram to shared_preload_libraries, and restart the server.".into(), None)
@@ -148,7 +149,7 @@ impl Hazard {
 
     fn in_override(&self, scoped: &Override, snapshot: &Snapshot) -> Finding {
         let role = scoped.role.map(|id| &snapshot.roles[id]);
-        let (place, target) = match (role.map(|role| &role.name), &scoped.database) {
+        let (location, target) = match (role.map(|role| &role.name), &scoped.database) {
             (None, None) => ("for all roles".into(), Some("ROLE ALL".into())),
             (None, Some(d)) => {
                 (format!("in database {d}"), d.identifier().map(|d| format!("DATABASE {d}")))
@@ -165,7 +166,7 @@ impl Hazard {
         };
         let sql = target.map(|target| format!("ALTER {target} RESET {};", self.name));
         let fix = "Reset the setting there. New sessions follow at once, without a reload.".into();
-        let finding = self.finding(&scoped.value, &place, fix, sql);
+        let finding = self.finding(&scoped.value, &location, fix, sql);
         match role {
             Some(role) => finding.of_role(role),
             None => finding,

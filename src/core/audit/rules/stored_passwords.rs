@@ -28,7 +28,7 @@ pub fn stored_password(context: &Context) -> Verdict {
          guard the file and its copies.";
     let snapshot = context.snapshot;
     let in_catalogs = snapshot.stored_passwords.iter().map(|stored| {
-        finding(stored.user.as_ref().map(Name::to_string), PASSFILE).of_object(&stored.place)
+        finding(stored.user.as_ref().map(Name::to_string), PASSFILE).of_object(&stored.object)
     });
     let values = [
         snapshot.settings.configured("primary_conninfo"),

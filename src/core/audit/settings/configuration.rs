@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use crate::audit::settings::hazards::HAZARDS;
 use crate::base::name::Name;
 use crate::cluster::roles::RoleId;
+
 /// A setting's value for the whole server. `None` is the default.
 pub struct ServerValue {
     /// From the command line, else the files.

@@ -40,7 +40,8 @@ const fn logging(
     needs: &'static [Need],
     effect: &'static str,
 ) -> Hazard {
-    let (code, default) = (Code::PasswordLogging, harmless);
+    let code = Code::PasswordLogging;
+    let default = harmless;
     Hazard { name, code, default, harmless, harms, needs, effect, is_audit_trail: false }
 }
 
@@ -234,8 +235,8 @@ fn loads_auto_explain(list: &str) -> bool {
     loads(list, "auto_explain")
 }
 
-/// pgaudit masks the password of `ALTER ROLE`, but not one in a query, a write or a DO block. A later
-/// `-class` takes a class out again.
+/// pgaudit masks the password of `ALTER ROLE`, but not one in a query, a write or a DO block. A
+/// later `-class` takes a class out again.
 fn audits_calls(classes: &str) -> bool {
     ["read", "write", "function"].into_iter().any(|sqlstate| {
         let mentions =

@@ -40,7 +40,8 @@ impl<'a> Meets<'a> {
         let mut meets = Self { on_server, ..Self::default() };
         for scoped in configuration.overrides.iter().filter(|scoped| scoped.name == condition.name)
         {
-            let (scope, holds) = (scoped.scope(), (condition.holds)(&normal(&scoped.value)));
+            let scope = scoped.scope();
+            let holds = (condition.holds)(&normal(&scoped.value));
             meets.by_scope.reserve_or_fail(1).insert(scope, holds);
             if holds {
                 meets.roles.reserve_or_fail(1).insert(scope.0);

@@ -17,8 +17,14 @@ pub struct Pool<T> {
     kernel: Kernel,
     /// This is never resized, because a lane that moved would leave a copy behind.
     lanes: Box<[Lane]>,
-    /// For each lane in use, the iterations left and the caller's tag.
-    jobs: Vec<(u32, T)>,
+    /// One for each lane in use.
+    jobs: Vec<Job<T>>,
+}
+
+struct Job<T> {
+    iterations_left: u32,
+    /// The caller gets this back with the result.
+    tag: T,
 }
 
 impl<T> Pool<T> {
@@ -40,7 +46,7 @@ impl<T> Pool<T> {
     /// Adds a derivation to a pool that is not full.
     pub fn push(&mut self, lane: Lane, count: Iterations, tag: T) {
         self.lanes[self.jobs.len()] = lane;
-        self.jobs.push((count.get().unsigned_abs() - 1, tag));
+        self.jobs.push(Job { iterations_left: count.get().unsigned_abs() - 1, tag });
     }
 
     /// Adds a derivation once there is room. `done` gets each result with its tag, in any order.
@@ -61,19 +67,20 @@ impl<T> Pool<T> {
     pub fn step(&mut self, mut done: impl FnMut(T, Derived)) {
         check_for_interrupts();
         let busy = if self.is_full() { self.kernel.width() } else { self.jobs.len() };
-        let Some(nearest) = self.jobs[..busy].iter().map(|job| job.0).min() else { return };
+        let Some(nearest) = self.jobs[..busy].iter().map(|job| job.iterations_left).min() else {
+            return;
+        };
         let rounds = nearest.min(SLICE / busy as u32);
         if rounds > 0 {
             self.kernel.advance(&mut self.lanes[..busy], rounds);
         }
         for index in (0..busy).rev() {
-            self.jobs[index].0 -= rounds;
-            if self.jobs[index].0 == 0 {
+            self.jobs[index].iterations_left -= rounds;
+            if self.jobs[index].iterations_left == 0 {
                 let derived = Derived::new(to_bytes(&self.lanes[index].sum));
                 // The order is kept, so that the derivations that have waited longest run next.
                 (index + 1..self.jobs.len()).for_each(|next| self.lanes.swap(next - 1, next));
-                let (_, tag) = self.jobs.remove(index);
-                done(tag, derived);
+                done(self.jobs.remove(index).tag, derived);
             }
         }
     }

@@ -43,12 +43,12 @@ pub(crate) use schedule;
 
 /// Defines `advance`, which runs up to a vector of lanes, one derivation to an element.
 ///
-/// The calling module supplies `Vector`, `LANES`, `add`, `xor`, and the macro `compress!`, which runs
-/// the 64 rounds on a state and a block.
+/// The calling module supplies `Vector`, `LANES`, `add`, `xor`, and the macro `compress!`, which
+/// runs the 64 rounds on a state and a block.
 macro_rules! vector_kernel {
     ($features:literal, $register:ident) => {
-        /// Keeps a partial sum as it is. The compiler would reorder the additions of a round and put
-        /// them all on its critical path.
+        /// Keeps a partial sum as it is. The compiler would reorder the additions of a round and
+        /// put them all on its critical path.
         #[inline]
         #[target_feature(enable = $features)]
         fn pin(mut sum: Vector) -> Vector {

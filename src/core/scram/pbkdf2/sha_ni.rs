@@ -47,7 +47,8 @@ fn with_avx<const N: usize>(lanes: &mut [Lane], rounds: u32) -> usize {
 }
 
 /// # Safety
-/// The caller must have the features `sha` and `sse4.1`. It lends them, and any others, by inlining.
+/// The caller must have the features `sha` and `sse4.1`. It lends them, and any others, by
+/// inlining.
 #[inline(always)]
 #[allow(unsafe_op_in_unsafe_fn)]
 unsafe fn run<const N: usize>(lanes: &mut [Lane], rounds: u32) -> usize {
@@ -71,7 +72,8 @@ unsafe fn run<const N: usize>(lanes: &mut [Lane], rounds: u32) -> usize {
                     *abef = _mm_sha256rnds2_epu32(*abef, *cdgh, _mm_shuffle_epi32::<0x0e>(wk));
                     // The words for four steps on, so that they are ready in time.
                     if (..12).contains(&S) {
-                        // Among the padding's words, the first half of the schedule adds only zeros.
+                        // Among the padding's words, the first half of the schedule adds only
+                        // zeros.
                         let old = if S == 2 { w[2] } else { _mm_sha256msg1_epu32(w[S % 4], w[(S + 1) % 4]) };
                         let middle = _mm_alignr_epi8::<4>(w[(S + 3) % 4], w[(S + 2) % 4]);
                         w[S % 4] = _mm_sha256msg2_epu32(_mm_add_epi32(old, middle), w[(S + 3) % 4]);

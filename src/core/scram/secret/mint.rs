@@ -13,6 +13,7 @@ use crate::scram::password::Password;
 use crate::scram::pbkdf2::kernel::Kernel;
 use crate::scram::secret::types::{MAX_BYTES, SALT_BYTES, SCHEME};
 use crate::{Error, Result};
+
 /// A salt that gives a storable verifier.
 #[derive(Clone, Copy)]
 pub struct Salt<'a>(&'a [u8]);

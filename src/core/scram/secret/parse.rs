@@ -6,8 +6,7 @@
 use zeroize::Zeroizing;
 
 use crate::Error;
-use crate::scram::secret::near_miss;
-use crate::scram::secret::near_miss::{is_space, near_miss_error};
+use crate::scram::secret::near_miss::{self, is_space, near_miss_error};
 use crate::scram::secret::types::{Md5Secret, SCHEME, Secret, Verifier};
 
 /// How the server splits a verifier into fields.
@@ -68,8 +67,10 @@ fn verifier(text: &[u8], dialect: Dialect) -> Result<Verifier, &'static str> {
         rest = &rest[end + 1..];
         Ok(field)
     };
-    let (scheme, count, salt, stored_key) =
-        (field(b'$')?, field(b':')?, field(b'$')?, field(b':')?);
+    let scheme = field(b'$')?;
+    let count = field(b':')?;
+    let salt = field(b'$')?;
+    let stored_key = field(b':')?;
     if scheme != SCHEME.as_bytes() {
         return Err("it does not begin with SCRAM-SHA-256 in capitals");
     }
@@ -97,7 +98,8 @@ fn strtol(field: &[u8]) -> Option<i32> {
 /// which would mostly be mispredicted.
 static BASE64_VALUES: [u8; 256] = {
     let symbols = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    let (mut values, mut value) = ([64; 256], 0);
+    let mut values = [64; 256];
+    let mut value = 0;
     while value < 64 {
         values[symbols[value] as usize] = value as u8;
         value += 1;

@@ -32,8 +32,8 @@ impl Write for AsciiWriter {
                 self.pending.push(c as u8);
                 continue;
             }
-            let (pending, page) =
-                (std::mem::take(&mut self.pending), self.page.reserve_or_fail(ROOM));
+            let pending = std::mem::take(&mut self.pending);
+            let page = self.page.reserve_or_fail(ROOM);
             match Some(&pending)
                 .filter(|bytes| !bytes.is_empty())
                 .and_then(|bytes| (self.decode)(bytes))

@@ -10,8 +10,7 @@ use askama::Template;
 use crate::audit::finding::{Finding, Severity};
 use crate::audit::reports::document::Heading;
 use crate::audit::reports::html::ascii::{AsciiWriter, MOST_CHARACTERS};
-use crate::audit::reports::html::charts;
-use crate::audit::reports::html::charts::Chart;
+use crate::audit::reports::html::charts::{self, Chart};
 use crate::audit::results::Audit;
 use crate::audit::rules::table::RULES;
 use crate::audit::snapshot::Snapshot;
@@ -142,7 +141,8 @@ fn group<'f>(
 /// The same verdict as the gate's at its default.
 fn verdict(audit: &Audit, unchecked: usize) -> Banner {
     let counts = audit.counts();
-    let (grave, all) = (counts[0] + counts[1], counts.iter().sum::<usize>() - unchecked);
+    let grave = counts[0] + counts[1];
+    let all = counts.iter().sum::<usize>() - unchecked;
     let accepted: usize = audit.verdicts().map(|(_, verdict)| verdict.accepted()).sum();
     let figures = format!(
         "Findings: {grave} critical or high, {} lesser, {accepted} accepted. Could not be checked: {unchecked}.",
@@ -184,7 +184,9 @@ pub fn page(
     });
     let (mut checks, mut off) = (Vec::with_capacity(RULES.len()), BTreeMap::<_, Vec<_>>::new());
     for (rule, verdict) in audit.verdicts() {
-        let (code, state, detail) = (rule.code.name(), verdict.state(), verdict.detail(rule));
+        let code = rule.code.name();
+        let state = verdict.state();
+        let detail = verdict.detail(rule);
         if state == State::Off {
             off.entry(detail).or_default().push(code);
         }
