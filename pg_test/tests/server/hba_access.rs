@@ -135,7 +135,7 @@ fn expiry_and_nologin_count_only_where_they_keep_a_role_out() {
     for (method, severity) in [("md5", "low"), ("trust", "critical")] {
         cluster.set_hba(&format!("host all all 127.0.0.1/32 {method}"));
         assert_eq!(cluster.logs_in("boss", "changeme"), method == "trust");
-        let rows = db.rows("SELECT severity, detail ~ 'is cannot log in' FROM scram.findings WHERE code = 'md5_secret' ORDER BY role_name");
+        let rows = db.rows("SELECT severity, detail ~ 'cannot log in' FROM scram.findings WHERE code = 'md5_secret' ORDER BY role_name");
         assert_eq!(rows, [format!("{severity}|t"), "low|t".into()]);
         assert_eq!(
             db.value("SELECT severity FROM scram.audit_passwords(roles => '{boss}')"),

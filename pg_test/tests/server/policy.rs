@@ -21,7 +21,7 @@ fn enforce_refuses_what_warn_reports_and_off_ignores() {
         (reference_verifier("sound", 4095, SALT), "22023", "below the minimum of 4096"),
         (PENCIL.replace("4096", "0"), "22023", "count as 0"),
         (PENCIL.replace("4096", "20001"), "22023", "above the maximum of 20000"),
-        (reference_verifier("sound", 4096, &SALT[1..]), "22023", "15 of 16 bytes"),
+        (reference_verifier("sound", 4096, &SALT[1..]), "22023", "only 15 bytes"),
         (reference_verifier("sound", 4096, b"someone"), "22023", "salt is the role's name"),
         (reference_verifier("sound", 4096, &[0; 16]), "22023", "one repeated byte"),
         (format!("{PENCIL}\n"), "22023", "looks like a secret"),

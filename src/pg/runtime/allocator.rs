@@ -59,8 +59,9 @@ unsafe fn alloc_from_reserve(layout: Layout) -> *mut u8 {
 /// `block` must have `size` bytes of the heap that nothing else uses.
 #[inline]
 unsafe fn wipe(block: *mut u8, size: usize) {
-    /// Linux zeroes whole pages of a larger block without making the unused ones resident.
-    const LARGE: usize = 1 << 20;
+    /// Linux zeroes whole pages of a larger block without making the unused ones resident. A
+    /// smaller block is likely to be used again, and would then fault on every page.
+    const LARGE: usize = 16 << 20;
     /// A multiple of the page size on every supported CPU.
     const PAGE: usize = 1 << 16;
     // SAFETY: all three parts lie within the block.

@@ -208,7 +208,7 @@ pub fn enumerable_roles(context: &Context) -> Verdict {
     let names: Vec<_> =
         secrets(context).filter(shows).map(|(_, role, _)| &role.name).collect_or_fail();
     let detail = format!(
-        "An unknown name gets a login challenge with {decoy} iterations and a 16-byte salt, or {} \
+        "An unknown name gets a login challenge with {decoy} iterations and a 16-byte salt, and {} \
          challenge at an md5 line. These roles get a different one, so anyone can tell that they \
          exist: {}.",
         if decoy_is_md5 { "an md5" } else { "a SCRAM" },

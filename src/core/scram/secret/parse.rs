@@ -3,8 +3,6 @@
 //! The server takes any text that it cannot parse as a plain password. So the audit is right only
 //! if we draw the same line, and that is why this file has its own base64 and `strtol`.
 
-use zeroize::Zeroizing;
-
 use crate::Error;
 use crate::scram::secret::near_miss::{self, is_space, near_miss_error};
 use crate::scram::secret::types::{Md5Secret, SCHEME, Secret, Verifier};
@@ -74,12 +72,11 @@ fn verifier(text: &[u8], dialect: Dialect) -> Result<Verifier, &'static str> {
     if scheme != SCHEME.as_bytes() {
         return Err("it does not begin with SCRAM-SHA-256 in capitals");
     }
-    let key = |text| base64(text).and_then(|bytes| <[u8; 32]>::try_from(&bytes[..]).ok());
     Ok(Verifier {
         count: strtol(count).ok_or("the iteration count is not a number")?,
-        salt: base64(salt).ok_or("the salt is not valid base64")?.to_vec(),
-        stored_key: key(stored_key).ok_or("StoredKey is not 32 bytes in base64")?,
-        server_key: key(rest).ok_or("ServerKey is not 32 bytes in base64")?,
+        salt: decode_salt(salt).ok_or("the salt is not valid base64")?,
+        stored_key: decode_key(stored_key).ok_or("StoredKey is not 32 bytes in base64")?,
+        server_key: decode_key(rest).ok_or("ServerKey is not 32 bytes in base64")?,
         text_bytes: text.len(),
         salt_text_bytes: salt.len(),
     })
@@ -107,18 +104,35 @@ static BASE64_VALUES: [u8; 256] = {
     values
 };
 
-/// Decodes as the server does. It ignores spare bits. It also reads on after padding, and each
-/// further group then gives as few bytes as the first padded one did.
-fn base64(text: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+fn decode_salt(text: &[u8]) -> Option<Vec<u8>> {
+    let mut salt = vec![0; text.len() / 4 * 3 + GROUP_BYTES];
+    let length = base64(text, &mut salt)?;
+    salt.truncate(length);
+    Some(salt)
+}
+
+fn decode_key(text: &[u8]) -> Option<[u8; 32]> {
+    let mut buffer = [0; 32 + GROUP_BYTES];
+    let length = base64(text, &mut buffer)?;
+    buffer[..length].try_into().ok()
+}
+
+/// Four symbols decode to this many bytes, or to fewer after padding.
+const GROUP_BYTES: usize = 3;
+
+/// Decodes as the server does, and returns the number of bytes. It ignores spare bits. It also
+/// reads on after padding, and each further group then gives as few bytes as the first padded one
+/// did. `output` needs room for one spare group.
+fn base64(text: &[u8], output: &mut [u8]) -> Option<usize> {
     let (groups, []) = text.as_chunks::<4>() else { return None };
-    let mut bytes = Zeroizing::new(Vec::with_capacity(groups.len() * 3));
-    let mut yields = 3;
+    let mut length = 0;
+    let mut yields = GROUP_BYTES;
     for group in groups {
         let mut bits = 0;
         for (position, &symbol) in group.iter().enumerate() {
             let value = match symbol {
                 _ if BASE64_VALUES[usize::from(symbol)] < 64 => BASE64_VALUES[usize::from(symbol)],
-                b'=' if yields < 3 => 0,
+                b'=' if yields < GROUP_BYTES => 0,
                 b'=' if position >= 2 => {
                     yields = position - 1;
                     0
@@ -127,9 +141,8 @@ fn base64(text: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
             };
             bits = bits << 6 | u32::from(value);
         }
-        bytes.extend_from_slice(&bits.to_be_bytes()[1..]);
-        let kept = bytes.len() - 3 + yields;
-        bytes.truncate(kept);
+        output.get_mut(length..length + GROUP_BYTES)?.copy_from_slice(&bits.to_be_bytes()[1..]);
+        length += yields;
     }
-    Some(bytes)
+    Some(length)
 }
