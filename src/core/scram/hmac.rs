@@ -43,11 +43,13 @@ impl HmacKey {
         keyed
     }
 
+    #[inline(always)]
     pub fn mac(&self, data: &[u8]) -> [u8; 32] {
         to_bytes(&self.finish(&self.begin(data), &[]))
     }
 
     /// Hashes the start of a message. `finish` can then end it with different suffixes.
+    #[inline(always)]
     pub(crate) fn begin<'a>(&self, data: &'a [u8]) -> Absorbed<'a> {
         Absorbed::new(self.inner, size_of::<Block>(), data)
     }
@@ -100,6 +102,7 @@ pub(crate) struct Absorbed<'a> {
 }
 
 impl<'a> Absorbed<'a> {
+    #[inline(always)]
     fn new(mut state: Words, already: usize, data: &'a [u8]) -> Self {
         let (blocks, tail) = data.as_chunks();
         for run in blocks.chunks(BLOCKS_PER_CHECK) {

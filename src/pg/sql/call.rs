@@ -66,7 +66,7 @@ impl<'a, T: Nullable<'a>> Parameter<'a> for T {
         Some(Argument { sql_type: T::Value::TYPE, is_optional: T::of(None).is_some() })
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn take(call: &'a Call, index: usize) -> Result<Self> {
         // SAFETY: there are `nargs` arguments, of the checked types. The caller's context holds the
         // copies, and outlives the call.
@@ -89,7 +89,7 @@ impl<'a> Parameter<'a> for CallSite<'a> {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn take(call: &'a Call, _: usize) -> Result<Self> {
         call.checked().map(Self).ok_or_else(|| mismatch("is unknown"))
     }
