@@ -29,8 +29,7 @@ pub(crate) fn all_settings() -> Vec<*mut pg_sys::config_generic> {
     // SAFETY: the server's array has `count` elements.
     unsafe {
         #[cfg(any(feature = "pg14", feature = "pg15"))]
-        let array = pg_sys::get_guc_variables();
-        let count = pg_sys::GetNumConfigOptions();
+        let (array, count) = (pg_sys::get_guc_variables(), pg_sys::GetNumConfigOptions());
         #[cfg(not(any(feature = "pg14", feature = "pg15")))]
         let (array, count) = {
             let mut count = 0;

@@ -96,10 +96,10 @@ fn expected(
         }
         client = clients.remove(at);
     } else if clients.len() == max {
-        let sqlstate = |client: &(ClientKey, u64, u64)| {
+        let rank = |client: &(ClientKey, u64, u64)| {
             (client.1 > 0, client.1 > 0 && latest[&client.0.role] == client.0)
         };
-        let oldest = (0..max).min_by_key(|&at| sqlstate(&clients[at])).unwrap();
+        let oldest = (0..max).min_by_key(|&at| rank(&clients[at])).unwrap();
         if !is_login && clients[oldest].1 > 0 {
             return;
         }

@@ -78,7 +78,7 @@ outputs! {
     i64, INT8OID, |value| value.into();
     Interval, INTERVALOID, |Interval { seconds }| {
         let day = (seconds / 86_400.0) as i32;
-let time = (seconds % 86_400.0 * 1e6) as i64;
+        let time = (seconds % 86_400.0 * 1e6) as i64;
         memory::boxed(pg_sys::Interval { time, day, month: 0 }).into()
     };
     std::net::IpAddr, INETOID, |address| {
@@ -98,7 +98,7 @@ let time = (seconds % 86_400.0 * 1e6) as i64;
     Vec<&str>, TEXTARRAYOID, |values| {
         let mut texts: Vec<Datum> = values.into_iter().map(text_datum).collect();
         let count = texts.len() as i32;
-let alignment = pg_sys::TYPALIGN_INT as _;
+        let alignment = pg_sys::TYPALIGN_INT as _;
         // SAFETY: there are `count` texts.
         unsafe { pg_sys::construct_array(texts.as_mut_ptr(), count, pg_sys::TEXTOID, -1, false, alignment) }.into()
     };

@@ -238,9 +238,9 @@ fn loads_auto_explain(list: &str) -> bool {
 /// pgaudit masks the password of `ALTER ROLE`, but not one in a query, a write or a DO block. A
 /// later `-class` takes a class out again.
 fn audits_calls(classes: &str) -> bool {
-    ["read", "write", "function"].into_iter().any(|sqlstate| {
+    ["read", "write", "function"].into_iter().any(|class| {
         let mentions =
-            items(classes).filter(|item| [sqlstate, "all"].contains(&item.trim_start_matches('-')));
+            items(classes).filter(|item| [class, "all"].contains(&item.trim_start_matches('-')));
         mentions.last().is_some_and(|item| !item.starts_with('-'))
     })
 }
