@@ -1,7 +1,7 @@
 //! Whatever other extensions do during `ALTER ROLE`, a password change stores what was asked for or
 //! fails.
 
-use pg_test::{Cluster, Session, literal};
+use pg_test::{Cluster, Server, Session, literal};
 
 const CHANGE: &str = "SELECT status FROM scram.set_password('outer_role', 'new one', 5000)";
 
@@ -40,9 +40,11 @@ fn a_hook_that_hides_the_new_row_causes_an_error_and_no_change() {
 
 #[test]
 fn a_checker_may_set_the_password_of_another_role() {
+    // From 16, `scram_iterations` is 5000 for the whole of our command, as with a function's SET clause.
+    let plain_count = if Server::under_test().major() >= 16 { "5000" } else { "4096" };
     for (inner, count) in [
         ("SELECT scram.set_password('inner_role', 'inner one', 6000)", "6000"),
-        ("ALTER ROLE inner_role PASSWORD 'inner one'", "4096"),
+        ("ALTER ROLE inner_role PASSWORD 'inner one'", plain_count),
     ] {
         let (cluster, mut db) = start(inner);
         assert_eq!(db.value(CHANGE), "changed");
