@@ -106,7 +106,8 @@ download_source() {
         -o "Dir::State::Lists=$2/lists" -o "Dir::Cache=$2/cache" -o APT::Sandbox::User="$(id -un)")
     mkdir -p "$2"/{lists/partial,cache,none}
     apt_get check
-    debian_sources | sed 's/^deb /deb-src /' >"$2/sources.list"
+    # The release itself is enough, and not every mirror has the sources of security updates.
+    debian_sources | grep -v -e -security | sed 's/^deb /deb-src /' >"$2/sources.list"
     (cd "$2" && apt-get "${options[@]}" update && apt-get "${options[@]}" --download-only source "$1") >&2
 }
 
@@ -127,15 +128,28 @@ need_python_tools() {
     cp pg_test/requirements.txt "$venv"
 }
 
-# node-postgres, the browser's driver, and the checkers of our own JavaScript.
+# node-postgres, postgres.js, the browser's driver, and the checkers of our own JavaScript.
 need_node_tools() {
-    local packages="pg@8.23.1 playwright-core@1.64.1 typescript@5.9.3 @types/node@20 oxlint@1.14.0"
+    local packages="pg@8.23.1 postgres@4.3.0 @types/pg@8 playwright-core@1.64.1 typescript@5.9.3 @types/node@20 oxlint@1.14.0"
     has npm || need_packages nodejs npm
     [[ $(cat "$CACHE/node/packages" 2>/dev/null) == "$packages" ]] && return
     say "Installing from npm into $CACHE/node: $packages"
     xargs npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$CACHE/node" <<<"$packages"
     echo "$packages" >"$CACHE/node/packages"
 }
+
+# Builds the programs that log in with Debian's drivers for Java and Go, into the cache.
+need_compiled_drivers() {
+    local sources=$PWD/pg_test/tests/tools/drivers folder=$CACHE/drivers
+    has javac || need_packages default-jdk-headless
+    need_packages libpostgresql-jdbc-java libjunixsocket-java libjunixsocket-jni \
+        golang-go golang-github-jackc-pgx-v4-dev golang-github-lib-pq-dev
+    mkdir -p "$folder"
+    javac -Xlint:all -Werror -d "$folder" "$sources/Login.java"
+    go_with_debian_packages build -o "$folder/login_go" "$sources/login.go"
+}
+
+go_with_debian_packages() { GO111MODULE=off GOPATH=/usr/share/gocode GOCACHE=$CACHE/go go "$@"; }
 
 # Debian's pgaudit for its server, in the staged copy of that server.
 stage_pgaudit() {
