@@ -1,10 +1,23 @@
 //! Compiles `src/pg/shim.c` against the headers of the server that pgrx builds its bindings for.
 
 use std::error::Error;
+use std::fs;
+use std::path::PathBuf;
 
 use pgrx_pg_config::{PgConfig, Pgrx};
 
 const SHIM: &str = "src/pg/shim.c";
+
+/// The server's headers include these. The shim declares the few types that it needs from them, so
+/// empty files stand in, and the build needs neither OpenSSL's headers nor Kerberos's.
+const STAND_INS: [&str; 6] = [
+    "openssl/ssl.h",
+    "openssl/err.h",
+    "gssapi.h",
+    "gssapi_ext.h",
+    "gssapi/gssapi.h",
+    "gssapi/gssapi_ext.h",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={SHIM}");
@@ -12,10 +25,23 @@ fn main() -> Result<(), Box<dyn Error>> {
     cc::Build::new()
         .file(SHIM)
         .define("_GNU_SOURCE", None)
+        .include(write_stand_ins()?)
         .flag("-isystem")
         .flag(pg_config()?.includedir_server()?)
         .try_compile("pg_scram_shim")?;
     Ok(())
+}
+
+/// Returns the folder that holds them.
+fn write_stand_ins() -> Result<PathBuf, Box<dyn Error>> {
+    let folder = PathBuf::from(std::env::var("OUT_DIR")?).join("stand_ins");
+    for name in ["openssl", "gssapi"] {
+        fs::create_dir_all(folder.join(name))?;
+    }
+    for name in STAND_INS {
+        fs::write(folder.join(name), "")?;
+    }
+    Ok(folder)
 }
 
 /// The server of the `pgNN` feature, found as pgrx itself finds it.

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Seeds a throwaway cluster with weak roles, audits it, and moves it to SCRAM after a dry run.
+# Seeds a throwaway cluster with weak roles, audits it, and moves a role to SCRAM without its password.
 source "$(dirname "$0")/setup.sh"
 
 need_build_tools
@@ -11,6 +11,8 @@ sql -U postgres -f - <scripts/demo.sql
 
 show() { sql -U postgres --echo-queries -c "$1"; }
 log_in() { PGPASSWORD='correct horse' PGAPPNAME=invoices sql -U billing -c "$1"; }
+write_hba() { printf '%s\n' "local all postgres peer map=owner" "local all all $1" >"$THROWAWAY/data/pg_hba.conf"; }
+reload() { sql -U postgres -o /dev/null -c 'SELECT pg_reload_conf()'; }
 dry_run="SELECT role_name, application_name, reason, object FROM scram.lockouts();"
 
 say "What is weak?"
@@ -23,16 +25,24 @@ log_in ''
 show "SELECT role_name, last_method FROM scram.activity;"
 
 say "pg_hba now says scram-sha-256 in place of md5, but is not reloaded. Whom would that lock out?"
-printf '%s\n' "local all postgres peer map=owner" "local all all scram-sha-256" >"$THROWAWAY/data/pg_hba.conf"
+write_hba scram-sha-256
 show "$dry_run"
 
-say "Rehash billing with the password that it has, let its client come again, and ask again"
-show "SELECT status FROM scram.rehash('billing', 'correct horse', 15000);"
+say "We do not know billing's password, but its client does. Have the server ask it at its next login"
+write_hba md5
+show "ALTER SYSTEM SET pg_scram.rehash_at_login = 'billing';"
+reload
+log_in ''
+show "SELECT role_name, state, clients, answered FROM scram.learned;"
+
+say "Store the verifier that was learned, let the client come again, and repeat the dry run"
+show "SELECT * FROM scram.rehash_learned();"
+write_hba scram-sha-256
 log_in ''
 show "$dry_run"
 
 say "Nobody. Reload, and log in as before"
-sql -U postgres -o /dev/null -c 'SELECT pg_reload_conf()'
+reload
 log_in 'SELECT current_user AS logged_in_as'
 if PGPASSWORD='wrong horse' sql -U billing -c 'SELECT' 2>/dev/null; then
     die "a wrong password was accepted"

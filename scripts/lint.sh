@@ -15,6 +15,7 @@ fi
 need_packages shellcheck cppcheck g++
 need_python_tools
 need_node_tools
+need_compiled_drivers
 
 cargo clippy --quiet --locked -p pg_test --bench suite --features peers -- -D warnings
 cargo fmt --check --manifest-path fuzz/Cargo.toml
@@ -23,12 +24,14 @@ shellcheck --external-sources --source-path=SCRIPTDIR .ci/run ./*/*.sh
 cppcheck --quiet --error-exitcode=1 --enable=warning,portability '-Dforeach(cell,list)=while((cell=next(list)))' \
     src/pg/shim.c pg_test/probe pg_test/benches/suite
 "$CACHE/python/bin/ruff" check --quiet --no-cache pg_test
-"$CACHE/python/bin/ruff" format --quiet --no-cache --check pg_test/benches/*/*.py
+"$CACHE/python/bin/ruff" format --quiet --no-cache --check pg_test/benches/*/*.py pg_test/tests/tools/drivers/*.py
 "$CACHE/python/bin/mypy" --strict --no-error-summary --cache-dir=/dev/null pg_test/benches/*/*.py
 modules=$CACHE/node/node_modules
-"$modules/.bin/oxlint" --silent --deny-warnings pg_test/tests/browser >/dev/null
+"$modules/.bin/oxlint" --silent --deny-warnings pg_test/tests >/dev/null
 "$modules/.bin/tsc" --allowJs --checkJs --strict --noEmit --skipLibCheck --target es2022 --module commonjs \
-    --baseUrl "$modules" --typeRoots "$modules/@types" pg_test/tests/browser/*.js
+    --baseUrl "$modules" --typeRoots "$modules/@types" pg_test/tests/browser/*.js pg_test/tests/tools/drivers/*.js
+go_with_debian_packages vet pg_test/tests/tools/drivers/login.go
+gofmt -d pg_test/tests/tools/drivers | diff /dev/null -
 
 if [[ -n ${CI:-} || -x $CACHE/actionlint/bin/actionlint ]] || conda_client >/dev/null; then
     actionlint=$(from_conda actionlint actionlint actionlint)

@@ -22,10 +22,11 @@ mod pg;
 
 use crate::catalog::settings::definitions;
 use crate::functions::{
-    audit, audit_passwords, checks, cost, hba_access, lockouts, logins, passwords, verifiers,
+    audit, audit_passwords, checks, cost, hba_access, learned, lockouts, logins, passwords,
+    rehash_learned, verifiers,
 };
 use crate::hooks::{policy, role_changes};
-use crate::login_record::{shared, storage, writer};
+use crate::login_record::{questions, shared, storage, writer};
 use crate::pg::hooks::{login, password_check, startup, utility};
 use crate::pg::runtime::{exports, guard};
 use crate::pg::{server, shared_memory, worker};
@@ -55,6 +56,10 @@ exports::export! {
     logins::activity handles Nothing;
     lockouts::lockouts handles Nothing;
     logins::reset_logins handles Nothing;
+    learned::learned handles Nothing;
+    learned::learned_ticket handles Nothing;
+    learned::ask_again handles Nothing;
+    rehash_learned::rehash_learned handles Password;
     checks::checks handles Nothing;
     checks::accepted handles Password;
     checks::gate handles Password;
@@ -71,6 +76,11 @@ pgrx::extension_sql_file!(
     name = "update_0_2_0",
     requires = ["base"]
 );
+pgrx::extension_sql_file!(
+    "../sql/pg_scram--0.2.0--0.3.0.sql",
+    name = "update_0_3_0",
+    requires = ["update_0_2_0"]
+);
 
 exports::on_load!(load);
 exports::export_worker!(pg_scram_keep_record = writer::run);
@@ -81,7 +91,7 @@ fn load() -> scram_core::Result<()> {
     // pg_upgrade's own connections are not logins of clients, and it must be able to store any
     // secret.
     if startup::is_preloading() && !server::is_binary_upgrade() {
-        shared_memory::request(shared::words());
+        shared_memory::request([shared::words(), questions::words()]);
         worker::register("pg_scram login record", "pg_scram_keep_record");
         startup::run_when_loaded(start);
     }
@@ -94,6 +104,7 @@ fn start() -> scram_core::Result<()> {
     // Every backend inherits the key, and so does not have to derive it during a login.
     shared::tag_key();
     guard::contained("load the login record", storage::load);
+    guard::contained("load the marks of rehash at login", questions::load);
     password_check::install(policy::CHECK);
     utility::install(role_changes::on_command);
     login::install(hooks::logins::on_authentication);

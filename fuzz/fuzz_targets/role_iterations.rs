@@ -3,12 +3,14 @@
 
 use scram_core::base::text::{from_bytes, to_bytes};
 use scram_core::cluster::minimums::RoleIterations;
+use scram_core::cluster::role_list::RoleList;
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
+    assert_eq!(RoleList::parse(text).map(drop), RoleList::check(text));
     let Ok(parsed) = RoleIterations::parse(text) else { return };
     let entries = parsed.0.iter().map(|entry| {
-        let plus = if entry.members { "+" } else { "" };
-        format!("{plus}\"{}\"={}", from_bytes(&entry.name).replace('"', "\"\""), entry.count)
+        let plus = if entry.roles.members { "+" } else { "" };
+        format!("{plus}\"{}\"={}", from_bytes(&entry.roles.name).replace('"', "\"\""), entry.count)
     });
     let quoted = entries.collect::<Vec<_>>().join(", ");
     assert_eq!(RoleIterations::parse(&to_bytes(&quoted)), Ok(parsed));

@@ -4,6 +4,7 @@
 //! in the `PG_TEST_*` variables. Each test then starts its own `Cluster` on loopback.
 
 mod cluster;
+pub mod learning;
 mod login;
 pub mod manual;
 mod pgbouncer;
@@ -16,7 +17,7 @@ use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
 pub use cluster::{Cluster, Server, free_port};
-pub use login::{Answer, Login};
+pub use login::{Answer, Connection, Login, password_message};
 pub use pgbouncer::PgBouncer;
 pub use recording::{PRELOAD, recorded, start_recording};
 pub use session::Session;

@@ -1,4 +1,7 @@
-//! A client that does nothing but log in, from any loopback address, and says what happened.
+//! A client that does little but log in, from any loopback address, and says what happened.
+//!
+//! `Login::at` answers every request. `Login::begin` stops if the server asks for the password a
+//! second time, so that a test can reply in its own way.
 
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
@@ -35,10 +38,24 @@ pub struct Answer {
     pub reason: String,
     /// `md5`, `scram` or `password`, if it was asked for one.
     pub challenge: &'static str,
+    /// After that, it was asked for the password itself.
+    pub was_asked_again: bool,
+    /// The SQLSTATE of a refusal.
+    pub state: String,
+    /// Each message from the server, with its type and length.
+    pub received: Vec<Vec<u8>>,
 }
 
-trait Stream: Read + Write {}
-impl<T: Read + Write> Stream for T {}
+/// A login that has got in, has been refused, or is being asked a second time.
+pub struct Connection {
+    login: Login,
+    stream: Box<dyn Stream>,
+    socket: Socket,
+    pub answer: Answer,
+}
+
+trait Stream: Read + Write + Send {}
+impl<T: Read + Write + Send> Stream for T {}
 
 fn send(stream: &mut dyn Stream, tag: &[u8], body: &[u8]) -> io::Result<()> {
     stream.write_all(&[tag, &(body.len() as u32 + 4).to_be_bytes(), body].concat())
@@ -124,6 +141,20 @@ impl Login {
     }
 
     fn attempt(&self, cluster: &Cluster) -> io::Result<Answer> {
+        let mut connection = self.try_begin(cluster)?;
+        if connection.answer.was_asked_again {
+            connection
+                .try_reply(&password_message(self.password.as_deref().unwrap_or_default()))?;
+        }
+        Ok(connection.close())
+    }
+
+    #[track_caller]
+    pub fn begin(&self, cluster: &Cluster) -> Connection {
+        self.try_begin(cluster).unwrap()
+    }
+
+    fn try_begin(&self, cluster: &Cluster) -> io::Result<Connection> {
         let (mut stream, socket) = self.connect(cluster)?;
         let mut startup = [b"\0\x03\0\0user\0", &self.role[..], b"\0"].concat();
         let target =
@@ -132,45 +163,105 @@ impl Login {
             startup.extend(format!("{name}\0{value}\0").bytes());
         }
         send(&mut stream, b"", &[&startup[..], b"\0"].concat())?;
-        let answer = self.converse(&mut stream)?;
-        if answer.is_in {
-            send(&mut stream, b"X", b"")?;
+        let mut connection =
+            Connection { login: self.clone(), stream, socket, answer: Answer::default() };
+        connection.converse()?;
+        Ok(connection)
+    }
+}
+
+pub fn password_message(password: &str) -> Vec<u8> {
+    [b"p", &(password.len() as u32 + 5).to_be_bytes()[..], password.as_bytes(), b"\0"].concat()
+}
+
+impl Connection {
+    /// Sends these bytes, and goes on until the client is in or has been refused.
+    pub fn reply(&mut self, bytes: &[u8]) -> &Answer {
+        if let Err(error) = self.try_reply(bytes) {
+            self.answer.message = error.to_string();
         }
-        let _already_closed = socket.shutdown(std::net::Shutdown::Write);
-        let _reset = io::copy(&mut &socket, &mut io::sink());
-        Ok(answer)
+        &self.answer
     }
 
-    fn converse(&self, stream: &mut dyn Stream) -> io::Result<Answer> {
-        let password = self.password.as_deref().unwrap_or_default().as_bytes();
-        let mut scram = ScramSha256::new(password, ChannelBinding::unsupported());
-        let mut answer = Answer::default();
+    fn try_reply(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.stream.write_all(bytes)?;
+        self.converse()
+    }
+
+    /// Runs SQL, and returns the text of the messages that hold its rows.
+    #[track_caller]
+    pub fn query(&mut self, sql: &str) -> String {
+        send(&mut self.stream, b"Q", format!("{sql}\0").as_bytes()).unwrap();
+        let mut rows = String::new();
         loop {
-            let mut head = [0; 5];
-            stream.read_exact(&mut head)?;
-            let mut body = vec![0; u32::from_be_bytes(head[1..].try_into().unwrap()) as usize - 4];
-            stream.read_exact(&mut body)?;
-            let text = String::from_utf8_lossy(&body);
+            let message = self.receive().unwrap();
+            match message[0] {
+                b'D' => rows += &String::from_utf8_lossy(&message[11..]),
+                b'E' => panic!("{sql}: {}", String::from_utf8_lossy(&message)),
+                b'Z' => return rows,
+                _ => {}
+            }
+        }
+    }
+
+    pub fn send_and_close(mut self, bytes: &[u8]) -> Answer {
+        self.stream.write_all(bytes).unwrap();
+        self.close()
+    }
+
+    /// Returns once the server's process has gone.
+    pub fn close(mut self) -> Answer {
+        if self.answer.is_in {
+            let _server_has_gone = send(&mut self.stream, b"X", b"");
+        }
+        let _already_closed = self.socket.shutdown(std::net::Shutdown::Write);
+        let _reset = io::copy(&mut &self.socket, &mut io::sink());
+        self.answer
+    }
+
+    fn receive(&mut self) -> io::Result<Vec<u8>> {
+        let mut message = vec![0; 5];
+        self.stream.read_exact(&mut message)?;
+        message.resize(1 + u32::from_be_bytes(message[1..].try_into().unwrap()) as usize, 0);
+        self.stream.read_exact(&mut message[5..])?;
+        self.answer.received.push(message.clone());
+        Ok(message)
+    }
+
+    fn converse(&mut self) -> io::Result<()> {
+        let Login { role, password: given, .. } = self.login.clone();
+        let password = given.as_deref().unwrap_or_default().as_bytes();
+        let mut scram = ScramSha256::new(password, ChannelBinding::unsupported());
+        loop {
+            let message = self.receive()?;
+            let answer = &mut self.answer;
+            let text = String::from_utf8_lossy(&message[5..]);
             let field =
                 |key: &str| text.split('\0').find_map(|f| f.strip_prefix(key)).unwrap_or_default();
-            let (challenge, reply) = match (head[0], &body[..]) {
-                (b'Z', _) => return Ok(Answer { is_in: true, ..answer }),
+            let (challenge, reply) = match (message[0], &message[5..]) {
+                (b'Z', _) => {
+                    answer.is_in = true;
+                    return Ok(());
+                }
                 (b'E', _) => {
                     let (line, reason) = field("H").split_once('|').unwrap_or_default();
-                    return Ok(Answer {
-                        message: field("M").into(),
-                        line: line.into(),
-                        reason: reason.into(),
-                        ..answer
-                    });
+                    answer.message = field("M").into();
+                    answer.state = field("C").into();
+                    answer.line = line.into();
+                    answer.reason = reason.into();
+                    return Ok(());
                 }
                 (b'S', _) if text.starts_with("application_name\0") => {
                     answer.line = text.split('\0').nth(1).unwrap_or_default().into();
                     continue;
                 }
+                (b'R', [_, _, _, 3]) if !answer.challenge.is_empty() => {
+                    answer.was_asked_again = true;
+                    return Ok(());
+                }
                 (b'R', [_, _, _, 3]) => ("password", [password, b"\0"].concat()),
                 (b'R', &[_, _, _, 5, a, b, c, d]) => {
-                    ("md5", (md5_hash(&self.role, password, [a, b, c, d]) + "\0").into())
+                    ("md5", (md5_hash(&role, password, [a, b, c, d]) + "\0").into())
                 }
                 (b'R', [_, _, _, 10, ..]) => {
                     let length = (scram.message().len() as u32).to_be_bytes();
@@ -182,10 +273,10 @@ impl Login {
                 _ => continue,
             };
             answer.challenge = challenge;
-            if self.password.is_none() {
-                return Ok(answer);
+            if given.is_none() {
+                return Ok(());
             }
-            send(stream, b"p", &reply)?;
+            send(&mut self.stream, b"p", &reply)?;
         }
     }
 }

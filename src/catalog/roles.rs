@@ -9,12 +9,13 @@ use scram_core::audit::settings::configuration::Override;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::cluster::roles::{Membership, Roles};
 use scram_core::logins::entries::FixedName;
+use scram_core::scram::secret::types::Secret;
 
 use crate::catalog::databases::Databases;
 use crate::catalog::{account, config};
 use crate::pg::row::From16;
 use crate::pg::scan::{Catalog, Source, scan};
-use crate::pg::sql::value::NameData;
+use crate::pg::sql::value::{NameData, Text};
 use crate::pg::{encoding, scan, server, version};
 
 /// Reads each catalog once. A membership of a role that is dropped in between is left out.
@@ -93,4 +94,17 @@ pub fn names() -> Result<Vec<RoleName>> {
         }
     })?;
     Ok(roles)
+}
+
+/// Calls `each` with the OID and the secret of every role that has one. A secret in the TOAST table
+/// is left out, so that this also works in a process that has no database.
+pub fn for_each_secret(mut each: impl FnMut(u32, Secret)) -> Result<()> {
+    scan::rows(Source::All(Catalog::AUTHID), &["oid", "rolpassword"], &mut |row| {
+        if !row.is_out_of_line(1)
+            && let Some(text) = row.get::<Option<Text>>(1)?
+        {
+            each(row.get::<Oid>(0)?.to_u32(), Secret::parse(&text, version::DIALECT));
+        }
+        Ok(())
+    })
 }

@@ -52,16 +52,30 @@ pub fn alterable_account(name: &Name, with_expiry: bool) -> Result<Account> {
     Ok(account)
 }
 
-pub fn current_secret(account: &Account, settings: Settings) -> CurrentSecret<'_> {
-    let role = account.role.name.as_bytes();
-    let entry = settings.entry_of(role, &[account.oid]);
-    CurrentSecret {
-        role,
-        secret: account.role.secret.as_ref(),
-        minimum: entry.unwrap_or(settings.min),
-        default_count: entry.unwrap_or_else(|| settings.default_count()),
-        max: settings.max,
+pub fn require_writable() -> Result<()> {
+    if !server::is_read_only() {
+        return Ok(());
     }
+    Err(Error::new(
+        SqlState::ReadOnlySqlTransaction,
+        "cannot change a password in a read-only transaction",
+        "Run this on the primary, in a read-write transaction.",
+    ))
+}
+
+/// Stores a verifier of the password that the role has already. The role's row must be locked.
+pub fn store_rehashed(account: &Account, verifier: &[u8], count: Iterations) -> Result<()> {
+    let role = &account.role;
+    let substitute = (!alter_role::server_can_hash(count)).then_some(verifier);
+    AlterRole { role, valid_until: None }.set_password(verifier, count, substitute)?;
+    let written = Account::read(role.name.as_bytes())?.ok_or_else(arguments::no_such_role)?;
+    announce(Plan::Rehash(count), "rehashed", role, &written.role);
+    client_warnings::warn_for_role(&role.name, count.get(), None);
+    Ok(())
+}
+
+pub fn current_secret(account: &Account, settings: Settings) -> CurrentSecret<'_> {
+    settings.current_secret(account.oid, account.role.name.as_bytes(), account.role.secret.as_ref())
 }
 
 /// Arranges for the log and the login record to hear of a write, if the transaction commits.
@@ -124,13 +138,7 @@ impl Request {
         count: Option<i32>,
         valid_until: Option<Timestamp>,
     ) -> Result<Self> {
-        if server::is_read_only() {
-            return Err(Error::new(
-                SqlState::ReadOnlySqlTransaction,
-                "cannot change a password in a read-only transaction",
-                "Run this on the primary, in a read-write transaction.",
-            ));
-        }
+        require_writable()?;
         let name = arguments::role_name(&arguments::required(name, "role_name")?)?;
         let settings = Settings::get()?;
         let valid_until = valid_until.map(|end| end.0);

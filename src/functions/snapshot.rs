@@ -9,11 +9,13 @@ use scram_core::audit::snapshot::Snapshot;
 use scram_core::audit::usage::Usage;
 use scram_core::cluster::minimums::RoleIterations;
 use scram_core::cluster::roles::Roles;
+use scram_core::logins::learning::questions::Question;
 
 use crate::catalog::config::ServerConfig;
 use crate::catalog::databases::Databases;
 use crate::catalog::settings::values::Settings;
 use crate::catalog::{exposures, hba, roles, stored_passwords};
+use crate::functions::learning;
 use crate::login_record::shared;
 use crate::pg::hooks::password_check;
 use crate::pg::{reload, server};
@@ -54,6 +56,8 @@ pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot
         settings: configuration(&roles, &databases)?,
         in_recovery: server::is_in_recovery(),
         usage: usage(settings, now),
+        rehash_at_login: settings.rehash_at_login(),
+        roles_asked: count_roles_asked(&roles, settings),
         databases: open,
         hba,
         hba_is_loaded: reload::has_loaded(&hba_paths),
@@ -81,4 +85,11 @@ fn usage(settings: Settings, now: i64) -> Option<Usage> {
     let contents = shared::required_contents().ok()?;
     let to_the_second = |time: i64| server::iso_timestamp(time - time % 1_000_000);
     Some(Usage::new(contents, server::processes_by_role(), settings.limits(), now, to_the_second))
+}
+
+/// The roles of `scram.learned` that have not declined. Without preloading there are none.
+fn count_roles_asked(roles: &Roles, settings: Settings) -> usize {
+    let weak = learning::named_weak_roles(roles, settings).into_iter();
+    let progress = weak.filter_map(|(role, _)| learning::progress_of(role).ok());
+    progress.filter(|progress| !matches!(progress.question, Question::Declined(_))).count()
 }

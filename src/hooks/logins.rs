@@ -11,7 +11,10 @@ use scram_core::Result;
 use scram_core::hba::tokens;
 use scram_core::logins::attempt::{Attempt, Outcome};
 use scram_core::logins::entries::{ClientKey, Credential, FixedName, options_tag};
+use scram_core::scram::secret::types::Secret;
 
+use crate::catalog::settings::values::asks_any_role;
+use crate::hooks::rehash_at_login;
 use crate::login_record::shared;
 use crate::pg::hooks::client::Client;
 use crate::pg::hooks::login::Authentication;
@@ -23,11 +26,33 @@ thread_local! {
 }
 
 pub fn on_authentication(client: Client, authentication: Authentication) -> Result<()> {
-    if !shared::is_on() {
+    let may_ask = authentication == Authentication::Passed && asks_any_role();
+    if !shared::is_on() && !may_ask {
         return Ok(());
     }
-    // People type passwords where the role's name belongs, so an unknown name is never kept.
+    // People type passwords where the role's name belongs, so an unknown name is never kept. This
+    // comes before any other look at the catalogs, so the secret is the one that was just checked.
     let Some((role, secret)) = login::role(client.role) else { return Ok(()) };
+    if shared::is_on() {
+        note(&client, authentication, role, secret.as_ref())?;
+    }
+    if let Some(secret) = secret.filter(|_| may_ask)
+        && rehash_at_login::consider(&client, role, &secret)?
+        && let Some(attempt) = AUTHENTICATED.get()
+    {
+        // If the client leaves when it is asked, the server never gets to look for its database.
+        let database_exists = client.database.map_or(Ok(true), login::database_exists)?;
+        AUTHENTICATED.set(Some(Attempt { database_exists, ..attempt }));
+    }
+    Ok(())
+}
+
+fn note(
+    client: &Client,
+    authentication: Authentication,
+    role: u32,
+    secret: Option<&Secret>,
+) -> Result<()> {
     let attempt = Attempt {
         key: ClientKey::new(role, client.database, client.address),
         database_exists: match client.database {
@@ -36,11 +61,11 @@ pub fn on_authentication(client: Client, authentication: Authentication) -> Resu
             None => true,
         },
         transport: client.transport,
-        method: client.method.with(secret.as_ref()),
+        method: client.method.with(secret),
         credential: Credential {
-            secret_tag: shared::tag(secret.as_ref()),
+            secret_tag: shared::tag(secret),
             options_tag: options_tag_of(client.line),
-            flags: credential_flags(&client),
+            flags: credential_flags(client),
         },
         role_name: FixedName::new(client.role),
         application_name: FixedName::new(b""),
@@ -60,7 +85,14 @@ fn on_first_transaction_end(end: TransactionEnd) {
     let Some(mut attempt) = AUTHENTICATED.take() else { return };
     attempt.database_exists |= login::has_found_database();
     attempt.application_name = login::application_name();
-    record(&attempt, if end == TransactionEnd::Commit { Outcome::Login } else { Outcome::Failure });
+    let outcome = if end == TransactionEnd::Commit {
+        Outcome::Login
+    } else if rehash_at_login::has_left() {
+        Outcome::Hangup
+    } else {
+        Outcome::Failure
+    };
+    record(&attempt, outcome);
 }
 
 fn record(attempt: &Attempt, outcome: Outcome) {

@@ -6,4 +6,5 @@
 
 pub mod logins;
 pub mod policy;
+pub mod rehash_at_login;
 pub mod role_changes;

@@ -4,7 +4,10 @@
 //! to derive at an excessive count. Everything else is checked after them. The core's `Attempt`
 //! does the judging.
 
-use scram_core::cluster::policy::{Attempt, Guessed, Hashing};
+use scram_core::base::name::Name;
+use scram_core::cluster::policy::{self, Attempt, Guessed, Hashing};
+use scram_core::logins::learning::verifier::Traits;
+use scram_core::scram::guess::Guess;
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result};
 
@@ -44,6 +47,25 @@ pub fn review(kept: NewPassword, count: i32) -> Result<()> {
         return Ok(());
     }
     with_attempt(kept, Some(count), |attempt, settings| judge(attempt, settings, warn))
+}
+
+/// Whether a password that was learned at a login is one that the policy bans. If the banned file
+/// cannot be read, the policy reports that when the verifier is stored.
+pub fn guess_at_login(role: &[u8], password: &[u8], settings: Settings) -> Option<Guess> {
+    let banned = is_on().then(|| settings.banned())?.ok()?;
+    policy::look_up(role, password, &banned, crypto::saslprep).ok()?
+}
+
+/// Judges the password behind a learned verifier by what was seen of it at the login.
+pub fn check_learned(role: &Name, traits: Traits, settings: Settings) -> Result<()> {
+    if is_on() && usize::from(traits.characters) < settings.min_length() {
+        refuse_or_warn(policy::too_short(role, settings.min_length()))?;
+    }
+    // Under `warn`, the check of the verifier itself gives this warning.
+    match traits.guess.filter(|_| POLICY.get() == Policy::Enforce) {
+        Some(guess) => Err(policy::guessable(role, guess)),
+        None => Ok(()),
+    }
 }
 
 fn judge(attempt: &Attempt, settings: Settings, report: fn(Error) -> Result<()>) -> Result<()> {

@@ -11,7 +11,7 @@ use scram_core::cluster::roles::Role;
 use scram_core::logins::entries::{Change, ClientEntry, FixedName};
 
 use crate::catalog::account::Account;
-use crate::login_record::shared;
+use crate::login_record::{questions, shared};
 use crate::pg::hooks::transaction::{self, TransactionEnd};
 use crate::pg::hooks::utility::RoleCommand;
 use crate::pg::role::alter_role;
@@ -61,6 +61,7 @@ fn on_transaction_end(end: TransactionEnd) {
     for Pending { change, line, .. } in PENDING.take() {
         if let (Some(change), TransactionEnd::Commit) = (change, end) {
             shared::with(|record| record.apply(&change));
+            questions::apply(&change);
         }
         let note = if end == TransactionEnd::Prepare {
             ", if the prepared transaction commits"

@@ -15,6 +15,7 @@ use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::settings::definitions::{MAX_LOGINS, TRACK_LOGINS};
+use crate::pg::shared_memory::Region;
 use crate::pg::{server, shared_memory};
 
 // The postmaster initialises both of these, so they are the same in all of its children.
@@ -39,7 +40,9 @@ pub fn tag(secret: Option<&Secret>) -> u32 {
 /// Runs `work` under the lock that logins wait for. Returns `None` if the library is not preloaded.
 pub fn with<T>(work: impl FnOnce(&mut Record) -> T) -> Option<T> {
     let now = Now { time: server::now(), steady: START.elapsed().as_micros() as u64 + 1 };
-    shared_memory::with(|region| Record::open(region, MAX_LOGINS.get() as usize, now, work))
+    shared_memory::with(Region::LoginRecord, |region| {
+        Record::open(region, MAX_LOGINS.get() as usize, now, work)
+    })
 }
 
 pub fn is_on() -> bool {

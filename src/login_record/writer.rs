@@ -12,8 +12,8 @@ use scram_core::logins::entries::Change;
 
 use crate::catalog::roles;
 use crate::catalog::settings::definitions::TRACK_LOGINS;
-use crate::login_record::{shared, storage};
-use crate::pg::runtime::guard::contained;
+use crate::login_record::{questions, shared, storage};
+use crate::pg::runtime::guard::{contained, wiping_stack};
 use crate::pg::{server, worker};
 
 const TICK: Duration = Duration::from_secs(1);
@@ -32,6 +32,7 @@ pub fn run() -> Result<()> {
             let start = Instant::now();
             if start >= next_comparison && worker.take_role_changes() {
                 compare_with_catalog()?;
+                wiping_stack(questions::compare_with_catalog)?;
                 // However many roles there are, comparing takes at most a twentieth of a core.
                 next_comparison = start + 20 * start.elapsed();
             }

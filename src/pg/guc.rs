@@ -7,7 +7,6 @@ use std::ffi::{CStr, CString, c_char, c_void};
 
 use pgrx::pg_sys::{GucAction, GucSource};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
-use scram_core::cluster::minimums::RoleIterations;
 
 use crate::pg::runtime::guard::{SecretKind, guard};
 use crate::pg::runtime::memory;
@@ -118,13 +117,22 @@ pub(crate) fn with_values(values: &[(&str, String)], work: impl FnOnce()) {
     unsafe { pg_sys::AtEOXact_GUC(true, level) }
 }
 
-/// Defines a superuser's setting that only takes what [`RoleIterations`] parses.
-pub fn define_role_iterations(
+/// The form of a text setting.
+pub trait Syntax {
+    const HINT: &CStr;
+
+    /// The error is a sentence for the DETAIL.
+    fn check(text: &[u8]) -> Result<(), String>;
+}
+
+/// Defines a text setting that only takes values of the form `S`.
+pub fn define_checked<S: Syntax>(
     name: &'static CStr,
     description: &'static CStr,
     setting: &'static GucSetting<Option<CString>>,
+    context: GucContext,
 ) {
-    unsafe extern "C-unwind" fn check(
+    unsafe extern "C-unwind" fn check<S: Syntax>(
         value: *mut *mut c_char,
         _: *mut *mut c_void,
         _: GucSource::Type,
@@ -133,18 +141,15 @@ pub fn define_role_iterations(
         // detail before it resets the context.
         unsafe {
             guard(SecretKind::Nothing, || {
-                let parsed = RoleIterations::check(memory::c_bytes(*value).unwrap_or_default());
+                let parsed = S::check(memory::c_bytes(*value).unwrap_or_default());
                 if let Err(detail) = &parsed {
                     pg_sys::GUC_check_errdetail_string = memory::c_string(detail.as_bytes());
-                    pg_sys::GUC_check_errhint_string =
-                        c"Write it like this: pooler=1024, +staff=100000.".as_ptr().cast_mut();
+                    pg_sys::GUC_check_errhint_string = S::HINT.as_ptr().cast_mut();
                 }
                 Ok(parsed.is_ok())
             })
         }
     }
-    let context = GucContext::Suset;
-    let flags = flags(GucFlags::default());
     // SAFETY: the hook guards itself.
     unsafe {
         GucRegistry::define_string_guc_with_hooks(
@@ -153,8 +158,8 @@ pub fn define_role_iterations(
             c"",
             setting,
             context,
-            flags,
-            Some(check),
+            flags(GucFlags::default()),
+            Some(check::<S>),
             None,
             None,
         );

@@ -57,6 +57,12 @@ pub fn is_read_only() -> bool {
     unsafe { pg_sys::XactReadOnly }
 }
 
+/// The setting `fsync`.
+pub fn syncs_files() -> bool {
+    // SAFETY: a plain global.
+    unsafe { pg_sys::enableFsync }
+}
+
 pub fn is_binary_upgrade() -> bool {
     // SAFETY: a plain global.
     unsafe { pg_sys::IsBinaryUpgrade }

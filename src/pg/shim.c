@@ -1,5 +1,5 @@
 /*
- * Reads the server's structs that pgrx has no bindings for: Port, HbaLine and regex_t.
+ * Uses the server's structs that pgrx has no bindings for: Port, HbaLine, PgBackendStatus and regex_t.
  *
  * build.rs compiles this file against the server's own headers, so the C compiler works out the layouts
  * of each version. shim.rs declares these functions for Rust.
@@ -7,22 +7,58 @@
 #include "postgres.h"
 
 /*
- * With these defined, libpq-be.h would need the headers of OpenSSL and Kerberos. They change only the types
- * of some pointers, and fields that come after all of those that are read here.
+ * All that the server's headers and this file need of OpenSSL and of GSSAPI, whose types RFC 2744 fixes.
+ * build.rs supplies empty headers for both libraries. The functions are those of the server's own process.
  */
-#ifdef ENABLE_GSS
-#define SERVER_HAS_GSS
+#ifdef USE_OPENSSL
+typedef struct ssl_st SSL;
+typedef struct ssl_ctx_st SSL_CTX;
+typedef struct x509_st X509;
+
+/* OpenSSL 1.1 ignores this option. LibreSSL lacks the function, which is why it is weak. */
+#define SSL_OP_CLEANSE_PLAINTEXT 2
+extern uint64 SSL_set_options(SSL *ssl, uint64 options) __attribute__((weak));
 #endif
-#undef ENABLE_GSS
-#undef USE_OPENSSL
+
+#ifdef ENABLE_GSS
+typedef struct
+{
+	size_t		length;
+	void	   *value;
+} gss_buffer_desc;
+typedef void *gss_cred_id_t, *gss_ctx_id_t, *gss_name_t;
+
+extern uint32 gss_unwrap(uint32 *minor, gss_ctx_id_t context, gss_buffer_desc *input,
+						 gss_buffer_desc *output, int *is_encrypted, uint32 *quality);
+extern uint32 gss_release_buffer(uint32 *minor, gss_buffer_desc *buffer);
+#endif
 
 #include <netinet/in.h>
 
 #include "catalog/pg_collation.h"
-#include "libpq/libpq-be.h"
+#include "libpq/libpq.h"
 #include "miscadmin.h"
 #include "postmaster/postmaster.h"
 #include "regex/regex.h"
+#include "utils/backend_status.h"
+#include "utils/timeout.h"
+
+/* Copies an IP address and returns its length in bytes, which is 0 for a Unix socket. */
+static size_t
+copy_address(const SockAddr *from, unsigned char address[16])
+{
+	switch (from->addr.ss_family)
+	{
+		case AF_INET:
+			memcpy(address, &((const struct sockaddr_in *) &from->addr)->sin_addr, 4);
+			return 4;
+		case AF_INET6:
+			memcpy(address, &((const struct sockaddr_in6 *) &from->addr)->sin6_addr, 16);
+			return 16;
+		default:
+			return 0;
+	}
+}
 
 /* Whether this backend has matched its client against pg_hba, and is still authenticating it. */
 bool
@@ -49,19 +85,7 @@ shim_client_database(void)
 size_t
 shim_client_address(unsigned char address[16])
 {
-	const struct sockaddr_storage *remote = &MyProcPort->raddr.addr;
-
-	switch (remote->ss_family)
-	{
-		case AF_INET:
-			memcpy(address, &((const struct sockaddr_in *) remote)->sin_addr, 4);
-			return 4;
-		case AF_INET6:
-			memcpy(address, &((const struct sockaddr_in6 *) remote)->sin6_addr, 16);
-			return 16;
-		default:
-			return 0;
-	}
+	return copy_address(&MyProcPort->raddr, address);
 }
 
 bool
@@ -73,9 +97,7 @@ shim_client_uses_tls(void)
 bool
 shim_client_uses_gss_encryption(void)
 {
-#ifdef SERVER_HAS_GSS
-	extern bool be_gssapi_get_enc(Port *port);
-
+#ifdef ENABLE_GSS
 	return be_gssapi_get_enc(MyProcPort);
 #else
 	return false;
@@ -109,6 +131,128 @@ const char *
 shim_client_hba_line(void)
 {
 	return MyProcPort->hba->rawline;
+}
+
+/* Whether the server holds input that the client sent ahead of its turn. */
+bool
+shim_client_has_unread_input(void)
+{
+#if PG_VERSION_NUM >= 170000
+	return pq_buffer_remaining_data() > 0;
+#else
+	return pq_buffer_has_data();
+#endif
+}
+
+/* Stops authentication_timeout, or starts it afresh. */
+void
+shim_client_set_timeout(bool is_running)
+{
+	if (is_running)
+		enable_timeout_after(STATEMENT_TIMEOUT, AuthenticationTimeout * 1000);
+	else
+		disable_timeout(STATEMENT_TIMEOUT, false);
+}
+
+/* Sends AuthenticationCleartextPassword, and has OpenSSL wipe what it decrypts from now on. */
+void
+shim_client_request_password(void)
+{
+	static const char request[] = {0, 0, 0, AUTH_REQ_PASSWORD};
+
+#ifdef USE_OPENSSL
+	if (MyProcPort->ssl_in_use && SSL_set_options != NULL)
+		SSL_set_options(MyProcPort->ssl, SSL_OP_CLEANSE_PLAINTEXT);
+#endif
+	/* If the client has gone, the next read says so. */
+	(void) pq_putmessage('R', request, sizeof(request));
+	(void) pq_flush();
+}
+
+/*
+ * Reads like read(2), without passing through the server's buffers. TLS is decrypted, but GSS packets
+ * arrive as they were sent.
+ */
+ssize_t
+shim_client_read(void *buffer, size_t length)
+{
+#ifdef ENABLE_GSS
+	if (be_gssapi_get_enc(MyProcPort))
+	{
+		ssize_t		result;
+
+		MyProcPort->gss->enc = false;
+		result = secure_read(MyProcPort, buffer, length);
+		MyProcPort->gss->enc = true;
+		return result;
+	}
+#endif
+	return secure_read(MyProcPort, buffer, length);
+}
+
+/* Decrypts a GSS packet in place, and leaves no other copy. Returns its new length, or -1. */
+ssize_t
+shim_client_decrypt(void *packet, size_t length)
+{
+	ssize_t		result = -1;
+#ifdef ENABLE_GSS
+	gss_buffer_desc input = {length, packet};
+	gss_buffer_desc output = {0, NULL};
+	uint32		minor;
+	int			is_encrypted = 0;
+
+	if (gss_unwrap(&minor, MyProcPort->gss->ctx, &input, &output, &is_encrypted, NULL) == 0 &&
+		is_encrypted && output.length <= length)
+		result = output.length;
+	if (output.length > 0)
+	{
+		memcpy(packet, output.value, Max(result, 0));
+		explicit_bzero(output.value, output.length);
+	}
+	gss_release_buffer(&minor, &output);
+#else
+	(void) packet;
+	(void) length;
+#endif
+	return result;
+}
+
+/* shim.rs has the same struct. */
+typedef struct
+{
+	Oid			role;
+	Oid			database;
+	unsigned char address[16];
+	size_t		address_length;
+	bool		uses_tls;
+	bool		uses_gss_encryption;
+} ShimSession;
+
+/* Takes a new snapshot of the server's processes, as pg_stat_activity does, and counts them. */
+int
+shim_count_processes(void)
+{
+	pgstat_clear_backend_activity_snapshot();
+	return pgstat_fetch_stat_numbackends();
+}
+
+/* Describes the process with this number, from 1. Returns false if it is not a client's session. */
+bool
+shim_describe_session(int number, ShimSession *session)
+{
+#if PG_VERSION_NUM >= 160000
+	const PgBackendStatus *status = &pgstat_get_local_beentry_by_index(number)->backendStatus;
+#else
+	const PgBackendStatus *status = &pgstat_fetch_stat_local_beentry(number)->backendStatus;
+#endif
+
+	session->role = status->st_userid;
+	session->database = status->st_databaseid;
+	session->address_length = copy_address(&status->st_clientaddr, session->address);
+	session->uses_tls = status->st_ssl;
+	session->uses_gss_encryption = status->st_gss && status->st_gssstatus->gss_enc;
+	return OidIsValid(session->role) &&
+		(status->st_backendType == B_BACKEND || status->st_backendType == B_WAL_SENDER);
 }
 
 /* Compiles a pattern as pg_hba does, in the current memory context. Returns NULL if it is invalid. */

@@ -1,9 +1,19 @@
-//! Declares the functions of `shim.c`, which reads the structs that pgrx has no bindings for.
+//! Declares the functions of `shim.c`, which uses the structs that pgrx has no bindings for.
 //!
-//! That file says what each one does. Only the two for regular expressions can raise a server
-//! error.
+//! That file says what each one does. Those that only read a field never raise a server error.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{c_char, c_int, c_void};
+
+#[derive(Default)]
+#[repr(C)]
+pub struct ShimSession {
+    pub role: u32,
+    pub database: u32,
+    pub address: [u8; 16],
+    pub address_length: usize,
+    pub uses_tls: bool,
+    pub uses_gss_encryption: bool,
+}
 
 unsafe extern "C-unwind" {
     pub fn shim_is_authenticating() -> bool;
@@ -16,6 +26,13 @@ unsafe extern "C-unwind" {
     pub fn shim_client_certificate_name() -> *const c_char;
     pub fn shim_client_method() -> *const c_char;
     pub fn shim_client_hba_line() -> *const c_char;
+    pub fn shim_client_has_unread_input() -> bool;
+    pub fn shim_client_set_timeout(is_running: bool);
+    pub fn shim_client_request_password();
+    pub fn shim_client_read(buffer: *mut u8, length: usize) -> isize;
+    pub fn shim_client_decrypt(packet: *mut u8, length: usize) -> isize;
+    pub fn shim_count_processes() -> c_int;
+    pub fn shim_describe_session(number: c_int, session: *mut ShimSession) -> bool;
     pub fn shim_regex_compile(pattern: *const u32, length: usize) -> *mut c_void;
     pub fn shim_regex_matches(regex: *mut c_void, text: *const u32, length: usize) -> bool;
 }

@@ -4,6 +4,7 @@ mod audit;
 mod derivation;
 mod floors;
 mod growth;
+mod learning;
 mod logins;
 mod plot;
 mod record;
@@ -31,6 +32,7 @@ fn main() {
         ("reports", reports::run),
         ("logins", logins::run),
         ("record", record::run),
+        ("learning", learning::run),
     ];
     let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model =
@@ -74,6 +76,12 @@ fn in_turns(
 fn fastest(rounds: usize, contenders: usize, measure: impl FnMut(usize) -> f64) -> Vec<f64> {
     let least = |times: Vec<f64>| times.into_iter().fold(f64::INFINITY, f64::min);
     in_turns(rounds, contenders, measure).into_iter().map(least).collect()
+}
+
+/// For short work that a stray delay would otherwise dominate.
+fn medians(rounds: usize, contenders: usize, measure: impl FnMut(usize) -> f64) -> Vec<f64> {
+    let median = |mut times: Vec<f64>| *times.select_nth_unstable_by(rounds / 2, f64::total_cmp).1;
+    in_turns(rounds, contenders, measure).into_iter().map(median).collect()
 }
 
 /// For what users get over time, the host's slow spells included.

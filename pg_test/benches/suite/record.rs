@@ -3,7 +3,7 @@
 use pg_test::{Cluster, Login};
 use scram_core::logins::record::Record;
 
-use crate::{fastest, header, in_turns, seconds, target};
+use crate::{fastest, header, medians, seconds, target};
 
 fn start(settings: &str) -> Cluster {
     let cluster = Cluster::start(&format!("jit = off\nautovacuum = off\n{settings}"));
@@ -28,12 +28,10 @@ pub fn run() {
     (0..10_000).for_each(|host| log_in(&clusters[2], host));
     // One login each in turn, since the host's speed drifts by more than the difference sought.
     let mut host = 10_000;
-    let times = in_turns(4000, 3, |index| {
+    let times = medians(4000, 3, |index| {
         host += 1;
         seconds(|| log_in(&clusters[index], if index == 2 { host } else { 0 }))
     });
-    let median = |mut times: Vec<f64>| *times.select_nth_unstable_by(2000, f64::total_cmp).1;
-    let times: Vec<f64> = times.into_iter().map(median).collect();
     header(&["Server", "logins a second", "share of stock"]);
     for (name, time) in
         ["stock", "with the record", "full, and evicting at each login"].iter().zip(&times)

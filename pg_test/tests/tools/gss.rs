@@ -2,6 +2,7 @@
 
 use std::process::{Child, Command, Stdio};
 
+use pg_test::learning::{self, marker_password};
 use pg_test::{
     Cluster, NONE, attempt, free_port, not_tested, output, recorded, start_recording, tool,
     wait_until,
@@ -50,17 +51,53 @@ fn start_kdc(cluster: &Cluster) -> Kdc {
     kdc
 }
 
+fn restart_in_realm(cluster: &Cluster) -> Kdc {
+    let kdc = start_kdc(cluster);
+    cluster.configure(&format!("krb_server_keyfile = '{}'", cluster.path("keytab").display()));
+    cluster.stop();
+    let start = ["-sw", "-D", "data", "-l", "log", "start"];
+    output(in_realm(cluster, &mut cluster.as_owner("pg_ctl")).args(start));
+    kdc
+}
+
+#[test]
+fn a_client_is_asked_over_gss_and_its_password_is_not_left_in_memory() {
+    if !tool("krb5/sbin/krb5kdc").exists() {
+        return not_tested("GSS, because its KDC comes from conda-forge");
+    }
+    let (cluster, _) = learning::start("shared_buffers = 2MB\njit = off");
+    let _kdc = restart_in_realm(&cluster);
+    let mut db = cluster.admin();
+    // The second password needs more than one packet.
+    for (role, password) in [("short", marker_password()), ("long", marker_password().repeat(30))] {
+        db.plant(role, "SUPERUSER LOGIN", &learning::md5_secret(&password, role));
+        let run = |sql: &str| {
+            let mut psql = cluster.psql();
+            let options = format!("host=127.0.0.1 user={role} gssencmode=require");
+            output(
+                in_realm(&cluster, &mut psql)
+                    .env("PGPASSWORD", &password)
+                    .args(["-c", sql, &options]),
+            )
+        };
+        run(&learning::dump_memory(&cluster));
+        assert_eq!(learning::files_with_marker(&cluster), NONE);
+        assert_eq!(learning::state(&mut db, role), "ready");
+        let own_row =
+            format!("SELECT clients, answered FROM scram.learned WHERE role_name = '{role}'");
+        assert_eq!(run(&own_row), "1|1");
+        assert_eq!(learning::rehash(&mut db, role), "rehashed");
+        assert_eq!(run("SELECT 1"), "1");
+    }
+}
+
 #[test]
 fn gss_lines_are_a_way_in_only_with_a_keytab_and_their_logins_are_recorded() {
     if !tool("krb5/sbin/krb5kdc").exists() {
         return not_tested("GSS, because its KDC comes from conda-forge");
     }
     let (cluster, _) = start_recording("");
-    let _kdc = start_kdc(&cluster);
-    cluster.configure(&format!("krb_server_keyfile = '{}'", cluster.path("keytab").display()));
-    cluster.stop();
-    let start = ["-sw", "-D", "data", "-l", "log", "start"];
-    output(in_realm(&cluster, &mut cluster.as_owner("pg_ctl")).args(start));
+    let _kdc = restart_in_realm(&cluster);
     let rules = "host all new all gss include_realm=0\nhostgssenc all all all md5\nhost all all all scram-sha-256";
     cluster.set_hba(rules);
     let logs_in = |role: &str, mode: &str| {

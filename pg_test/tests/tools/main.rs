@@ -5,4 +5,5 @@
 
 mod clients;
 mod gss;
+mod learning;
 mod manual;

@@ -8,6 +8,8 @@ use std::ffi::{CStr, CString};
 use std::ops::RangeInclusive;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
+use scram_core::cluster::minimums::RoleIterations;
+use scram_core::cluster::role_list::RoleList;
 use scram_core::scram::iterations::STANDARD;
 
 use crate::pg::hooks::startup::is_preloading;
@@ -43,6 +45,7 @@ pub(super) type TextSetting = GucSetting<Option<CString>>;
 pub(super) static MIN_ITERATIONS: IntSetting = IntSetting::new(STANDARD);
 pub(super) static MAX_ITERATIONS: IntSetting = IntSetting::new(10_000_000);
 pub(super) static ROLE_ITERATIONS: TextSetting = TextSetting::new(Some(c""));
+pub(super) static REHASH_AT_LOGIN: TextSetting = TextSetting::new(Some(c""));
 pub(super) static BANNED_FILE: TextSetting = TextSetting::new(Some(c""));
 pub(super) static ACCEPTED_FILE: TextSetting = TextSetting::new(Some(c""));
 pub(super) static MIN_PASSWORD_LENGTH: IntSetting = IntSetting::new(0);
@@ -62,6 +65,22 @@ thread_local! {
 
 const NEEDS_PRELOADING: &CStr = c"This needs pg_scram in shared_preload_libraries.";
 
+impl guc::Syntax for RoleIterations {
+    const HINT: &CStr = c"Write it like this: pooler=1024, +staff=100000.";
+
+    fn check(text: &[u8]) -> Result<(), String> {
+        Self::check(text)
+    }
+}
+
+impl guc::Syntax for RoleList {
+    const HINT: &CStr = c"Write all, or a list like this: billing, +apps.";
+
+    fn check(text: &[u8]) -> Result<(), String> {
+        Self::check(text)
+    }
+}
+
 pub fn define() {
     define_count(
         c"pg_scram.min_iterations",
@@ -75,10 +94,17 @@ pub fn define() {
         &MAX_ITERATIONS,
         1..=i32::MAX,
     );
-    guc::define_role_iterations(
+    guc::define_checked::<RoleIterations>(
         noted(c"pg_scram.role_iterations"),
         c"Sets minimum iteration counts for single roles and +groups. The first match wins.",
         &ROLE_ITERATIONS,
+        GucContext::Suset,
+    );
+    guc::define_checked::<RoleList>(
+        noted(c"pg_scram.rehash_at_login"),
+        c"Names the roles whose clients are asked for their password, so that a weak secret can be rehashed.",
+        &REHASH_AT_LOGIN,
+        GucContext::Sighup,
     );
     GucRegistry::define_enum_guc(
         noted(c"pg_scram.policy"),

@@ -9,18 +9,26 @@ use scram_core::audit::accepted::entry::AcceptedFile;
 use scram_core::audit::usage::Limits;
 use scram_core::base::file;
 use scram_core::cluster::minimums::RoleIterations;
+use scram_core::cluster::password_change::CurrentSecret;
+use scram_core::cluster::role_list::RoleList;
 use scram_core::scram::banned::Banned;
 use scram_core::scram::iterations::Iterations;
 use scram_core::scram::pbkdf2::kernel::Kernel;
+use scram_core::scram::secret::types::Secret;
 
 use crate::catalog::config;
 use crate::catalog::settings::definitions::{
     ACCEPTED_FILE, BANNED_FILE, IntSetting, MAX_ITERATIONS, MAX_PASSWORD_AGE, MIN_ITERATIONS,
-    MIN_PASSWORD_LENGTH, ROLE_ITERATIONS, SET_EARLY, UNUSED_AFTER,
+    MIN_PASSWORD_LENGTH, REHASH_AT_LOGIN, ROLE_ITERATIONS, SET_EARLY, UNUSED_AFTER,
 };
 use crate::catalog::settings::kernel;
 use crate::pg::role::rights::RoleOid;
 use crate::pg::{encoding, guc};
+
+/// A quick test for the login path, which runs only while the library is preloaded.
+pub fn asks_any_role() -> bool {
+    REHASH_AT_LOGIN.get().is_some_and(|text| !text.is_empty())
+}
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -61,6 +69,28 @@ impl Settings {
     pub fn entry_of(self, name: &[u8], members: &[RoleOid]) -> Option<i32> {
         let is_member = |_, group: &[u8]| members.iter().any(|member| member.is_member_of(group));
         self.role_iterations().lookup(name, is_member)
+    }
+
+    pub fn rehash_at_login(self) -> RoleList {
+        let text = REHASH_AT_LOGIN.get().unwrap_or_default();
+        RoleList::parse(text.as_bytes()).expect("the check hook has parsed it")
+    }
+
+    /// A role's secret, with the counts that apply to it.
+    pub fn current_secret<'a>(
+        self,
+        oid: RoleOid,
+        role: &'a [u8],
+        secret: Option<&'a Secret>,
+    ) -> CurrentSecret<'a> {
+        let entry = self.entry_of(role, &[oid]);
+        CurrentSecret {
+            role,
+            secret,
+            minimum: entry.unwrap_or(self.min),
+            default_count: entry.unwrap_or_else(|| self.default_count()),
+            max: self.max,
+        }
     }
 
     pub fn limits(self) -> Limits {

@@ -7,7 +7,8 @@ use crate::audit::context::Context;
 use crate::audit::results::Audit;
 use crate::audit::rules::table::Code;
 use crate::audit::rules::{
-    expiry, hba_lines, hba_roles, logins, passwords, readers, secrets, settings, stored_passwords,
+    expiry, hba_lines, hba_roles, logins, passwords, readers, rehash, secrets, settings,
+    stored_passwords,
 };
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
@@ -43,6 +44,7 @@ fn judge(code: Code, context: &Context) -> Verdict {
         Code::PasswordLogging => settings::password_logging(context),
         Code::PolicyInactive => settings::policy_inactive(context),
         Code::UnknownRole => settings::unknown_role(context),
+        Code::RehashAtLogin => rehash::rehash_at_login(context),
         Code::StoredPassword => stored_passwords::stored_password(context),
         Code::LoginFailing => logins::login_failing(context),
         Code::UnusedRole => logins::unused_role(context),

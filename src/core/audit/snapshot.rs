@@ -7,6 +7,7 @@ use crate::audit::settings::configuration::Configuration;
 use crate::audit::usage::Usage;
 use crate::base::name::Name;
 use crate::cluster::minimums::RoleIterations;
+use crate::cluster::role_list::RoleList;
 use crate::cluster::roles::Roles;
 use crate::hba::file::File;
 
@@ -30,6 +31,9 @@ pub struct Snapshot {
     pub in_recovery: bool,
     /// `None` without the login record.
     pub usage: Option<Usage>,
+    pub rehash_at_login: RoleList,
+    /// The number of roles whose clients are asked for their password.
+    pub roles_asked: usize,
 }
 
 /// A password for another server that a catalog holds.

@@ -44,6 +44,8 @@ fn snapshot(roles: Vec<Role>, rules: &str) -> Snapshot {
         settings: Configuration::default(),
         in_recovery: false,
         usage: None,
+        rehash_at_login: Default::default(),
+        roles_asked: 0,
     }
 }
 

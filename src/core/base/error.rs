@@ -15,6 +15,7 @@ pub enum SqlState {
     ReadOnlySqlTransaction,
     UndefinedFile,
     IoError,
+    ProtocolViolation,
     DatatypeMismatch,
     ConfigFileError,
     CheckViolation,

@@ -5,4 +5,6 @@
 pub mod minimums;
 pub mod password_change;
 pub mod policy;
+pub mod role_list;
+pub mod role_pattern;
 pub mod roles;

@@ -9,7 +9,7 @@ use crate::scram::iterations::Iterations;
 use crate::scram::password::Password;
 use crate::scram::pbkdf2::kernel::Kernel;
 use crate::scram::secret::types::{Secret, Verifier};
-use crate::scram::weakness::Weakness;
+use crate::scram::weakness::needs_rehash;
 use crate::{Error, Result};
 
 /// A role's present secret, and the counts that apply to it.
@@ -62,9 +62,7 @@ impl CurrentSecret<'_> {
             return Ok(Plan::Mismatch);
         }
         let minimum = given.map_or(self.minimum, Iterations::get);
-        let sound = self.secret.is_some_and(|secret| {
-            secret.problem().is_none() && Weakness::all(secret, self.role, minimum).next().is_none()
-        });
+        let sound = !self.secret.is_some_and(|secret| needs_rehash(secret, self.role, minimum));
         if sound && given.is_none_or(|given| Some(given.get()) == self.count()) {
             return Ok(Plan::Keep);
         }
@@ -117,7 +115,7 @@ pub fn random_password(
     let mut noise = Zeroizing::new(vec![0; 2 * length]);
     let mut password = Zeroizing::new(Vec::with_capacity(length));
     // Drawing again avoids the bias of wrapping around, or of patching in a missing class.
-    while password.len() < length || !classes.iter().all(|sqlstate| password.iter().any(sqlstate)) {
+    while password.len() < length || !classes.iter().all(|class| password.iter().any(class)) {
         fill(&mut noise)?;
         password.clear();
         for &symbol in noise.iter().filter_map(|n| SYMBOLS.get(usize::from(n & 63))) {

@@ -61,10 +61,7 @@ impl Attempt<'_> {
     }
 
     fn violation(&self, clause: &str, hint: impl Into<String>) -> Error {
-        Error::invalid(
-            format!("password of role \"{}\" fails pg_scram.policy: {clause}", self.role),
-            hint,
-        )
+        violation(self.role, clause, hint)
     }
 
     /// Whether the server would never finish deriving at this count. Even `warn` refuses that.
@@ -112,11 +109,7 @@ impl Attempt<'_> {
                 flaws.push(self.violation(&error.message, error.hint));
             }
             Secret::Plaintext { .. } if self.characters < self.min_length => {
-                let clause = format!("it is shorter than {} characters", self.min_length);
-                flaws.push(self.violation(
-                    &clause,
-                    "Choose a longer one, or call scram.set_random_password().",
-                ));
+                flaws.push(too_short(self.role, self.min_length));
             }
             Secret::Scram(verifier) if verifier.text_bytes > MAX_BYTES => {
                 flaws.push(self.violation("the verifier is over 512 bytes", "Use a 16-byte salt."));
@@ -145,8 +138,9 @@ impl Attempt<'_> {
     pub fn guess(&self, banned: &Banned, in_utf8: Option<&[u8]>) -> Result<Guessed> {
         let Some(target) = Target::new(self.role.as_bytes(), self.secret, self.max)? else {
             for spelling in [Some(self.supplied), in_utf8].into_iter().flatten() {
-                if let Some(guess) = self.look_up(spelling, banned)? {
-                    return Ok(self.refused(guess));
+                if let Some(guess) = look_up(self.role.as_bytes(), spelling, banned, self.saslprep)?
+                {
+                    return Ok(Guessed::Refused(guessable(self.role, guess)));
                 }
             }
             return Ok(Guessed::Clean);
@@ -158,7 +152,7 @@ impl Attempt<'_> {
             .run(&mut targets, |_| true)?;
         let [Target { found, tried, .. }] = targets;
         Ok(match found {
-            Some(guess) => self.refused(guess),
+            Some(guess) => Guessed::Refused(guessable(self.role, guess)),
             None if tried == FIRST_GUESSES + banned.count() => Guessed::Clean,
             None => Guessed::Partly(Error::invalid(
                 format!(
@@ -173,26 +167,39 @@ impl Attempt<'_> {
             )),
         })
     }
+}
 
-    /// Compares prepared forms, as those decide which passwords open the same verifier.
-    fn look_up(&self, plaintext: &[u8], banned: &Banned) -> Result<Option<Guess>> {
-        let Ok(password) = Password::new(plaintext, self.saslprep) else { return Ok(None) };
-        let listed = banned.words().map(|word| (Guess::Banned, word));
-        for (guess, word) in
-            [(Guess::Name, Word::Borrowed(self.role.as_bytes()))].into_iter().chain(listed)
-        {
-            check_for_interrupts();
-            if Password::new(&word, self.saslprep)?.prepared() == password.prepared() {
-                return Ok(Some(guess));
-            }
+fn violation(role: &Name, clause: &str, hint: impl Into<String>) -> Error {
+    Error::invalid(format!("password of role \"{role}\" fails pg_scram.policy: {clause}"), hint)
+}
+
+pub fn too_short(role: &Name, min_length: usize) -> Error {
+    let clause = format!("it is shorter than {min_length} characters");
+    violation(role, &clause, "Choose a longer one, or call scram.set_random_password().")
+}
+
+pub fn guessable(role: &Name, guess: Guess) -> Error {
+    let hint = "Choose another password, or call scram.set_random_password().";
+    violation(role, guess.describe(), hint)
+}
+
+/// Whether a plaintext password is the role's name or banned. It compares prepared forms, as those
+/// decide which passwords open the same verifier.
+pub fn look_up(
+    role: &[u8],
+    plaintext: &[u8],
+    banned: &Banned,
+    saslprep: SaslPrep,
+) -> Result<Option<Guess>> {
+    let Ok(password) = Password::new(plaintext, saslprep) else { return Ok(None) };
+    let listed = banned.words().map(|word| (Guess::Banned, word));
+    for (guess, word) in [(Guess::Name, Word::Borrowed(role))].into_iter().chain(listed) {
+        check_for_interrupts();
+        if Password::new(&word, saslprep)?.prepared() == password.prepared() {
+            return Ok(Some(guess));
         }
-        Ok(None)
     }
-
-    fn refused(&self, guess: Guess) -> Guessed {
-        let hint = "Choose another password, or call scram.set_random_password().";
-        Guessed::Refused(self.violation(guess.describe(), hint))
-    }
+    Ok(None)
 }
 
 #[cfg(test)]

@@ -188,8 +188,7 @@ impl Roles {
     pub fn minimums(&self, entries: &RoleIterations, general: i32) -> Vec<i32> {
         let members: Vec<HashSet<RoleId>> = (entries.0.iter())
             .map(|entry| {
-                let group = entry.members.then(|| self.find(&entry.name));
-                self.with_members(group.flatten(), |_| true)
+                self.with_members(entry.roles.group().and_then(|name| self.find(name)), |_| true)
             })
             .collect();
         let minimum = |(id, role): (RoleId, &Role)| {

@@ -1,4 +1,4 @@
-//! The login record, its file format, and the dry run that replays it.
+//! The login record, its file format, the dry run that replays it, and rehash at login.
 //!
 //! A client here is one combination of role, database, address, transport and method. `record` is
 //! the place to start.
@@ -8,6 +8,7 @@ pub mod contents;
 pub mod dry_run;
 pub mod entries;
 pub mod file;
+pub mod learning;
 mod queue;
 pub mod reason;
 pub mod record;

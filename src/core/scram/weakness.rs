@@ -63,3 +63,9 @@ impl Weakness {
         }
     }
 }
+
+/// Whether a rehash with the right password would replace this secret.
+pub fn needs_rehash(secret: &Secret, role: &[u8], minimum: i32) -> bool {
+    secret.verifier().is_some_and(|verifier| verifier.problem().is_some())
+        || Weakness::all(secret, role, minimum).next().is_some()
+}

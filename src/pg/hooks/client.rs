@@ -9,7 +9,7 @@ use scram_core::hba::listeners::Transport;
 use scram_core::hba::method::Method;
 
 use crate::pg::runtime::memory::c_bytes;
-use crate::pg::shim;
+use crate::pg::{sessions, shim};
 
 /// A client that is being authenticated. The names are whatever it chose to send.
 pub struct Client<'a> {
@@ -39,20 +39,13 @@ pub fn with_client<T>(work: impl FnOnce(Client) -> T) -> Option<T> {
             return None;
         }
         let mut octets = [0; 16];
-        let address = match shim::shim_client_address(octets.as_mut_ptr()) {
-            4 => octets.first_chunk::<4>().map(|&octets| IpAddr::from(octets)),
-            16 => Some(IpAddr::from(octets)),
-            _ => None,
-        };
-        let transport = if address.is_none() {
-            Transport::Local
-        } else if shim::shim_client_uses_tls() {
-            Transport::Tls
-        } else if shim::shim_client_uses_gss_encryption() {
-            Transport::Gss
-        } else {
-            Transport::Plain
-        };
+        let length = shim::shim_client_address(octets.as_mut_ptr());
+        let address = sessions::address(&octets[..length]);
+        let transport = sessions::transport(
+            address,
+            shim::shim_client_uses_tls(),
+            shim::shim_client_uses_gss_encryption(),
+        );
         Some(work(Client {
             role: c_bytes(shim::shim_client_role())?,
             database: c_bytes(shim::shim_client_database()).filter(|name| !name.is_empty()),

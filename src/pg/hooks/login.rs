@@ -8,13 +8,13 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 
 use pgrx::{PgSqlErrorCode as State, pg_sys};
-use scram_core::Result;
 use scram_core::logins::entries::FixedName;
 use scram_core::scram::secret::types::Secret;
+use scram_core::{Error, Result};
 
 use crate::pg::hooks::client::{self, Client};
 use crate::pg::runtime::guard::{contained, wiping_stack};
-use crate::pg::runtime::memory;
+use crate::pg::runtime::{memory, message};
 use crate::pg::scan::Source;
 use crate::pg::sql::value::{FromDatum, Text};
 use crate::pg::{scan, version};
@@ -29,6 +29,17 @@ pub enum Authentication {
 }
 
 pub type Observer = fn(Client, Authentication) -> Result<()>;
+/// Runs last, for a client that has passed and that no other extension has refused.
+pub type Questioner = fn() -> Result<Next>;
+
+/// What becomes of the login after the [`Questioner`].
+pub enum Next {
+    GoOn,
+    /// The client has gone.
+    Exit,
+    Refuse(Error),
+}
+
 type AuthenticationHook = Option<unsafe extern "C-unwind" fn(*mut c_void, c_int)>;
 
 unsafe extern "C" {
@@ -38,6 +49,7 @@ unsafe extern "C" {
 thread_local! {
     /// This is taken out when it is called, so that each connection counts once.
     static OBSERVER: Cell<Option<Observer>> = const { Cell::new(None) };
+    static QUESTIONER: Cell<Option<Questioner>> = const { Cell::new(None) };
     static NEXT_AUTHENTICATION: Cell<AuthenticationHook> = const { Cell::new(None) };
     static NEXT_LOG: Cell<pg_sys::emit_log_hook_type> = const { Cell::new(None) };
 }
@@ -61,6 +73,27 @@ fn observe(authentication: Authentication) {
     });
 }
 
+/// Has `questioner` run at the end of this backend's authentication. The observer may call this.
+pub fn finish_with(questioner: Questioner) {
+    QUESTIONER.set(Some(questioner));
+}
+
+/// # Safety
+/// It may end the process, so no frame above may have anything to drop.
+unsafe fn question(questioner: Questioner) {
+    let mut next = Next::GoOn;
+    contained("learn a password at login", || {
+        next = wiping_stack(questioner)?;
+        Ok(())
+    });
+    match next {
+        Next::GoOn => {}
+        // SAFETY: the server does the same when a client hangs up.
+        Next::Exit => unsafe { pg_sys::proc_exit(0) },
+        Next::Refuse(error) => message::end_connection(&error),
+    }
+}
+
 /// We record the login before we call the next hook, which may sleep or end the connection.
 unsafe extern "C-unwind" fn on_authentication(port: *mut c_void, status: c_int) {
     const STATUS_EOF: c_int = -2;
@@ -70,7 +103,12 @@ unsafe extern "C-unwind" fn on_authentication(port: *mut c_void, status: c_int) 
         _ => Authentication::Failed,
     });
     // SAFETY: this frame has nothing to drop.
-    NEXT_AUTHENTICATION.get().inspect(|next| unsafe { next(port, status) });
+    unsafe {
+        NEXT_AUTHENTICATION.get().inspect(|next| next(port, status));
+        if let Some(questioner) = QUESTIONER.take() {
+            question(questioner);
+        }
+    }
 }
 
 /// Catches the two endings that the authentication hook misses: pg_hba refuses the client, or the

@@ -4,6 +4,7 @@
 //! folder `hooks`.
 
 pub mod client;
+pub mod connection;
 pub mod login;
 pub mod password_check;
 pub mod startup;

@@ -18,6 +18,10 @@ impl RoleOid {
         Self(role.oid.into())
     }
 
+    pub fn new(oid: u32) -> Self {
+        Self(oid.into())
+    }
+
     pub fn named(name: &[u8]) -> Option<Self> {
         // SAFETY: the name is terminated.
         let oid = unsafe { pg_sys::get_role_oid(memory::c_string(name), true) };
@@ -26,9 +30,17 @@ impl RoleOid {
 
     /// Membership as pg_hba's `+group` means it: a superuser is not a member of every role.
     pub fn is_member_of(self, group: &[u8]) -> bool {
+        let Some(group) = Self::named(group) else { return false };
         // SAFETY: it takes any OIDs.
-        Self::named(group)
-            .is_some_and(|g| unsafe { pg_sys::is_member_of_role_nosuper(self.0, g.0) })
+        unsafe {
+            let is_member = pg_sys::is_member_of_role_nosuper(self.0, group.0);
+            if pg_sys::ClientAuthInProgress {
+                // The server caches the groups of the last role that it was asked about. This early,
+                // they lack pg_database_owner and would never be invalidated, so we displace them.
+                pg_sys::is_member_of_role_nosuper(Oid::INVALID, group.0);
+            }
+            is_member
+        }
     }
 
     /// Whether `ALTER ROLE ... PASSWORD` would be allowed, with or without VALID UNTIL.

@@ -37,6 +37,7 @@ fn sqlstate(sqlstate: SqlState) -> State {
         SqlState::ReadOnlySqlTransaction => State::ERRCODE_READ_ONLY_SQL_TRANSACTION,
         SqlState::UndefinedFile => State::ERRCODE_UNDEFINED_FILE,
         SqlState::IoError => State::ERRCODE_IO_ERROR,
+        SqlState::ProtocolViolation => State::ERRCODE_PROTOCOL_VIOLATION,
         SqlState::DatatypeMismatch => State::ERRCODE_DATATYPE_MISMATCH,
         SqlState::ConfigFileError => State::ERRCODE_CONFIG_FILE_ERROR,
         SqlState::CheckViolation => State::ERRCODE_CHECK_VIOLATION,
@@ -97,6 +98,22 @@ pub(crate) unsafe fn raise(error: Error) -> ! {
         finish();
     }
     unreachable!("an ERROR does not return")
+}
+
+/// Raises a FATAL. It does not unwind, so the caller must have wiped its secrets.
+pub(crate) fn end_connection(error: &Error) -> ! {
+    let message = text::to_bytes(&error.message);
+    // SAFETY: a FATAL leaves by `exit`, so no frame is ever returned to.
+    unsafe {
+        start(
+            pg_sys::FATAL,
+            sqlstate(error.sqlstate),
+            &message,
+            Some(&text::to_bytes(&error.hint)),
+        );
+        finish();
+        std::hint::unreachable_unchecked()
+    }
 }
 
 /// Allocates nothing of ours, and does not unwind.

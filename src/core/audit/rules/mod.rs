@@ -9,6 +9,7 @@ pub mod hba_roles;
 pub mod logins;
 pub mod passwords;
 pub mod readers;
+pub mod rehash;
 pub mod secrets;
 pub mod settings;
 pub mod stored_passwords;

@@ -35,9 +35,9 @@ pub fn policy_inactive(context: &Context) -> Verdict {
 pub fn unknown_role(context: &Context) -> Verdict {
     let Snapshot { roles, role_iterations, .. } = context.snapshot;
     let entries = role_iterations.0.iter().zip(1..);
-    Verdict::of(entries.filter(|(entry, _)| roles.find(&entry.name).is_none()).map(
+    Verdict::of(entries.filter(|(entry, _)| roles.find(&entry.roles.name).is_none()).map(
         |(entry, number)| {
-            let name = Name::printable_if_ascii(&entry.name);
+            let name = Name::printable_if_ascii(&entry.roles.name);
             let detail = format!(
                 "Entry {number} names \"{name}\", which is not a role, so its count applies to \
                  nobody."

@@ -70,6 +70,7 @@ rules! {
     UnusedRole "unused_role" [CIS_UNUSED, PCI_INACTIVE], "Every LOGIN role is in use.";
     StalePassword "stale_password" [PCI_AGE], "No password is older than pg_scram.max_password_age.";
     RecordInactive "record_inactive" [], "The login record is saved to its file.";
+    RehashAtLogin "rehash_at_login" [], "The server asks no client for its password after authentication.";
     EmptyPassword "empty_password" [PCI_DEFAULTS], "No password is empty.";
     NameAsPassword "name_as_password" [PCI_DEFAULTS, NIST], "No password is its role's name.";
     BannedPassword "banned_password" [PCI_DEFAULTS, NIST], "No password is banned or a common default.";

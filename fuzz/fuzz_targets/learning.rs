@@ -1,0 +1,26 @@
+//! Everything that rehash at login reads from outside: a client's reply, a ticket and a mark.
+#![no_main]
+
+use scram_core::logins::learning::mark::{self, Mark};
+use scram_core::logins::learning::reply;
+use scram_core::logins::learning::ticket::Ticket;
+use scram_core::scram::hmac::HmacKey;
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let mut rest = input;
+    if let Ok(password) = reply::read(&mut rest) {
+        let length = (password.len() as u32 + 5).to_be_bytes();
+        assert_eq!([b"p", &length[..], &password, b"\0", rest].concat(), input);
+        assert!(!password.contains(&0));
+    }
+    assert!(Ticket::open(input, &HmacKey::new(b"cluster")).is_err());
+    if let Some(client) = mark::client_in(1, input) {
+        assert_eq!(
+            mark::client_in(1, &mark::content(&client)).map(|again| again.transport()),
+            Some(client.transport())
+        );
+    }
+    if let Some(mark) = str::from_utf8(input).ok().and_then(Mark::from_file_name) {
+        assert_eq!(mark.file_name().as_bytes(), input);
+    }
+});

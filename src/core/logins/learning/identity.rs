@@ -1,0 +1,106 @@
+//! Tells clients apart, and tells whether a role and its secret are still the same.
+//!
+//! The digests are keyed, so they give nothing to guess a password against. Marks and tickets hold
+//! them, so the way in which they are made must never change.
+
+use std::net::IpAddr;
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::hba::listeners::Transport;
+use crate::logins::entries::{ClientKey, hash};
+use crate::scram::hmac::HmacKey;
+use crate::scram::secret::types::Secret;
+
+/// A role, a database, an address and a transport.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub struct ClientId {
+    pub key: ClientKey,
+    transport: u32,
+}
+
+impl ClientId {
+    pub fn new(key: ClientKey, transport: Transport) -> Self {
+        Self { key, transport: transport as u32 }
+    }
+
+    pub fn transport(&self) -> Transport {
+        Transport::ALL[self.transport as usize]
+    }
+
+    /// Plain TCP is never safe for a password. Even on loopback, a proxy may stand there.
+    pub fn is_private(&self) -> bool {
+        self.transport() != Transport::Plain
+    }
+
+    pub(super) fn hash(&self) -> u32 {
+        hash(bytemuck::bytes_of(self))
+    }
+
+    /// The order in which a message lists clients.
+    pub(super) fn order(&self) -> (Option<&[u8]>, Option<IpAddr>, u32) {
+        (self.key.database(), self.key.address(), self.transport)
+    }
+
+    /// A phrase for a message. `show` turns a name into text.
+    pub fn describe(&self, show: fn(&[u8]) -> String) -> String {
+        let target = match self.key.database() {
+            Some(name) => format!("database \"{}\"", show(name)),
+            None => "physical replication".into(),
+        };
+        match self.key.address() {
+            Some(address) => format!("{address} ({}) to {target}", self.transport().name()),
+            None => format!("the local socket to {target}"),
+        }
+    }
+}
+
+/// Stands for one secret. It starts with `Secret::tag`, by which the login record knows a secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Fingerprint(pub(super) [u8; 20]);
+
+impl Fingerprint {
+    /// `key` is that of `Secret::tag`.
+    pub fn of(secret: &Secret, key: &HmacKey) -> Self {
+        let fields = match secret {
+            Secret::Scram(v) => {
+                [&v.count.to_be_bytes()[..], &v.stored_key, &v.server_key, &v.salt].concat()
+            }
+            Secret::Md5(secret) => secret.0.into(),
+            Secret::Plaintext { .. } => Vec::new(),
+        };
+        let mut bytes = [0; 20];
+        bytes[..4].copy_from_slice(&Secret::tag(Some(secret), key).to_be_bytes());
+        bytes[4..].copy_from_slice(&key.mac(&[&b"fingerprint"[..], &fields].concat())[..16]);
+        Self(bytes)
+    }
+
+    pub fn tag(&self) -> u32 {
+        u32::from_be_bytes(self.0.as_chunks().0[0])
+    }
+}
+
+/// Stands for a role's OID, name and secret together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Binding([u8; 16]);
+
+/// A role as it is now, with all that decides whether what was learned still applies to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Subject {
+    pub role: u32,
+    pub secret: Fingerprint,
+    pub binding: Binding,
+    /// The role's minimum iteration count.
+    pub minimum: i32,
+}
+
+impl Subject {
+    pub fn new(role: u32, name: &[u8], secret: &Secret, minimum: i32, key: &HmacKey) -> Self {
+        let secret = Fingerprint::of(secret, key);
+        let mac = key.mac(&[&b"binding"[..], &role.to_be_bytes(), &secret.0, name].concat());
+        Self { role, secret, binding: Binding(mac.as_chunks().0[0]), minimum }
+    }
+}

@@ -1,0 +1,57 @@
+//! The mark of a question: a small file that exists from before a client is asked until it answers.
+//!
+//! A mark that is still there at the server's start stands for a client that left. All that matters
+//! is in the file's name, so a file that a crash has cut short still counts. The name is
+//! `<role's OID>-<question's number>-<fingerprint of the secret, in hex>`. The content names the
+//! client in three lines: its transport, its address and its database.
+
+use crate::hba::listeners::Transport;
+use crate::logins::entries::ClientKey;
+use crate::logins::learning::identity::{ClientId, Fingerprint};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mark {
+    pub role: u32,
+    /// Later questions have higher numbers.
+    pub number: u64,
+    pub secret: Fingerprint,
+}
+
+impl Mark {
+    pub fn file_name(&self) -> String {
+        let secret: String = self.secret.0.iter().map(|byte| format!("{byte:02x}")).collect();
+        format!("{}-{}-{secret}", self.role, self.number)
+    }
+
+    /// Returns `None` for any name that `file_name` would not give.
+    pub fn from_file_name(name: &str) -> Option<Self> {
+        let mut parts = name.split('-');
+        let role = parts.next()?.parse().ok().filter(|&role| role != 0)?;
+        let number = parts.next()?.parse().ok().filter(|number| (1..1 << 62).contains(number))?;
+        let hex = parts.next()?;
+        let mut secret = Fingerprint([0; 20]);
+        for (index, byte) in secret.0.iter_mut().enumerate() {
+            *byte = u8::from_str_radix(hex.get(2 * index..2 * index + 2)?, 16).ok()?;
+        }
+        let mark = Self { role, number, secret };
+        (secret.0 != [0; 20] && mark.file_name() == name).then_some(mark)
+    }
+}
+
+pub fn content(client: &ClientId) -> Vec<u8> {
+    let address = client.key.address().map(|address| address.to_string()).unwrap_or_default();
+    let head = format!("{}\n{address}\n", client.transport().name());
+    [head.as_bytes(), client.key.database().unwrap_or_default(), b"\n"].concat()
+}
+
+/// The client that a mark's content names, unless the content is damaged.
+pub fn client_in(role: u32, content: &[u8]) -> Option<ClientId> {
+    let mut lines = content.strip_suffix(b"\n")?.splitn(3, |&byte| byte == b'\n');
+    let name = lines.next()?;
+    let transport = Transport::ALL.into_iter().find(|known| known.name().as_bytes() == name)?;
+    let address = match lines.next()? {
+        [] => None,
+        text => Some(str::from_utf8(text).ok()?.parse().ok()?),
+    };
+    Some(ClientId::new(ClientKey::new(role, Some(lines.next()?), address), transport))
+}

@@ -1,0 +1,180 @@
+//! Says whether a role can be rehashed without breaking a client, and if not, why.
+//!
+//! It compares the answers with the known clients. The state is the worst that applies, and the
+//! detail has a sentence for each thing that stands in the way.
+
+use std::collections::HashSet;
+
+use crate::base::memory::CollectOrFail;
+use crate::base::text::list_some;
+use crate::logins::learning::identity::{ClientId, Subject};
+use crate::logins::learning::known::KnownClient;
+use crate::logins::learning::questions::{Progress, Question};
+
+/// The most clients that one sentence names.
+const CLIENTS_SHOWN: usize = 3;
+
+/// Worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    Held,
+    Declined,
+    Waiting,
+    Ready,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Held => "held",
+            Self::Declined => "declined",
+            Self::Waiting => "waiting",
+            Self::Ready => "ready",
+        }
+    }
+}
+
+pub struct Assessment {
+    pub state: State,
+    pub detail: String,
+    /// The number of known clients.
+    pub clients: usize,
+    /// Those of them that have answered, rightly or not.
+    pub answered: usize,
+    /// When the verifier was learned, if there is one that suits the role.
+    pub learned_at: Option<i64>,
+}
+
+pub struct Evidence<'a> {
+    pub subject: &'a Subject,
+    pub progress: &'a Progress,
+    /// `None` while the login record is off.
+    pub known: Option<&'a [KnownClient]>,
+    /// Turns a name into text.
+    pub show: fn(&[u8]) -> String,
+}
+
+struct Obstacle {
+    state: State,
+    sentence: String,
+}
+
+impl Evidence<'_> {
+    pub fn assess(&self) -> Assessment {
+        let progress = self.progress;
+        let is_learned = progress.verifier.is_some_and(|verifier| verifier.suits(self.subject));
+        // The answers behind a verifier that no longer suits the role will be asked for again.
+        let right = if is_learned { &progress.right[..] } else { &[] };
+        let answers: HashSet<&ClientId> = right.iter().chain(&progress.wrong).collect_or_fail();
+        let known = self.known.unwrap_or_default();
+        let silent: Vec<ClientId> =
+            known.iter().map(|known| known.id).filter(|id| !answers.contains(id)).collect_or_fail();
+
+        let mut obstacles = self.dangers(is_learned);
+        if !matches!(progress.question, Question::Declined(_)) {
+            obstacles.extend(self.delays(is_learned, &silent));
+        }
+        let state = obstacles.iter().map(|obstacle| obstacle.state).min().unwrap_or(State::Ready);
+        let sentences: Vec<&str> = obstacles.iter().map(|obstacle| &*obstacle.sentence).collect();
+        Assessment {
+            state,
+            detail: match state {
+                State::Ready => "Every known client has given the right password.".into(),
+                _ => sentences.join(" "),
+            },
+            clients: known.len(),
+            answered: known.len() - silent.len(),
+            learned_at: is_learned.then_some(progress.learned_at),
+        }
+    }
+
+    /// What waiting will not cure.
+    fn dangers(&self, is_learned: bool) -> Vec<Obstacle> {
+        let progress = self.progress;
+        let mut found = Vec::new();
+        if !progress.wrong.is_empty() {
+            let sentence = format!(
+                "A client answered with something other than the password, as a pooler does that \
+                 holds only the secret: {}.",
+                self.list(&progress.wrong)
+            );
+            found.push(Obstacle { state: State::Held, sentence });
+        }
+        if is_learned && progress.verifier.is_some_and(|v| v.traits().splits_drivers) {
+            let sentence = "Drivers prepare this password differently for SCRAM, so some would \
+                            fail after a rehash. The view scram.clients lists them.";
+            found.push(Obstacle { state: State::Held, sentence: sentence.into() });
+        }
+        if let Question::Declined(client) = progress.question {
+            let named = client.map(|id| format!(": {}", self.list(&[id]))).unwrap_or_default();
+            let sentence = format!(
+                "A client left without answering{named}. No client of this role is asked until \
+                 scram.ask_again() is called."
+            );
+            found.push(Obstacle { state: State::Declined, sentence });
+        }
+        found
+    }
+
+    /// `silent` are the known clients that have not answered.
+    fn delays(&self, is_learned: bool, silent: &[ClientId]) -> Vec<Obstacle> {
+        let progress = self.progress;
+        let unasked = silent.iter().copied().filter(|&id| progress.question != Question::Open(id));
+        let unencrypted: Vec<_> = unasked.clone().filter(|id| !id.is_private()).collect_or_fail();
+        let absent: Vec<_> = unasked.filter(ClientId::is_private).collect_or_fail();
+
+        let mut found = Vec::new();
+        let mut add = |sentence: &str| {
+            found.push(Obstacle { state: State::Waiting, sentence: sentence.into() });
+        };
+        if !is_learned {
+            add(self.why_nothing_is_learned());
+        }
+        if let Question::Open(id) = progress.question {
+            add(&format!("A client is being asked now: {}.", self.list(&[id])));
+        }
+        if !unencrypted.is_empty() {
+            let list = self.list(&unencrypted);
+            add(&format!("A client that is not encrypted is never asked: {list}."));
+        }
+        if !absent.is_empty() {
+            add(&format!("A client must log in again to be asked: {}.", self.list(&absent)));
+        }
+        if progress.lacks_room {
+            add("There was no room for an answer. Rehash the roles that are ready, or raise \
+                 pg_scram.max_logins.");
+        }
+        if progress.lacks_marks {
+            add("Nobody is asked, because the server could not read at its start which clients \
+                 had left. Its log has the cause.");
+        }
+        if self.known.is_none() {
+            add("The role's clients are unknown, because pg_scram.track_logins is off.");
+        }
+        found
+    }
+
+    fn why_nothing_is_learned(&self) -> &'static str {
+        match self.progress.verifier {
+            None => "Nothing is learned yet.",
+            Some(verifier) if verifier.is_for(self.subject) => {
+                "The role's minimum count has risen above that of the learned verifier."
+            }
+            Some(_) => "The role has been renamed since its verifier was learned.",
+        }
+    }
+
+    fn list(&self, clients: &[ClientId]) -> String {
+        let mut sorted: Vec<&ClientId> = clients.iter().collect_or_fail();
+        sorted.sort_unstable_by_key(|&id| id.order());
+        list_some(sorted.into_iter().map(|id| self.describe(id)), clients.len(), CLIENTS_SHOWN)
+    }
+
+    fn describe(&self, id: &ClientId) -> String {
+        let known = self.known.unwrap_or_default().iter().find(|known| known.id == *id);
+        match known.map(|known| known.application_name.as_bytes()) {
+            None | Some([]) => id.describe(self.show),
+            Some(name) => format!("\"{}\" from {}", (self.show)(name), id.describe(self.show)),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! `scram.learned`, `scram.learned_ticket` and `scram.ask_again`.
+//!
+//! They read and reset what rehash at login keeps in shared memory. They write no catalog, and so
+//! also work on a standby.
+
+use scram_core::Result;
+use scram_core::cluster::roles::Role;
+use scram_core::logins::learning::identity::Subject;
+use scram_core::logins::learning::state::State;
+use scram_core::logins::learning::ticket::{NONCE_BYTES, Ticket};
+
+use crate::catalog::account::Account;
+use crate::catalog::roles;
+use crate::catalog::settings::values::Settings;
+use crate::functions::arguments;
+use crate::functions::learning::{KnownClients, named_weak_roles, progress_of, subject_of};
+use crate::functions::password_request::{alterable_account, current_secret};
+use crate::login_record::{marks, questions, shared};
+use crate::pg::runtime::message;
+use crate::pg::sql::set_of::{SetOf, row};
+use crate::pg::sql::value::{Text, Timestamp};
+use crate::pg::{crypto, server};
+
+row! {
+    pub struct LearnedRow {
+        role_name: String,
+        state: &'static str,
+        detail: String,
+        clients: i32,
+        answered: i32,
+        learned_at: Option<Timestamp>,
+    }
+}
+
+pub fn learned() -> Result<SetOf<'static, LearnedRow>> {
+    questions::require()?;
+    let settings = Settings::get()?;
+    let roles = roles::read(server::now())?;
+    let known = KnownClients::read(settings)?;
+    Ok(SetOf::pushed(move |push| {
+        named_weak_roles(&roles, settings).into_iter().try_for_each(|(role, subject)| {
+            let mut assessment = known.assess(&subject, &progress_of(role)?);
+            if assessment.state == State::Waiting && exceeds_maximum(role, &subject, settings) {
+                assessment.detail +=
+                    " Nobody is asked, because the count would be above pg_scram.max_iterations.";
+            }
+            push(LearnedRow {
+                role_name: role.name.to_string(),
+                state: assessment.state.name(),
+                detail: assessment.detail,
+                clients: assessment.clients as i32,
+                answered: assessment.answered as i32,
+                learned_at: assessment.learned_at.map(Timestamp),
+            })
+        })
+    }))
+}
+
+fn exceeds_maximum(role: &Role, subject: &Subject, settings: Settings) -> bool {
+    let verifier = role.secret.as_ref().and_then(|secret| secret.verifier());
+    verifier.map_or(0, |verifier| verifier.count).max(subject.minimum) > settings.max
+}
+
+pub fn learned_ticket(role_name: Option<Text>) -> Result<Option<String>> {
+    questions::require()?;
+    let name = arguments::role_name(&arguments::required(role_name, "role_name")?)?;
+    let account = alterable_account(&name, false)?;
+    let settings = Settings::get()?;
+    let minimum = current_secret(&account, settings).minimum;
+    let Some(subject) = subject_of(&account.role, minimum) else { return Ok(None) };
+    let progress = progress_of(&account.role)?;
+    let Some(verifier) = progress.verifier.filter(|verifier| verifier.suits(&subject)) else {
+        return Ok(None);
+    };
+    let state = KnownClients::read(settings)?.assess(&subject, &progress).state;
+    let mut nonce = [0; NONCE_BYTES];
+    crypto::fill_random(&mut nonce)?;
+    Ok(Some(Ticket { verifier, state }.seal(shared::tag_key(), nonce)))
+}
+
+pub fn ask_again(role_name: Option<Text>) -> Result<()> {
+    questions::require()?;
+    let name = arguments::role_name(&arguments::required(role_name, "role_name")?)?;
+    let role = Account::read(name.as_bytes())?.ok_or_else(arguments::no_such_role)?.role;
+    let obsolete = questions::with(|all| all.forget(role.oid))?;
+    let user = server::current_user();
+    message::log(&format!("rehash at login of role \"{name}\" reset by \"{user}\""));
+    obsolete.map_or(Ok(()), |mark| marks::remove(&mark))
+}

@@ -1,0 +1,241 @@
+//! `scram.rehash_learned`, which stores the verifiers that were learned at login.
+//!
+//! A verifier is bound to a role's OID, name and secret. That binding is checked against the version
+//! of the role's row that is then locked, so a concurrent change can never be overwritten with an
+//! old password. Each role is written in a subtransaction, so that one refusal leaves the others.
+
+use scram_core::base::interrupts::check_for_interrupts;
+use scram_core::base::memory::ReserveOrFail;
+use scram_core::base::name::Name;
+use scram_core::base::text;
+use scram_core::base::time::{self, DAY};
+use scram_core::logins::learning::identity::Subject;
+use scram_core::logins::learning::questions::Progress;
+use scram_core::logins::learning::state::State;
+use scram_core::logins::learning::ticket::Ticket;
+use scram_core::logins::learning::verifier::LearnedVerifier;
+use scram_core::scram::weakness::needs_rehash;
+use scram_core::{Error, Result};
+
+use crate::catalog::account::Account;
+use crate::catalog::roles;
+use crate::catalog::settings::values::Settings;
+use crate::functions::arguments;
+use crate::functions::learning::{KnownClients, named_weak_roles, progress_of, subject_of};
+use crate::functions::password_request::{
+    alterable_account, current_secret, require_writable, store_rehashed,
+};
+use crate::hooks::policy;
+use crate::login_record::{questions, shared};
+use crate::pg::role::rights::RoleOid;
+use crate::pg::runtime::message;
+use crate::pg::server;
+use crate::pg::sql::set_of::{SetOf, row};
+use crate::pg::sql::value::Text;
+use crate::pg::subtransaction::{self, Refusal};
+
+row! {
+    pub struct RehashRow {
+        role_name: String,
+        status: &'static str,
+        detail: String,
+    }
+}
+
+enum Outcome {
+    Rehashed {
+        count: i32,
+    },
+    NotLearned(&'static str),
+    Stale(&'static str),
+    /// The message of whoever refused.
+    Refused(String),
+}
+
+const HAS_CHANGED: &str =
+    "The role's secret or its name has changed since the verifier was learned.";
+
+impl Outcome {
+    fn into_row(self, role: &Name) -> RehashRow {
+        let (status, detail) = match self {
+            Self::Rehashed { count } => {
+                ("rehashed", format!("The secret is now a verifier with {count} iterations."))
+            }
+            Self::NotLearned(detail) => ("not_learned", detail.into()),
+            Self::Stale(detail) => ("stale", detail.into()),
+            Self::Refused(cause) => (
+                "refused",
+                format!(
+                    "The verifier was refused: {cause}. A weak password needs rotation, not a \
+                     rehash: give the role a new one, and update its clients."
+                ),
+            ),
+        };
+        RehashRow { role_name: role.to_string(), status, detail }
+    }
+}
+
+pub fn rehash_learned(
+    role_name: Option<Text>,
+    ticket: Option<Text>,
+) -> Result<SetOf<'static, RehashRow>> {
+    questions::require()?;
+    require_writable()?;
+    let ticket = ticket.map(|text| Ticket::open(&text, shared::tag_key())).transpose()?;
+    let settings = Settings::get()?;
+    let mut run =
+        Run { settings, known: KnownClients::read(settings)?, has_md5: false, tracked: None };
+    let rows = match (role_name, ticket) {
+        (Some(name), ticket) => vec![run.one_role(&arguments::role_name(&name)?, ticket.as_ref())?],
+        (None, None) => run.all_ready_roles()?,
+        (None, Some(_)) => {
+            return Err(Error::invalid(
+                "a ticket needs a role_name",
+                "Pass the name that was given to scram.learned_ticket().",
+            ));
+        }
+    };
+    run.warn();
+    Ok(SetOf::new(rows))
+}
+
+/// One call.
+struct Run {
+    settings: Settings,
+    known: KnownClients,
+    /// An md5 secret has been replaced.
+    has_md5: bool,
+    /// The least time for which a rehashed role's logins have been recorded, in microseconds.
+    tracked: Option<u64>,
+}
+
+impl Run {
+    fn all_ready_roles(&mut self) -> Result<Vec<RehashRow>> {
+        let roles = roles::read(server::now())?;
+        let mut rows = Vec::new();
+        for (role, subject) in named_weak_roles(&roles, self.settings) {
+            check_for_interrupts();
+            let progress = progress_of(role)?;
+            if let Some(verifier) = &progress.verifier
+                && self.known.assess(&subject, &progress).state == State::Ready
+                && RoleOid::of(role).caller_may_alter(role, false)
+            {
+                rows.push_or_fail(self.store(&role.name, verifier)?.into_row(&role.name));
+            }
+        }
+        Ok(rows)
+    }
+
+    fn one_role(&mut self, name: &Name, ticket: Option<&Ticket>) -> Result<RehashRow> {
+        let account = alterable_account(name, false)?;
+        let current = current_secret(&account, self.settings);
+        let subject = subject_of(&account.role, current.minimum);
+        let is_weak = current
+            .secret
+            .is_some_and(|secret| needs_rehash(secret, current.role, current.minimum));
+        let mut progress = progress_of(&account.role)?;
+        if let Some(ticket) = ticket {
+            progress.verifier = Some(ticket.verifier);
+        }
+        let outcome = match (progress.verifier, subject) {
+            (None, _) if progress.is_outdated => Outcome::Stale(HAS_CHANGED),
+            (None, _) => Outcome::NotLearned(
+                "No client of this role has given its password on this server. The view \
+                 scram.learned says why.",
+            ),
+            (Some(verifier), Some(subject)) if verifier.is_for(&subject) => {
+                if !is_weak {
+                    Outcome::NotLearned("The role's secret is not weak, so it is kept.")
+                } else if !verifier.suits(&subject) {
+                    Outcome::NotLearned(
+                        "The role's minimum count is above that of the learned verifier, so its \
+                         clients must be asked again.",
+                    )
+                } else {
+                    let outcome = self.store(name, &verifier)?;
+                    if let Outcome::Rehashed { .. } = outcome {
+                        self.warn_unless_ready(name, &subject, &progress, ticket);
+                    }
+                    outcome
+                }
+            }
+            _ if ticket.is_some() => Outcome::Stale(
+                "The ticket is for another role, or the role's secret or name has changed since.",
+            ),
+            _ => Outcome::Stale(HAS_CHANGED),
+        };
+        Ok(outcome.into_row(name))
+    }
+
+    fn store(&mut self, name: &Name, verifier: &LearnedVerifier) -> Result<Outcome> {
+        let account = loop {
+            check_for_interrupts();
+            let account = Account::read(name.as_bytes())?.filter(|account| {
+                subject_of(&account.role, 0).is_some_and(|subject| verifier.is_for(&subject))
+            });
+            let Some(account) = account else { return Ok(Outcome::Stale(HAS_CHANGED)) };
+            if account.lock()? {
+                break account;
+            }
+        };
+        let allowed = policy::check_learned(name, verifier.traits(), self.settings)
+            .and_then(|()| self.settings.count(verifier.count()));
+        let count = match allowed {
+            Ok(count) => count,
+            Err(error) => return Ok(Outcome::Refused(error.message)),
+        };
+        let written = subtransaction::attempt(|| store_rehashed(&account, verifier.text(), count))?;
+        if let Err(Refusal(cause)) = written {
+            // Another extension's message may quote what it was given.
+            let verifier = text::from_bytes(verifier.text());
+            return Ok(Outcome::Refused(cause.replace(&verifier, "<redacted>")));
+        }
+        self.has_md5 |= account.role.has_md5();
+        let tracked = self.known.tracked(account.role.oid);
+        self.tracked = Some(self.tracked.map_or(tracked, |least| least.min(tracked)));
+        Ok(Outcome::Rehashed { count: count.get() })
+    }
+
+    fn warn_unless_ready(
+        &self,
+        name: &Name,
+        subject: &Subject,
+        progress: &Progress,
+        ticket: Option<&Ticket>,
+    ) {
+        const HINT: &str =
+            "Check those clients. Until the transaction commits, ROLLBACK undoes the rehash.";
+        let assessment = self.known.assess(subject, progress);
+        if assessment.state != State::Ready {
+            let state = assessment.state.name();
+            message::warning(&format!("role \"{name}\" was {state}: {}", assessment.detail), HINT);
+        }
+        if let Some(state) =
+            ticket.map(|ticket| ticket.state).filter(|&state| state != State::Ready)
+        {
+            let state = state.name();
+            let text = format!("role \"{name}\" was {state} on the server that made the ticket");
+            message::warning(&text, HINT);
+        }
+    }
+
+    /// Says once what `ready` cannot promise.
+    fn warn(&self) {
+        let Some(tracked) = self.tracked else { return };
+        if self.has_md5 {
+            message::warning(
+                "clients that logged in by md5 must now use SCRAM, and a very old driver cannot",
+                "The view scram.clients lists the drivers. Watch for the finding login_failing.",
+            );
+        }
+        let last_loss = self.known.tracking.last_loss;
+        const HINT: &str = "A client that the record lacks has not been asked, and may break.";
+        if tracked < DAY as u64 {
+            let span = time::span(tracked as f64 / 1e6);
+            message::warning(&format!("the login record covers less than a day: {span}"), HINT);
+        } else if last_loss != 0 && last_loss >= self.known.earliest {
+            let time = server::iso_timestamp(last_loss);
+            message::warning(&format!("logins up to {time} may be missing from the record"), HINT);
+        }
+    }
+}

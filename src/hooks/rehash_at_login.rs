@@ -1,0 +1,228 @@
+//! Asks a client of a weak role for its password, and makes a new verifier of the answer.
+//!
+//! 1. `consider` runs right after authentication, and lets most logins go on at once.
+//! 2. `ask` runs after other extensions' hooks. It becomes the role's one open question, writes its
+//!    mark, asks, and checks the answer. The password is wiped when it returns.
+//! 3. `settle` runs when the connection's first transaction ends, also if the backend is exiting.
+//!    Only then is it known whether the login was accepted, and so whether the answer counts.
+//!
+//! An error in any step is logged, and the login goes on.
+
+use std::cell::RefCell;
+
+use scram_core::base::name::Name;
+use scram_core::cluster::password_change::CurrentSecret;
+use scram_core::hba::method::Method;
+use scram_core::logins::entries::ClientKey;
+use scram_core::logins::learning::identity::{ClientId, Subject};
+use scram_core::logins::learning::mark::Mark;
+use scram_core::logins::learning::questions::{Ending, Moment, Opening};
+use scram_core::logins::learning::reply::NoAnswer;
+use scram_core::logins::learning::verifier::{LearnedVerifier, Traits};
+use scram_core::scram::password::{Password, Preparation};
+use scram_core::scram::secret::mint;
+use scram_core::scram::secret::types::{SALT_BYTES, Secret};
+use scram_core::scram::weakness::needs_rehash;
+use scram_core::{Error, Result, SqlState};
+
+use crate::catalog::account::Account;
+use crate::catalog::settings::values::Settings;
+use crate::hooks::policy;
+use crate::login_record::{marks, questions, shared};
+use crate::pg::hooks::client::Client;
+use crate::pg::hooks::connection::Connection;
+use crate::pg::hooks::login::{self, Next};
+use crate::pg::hooks::transaction::{self, TransactionEnd};
+use crate::pg::role::rights::RoleOid;
+use crate::pg::runtime::message;
+use crate::pg::{crypto, encoding, server};
+
+/// A login that is likely to be asked.
+#[derive(Clone)]
+struct Candidate {
+    name: Name,
+    /// The role, with the secret that the client has passed against.
+    subject: Subject,
+    client: ClientId,
+    moment: Moment,
+}
+
+struct OpenQuestion {
+    candidate: Candidate,
+    mark: Mark,
+    /// How the question would end if the backend did so now. It is `None` until the client is asked,
+    /// and while its answer is checked.
+    ending: Option<Ending>,
+}
+
+thread_local! {
+    static CANDIDATE: RefCell<Option<Candidate>> = const { RefCell::new(None) };
+    static QUESTION: RefCell<Option<OpenQuestion>> = const { RefCell::new(None) };
+}
+
+/// `secret` is the one that `client` has just passed against. Returns whether it is likely to be asked.
+pub fn consider(client: &Client, role: u32, secret: &Secret) -> Result<bool> {
+    let id = ClientId::new(ClientKey::new(role, client.database, client.address), client.transport);
+    if !id.is_private() || !matches!(client.method, Method::Md5 | Method::Scram) {
+        return Ok(false);
+    }
+    let settings = Settings::get()?;
+    let oid = RoleOid::new(role);
+    let current = settings.current_secret(oid, client.role, Some(secret));
+    if !needs_rehash(secret, client.role, current.minimum)
+        || current.new_count(None).is_err()
+        || !settings.rehash_at_login().covers(client.role, |group| oid.is_member_of(group))
+    {
+        return Ok(false);
+    }
+    let subject = Subject::new(role, client.role, secret, current.minimum, shared::tag_key());
+    let wanted = questions::with(|all| all.may_ask(&subject, &id).then(|| all.moment()))?;
+    if let Some(moment) = wanted {
+        let name = encoding::name(client.role);
+        CANDIDATE.set(Some(Candidate { name, subject, client: id, moment }));
+        login::finish_with(ask);
+    }
+    Ok(wanted.is_some())
+}
+
+fn ask() -> Result<Next> {
+    let Some(candidate) = CANDIDATE.take() else { return Ok(Next::GoOn) };
+    let Some(account) = unchanged_account(&candidate)? else { return Ok(Next::GoOn) };
+    let Some(mut connection) = Connection::take() else { return Ok(Next::GoOn) };
+    let Opening::Granted { mark, needs_verifier } = open_question(&candidate)? else {
+        return Ok(Next::GoOn);
+    };
+    marks::write(&mark, &candidate.client).map_err(|error| Error {
+        message: format!("role \"{}\" is not asked: {}", candidate.name, error.message),
+        ..error
+    })?;
+
+    set_ending(Some(Ending::Left));
+    let answer = match connection.ask_for_password() {
+        Ok(answer) => answer,
+        Err(NoAnswer::HungUp) => return Ok(Next::Exit),
+        Err(NoAnswer::Malformed(fault)) => return Ok(Next::Refuse(malformed(fault))),
+    };
+    set_ending(None);
+    questions::discard(Some(mark));
+    set_ending(Some(judge(&answer, &candidate.subject, &account, needs_verifier)?));
+    Ok(Next::GoOn)
+}
+
+/// Reads the role afresh. Returns `None` if it cannot log in, or if it has changed since the client
+/// began to authenticate, because that client's answer would then prove nothing.
+fn unchanged_account(Candidate { name, subject, .. }: &Candidate) -> Result<Option<Account>> {
+    Ok(Account::read(name.as_bytes())?.filter(|Account { role, .. }| {
+        let key = shared::tag_key();
+        let now = |secret| Subject::new(role.oid, name.as_bytes(), secret, subject.minimum, key);
+        role.can_login && role.secret.as_ref().map(now) == Some(*subject)
+    }))
+}
+
+/// If the question is granted, `settle` will close it.
+fn open_question(candidate: &Candidate) -> Result<Opening> {
+    let Candidate { subject, client, moment, .. } = *candidate;
+    transaction::listen(settle);
+    let candidate = candidate.clone();
+    let (obsolete, opening) = questions::with(|all| {
+        let obsolete = all.outdate(subject.role, moment, |secret| *secret == subject.secret);
+        (obsolete, all.open(&subject, &client))
+    })?;
+    if let Opening::Granted { mark, .. } = opening {
+        QUESTION.set(Some(OpenQuestion { candidate, mark, ending: None }));
+    }
+    questions::discard(obsolete);
+    Ok(opening)
+}
+
+fn set_ending(ending: Option<Ending>) {
+    QUESTION.with_borrow_mut(|question| {
+        if let Some(question) = question {
+            question.ending = ending;
+        }
+    });
+}
+
+/// Whether this backend's client has been asked, and has not answered.
+pub fn has_left() -> bool {
+    QUESTION.with_borrow(|question| {
+        matches!(question, Some(OpenQuestion { ending: Some(Ending::Left), .. }))
+    })
+}
+
+fn malformed(fault: &str) -> Error {
+    Error::new(
+        SqlState::ProtocolViolation,
+        format!("invalid reply to the server's second request for a password: {fault}"),
+        "Connect again. The server does not ask this role again.",
+    )
+}
+
+fn judge(
+    answer: &[u8],
+    subject: &Subject,
+    Account { oid, role, .. }: &Account,
+    needs_verifier: bool,
+) -> Result<Ending> {
+    let settings = Settings::get()?;
+    let current = settings.current_secret(*oid, role.name.as_bytes(), role.secret.as_ref());
+    let Ok(password) = Password::new(answer, crypto::saslprep) else { return Ok(Ending::Wrong) };
+    // The server would take a verifier of the empty password as a request to remove the secret.
+    if password.prepared().is_empty() || !current.matches(&password, settings.kernel()?)? {
+        return Ok(Ending::Wrong);
+    }
+    let verifier = needs_verifier.then(|| learn(&password, subject, &current, settings));
+    Ok(Ending::Right(verifier.transpose()?.map(Box::new)))
+}
+
+fn learn(
+    password: &Password,
+    subject: &Subject,
+    current: &CurrentSecret,
+    settings: Settings,
+) -> Result<LearnedVerifier> {
+    let count = current.new_count(None)?;
+    let mut salt = [0; SALT_BYTES];
+    crypto::fill_random(&mut salt)?;
+    let text = mint::verifier(password, count, (&salt).into(), settings.kernel()?);
+    let traits = Traits {
+        characters: encoding::characters(password.raw()).try_into().unwrap_or(u16::MAX),
+        guess: policy::guess_at_login(current.role, password.raw(), settings),
+        splits_drivers: matches!(current.secret, Some(Secret::Md5(_)))
+            && password.preparation() != Preparation::Untouched,
+    };
+    Ok(LearnedVerifier::new(subject, count, &text, traits))
+}
+
+fn settle(end: TransactionEnd) {
+    let Some(OpenQuestion { candidate, mark, ending }) = QUESTION.take() else { return };
+    // Without an ending, a fault of ours has been logged already.
+    let is_worth_a_line = ending.is_some();
+    let ending = match ending {
+        Some(Ending::Left) => Ending::Left,
+        Some(answer) if end == TransactionEnd::Commit => answer,
+        _ => Ending::Withdrawn,
+    };
+    let now = server::now();
+    let has_counted = questions::with(|all| all.close(mark, &ending, now)).unwrap_or(false);
+    if !has_counted || matches!(ending, Ending::Withdrawn) {
+        questions::discard(Some(mark));
+    }
+    if is_worth_a_line {
+        log(&candidate, &ending, has_counted);
+    }
+}
+
+fn log(Candidate { name, client, .. }: &Candidate, ending: &Ending, has_counted: bool) {
+    let outcome = match ending {
+        Ending::Right(_) => "gave the right password",
+        Ending::Wrong => "answered with something other than the password",
+        Ending::Left => "left without answering",
+        Ending::Withdrawn => "answered, but was then refused",
+    };
+    let client = client.describe(|name| encoding::name(name).to_string());
+    let caveat = if has_counted { "" } else { ", but the role has changed or been reset since" };
+    message::log(&format!(
+        "rehash at login of role \"{name}\": the client from {client} {outcome}{caveat}"
+    ));
+}

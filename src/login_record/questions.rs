@@ -1,0 +1,104 @@
+//! Gives access to the questions of rehash at login in shared memory.
+//!
+//! They have a lock of their own, which only the logins of weak roles that the setting names take.
+//! This file also keeps the marks on disk in step with them, outside that lock.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
+use scram_core::logins::entries::Change;
+use scram_core::logins::learning::identity::Fingerprint;
+use scram_core::logins::learning::mark::Mark;
+use scram_core::logins::learning::questions::Questions;
+use scram_core::{Error, Result, SqlState};
+
+use crate::catalog::roles;
+use crate::catalog::settings::definitions::MAX_LOGINS;
+use crate::login_record::{marks, shared};
+use crate::pg::runtime::guard::contained;
+use crate::pg::shared_memory::{self, Region};
+
+/// There is room for an answer from each client of the login record.
+fn capacity() -> usize {
+    MAX_LOGINS.get() as usize
+}
+
+/// The size of the shared memory, in 8-byte words.
+pub fn words() -> usize {
+    Questions::words(capacity())
+}
+
+/// Runs `work` under the lock. The error says how to preload the library.
+pub fn with<T>(work: impl FnOnce(&mut Questions) -> T) -> Result<T> {
+    shared_memory::with(Region::Questions, |region| work(&mut Questions::new(region, capacity())))
+        .ok_or_else(|| {
+            Error::new(
+                SqlState::ObjectNotInPrerequisiteState,
+                "rehash at login needs pg_scram to be preloaded",
+                "Add pg_scram to shared_preload_libraries, and restart the server.",
+            )
+        })
+}
+
+pub fn require() -> Result<()> {
+    with(|_| ())
+}
+
+/// Removes a mark that is obsolete. If that fails, the role shows as declined after the next start.
+pub fn discard(mark: Option<Mark>) {
+    if let Some(mark) = mark {
+        contained("remove a mark of rehash at login", || marks::remove(&mark));
+    }
+}
+
+/// Runs in the postmaster, at its start and after a crash. If it fails, nobody is asked.
+pub fn load() -> Result<()> {
+    let mut found = marks::list()?;
+    found.sort_unstable_by_key(|mark| Reverse(mark.number));
+    let mut restored = HashSet::new();
+    for mark in found {
+        if !restored.reserve_or_fail(1).insert(mark.role) {
+            discard(Some(mark));
+            continue;
+        }
+        let client = marks::client_of(&mark);
+        if !with(|questions| questions.restore(mark, client))? {
+            let message = "more roles have declined than pg_scram.max_logins has room for";
+            return Err(Error::new(SqlState::ProgramLimitExceeded, message, ""));
+        }
+    }
+    with(|questions| questions.note_loaded())
+}
+
+/// Forgets what a committed statement has made obsolete.
+pub fn apply(change: &Change) {
+    let (role, tag) = match *change {
+        Change::Password { role, tag } | Change::Rehash { role, new: tag, .. } => (role, Some(tag)),
+        Change::Drop { role } => (role, None),
+        Change::Restart { .. } | Change::Rename { .. } => return,
+    };
+    let obsolete = with(|questions| {
+        questions.outdate(role, questions.moment(), |secret| Some(secret.tag()) == tag)
+    });
+    discard(obsolete.ok().flatten());
+}
+
+/// Forgets what was made obsolete by changes that no hook has reported, as on a standby.
+pub fn compare_with_catalog() -> Result<()> {
+    let (roles, moment) = with(|questions| (questions.roles(), questions.moment()))?;
+    if roles.is_empty() {
+        return Ok(());
+    }
+    let mut secrets: HashMap<u32, Option<Fingerprint>> =
+        roles.into_iter().map(|role| (role, None)).collect_or_fail();
+    roles::for_each_secret(|role, secret| {
+        if let Some(fingerprint) = secrets.get_mut(&role) {
+            *fingerprint = Some(Fingerprint::of(&secret, shared::tag_key()));
+        }
+    })?;
+    for (role, current) in secrets {
+        discard(with(|questions| questions.outdate(role, moment, |old| Some(*old) == current))?);
+    }
+    Ok(())
+}
