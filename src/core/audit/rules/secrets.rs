@@ -22,7 +22,7 @@ use crate::scram::iterations::{CLIENT_LIMIT, STANDARD};
 use crate::scram::secret::types::{SALT_BYTES, Secret, Verifier};
 use crate::scram::weakness::Weakness;
 
-const REHASH: &str = "Call scram.rehash() with the password, or name the role in \
+const REHASH: &str = "Call scram.rehash() with the role's password, or name the role in \
                       pg_scram.rehash_at_login. Then update any pooler that holds the secret.";
 pub(crate) const REPLACE: &str = "Change the password with scram.set_password() or scram.set_random_password(). Then update \
      the role's clients and poolers.";
