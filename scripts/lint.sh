@@ -22,6 +22,7 @@ cargo fmt --check --manifest-path fuzz/Cargo.toml
 cargo clippy --quiet --locked --manifest-path fuzz/Cargo.toml -- -D warnings
 shellcheck --external-sources --source-path=SCRIPTDIR .ci/run ./*/*.sh
 cppcheck --quiet --error-exitcode=1 --enable=warning,portability '-Dforeach(cell,list)=while((cell=next(list)))' \
+    '-Dslist_foreach(iter,list)=while(next(&iter,list))' '-Ddlist_foreach(iter,list)=while(next(&iter,list))' \
     src/pg/shim.c pg_test/probe pg_test/benches/suite
 "$CACHE/python/bin/ruff" check --quiet --no-cache pg_test
 "$CACHE/python/bin/ruff" format --quiet --no-cache --check pg_test/benches/*/*.py pg_test/tests/tools/drivers/*.py

@@ -25,7 +25,7 @@ use crate::functions::{
     audit, audit_passwords, checks, cost, hba_access, learned, lockouts, logins, passwords,
     rehash_learned, verifiers,
 };
-use crate::hooks::{policy, role_changes};
+use crate::hooks::{policy, role_commands};
 use crate::login_record::{questions, shared, storage, writer};
 use crate::pg::hooks::{login, password_check, startup, utility};
 use crate::pg::runtime::{exports, guard};
@@ -85,6 +85,8 @@ pgrx::extension_sql_file!(
 exports::on_load!(load);
 exports::export_worker!(pg_scram_keep_record = writer::run);
 
+const WRITER: &str = "pg_scram login record";
+
 /// Runs whenever the library is loaded, preloaded or not.
 fn load() -> scram_core::Result<()> {
     definitions::define();
@@ -92,7 +94,7 @@ fn load() -> scram_core::Result<()> {
     // secret.
     if startup::is_preloading() && !server::is_binary_upgrade() {
         shared_memory::request([shared::words(), questions::words()]);
-        worker::register("pg_scram login record", "pg_scram_keep_record");
+        worker::register(WRITER, "pg_scram_keep_record");
         startup::run_when_loaded(start);
     }
     Ok(())
@@ -105,8 +107,11 @@ fn start() -> scram_core::Result<()> {
     shared::tag_key();
     guard::contained("load the login record", storage::load);
     guard::contained("load the marks of rehash at login", questions::load);
+    if !worker::is_registered(WRITER) {
+        shared::with(|record| record.note_no_writer());
+    }
     password_check::install(policy::CHECK);
-    utility::install(role_changes::on_command);
+    utility::install(role_commands::on_command);
     login::install(hooks::logins::on_authentication);
     Ok(())
 }

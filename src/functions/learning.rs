@@ -17,7 +17,7 @@ use scram_core::scram::weakness::needs_rehash;
 
 use crate::catalog::databases::Databases;
 use crate::catalog::settings::values::Settings;
-use crate::functions::logins::shown;
+use crate::functions::logins::{shown, watched};
 use crate::login_record::{questions, shared};
 use crate::pg::{server, sessions};
 
@@ -87,7 +87,7 @@ impl KnownClients {
 
     /// For how many microseconds the role's logins have been recorded.
     pub fn tracked(&self, role: u32) -> u64 {
-        self.tracked_since.get(&role).map_or(0, |&since| self.tracking.clock.saturating_sub(since))
+        self.tracked_since.get(&role).map_or(0, |&since| watched(self.tracking, since))
     }
 }
 

@@ -8,7 +8,7 @@ use std::net::IpAddr;
 
 use scram_core::Result;
 use scram_core::base::memory::CollectOrFail;
-use scram_core::logins::entries::{Change, ClientEntry, FixedName};
+use scram_core::logins::entries::{Change, ClientEntry, FixedName, Tracking};
 
 use crate::catalog::account::Account;
 use crate::catalog::roles::{self, RoleName};
@@ -52,6 +52,13 @@ row! {
 /// The record has 0 for a time that is not known.
 pub(super) fn timestamp(time: i64) -> Option<Timestamp> {
     (time != 0).then_some(Timestamp(time))
+}
+
+/// For how many microseconds a role has been tracked, if that began at `since`. A promotion starts
+/// this again, because the server has not seen the old primary's clients.
+pub(super) fn watched(tracking: Tracking, since: u64) -> u64 {
+    let start = if server::is_in_recovery() { since } else { since.max(tracking.primary_since) };
+    tracking.clock.saturating_sub(start)
 }
 
 pub(super) fn shown(name: &[u8]) -> String {
@@ -107,7 +114,7 @@ pub fn activity() -> Result<SetOf<'static, ActivityRow>> {
     shared::require()?;
     let contents = shared::without_clients()?;
     let processes = server::processes_by_role();
-    let clock = contents.tracking.clock;
+    let tracking = contents.tracking;
     let by_role: HashMap<_, _> =
         contents.roles.into_iter().map(|role| (role.role, role)).collect_or_fail();
     let mut roles = roles::names()?;
@@ -124,7 +131,7 @@ pub fn activity() -> Result<SetOf<'static, ActivityRow>> {
             sessions: processes.get(&oid).map_or(0, |&sessions| sessions as i32),
             password_changed: activity.and_then(|role| timestamp(role.password_changed)),
             watched: Interval {
-                seconds: activity.map_or(0, |role| clock.saturating_sub(role.since)) as f64 / 1e6,
+                seconds: activity.map_or(0, |role| watched(tracking, role.since)) as f64 / 1e6,
             },
         }
     })))

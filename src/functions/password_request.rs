@@ -92,6 +92,7 @@ fn announce(plan: Plan, status: &str, before: &Role, after: &Role) {
             format!("expiry of role \"{}\" changed by \"{}\"", after.name, server::current_user()),
         ),
     };
+    role_changes::track_at_commit(after);
     role_changes::at_commit(change, Some(line));
 }
 

@@ -1,25 +1,23 @@
 //! Records each attempt to log in.
 //!
-//! A failure is recorded at once. A client that passes authentication can still be refused, for
-//! example for NOLOGIN or a missing CONNECT. So its attempt waits until the connection's first
-//! transaction ends, and counts as a login only if that commits. This runs before the client is
-//! trusted, and an error here must never fail the login.
+//! A failure is recorded at once. A client that passes authentication can still be refused, so its
+//! attempt waits for the server's decision. This runs before the client is trusted, and an error
+//! here must never fail the login.
 
 use std::cell::Cell;
 
 use scram_core::Result;
+use scram_core::hba::method::Method;
 use scram_core::hba::tokens;
 use scram_core::logins::attempt::{Attempt, Outcome};
 use scram_core::logins::entries::{ClientKey, Credential, FixedName, options_tag};
-use scram_core::scram::secret::types::Secret;
 
 use crate::catalog::settings::values::asks_any_role;
 use crate::hooks::rehash_at_login;
 use crate::login_record::shared;
+use crate::pg::hooks::admission::{self, Admission};
 use crate::pg::hooks::client::Client;
-use crate::pg::hooks::login::Authentication;
-use crate::pg::hooks::transaction::TransactionEnd;
-use crate::pg::hooks::{login, transaction};
+use crate::pg::hooks::login::{self, Authentication, LoginRole};
 
 thread_local! {
     static AUTHENTICATED: Cell<Option<Attempt>> = const { Cell::new(None) };
@@ -32,29 +30,27 @@ pub fn on_authentication(client: Client, authentication: Authentication) -> Resu
     }
     // People type passwords where the role's name belongs, so an unknown name is never kept. This
     // comes before any other look at the catalogs, so the secret is the one that was just checked.
-    let Some((role, secret)) = login::role(client.role) else { return Ok(()) };
+    let Some(role) = login::role(client.role) else { return Ok(()) };
     if shared::is_on() {
-        note(&client, authentication, role, secret.as_ref())?;
+        note(&client, authentication, &role)?;
     }
-    if let Some(secret) = secret.filter(|_| may_ask)
-        && rehash_at_login::consider(&client, role, &secret)?
-        && let Some(attempt) = AUTHENTICATED.get()
-    {
-        // If the client leaves when it is asked, the server never gets to look for its database.
+    let is_candidate = match role.secret.as_ref().filter(|_| may_ask) {
+        Some(secret) => rehash_at_login::consider(&client, role.oid, secret)?,
+        None => false,
+    };
+    // The server never looks for the database of a client that leaves when it is asked, or whose role
+    // is NOLOGIN.
+    if let Some(attempt) = AUTHENTICATED.get().filter(|_| is_candidate || !role.can_login) {
         let database_exists = client.database.map_or(Ok(true), login::database_exists)?;
         AUTHENTICATED.set(Some(Attempt { database_exists, ..attempt }));
     }
     Ok(())
 }
 
-fn note(
-    client: &Client,
-    authentication: Authentication,
-    role: u32,
-    secret: Option<&Secret>,
-) -> Result<()> {
+fn note(client: &Client, authentication: Authentication, role: &LoginRole) -> Result<()> {
+    let secret = role.secret.as_ref();
     let attempt = Attempt {
-        key: ClientKey::new(role, client.database, client.address),
+        key: ClientKey::new(role.oid, client.database, client.address),
         database_exists: match client.database {
             // For a client that has passed, the server is about to look that up itself.
             Some(name) => authentication != Authentication::Passed && login::database_exists(name)?,
@@ -75,24 +71,32 @@ fn note(
         Authentication::HungUp => record(&attempt, Outcome::Hangup),
         Authentication::Passed => {
             AUTHENTICATED.set(Some(attempt));
-            transaction::listen(on_first_transaction_end);
+            admission::listen(on_admission);
         }
     }
     Ok(())
 }
 
-fn on_first_transaction_end(end: TransactionEnd) {
+fn on_admission(admission: Admission) {
     let Some(mut attempt) = AUTHENTICATED.take() else { return };
     attempt.database_exists |= login::has_found_database();
     attempt.application_name = login::application_name();
-    let outcome = if end == TransactionEnd::Commit {
+    let outcome = if admission == Admission::Admitted {
         Outcome::Login
     } else if rehash_at_login::has_left() {
         Outcome::Hangup
+    } else if has_shown_credential(&attempt) {
+        Outcome::Refusal
     } else {
         Outcome::Failure
     };
     record(&attempt, outcome);
+}
+
+/// Anybody passes `trust`, so that says nothing about the client.
+fn has_shown_credential(attempt: &Attempt) -> bool {
+    let method = attempt.method;
+    method.checks_secret() || method.sends_password() || method == Method::Cert
 }
 
 fn record(attempt: &Attempt, outcome: Outcome) {

@@ -3,8 +3,8 @@
 //! 1. `consider` runs right after authentication, and lets most logins go on at once.
 //! 2. `ask` runs after other extensions' hooks. It becomes the role's one open question, writes its
 //!    mark, asks, and checks the answer. The password is wiped when it returns.
-//! 3. `settle` runs when the connection's first transaction ends, also if the backend is exiting.
-//!    Only then is it known whether the login was accepted, and so whether the answer counts.
+//! 3. `settle` runs when the server admits or refuses the client, also if the backend is exiting. An
+//!    answer counts only if the client is admitted.
 //!
 //! An error in any step is logged, and the login goes on.
 
@@ -29,10 +29,10 @@ use crate::catalog::account::Account;
 use crate::catalog::settings::values::Settings;
 use crate::hooks::policy;
 use crate::login_record::{marks, questions, shared};
+use crate::pg::hooks::admission::{self, Admission};
 use crate::pg::hooks::client::Client;
 use crate::pg::hooks::connection::Connection;
 use crate::pg::hooks::login::{self, Next};
-use crate::pg::hooks::transaction::{self, TransactionEnd};
 use crate::pg::role::rights::RoleOid;
 use crate::pg::runtime::message;
 use crate::pg::{crypto, encoding, server};
@@ -122,7 +122,7 @@ fn unchanged_account(Candidate { name, subject, .. }: &Candidate) -> Result<Opti
 /// If the question is granted, `settle` will close it.
 fn open_question(candidate: &Candidate) -> Result<Opening> {
     let Candidate { subject, client, moment, .. } = *candidate;
-    transaction::listen(settle);
+    admission::listen(settle);
     let candidate = candidate.clone();
     let (obsolete, opening) = questions::with(|all| {
         let obsolete = all.outdate(subject.role, moment, |secret| *secret == subject.secret);
@@ -194,13 +194,13 @@ fn learn(
     Ok(LearnedVerifier::new(subject, count, &text, traits))
 }
 
-fn settle(end: TransactionEnd) {
+fn settle(admission: Admission) {
     let Some(OpenQuestion { candidate, mark, ending }) = QUESTION.take() else { return };
     // Without an ending, a fault of ours has been logged already.
     let is_worth_a_line = ending.is_some();
     let ending = match ending {
         Some(Ending::Left) => Ending::Left,
-        Some(answer) if end == TransactionEnd::Commit => answer,
+        Some(answer) if admission == Admission::Admitted => answer,
         _ => Ending::Withdrawn,
     };
     let now = server::now();

@@ -5,16 +5,12 @@
 
 use std::cell::RefCell;
 
-use scram_core::Result;
 use scram_core::base::memory::ReserveOrFail;
 use scram_core::cluster::roles::Role;
 use scram_core::logins::entries::{Change, ClientEntry, FixedName};
 
-use crate::catalog::account::Account;
 use crate::login_record::{questions, shared};
 use crate::pg::hooks::transaction::{self, TransactionEnd};
-use crate::pg::hooks::utility::RoleCommand;
-use crate::pg::role::alter_role;
 use crate::pg::runtime::message;
 use crate::pg::server;
 
@@ -85,40 +81,10 @@ pub fn log_line(role: &Role, status: &str) -> String {
     format!("password of role \"{}\" {status} by \"{}\"{form}", role.name, server::current_user())
 }
 
-/// Notes a plain SQL command. Our own functions note their changes themselves, because only they
-/// can tell a rehash from a new password.
-pub fn on_command(command: RoleCommand) -> Result<()> {
-    use RoleCommand::{Created, Dropping, PasswordSet, Renaming};
-    let (Created { role, .. } | PasswordSet { role } | Renaming { role, .. } | Dropping { role }) =
-        command;
-    if alter_role::own_count(role).is_some() {
-        return Ok(());
+/// Makes sure that the login record has an entry for the role, if it can log in.
+pub fn track_at_commit(role: &Role) {
+    if role.can_login {
+        let name = FixedName::new(role.name.as_bytes());
+        at_commit(Some(Change::Track { role: role.oid, name }), None);
     }
-    let Some(Account { role, .. }) = Account::read(role)? else { return Ok(()) };
-    let note_password = |is_set: bool| {
-        let tag = shared::tag(role.secret.as_ref().filter(|_| is_set));
-        let line = log_line(&role, if is_set { "changed" } else { "removed" });
-        at_commit(Some(Change::Password { role: role.oid, tag }), Some(line));
-    };
-    match command {
-        Created { role: name, has_password } => {
-            at_commit(Some(Change::Restart { role: role.oid, name: FixedName::new(name) }), None);
-            if has_password && role.secret.is_some() {
-                note_password(true);
-            }
-        }
-        PasswordSet { .. } => note_password(role.secret.is_some()),
-        Renaming { new_name, .. } => {
-            at_commit(
-                Some(Change::Rename { role: role.oid, name: FixedName::new(new_name) }),
-                None,
-            );
-            // The name is an md5 secret's salt, so the server clears it.
-            if role.has_md5() {
-                note_password(false);
-            }
-        }
-        Dropping { .. } => at_commit(Some(Change::Drop { role: role.oid }), None),
-    }
-    Ok(())
 }

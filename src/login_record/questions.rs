@@ -76,7 +76,7 @@ pub fn apply(change: &Change) {
     let (role, tag) = match *change {
         Change::Password { role, tag } | Change::Rehash { role, new: tag, .. } => (role, Some(tag)),
         Change::Drop { role } => (role, None),
-        Change::Restart { .. } | Change::Rename { .. } => return,
+        _ => return,
     };
     let obsolete = with(|questions| {
         questions.outdate(role, questions.moment(), |secret| Some(secret.tag()) == tag)

@@ -94,6 +94,8 @@ fn restore(contents: Contents, origin: Origin, has_crashed: bool) {
         record.restore(contents);
         if is_standby {
             record.trust_names();
+            // It may be promoted before the writer first looks.
+            record.note_standby();
         }
         if !is_complete {
             record.note_loss();

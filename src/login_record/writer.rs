@@ -93,7 +93,7 @@ impl Saver {
 }
 
 /// Starts to track the roles that no hook has reported, as on a standby, and forgets those that are
-/// gone.
+/// gone or can no longer log in.
 pub fn compare_with_catalog() -> Result<()> {
     // This comes before the scan, so that a role that is created meanwhile does not look dropped.
     let known = shared::without_clients()?.roles;
@@ -108,7 +108,12 @@ pub fn compare_with_catalog() -> Result<()> {
     roles.retain(|role| role.can_login || is_known.contains(&role.oid));
     for batch in roles.chunks(256) {
         shared::with(|record| {
-            batch.iter().for_each(|role| record.track_role(role.oid, role.name.as_bytes()))
+            for role in batch {
+                record.track_role(role.oid, role.name.as_bytes());
+                if !role.can_login {
+                    record.release_role(role.oid);
+                }
+            }
         });
     }
     shared::with(|record| record.trust_names());

@@ -36,8 +36,10 @@ extern uint32 gss_release_buffer(uint32 *minor, gss_buffer_desc *buffer);
 #include <netinet/in.h>
 
 #include "catalog/pg_collation.h"
+#include "commands/event_trigger.h"
 #include "libpq/libpq.h"
 #include "miscadmin.h"
+#include "postmaster/bgworker_internals.h"
 #include "postmaster/postmaster.h"
 #include "regex/regex.h"
 #include "utils/backend_status.h"
@@ -215,6 +217,51 @@ shim_client_decrypt(void *packet, size_t length)
 	(void) length;
 #endif
 	return result;
+}
+
+/* Whether the server is waiting for a message from its client. */
+bool
+shim_is_reading_from_client(void)
+{
+	return pq_is_reading_msg();
+}
+
+/* Whether this backend has yet to run login event triggers, which can still refuse its client. */
+bool
+shim_awaits_login_triggers(void)
+{
+#if PG_VERSION_NUM >= 170000
+	return IsInitProcessingMode() && event_triggers && MyDatabaseHasLoginEventTriggers;
+#else
+	return false;
+#endif
+}
+
+/* In the postmaster: whether a background worker of this name has been given a slot. */
+bool
+shim_has_worker(const char *name)
+{
+#if PG_VERSION_NUM >= 180000
+	dlist_iter	iter;
+
+	dlist_foreach(iter, &BackgroundWorkerList)
+		if (strcmp(dlist_container(RegisteredBgWorker, rw_lnode, iter.cur)->rw_worker.bgw_name, name) == 0)
+			return true;
+#else
+	slist_iter	iter;
+
+	slist_foreach(iter, &BackgroundWorkerList)
+		if (strcmp(slist_container(RegisteredBgWorker, rw_lnode, iter.cur)->rw_worker.bgw_name, name) == 0)
+			return true;
+#endif
+	return false;
+}
+
+/* The text of a string in a parse tree. */
+const char *
+shim_string_value(void *node)
+{
+	return strVal(node);
 }
 
 /* shim.rs has the same struct. */

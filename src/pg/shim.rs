@@ -31,6 +31,10 @@ unsafe extern "C-unwind" {
     pub fn shim_client_request_password();
     pub fn shim_client_read(buffer: *mut u8, length: usize) -> isize;
     pub fn shim_client_decrypt(packet: *mut u8, length: usize) -> isize;
+    pub fn shim_is_reading_from_client() -> bool;
+    pub fn shim_awaits_login_triggers() -> bool;
+    pub fn shim_has_worker(name: *const c_char) -> bool;
+    pub fn shim_string_value(node: *mut c_void) -> *const c_char;
     pub fn shim_count_processes() -> c_int;
     pub fn shim_describe_session(number: c_int, session: *mut ShimSession) -> bool;
     pub fn shim_regex_compile(pattern: *const u32, length: usize) -> *mut c_void;

@@ -12,6 +12,9 @@ use pgrx::pg_sys;
 use scram_core::Result;
 use scram_core::base::interrupts::check_for_interrupts;
 
+use crate::pg::runtime::memory;
+use crate::pg::shim;
+
 /// Describes a worker that runs `function` of this library once.
 pub(crate) fn describe(name: &str, function: &str) -> pg_sys::BackgroundWorker {
     fn field<const N: usize>(text: &str) -> [c_char; N] {
@@ -37,6 +40,20 @@ pub fn register(name: &str, function: &str) {
     worker.bgw_flags |= pg_sys::BGWORKER_BACKEND_DATABASE_CONNECTION as i32;
     // SAFETY: the server copies the record.
     unsafe { pg_sys::RegisterBackgroundWorker(&raw mut worker) }
+}
+
+/// The server only logs it if `max_worker_processes` has no slot for a worker. This is for the
+/// postmaster to call.
+pub fn is_registered(name: &str) -> bool {
+    // SAFETY: the name is terminated, and the list is the postmaster's own.
+    unsafe { shim::shim_has_worker(memory::c_string(name.as_bytes())) }
+}
+
+/// The exit code for a worker that was told to stop. After 1 the postmaster starts it again, and logs
+/// that as a failure. So it is 0 if the whole server is stopping, which only the lock file shows.
+pub fn exit_code() -> c_int {
+    let lock_file = std::fs::read("postmaster.pid").unwrap_or_default();
+    c_int::from(!lock_file.trim_ascii_end().ends_with(b"\nstopping"))
 }
 
 static ROLES_HAVE_CHANGED: AtomicBool = AtomicBool::new(true);

@@ -108,7 +108,9 @@ fn every_refusal_is_a_failure_and_leaving_is_a_hangup() {
         expected
     );
     let activity = "SELECT recent_failures, last_failure IS NULL, last_login IS NULL FROM scram.activity WHERE role_name = 'app'";
-    assert_eq!((db.value(activity), db.findings("login_failing").len()), ("6|f|t".into(), 0));
+    assert_eq!(db.value(activity), "6|f|t");
+    // Twice it was refused although it had the right password.
+    assert_eq!(db.findings("login_failing"), ["medium|app|"]);
 
     assert!(cluster.logs_in("app", "pw"));
     assert_eq!(db.value(activity), "0|f|f");

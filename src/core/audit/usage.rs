@@ -5,25 +5,21 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
-use crate::base::time::{self, DAY};
+use crate::base::memory::CollectOrFail;
+use crate::base::time;
 use crate::cluster::roles::Role;
 use crate::hba::method::Method;
 use crate::logins::contents::Contents;
 use crate::logins::entries::{RoleActivity, Tracking};
+use crate::logins::failing::{self, Failing};
 use crate::logins::record::Storage;
-
-/// This many failed attempts in a row make a client count as failing.
-const MISSES: u16 = 3;
 
 pub struct Usage {
     pub tracking: Tracking,
     pub storage: Storage,
     pub(crate) is_crowded: bool,
     roles: HashMap<u32, RoleActivity>,
-    /// For each role that has a failing client: the most failed attempts in a row, and the time of
-    /// the last.
-    pub(crate) failing: HashMap<u32, (u16, i64)>,
+    pub(crate) failing: HashMap<u32, Failing>,
     /// The roles that some process runs as now.
     pub(crate) busy: HashMap<u32, u32>,
     /// The roles that have logged in by md5 from somewhere.
@@ -49,16 +45,7 @@ impl Usage {
         now: i64,
         format_time: fn(i64) -> String,
     ) -> Self {
-        let mut failing = HashMap::new();
-        for client in &contents.clients {
-            if client.logins > 0
-                && client.misses >= MISSES
-                && now.saturating_sub(client.last_miss) <= DAY
-            {
-                let worst = failing.reserve_or_fail(1).entry(client.key.role).or_default();
-                *worst = std::cmp::max(*worst, (client.misses, client.last_miss));
-            }
-        }
+        let failing = failing::by_role(&contents, now);
         let by_md5 = contents
             .clients
             .iter()

@@ -14,6 +14,8 @@ use crate::logins::record::{Record, rank};
 pub enum Outcome {
     Login,
     Failure,
+    /// A failure after the client has shown the right password or certificate.
+    Refusal,
     Hangup,
 }
 
@@ -40,22 +42,26 @@ impl Record<'_> {
         self.track_role(role, attempt.role_name.as_bytes());
         self.header.sequence += 1;
         let Some(role_slot) = self.role_slot(role) else { return };
-        self.count_misses(&attempt.key, is_login);
         let client_slot = self.find_or_add_client(attempt, is_login);
+        self.count_misses(attempt, is_login);
         self.note_for_role(role_slot, attempt, outcome);
         if let Some(slot) = client_slot {
             self.note_for_client(slot, attempt, outcome);
         }
     }
 
-    /// A client that is refused over TLS tries again without. So all entries with one key share
-    /// their misses.
-    fn count_misses(&mut self, key: &ClientKey, is_login: bool) {
+    /// Many clients try a second transport when the first is refused. So a login by any transport
+    /// clears the misses of all.
+    fn count_misses(&mut self, attempt: &Attempt, is_login: bool) {
         let time = self.now.time;
-        self.clients.find(key.hash(), |client| {
-            if client.key == *key {
-                client.misses = if is_login { 0 } else { client.misses.saturating_add(1) };
-                client.last_miss = if is_login { 0 } else { time };
+        self.clients.find(attempt.key.hash(), |client| {
+            if client.key == attempt.key && is_login {
+                client.misses = 0;
+                client.last_miss = 0;
+                client.credential.flags &= !Credential::WAS_REFUSED;
+            } else if client.key == attempt.key && client.transport() == attempt.transport {
+                client.misses = client.misses.saturating_add(1);
+                client.last_miss = time;
             }
             false
         });
@@ -94,7 +100,7 @@ impl Record<'_> {
                 activity.recent_failures = 0;
                 activity.has_lost_latest = 0;
             }
-            Outcome::Failure => {
+            Outcome::Failure | Outcome::Refusal => {
                 activity.last_failure = time;
                 activity.recent_failures = activity.recent_failures.saturating_add(1);
             }
@@ -119,11 +125,14 @@ impl Record<'_> {
                 client.logins = client.logins.saturating_add(1);
                 client.last_login = time;
             }
-            Outcome::Failure => {
+            Outcome::Failure | Outcome::Refusal => {
                 client.failures = client.failures.saturating_add(1);
                 client.last_failure = time;
             }
             Outcome::Hangup => client.hangups = client.hangups.saturating_add(1),
+        }
+        if outcome == Outcome::Refusal {
+            client.credential.flags |= Credential::WAS_REFUSED;
         }
         if outcome == Outcome::Login {
             client.sequence = sequence;

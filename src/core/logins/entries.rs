@@ -93,6 +93,8 @@ impl Credential {
     pub const REPLICATES: u32 = 4;
     /// The role has been given another password since.
     pub const IS_OUTDATED: u32 = 8;
+    /// Since its last login, the client has shown the right password or certificate and was refused.
+    pub const WAS_REFUSED: u32 = 16;
 
     pub fn has(self, flag: u32) -> bool {
         self.flags & flag != 0
@@ -113,7 +115,8 @@ pub struct ClientEntry {
     pub key: ClientKey,
     pub(crate) transport: u8,
     pub(crate) method: u8,
-    /// The attempts with this key that have failed or hung up since the last login.
+    /// The attempts with this key and transport that have failed or hung up since the last login
+    /// with this key.
     pub misses: u16,
     pub credential: Credential,
     pub logins: u64,
@@ -209,9 +212,9 @@ impl RoleActivity {
 pub struct Tracking {
     /// For how many microseconds logins have been tracked.
     pub clock: u64,
-    /// Until this time on that clock the server was a standby, which does not see passwords being
-    /// set.
-    pub passwords_since: u64,
+    /// Until this time on that clock the server was a standby. A standby sees neither the primary's
+    /// clients nor passwords being set.
+    pub primary_since: u64,
     /// The time of the latest login that may be missing.
     pub last_loss: i64,
 }
@@ -223,6 +226,15 @@ pub enum Change {
     Restart {
         role: u32,
         name: FixedName,
+    },
+    /// The role can log in, so it is tracked from now on if it was not already.
+    Track {
+        role: u32,
+        name: FixedName,
+    },
+    /// The role was NOLOGIN until now, so the time without a login says nothing about it.
+    AllowLogin {
+        role: u32,
     },
     Rename {
         role: u32,

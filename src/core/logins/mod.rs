@@ -7,6 +7,7 @@ pub mod attempt;
 pub mod contents;
 pub mod dry_run;
 pub mod entries;
+pub mod failing;
 pub mod file;
 pub mod learning;
 mod queue;

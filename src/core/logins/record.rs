@@ -17,6 +17,9 @@ use crate::logins::table::Table;
 /// suspended machine, it is not certain that logins were possible.
 const LONGEST_TICK: u64 = 5_000_000;
 
+/// After this many microseconds without a tick, the writer counts as stuck.
+const LONGEST_SILENCE: u64 = 60_000_000;
+
 /// The present moment on two clocks, in microseconds.
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
@@ -36,6 +39,8 @@ pub enum Storage {
     Working,
     /// The last attempt to save failed.
     Failing,
+    /// The background writer is not running, so the clock stands and only a shutdown saves.
+    NoWriter,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -53,6 +58,7 @@ pub(super) struct Header {
     pub(super) has_unverified_names: u8,
     is_loaded: u8,
     is_save_failing: u8,
+    has_no_writer: u64,
 }
 
 pub struct Record<'a> {
@@ -127,11 +133,23 @@ impl<'a> Record<'a> {
     pub fn storage(&self) -> Storage {
         if self.header.is_loaded == 0 {
             Storage::NotLoaded
+        } else if self.header.has_no_writer != 0 || self.is_writer_stuck() {
+            Storage::NoWriter
         } else if self.header.is_save_failing != 0 {
             Storage::Failing
         } else {
             Storage::Working
         }
+    }
+
+    fn is_writer_stuck(&self) -> bool {
+        let tick = self.header.last_tick;
+        tick != 0 && self.now.steady.saturating_sub(tick) > LONGEST_SILENCE
+    }
+
+    /// Notes that the server has no slot for the background writer.
+    pub fn note_no_writer(&mut self) {
+        self.header.has_no_writer = 1;
     }
 
     /// Declares that the file holds nothing that memory lacks, so that it may be replaced.
@@ -169,7 +187,7 @@ impl<'a> Record<'a> {
         self.header.tracking.clock = clock;
         self.header.last_tick = if is_tracking { self.now.steady } else { 0 };
         if is_standby {
-            self.header.tracking.passwords_since = clock;
+            self.note_standby();
         }
         for role in busy {
             if let Some(activity) = self.role(role) {
@@ -213,6 +231,20 @@ impl<'a> Record<'a> {
         }
     }
 
+    /// Stops tracking a role that cannot log in, unless it has clients. Those stay, because the dry
+    /// run and the audit report them.
+    pub fn release_role(&mut self, role: u32) {
+        if self.role(role).is_some_and(|activity| activity.clients == 0) {
+            self.forget(role);
+            self.header.sequence += 1;
+        }
+    }
+
+    /// Notes that the server is a standby at this moment.
+    pub fn note_standby(&mut self) {
+        self.header.tracking.primary_since = self.clock();
+    }
+
     /// From now on, a known OID with another name is taken to be the same role, renamed.
     pub fn trust_names(&mut self) {
         self.header.has_unverified_names = 0;
@@ -251,6 +283,13 @@ impl<'a> Record<'a> {
             Change::Restart { role, name } => {
                 self.forget(role);
                 self.track_role(role, name.as_bytes());
+            }
+            Change::Track { role, name } => self.track_role(role, name.as_bytes()),
+            Change::AllowLogin { role } => {
+                if let Some(activity) = self.role(role) {
+                    activity.since = clock;
+                    activity.quiet_since = clock;
+                }
             }
             Change::Rename { role, name } => {
                 if let Some(activity) = self.role(role) {

@@ -17,7 +17,7 @@ use crate::pg::runtime::guard::{contained, wiping_stack};
 use crate::pg::runtime::{memory, message};
 use crate::pg::scan::Source;
 use crate::pg::sql::value::{FromDatum, Text};
-use crate::pg::{scan, version};
+use crate::pg::{scan, shim, version};
 
 /// The result of authentication. The server may still refuse a client that has passed, for example
 /// for NOLOGIN.
@@ -111,33 +111,47 @@ unsafe extern "C-unwind" fn on_authentication(port: *mut c_void, status: c_int) 
     }
 }
 
-/// Catches the two endings that the authentication hook misses: pg_hba refuses the client, or the
-/// client disconnects politely when it is asked for its password.
+/// What the error that ends a login says of it, for the endings that the authentication hook misses.
+fn ending_of(sqlstate: c_int) -> Option<Authentication> {
+    const REFUSED_BY_PG_HBA: c_int = State::ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION as c_int;
+    const EMPTY_PASSWORD: c_int = State::ERRCODE_INVALID_PASSWORD as c_int;
+    const LEFT_POLITELY: c_int = State::ERRCODE_PROTOCOL_VIOLATION as c_int;
+    const TIMED_OUT: c_int = State::ERRCODE_QUERY_CANCELED as c_int;
+    match sqlstate {
+        REFUSED_BY_PG_HBA | EMPTY_PASSWORD => Some(Authentication::Failed),
+        LEFT_POLITELY => Some(Authentication::HungUp),
+        // A timeout can also strike while the server reads a catalog, where we could not.
+        // SAFETY: it reads a plain global.
+        TIMED_OUT if unsafe { shim::shim_is_reading_from_client() } => Some(Authentication::HungUp),
+        _ => None,
+    }
+}
+
 unsafe extern "C-unwind" fn on_log(error: *mut pg_sys::ErrorData) {
-    const REFUSED: c_int = State::ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION as c_int;
-    const LEFT: c_int = State::ERRCODE_PROTOCOL_VIOLATION as c_int;
-    // SAFETY: the server is the caller. Both errors are raised where the catalogs can be read, and
+    // SAFETY: the server is the caller. Those errors are raised where the catalogs can be read, and
     // this frame has nothing to drop.
     unsafe {
-        let is_ending_login =
-            (*error).elevel == pg_sys::FATAL as c_int && pg_sys::ClientAuthInProgress;
-        if is_ending_login
-            && matches!((*error).sqlerrcode, REFUSED | LEFT)
+        if (*error).elevel == pg_sys::FATAL as c_int
+            && pg_sys::ClientAuthInProgress
             && pg_sys::IsTransactionState()
+            && let Some(authentication) = ending_of((*error).sqlerrcode)
         {
-            let is_refused = (*error).sqlerrcode == REFUSED;
-            memory::within(pg_sys::CurTransactionContext, || {
-                observe(if is_refused { Authentication::Failed } else { Authentication::HungUp });
-            });
+            memory::within(pg_sys::CurTransactionContext, || observe(authentication));
         }
         NEXT_LOG.get().inspect(|next| next(error));
     }
 }
 
-/// The OID and the secret of a role, from the cache that the login itself fills.
-pub fn role(name: &[u8]) -> Option<(u32, Option<Secret>)> {
+pub struct LoginRole {
+    pub oid: u32,
+    pub can_login: bool,
+    pub secret: Option<Secret>,
+}
+
+/// Reads a role from the cache that the login itself fills.
+pub fn role(name: &[u8]) -> Option<LoginRole> {
     let cache = pg_sys::SysCacheIdentifier::AUTHNAME as c_int;
-    // SAFETY: both columns are of these types, and are read before the entry is released.
+    // SAFETY: the columns are of these types, and are read before the entry is released.
     unsafe {
         let tuple = pg_sys::SearchSysCache1(cache, memory::c_string(name).into());
         let column = |number: u32| {
@@ -152,8 +166,10 @@ pub fn role(name: &[u8]) -> Option<(u32, Option<Secret>)> {
         let secret = column(pg_sys::Anum_pg_authid_rolpassword)
             .map(|text| Text::from_datum(Text::expand(text)));
         let secret = secret.map(|text| Secret::parse(&text, version::DIALECT));
+        let can_login =
+            column(pg_sys::Anum_pg_authid_rolcanlogin).is_some_and(|can| can.value() != 0);
         pg_sys::ReleaseSysCache(tuple);
-        Some((oid?, secret))
+        Some(LoginRole { oid: oid?, can_login, secret })
     }
 }
 

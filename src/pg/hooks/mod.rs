@@ -3,6 +3,7 @@
 //! Every hook calls the one that was there before it. What pg_scram then does is in the top-level
 //! folder `hooks`.
 
+pub mod admission;
 pub mod client;
 pub mod connection;
 pub mod login;

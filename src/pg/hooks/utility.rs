@@ -12,14 +12,46 @@ use scram_core::base::memory::CollectOrFail;
 
 use crate::pg::runtime::guard::{SecretKind, guard, hiding_statement};
 use crate::pg::runtime::memory;
+use crate::pg::shim;
 
-/// `Renaming` and `Dropping` are reported before they happen, and the others after.
+/// A command that is named with "-ing" is reported before it runs, and the others after.
 #[derive(Clone, Copy)]
 pub enum RoleCommand<'a> {
-    Created { role: &'a [u8], has_password: bool },
-    PasswordSet { role: &'a [u8] },
-    Renaming { role: &'a [u8], new_name: &'a [u8] },
-    Dropping { role: &'a [u8] },
+    Created {
+        role: &'a [u8],
+        has_password: bool,
+    },
+    /// It has LOGIN or NOLOGIN.
+    SettingLogin {
+        role: &'a [u8],
+    },
+    SettingPassword {
+        role: &'a [u8],
+        supplied: Option<&'a [u8]>,
+    },
+    PasswordSet {
+        role: &'a [u8],
+    },
+    Renaming {
+        role: &'a [u8],
+        new_name: &'a [u8],
+    },
+    Dropping {
+        role: &'a [u8],
+    },
+}
+
+impl<'a> RoleCommand<'a> {
+    pub fn role(self) -> &'a [u8] {
+        match self {
+            Self::Created { role, .. }
+            | Self::SettingLogin { role }
+            | Self::SettingPassword { role, .. }
+            | Self::PasswordSet { role }
+            | Self::Renaming { role, .. }
+            | Self::Dropping { role } => role,
+        }
+    }
 }
 
 pub type Observer = fn(RoleCommand) -> Result<()>;
@@ -148,6 +180,19 @@ unsafe fn before(command: *mut pg_sys::Node, observer: Observer) -> Result<()> {
                     groups.filter_map(|group| name_of(group)).map(<[u8]>::to_vec).collect_or_fail(),
                 );
                 Ok(())
+            }
+            NodeTag::T_AlterRoleStmt => {
+                let alter = &*command.cast::<pg_sys::AlterRoleStmt>();
+                let Some(role) = name_of(alter.role.cast()) else { return Ok(()) };
+                if option(alter.options, b"canlogin").is_some() {
+                    observer(RoleCommand::SettingLogin { role })?;
+                }
+                option(alter.options, b"password").map_or(Ok(()), |value| {
+                    let supplied = value
+                        .as_ref()
+                        .and_then(|_| memory::c_bytes(shim::shim_string_value(value.cast())));
+                    observer(RoleCommand::SettingPassword { role, supplied })
+                })
             }
             NodeTag::T_DropRoleStmt => items((*command.cast::<pg_sys::DropRoleStmt>()).roles)
                 .filter_map(|role| name_of(role))

@@ -63,7 +63,7 @@ macro_rules! export_worker {
             unsafe {
                 use $crate::pg::runtime::guard::{SecretKind, guard};
                 guard(SecretKind::Nothing, $function);
-                pgrx::pg_sys::proc_exit(1)
+                pgrx::pg_sys::proc_exit($crate::pg::worker::exit_code())
             }
         }
     };

@@ -13,6 +13,7 @@ use crate::base::memory::ReserveOrFail;
 use crate::base::text::list_some;
 use crate::cluster::roles::Role;
 use crate::logins::entries::RoleActivity;
+use crate::logins::failing::{Cause, Failing};
 use crate::logins::record::Storage;
 
 const NO_RECORD: &str =
@@ -23,14 +24,24 @@ pub fn login_failing(context: &Context) -> Verdict {
         "Find the client in scram.logins, and the cause in scram.lockouts() and the server's log.";
     let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
     Verdict::of(context.snapshot.roles.audited().filter_map(|(_, role)| {
-        let &(misses, latest) = usage.failing.get(&role.oid)?;
-        let detail = format!(
-            "A client that used to log in as this role has failed or hung up {misses} times in a \
-             row, most recently at {}.",
-            (usage.format_time)(latest)
-        );
+        let &Failing { cause, tries, latest } = usage.failing.get(&role.oid)?;
         // The severity is not lowered for NOLOGIN or expiry, because those are the likely causes.
-        Some(Finding::new(Code::LoginFailing, Severity::Medium, detail, FIX).naming(role))
+        let (severity, what) = match cause {
+            Cause::Refused => (
+                Severity::Medium,
+                format!("Clients that have shown this role's password or certificate have failed {tries} times"),
+            ),
+            Cause::KnownClient => (
+                Severity::Medium,
+                format!("A client that used to log in as this role has failed or hung up {tries} times in a row"),
+            ),
+            Cause::NewAddresses => (
+                Severity::Low,
+                format!("Since its last login, this role has failed {tries} times from new addresses"),
+            ),
+        };
+        let detail = format!("{what}, most recently at {}.", (usage.format_time)(latest));
+        Some(Finding::new(Code::LoginFailing, severity, detail, FIX).naming(role))
     }))
 }
 
@@ -79,9 +90,14 @@ pub fn unused_role(context: &Context) -> Verdict {
     if usage.limits.unused_after == 0 {
         return Verdict::Off("pg_scram.unused_after is 0.");
     }
-    if usage.tracking.clock < usage.limits.unused_after {
+    if context.snapshot.in_recovery {
         return Verdict::Off(
-            "Logins have not yet been tracked for as long as pg_scram.unused_after.",
+            "A standby does not see the primary's clients, so this is checked there.",
+        );
+    }
+    if usage.since(usage.tracking.primary_since) < usage.limits.unused_after {
+        return Verdict::Off(
+            "This server has not yet tracked logins as a primary for as long as pg_scram.unused_after.",
         );
     }
     judge_roles(context, usage, |role| !role.is_bootstrap(), judge_use)
@@ -90,7 +106,7 @@ pub fn unused_role(context: &Context) -> Verdict {
 fn judge_use(usage: &Usage, role: &Role, activity: &RoleActivity) -> Judgement {
     const FIX: &str = "Check the cluster's other servers, and jobs that run rarely. Then make the role \
                        NOLOGIN, which can be undone, and drop it later.";
-    let quiet = usage.since(activity.quiet_since);
+    let quiet = usage.since(activity.quiet_since.max(usage.tracking.primary_since));
     if quiet < usage.limits.unused_after || usage.busy.contains_key(&role.oid) {
         return Judgement::Sound;
     }
@@ -113,7 +129,7 @@ pub fn stale_password(context: &Context) -> Verdict {
     if context.snapshot.in_recovery {
         return Verdict::Off("Passwords are set on the primary, so their age is checked there.");
     }
-    if usage.since(usage.tracking.passwords_since) < usage.limits.max_password_age {
+    if usage.since(usage.tracking.primary_since) < usage.limits.max_password_age {
         return Verdict::Off(
             "Passwords have not yet been tracked for as long as pg_scram.max_password_age.",
         );
@@ -122,7 +138,7 @@ pub fn stale_password(context: &Context) -> Verdict {
 }
 
 fn judge_password_age(usage: &Usage, _: &Role, activity: &RoleActivity) -> Judgement {
-    let age = usage.since(activity.password_since.max(usage.tracking.passwords_since));
+    let age = usage.since(activity.password_since.max(usage.tracking.primary_since));
     if age < usage.limits.max_password_age {
         return Judgement::Sound;
     }
@@ -139,6 +155,12 @@ pub fn record_inactive(context: &Context) -> Verdict {
             "The login record cannot be saved, so a restart would lose its latest logins.",
             "Look for the cause in the server's log. Directory pg_stat must be writable and have \
              free space. Saving resumes by itself.",
+        )),
+        Storage::NoWriter => Some(finding(
+            "The login record's background writer is not running. So no role can become unused, and \
+             a crash loses all logins since the last save.",
+            "If the server's log says \"too many background workers\", raise max_worker_processes and \
+             restart.",
         )),
         Storage::NotLoaded => Some(finding(
             "The login record lacks the logins in its file. To protect that file, nothing is being \

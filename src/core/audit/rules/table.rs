@@ -66,10 +66,10 @@ rules! {
     EnumerableRoles "enumerable_roles" [], "A login's challenge does not show which roles exist.";
     PolicyInactive "policy_inactive" [], "If pg_scram.policy is set, it is also in force.";
     UnknownRole "unknown_role" [], "Every entry of pg_scram.role_iterations names a role.";
-    LoginFailing "login_failing" [], "No client that used to log in keeps failing.";
+    LoginFailing "login_failing" [], "No real client keeps failing to log in.";
     UnusedRole "unused_role" [CIS_UNUSED, PCI_INACTIVE], "Every LOGIN role is in use.";
     StalePassword "stale_password" [PCI_AGE], "No password is older than pg_scram.max_password_age.";
-    RecordInactive "record_inactive" [], "The login record is saved to its file.";
+    RecordInactive "record_inactive" [], "The login record keeps time, and is saved to its file.";
     RehashAtLogin "rehash_at_login" [], "The server asks no client for its password after authentication.";
     EmptyPassword "empty_password" [PCI_DEFAULTS], "No password is empty.";
     NameAsPassword "name_as_password" [PCI_DEFAULTS, NIST], "No password is its role's name.";

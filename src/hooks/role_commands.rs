@@ -1,0 +1,113 @@
+//! Works out what a plain SQL command has done to a role.
+//!
+//! Operators run the same `ALTER ROLE` at every sync. So a password counts as new only if it differs
+//! from the one before, which is looked at before the command runs. Our own functions note their
+//! changes themselves.
+
+use std::cell::RefCell;
+
+use scram_core::Result;
+use scram_core::cluster::roles::Role;
+use scram_core::logins::entries::{Change, FixedName};
+use scram_core::scram::password::Password;
+use scram_core::scram::secret::types::Secret;
+
+use crate::catalog::account::Account;
+use crate::catalog::settings::values::Settings;
+use crate::hooks::role_changes::{at_commit, log_line, track_at_commit};
+use crate::login_record::shared;
+use crate::pg::hooks::utility::RoleCommand;
+use crate::pg::role::alter_role;
+use crate::pg::{crypto, version};
+
+/// A role's secret before an `ALTER ROLE ... PASSWORD`.
+struct Before {
+    role: u32,
+    tag: u32,
+    /// The command gives the present password as plain text.
+    keeps_password: bool,
+}
+
+thread_local! {
+    /// Another extension's hook can run such a command inside another, so there may be several.
+    static BEFORE: RefCell<Vec<Before>> = const { RefCell::new(Vec::new()) };
+}
+
+pub fn on_command(command: RoleCommand) -> Result<()> {
+    if alter_role::own_count(command.role()).is_some() {
+        return Ok(());
+    }
+    let Some(account) = Account::read(command.role())? else { return Ok(()) };
+    let role = &account.role;
+    match command {
+        RoleCommand::Created { has_password, .. } => {
+            // The OID may have belonged to a role that was dropped unseen.
+            at_commit(Some(Change::Drop { role: role.oid }), None);
+            track_at_commit(role);
+            if has_password && role.secret.is_some() {
+                note_password(role, None);
+            }
+        }
+        RoleCommand::SettingLogin { .. } if !role.can_login => {
+            at_commit(Some(Change::AllowLogin { role: role.oid }), None);
+        }
+        RoleCommand::SettingLogin { .. } => {}
+        RoleCommand::SettingPassword { supplied, .. } => remember(&account, supplied)?,
+        RoleCommand::PasswordSet { .. } => note_password(role, recall(role.oid)),
+        RoleCommand::Renaming { new_name, .. } => {
+            let name = FixedName::new(new_name);
+            at_commit(Some(Change::Rename { role: role.oid, name }), None);
+            // The name is an md5 secret's salt, so the server clears it.
+            if role.has_md5() {
+                let change = Change::Password { role: role.oid, tag: shared::tag(None) };
+                at_commit(Some(change), Some(log_line(role, "removed")));
+            }
+        }
+        RoleCommand::Dropping { .. } => at_commit(Some(Change::Drop { role: role.oid }), None),
+    }
+    Ok(())
+}
+
+fn remember(account: &Account, supplied: Option<&[u8]>) -> Result<()> {
+    let before = Before {
+        role: account.role.oid,
+        tag: shared::tag(account.role.secret.as_ref()),
+        keeps_password: supplied.map_or(Ok(false), |text| is_present_password(account, text))?,
+    };
+    // A command that failed has left its entry behind.
+    recall(before.role);
+    BEFORE.with_borrow_mut(|all| all.push(before));
+    Ok(())
+}
+
+fn recall(role: u32) -> Option<Before> {
+    BEFORE
+        .with_borrow_mut(|all| Some(all.remove(all.iter().position(|before| before.role == role)?)))
+}
+
+/// The server has not checked the caller's rights yet, and a stranger must not cause a derivation.
+fn is_present_password(Account { oid, role, .. }: &Account, text: &[u8]) -> Result<bool> {
+    let is_plaintext = matches!(Secret::parse(text, version::DIALECT), Secret::Plaintext { .. });
+    if !shared::is_on() || !is_plaintext || !oid.caller_may_alter(role, false) {
+        return Ok(false);
+    }
+    let Ok(password) = Password::new(text, crypto::saslprep) else { return Ok(false) };
+    let settings = Settings::get()?;
+    let current = settings.current_secret(*oid, role.name.as_bytes(), role.secret.as_ref());
+    // A secret above the maximum count cannot be compared.
+    Ok(current.matches(&password, settings.kernel()?).unwrap_or(false))
+}
+
+fn note_password(role: &Role, before: Option<Before>) {
+    let new = shared::tag(role.secret.as_ref());
+    let change = match before {
+        Some(before) if before.tag == new => None,
+        Some(Before { tag: old, keeps_password: true, .. }) if role.secret.is_some() => {
+            Some(Change::Rehash { role: role.oid, old, new })
+        }
+        _ => Some(Change::Password { role: role.oid, tag: new }),
+    };
+    track_at_commit(role);
+    let status = if role.secret.is_some() { "changed" } else { "removed" };
+    at_commit(change, Some(log_line(role, status)));
+}
