@@ -63,7 +63,7 @@ fn floor(kernel: Kernel) -> f64 {
                 / 250.0
                 / 8.0
         }
-        // A round is 6 rotations and 11 others, and a step 6 and 5: 3,232 in all.
+        // A round is 6 rotations and 11 others, and a step 6 and 5. The kernel needs 3,148 in all.
         #[cfg(target_arch = "x86_64")]
         Kernel::Avx512 => {
             timed!(
@@ -75,7 +75,7 @@ fn floor(kernel: Kernel) -> f64 {
                 "vpternlogd zmm4, zmm14, zmm15, 150",
                 ".endr",
                 "vzeroupper"
-            ) * 3232.0
+            ) * 3148.0
                 / 250.0
                 / 16.0
         }

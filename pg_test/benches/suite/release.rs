@@ -61,11 +61,9 @@ pub fn run() {
         sessions
             .iter_mut()
             .for_each(|db| db.run(&format!("SET pg_scram.kernel = '{}'", kernel.name())));
-        target(
-            &format!("A batch on {}", kernel.name()),
-            speed(sessions, 101, &batch(96, 4096)),
-            0.95..,
-        );
+        let least = if kernel == Kernel::Avx512 { 1.05 } else { 0.95 };
+        let speed = speed(sessions, 101, &batch(96, 4096));
+        target(&format!("A batch on {}", kernel.name()), speed, least..);
     }
 }
 

@@ -8,7 +8,7 @@ use std::arch::x86_64::*;
 
 use crate::scram::hmac::{DIGEST_PADDING, Words};
 use crate::scram::pbkdf2::lane::Lane;
-use crate::scram::pbkdf2::rounds::{K, operations, schedule, unroll, vector_kernel};
+use crate::scram::pbkdf2::rounds::{K, next_word, operations, unroll, vector_kernel};
 
 type Vector = __m256i;
 const LANES: usize = 8;
@@ -26,9 +26,9 @@ static WIDE_K: [[[u32; LANES]; 16]; 3] = {
 /// AVX2 has no rotate instruction, so a round is long. The CPU's ports and its op cache limit its
 /// speed.
 macro_rules! round {
-    ($state:ident, $word:expr, $constant:expr) => {
+    ($state:ident, $word_and_constant:expr) => {
         let [a, b, c, d, e, f, g, h] = $state;
-        let partial = pin(add(pin(add(h, add($word, $constant))), choose(e, f, g)));
+        let partial = pin(add(pin(add(h, $word_and_constant)), choose(e, f, g)));
         let sum = pin(add(partial, big_sigma1(e)));
         $state =
             [add(pin(add(sum, majority(a, b, c))), big_sigma0(a)), a, b, c, add(d, sum), e, f, g];
@@ -37,22 +37,24 @@ macro_rules! round {
 
 /// The first 16 rounds are unrolled so that the compiler folds the padding into the constants. The
 /// next 32 are a loop, which keeps the code within the op cache.
-macro_rules! compress {
+macro_rules! later_rounds {
     ($state:ident, $w:ident) => {
         unroll!(R in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15] {
-            round!($state, $w[R], splat(K[R]));
-            schedule!($w, R);
+            if R > 0 {
+                round!($state, add($w[R], splat(K[R])));
+            }
+            $w[R] = next_word!($w, R);
         });
         // Hidden from the compiler, which would unroll the loop.
         let (middle, last) = std::hint::black_box((&WIDE_K[..2], &WIDE_K[2]));
         for constants in middle {
             unroll!(R in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15] {
-                round!($state, $w[R], load(constants[R]));
-                schedule!($w, R);
+                round!($state, add($w[R], load(constants[R])));
+                $w[R] = next_word!($w, R);
             });
         }
         unroll!(R in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15] {
-            round!($state, $w[R], load(last[R]));
+            round!($state, add($w[R], load(last[R])));
         });
     };
 }

@@ -8,28 +8,39 @@ use std::arch::x86_64::*;
 
 use crate::scram::hmac::{DIGEST_PADDING, Words};
 use crate::scram::pbkdf2::lane::Lane;
-use crate::scram::pbkdf2::rounds::{K, operations, schedule, unroll, vector_kernel};
+use crate::scram::pbkdf2::rounds::{K, next_word, operations, unroll, vector_kernel};
 
 type Vector = __m512i;
 const LANES: usize = 16;
 
-macro_rules! compress {
+macro_rules! round {
+    ($state:ident, $word_and_constant:expr) => {
+        let [a, b, c, d, e, f, g, h] = $state;
+        let partial = pin(add(pin(add(h, $word_and_constant)), choose(e, f, g)));
+        let sum = pin(add(partial, big_sigma1(e)));
+        $state =
+            [add(sum, pin(add(big_sigma0(a), majority(a, b, c)))), a, b, c, add(d, sum), e, f, g];
+    };
+}
+
+/// Each round waits for the one before, and steps of the schedule fill that waiting time. There are
+/// 48 steps for 64 rounds, so three rounds in every four get one.
+macro_rules! later_rounds {
     ($state:ident, $w:ident) => {
         unroll!(R in [
             0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31
             32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58 59 60
             61 62 63
         ] {
-            if R >= 16 {
-                schedule!($w, R);
+            if R > 0 {
+                let word = add($w[R % 16], splat(K[R]));
+                // The compiler works out the sums for the padding, unless they are pinned.
+                round!($state, if (8..16).contains(&R) { word } else { pin(word) });
             }
-            let [a, b, c, d, e, f, g, h] = $state;
-            // The new `e` feeds the next round first, so its sum is kept the shortest.
-            let early = pin(add(h, pin(add($w[R % 16], splat(K[R])))));
-            let (partial, sigma) = (pin(add(early, choose(e, f, g))), big_sigma1(e));
-            let next_e = pin(add(pin(add(d, partial)), sigma));
-            let rest = pin(add(pin(add(partial, sigma)), majority(a, b, c)));
-            $state = [add(big_sigma0(a), rest), a, b, c, next_e, e, f, g];
+            if R % 4 < 3 {
+                const STEP: usize = R - R / 4;
+                $w[STEP % 16] = pin(next_word!($w, STEP));
+            }
         });
     };
 }

@@ -31,20 +31,20 @@ macro_rules! operations {
 }
 pub(crate) use operations;
 
-/// Puts word `$t` of the schedule in the place of the one 16 before it.
-macro_rules! schedule {
-    ($w:ident, $t:ident) => {
+/// One step of the schedule: the word that comes 16 after word `$t`, and so takes its place.
+macro_rules! next_word {
+    ($w:ident, $t:ident) => {{
         let old = add($w[$t % 16], small_sigma0($w[($t + 1) % 16]));
         let new = add($w[($t + 9) % 16], small_sigma1($w[($t + 14) % 16]));
-        $w[$t % 16] = add(old, new);
-    };
+        add(old, new)
+    }};
 }
-pub(crate) use schedule;
+pub(crate) use next_word;
 
 /// Defines `advance`, which runs up to a vector of lanes, one derivation to an element.
 ///
-/// The calling module supplies `Vector`, `LANES`, `add`, `xor`, and the macro `compress!`, which
-/// runs the 64 rounds on a state and a block.
+/// The calling module supplies `Vector`, `LANES`, `add`, `xor`, and two macros. `round!` runs one
+/// round, and `later_rounds!` runs all but the first on a state and a block.
 macro_rules! vector_kernel {
     ($features:literal, $register:ident) => {
         /// Keeps a partial sum as it is. The compiler would reorder the additions of a round and
@@ -89,18 +89,27 @@ macro_rules! vector_kernel {
         pub fn advance(lanes: &mut [Lane], rounds: u32) -> usize {
             let taken = lanes.len().min(LANES);
             let lanes = &mut lanes[..taken];
-            let keys = [gather(lanes, |l| &l.key.inner), gather(lanes, |l| &l.key.outer)];
+            // The first round of every hash starts from a key, and its word is only added to `a`
+            // and `e`. So the rest of that round is done once, here.
+            let keys = [gather(lanes, |l| &l.key.inner), gather(lanes, |l| &l.key.outer)].map(|key| {
+                let mut after_first_round = key;
+                round!(after_first_round, splat(K[0]));
+                (key, after_first_round)
+            });
             let mut last = gather(lanes, |l| &l.last);
             let mut sum = gather(lanes, |l| &l.sum);
             for _ in 0..rounds {
                 // A loop, not two copies: twice the code no longer fits the CPU's op cache.
-                for key in &keys {
-                    let mut state = *key;
+                for (key, after_first_round) in &keys {
+                    let mut state = *after_first_round;
+                    (state[0], state[4]) = (add(state[0], last[0]), add(state[4], last[0]));
                     let mut w = [splat(0); 16];
                     for i in 0..8 {
                         (w[i], w[8 + i]) = (last[i], splat(DIGEST_PADDING[i]));
                     }
-                    compress!(state, w);
+                    later_rounds!(state, w);
+                    // Otherwise the compiler would hold the key in registers that the rounds need.
+                    let key = std::hint::black_box(key);
                     for i in 0..8 {
                         last[i] = add(state[i], key[i]);
                     }
