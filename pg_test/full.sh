@@ -55,6 +55,10 @@ else
 fi
 
 if [[ -n ${staged[$own]:-} && $(command -v "$PG_CONFIG") == /usr/lib/postgresql/* ]]; then
+    say "A failover under Patroni"
+    need_patroni
+    PG_TEST_BIN=${staged[$own]} run_tests --test patroni
+
     pg_config=$(pg_config_with_assertions)
     say "Tests on $("$pg_config" --version) with assertions"
     WORK=$WORK/assertions stage_for_tests "$pg_config"
@@ -65,7 +69,7 @@ if [[ -n ${staged[$own]:-} && $(command -v "$PG_CONFIG") == /usr/lib/postgresql/
     PG_TEST_BIN=$(WORK=$WORK/bare stage "$PG_CONFIG" --bare)
     PG_TEST_CONFIG=$PG_CONFIG run_tests --test package
 else
-    not_tested "the server with assertions and the Debian package, because they need Debian's server in the run"
+    not_tested "Patroni, the server with assertions and the Debian package, because they need Debian's server in the run"
 fi
 
 finish "All tests passed on PostgreSQL ${majors[*]}."

@@ -15,7 +15,7 @@ export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((3 * $(nproc)))}
 stage_for_tests() {
     PG_TEST_BIN=$(stage "$1")
     build_probe "$1"
-    stage_pgaudit "$1"
+    stage_other_extensions "$1"
 }
 
 # Runs `cargo test` with these arguments, and keeps its output for the closing list. Every cargo command

@@ -64,7 +64,7 @@ stage() {
     bin=$("$pg_config" --bindir)
     mkdir -p "$root$bin"
     cp "$bin"/{postgres,initdb,psql,pgbench,vacuumdb} "$root$bin"
-    cp "$bin"/pg_{ctl,dump,dumpall,restore,basebackup,upgrade,controldata,resetwal,checksums,rewind,verifybackup} "$root$bin"
+    cp "$bin"/pg_{ctl,dump,dumpall,restore,basebackup,upgrade,controldata,resetwal,checksums,rewind,verifybackup,isready} "$root$bin"
     for folder in "$("$pg_config" --pkglibdir)" "$("$pg_config" --sharedir)"; do
         mkdir -p "$root$folder"
         cp -Rsn "$folder/." "$root$folder"
@@ -104,7 +104,7 @@ sql() { "$THROWAWAY_BIN/psql" -X -q -w -h "$THROWAWAY" -d postgres -v ON_ERROR_S
 # Builds the tests' own libraries into the staged copy of a server.
 build_probe() {
     local name
-    for name in probe meddler; do
+    for name in probe meddler validator; do
         cc -shared -fPIC -D_GNU_SOURCE -Wall -Werror -isystem "$("$1" --includedir-server)" \
             -isystem "$("$1" --includedir)" -isystem target/include "pg_test/probe/$name.c" \
             -o "$WORK/pg$(major_of "$1")$("$1" --pkglibdir)/$name.so"

@@ -151,19 +151,34 @@ need_compiled_drivers() {
 
 go_with_debian_packages() { GO111MODULE=off GOPATH=/usr/share/gocode GOCACHE=$CACHE/go go "$@"; }
 
-# Debian's pgaudit for its server, in the staged copy of that server.
-stage_pgaudit() {
-    local major root=$CACHE/pgaudit library
+# unpack FOLDER PACKAGE puts a Debian package's files into the cache, where it starts no service.
+unpack() {
+    say "Unpacking Debian's $2 into $CACHE/$1"
+    mkdir -p "$CACHE/$1"
+    apt_get check
+    (cd "$CACHE/$1" && rm -f ./*.deb && apt-get download -qq "$2" 2>/dev/null && dpkg-deb -x ./*.deb .)
+}
+
+# Debian's pgaudit and pg_cron for its server, in the staged copy of that server.
+stage_other_extensions() {
+    local major name root libraries extensions
     major=$(major_of "$1")
-    library=$("$1" --pkglibdir)/pgaudit.so
-    [[ $library == /usr/lib/postgresql/* ]] || return 0
-    if [[ ! -f $root$library ]]; then
-        say "Unpacking Debian's pgaudit into $root"
-        mkdir -p "$root"
-        apt_get check
-        (cd "$root" && rm -f ./*.deb && apt-get download -qq "postgresql-$major-pgaudit" 2>/dev/null && dpkg-deb -x ./*.deb .)
-    fi
-    ln -sf "$root$library" "$WORK/pg$major$library"
+    libraries=$("$1" --pkglibdir)
+    extensions=$("$1" --sharedir)/extension
+    [[ $libraries == /usr/lib/postgresql/* ]] || return 0
+    for name in pgaudit cron; do
+        root=$CACHE/$name
+        [[ -d $root$libraries ]] || unpack "$name" "postgresql-$major-$name"
+        ln -sf "$root$libraries"/*.so "$WORK/pg$major$libraries"
+        ln -sf "$root$extensions"/* "$WORK/pg$major$extensions"
+    done
+}
+
+# Debian's Patroni, and the etcd that it keeps its state in.
+need_patroni() {
+    need_packages python3-{click,dateutil,dnspython,etcd,pkg-resources,prettytable,psutil,psycopg2,urllib3,yaml} python3-cdiff
+    [[ -x $CACHE/patroni/usr/bin/patroni ]] || unpack patroni patroni
+    [[ -x $CACHE/etcd/usr/bin/etcd ]] || unpack etcd etcd-server
 }
 
 # Unpacked rather than installed, as installing it would start a service.
@@ -175,9 +190,7 @@ need_pgbouncer() {
         ln -sf "$(command -v pgbouncer)" "$root/usr/sbin"
     fi
     "$root/usr/sbin/pgbouncer" --version &>/dev/null && return
-    say "Unpacking Debian's pgbouncer into $root, and installing the libraries that it needs"
-    mkdir -p "$root"
-    apt_get check
-    (cd "$root" && rm -f ./*.deb && apt-get download -qq pgbouncer 2>/dev/null && dpkg-deb -x ./*.deb .)
+    unpack pgbouncer pgbouncer
+    say "Installing the libraries that pgbouncer needs"
     apt_get satisfy "$(dpkg-deb -f "$root"/*.deb Depends)"
 }

@@ -45,12 +45,56 @@ RETURNS void VOLATILE PARALLEL UNSAFE
 LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_ask_again';
 COMMENT ON FUNCTION scram.ask_again IS 'forgets the answers of a role''s clients, and that one of them left';
 
+-- One login record for the cluster
+
+CREATE TYPE scram.imported_server AS (server text, clients int, skipped int);
+COMMENT ON TYPE scram.imported_server IS 'how many clients of one server an import took and skipped';
+
+CREATE TYPE scram.recorded_server AS (
+    server text, is_local boolean, is_primary boolean, as_of timestamptz, watched interval, clients int
+);
+COMMENT ON TYPE scram.recorded_server IS 'a server whose login record is here';
+
+CREATE TYPE scram.cluster_login AS (
+    server text, role_name text, database text, address inet, transport text, method text,
+    application_name text, logins bigint, failures bigint, hangups bigint,
+    first_login timestamptz, last_login timestamptz, last_failure timestamptz
+);
+COMMENT ON TYPE scram.cluster_login IS 'a client of one of the cluster''s servers';
+
+CREATE FUNCTION scram.export_logins()
+RETURNS jsonb VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_export_logins';
+COMMENT ON FUNCTION scram.export_logins IS 'this server''s login record and its imports, for scram.import_logins() on another';
+
+CREATE FUNCTION scram.import_logins(logins jsonb)
+RETURNS SETOF scram.imported_server VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_import_logins';
+COMMENT ON FUNCTION scram.import_logins IS 'keeps the newest login record of each server in an export';
+
+CREATE FUNCTION scram.servers()
+RETURNS SETOF scram.recorded_server VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_servers';
+COMMENT ON FUNCTION scram.servers IS 'this server, and each one whose login record it has imported';
+
+CREATE VIEW scram.servers AS SELECT * FROM scram.servers();
+COMMENT ON VIEW scram.servers IS 'the rows of scram.servers()';
+
+CREATE FUNCTION scram.cluster_logins()
+RETURNS SETOF scram.cluster_login VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_cluster_logins';
+COMMENT ON FUNCTION scram.cluster_logins IS 'the clients of every server whose login record is here';
+
+CREATE VIEW scram.cluster_logins AS SELECT * FROM scram.cluster_logins();
+COMMENT ON VIEW scram.cluster_logins IS 'the rows of scram.cluster_logins()';
+
 -- Privileges. What is new goes to nobody, whatever ALTER DEFAULT PRIVILEGES has handed out, and what
 -- is old stays as it is.
 
 DO $$
 DECLARE
-    added CONSTANT pg_catalog.name[] := '{learned,rehash_learned,learned_ticket,ask_again}';
+    added CONSTANT pg_catalog.name[] := '{learned, rehash_learned, learned_ticket, ask_again,
+        export_logins, import_logins, servers, cluster_logins}';
     schema CONSTANT pg_catalog.oid := 'scram'::pg_catalog.regnamespace;
     item record;
 BEGIN
@@ -71,4 +115,4 @@ BEGIN
 END
 $$;
 
-GRANT SELECT ON scram.learned TO PUBLIC;
+GRANT SELECT ON scram.learned, scram.servers, scram.cluster_logins TO PUBLIC;

@@ -23,11 +23,11 @@ mod pg;
 use crate::catalog::settings::definitions;
 use crate::functions::{
     audit, audit_passwords, checks, cost, hba_access, learned, lockouts, logins, passwords,
-    rehash_learned, verifiers,
+    rehash_learned, servers, verifiers,
 };
 use crate::hooks::{policy, role_commands};
-use crate::login_record::{questions, shared, storage, writer};
-use crate::pg::hooks::{login, password_check, startup, utility};
+use crate::login_record::{loading, questions, saving, shared, writer};
+use crate::pg::hooks::{login, password_check, startup, utility, worker_start};
 use crate::pg::runtime::{exports, guard};
 use crate::pg::{server, shared_memory, worker};
 
@@ -56,6 +56,10 @@ exports::export! {
     logins::activity handles Nothing;
     lockouts::lockouts handles Nothing;
     logins::reset_logins handles Nothing;
+    servers::export_logins handles Nothing;
+    servers::import_logins handles Nothing;
+    servers::servers handles Nothing;
+    servers::cluster_logins handles Nothing;
     learned::learned handles Nothing;
     learned::learned_ticket handles Nothing;
     learned::ask_again handles Nothing;
@@ -102,10 +106,10 @@ fn load() -> scram_core::Result<()> {
 
 /// Runs in the postmaster once all libraries are preloaded, and again after a crash.
 fn start() -> scram_core::Result<()> {
-    shared_memory::create(|| storage::save(true));
+    shared_memory::create(saving::save_at_shutdown);
     // Every backend inherits the key, and so does not have to derive it during a login.
     shared::tag_key();
-    guard::contained("load the login record", storage::load);
+    guard::contained("load the login record", loading::load);
     guard::contained("load the marks of rehash at login", questions::load);
     if !worker::is_registered(WRITER) {
         shared::with(|record| record.note_no_writer());
@@ -113,5 +117,6 @@ fn start() -> scram_core::Result<()> {
     password_check::install(policy::CHECK);
     utility::install(role_commands::on_command);
     login::install(hooks::logins::on_authentication);
+    worker_start::install(hooks::logins::on_worker);
     Ok(())
 }

@@ -3,45 +3,79 @@
 
 use scram_core::hba::listeners::Transport;
 use scram_core::hba::method::Method;
-use scram_core::logins::attempt::{Attempt, Outcome};
-use scram_core::logins::contents::Contents;
+use scram_core::logins::attempt::{self, Attempt, Outcome};
 use scram_core::logins::entries::Change;
-use scram_core::logins::file;
-use scram_core::logins::record::{Now, Record};
+use scram_core::logins::networks::Networks;
+use scram_core::logins::record::{Now, Record, RecordLock};
+use scram_core::logins::servers::file::{self as imports_file, Depth};
+use scram_core::logins::servers::record::ServerRecord;
+use scram_core::logins::tracking::{ServerId, Tracking};
+use scram_core::logins::{changes, contents, failing, file};
 use sha2::{Digest, Sha256};
 
-libfuzzer_sys::fuzz_target!(|body: &[u8]| {
-    let _any_answer = file::read(body);
-    let Ok((contents, origin)) = file::read(&[body, &Sha256::digest(body)].concat()) else {
-        return;
-    };
-    let (mut region, mut copy) = (vec![0; Record::words(3)], contents.clone());
-    Record::open(&mut region, 3, Now { time: 1, steady: 1 }, |record| {
-        record.restore(contents.clone());
-        assert!(record.copy_roles(&mut copy) && record.copy_clients(&mut copy));
-        for (client, outcome) in
-            copy.clients.iter().zip([Outcome::Login, Outcome::Failure, Outcome::Hangup])
-        {
-            let (key, credential, role_name) = (client.key, client.credential, client.role_name);
-            let (transport, method) = (Transport::Tls, Method::Md5);
-            let attempt = Attempt {
-                key,
-                database_exists: true,
-                transport,
-                method,
-                credential,
-                role_name,
-                application_name: role_name,
-            };
-            record.note(&attempt, outcome);
-        }
-        contents
-            .roles
-            .iter()
-            .for_each(|activity| record.apply(&Change::Drop { role: activity.role }));
-        assert_eq!(record.sizes(), [0, 0]);
-    });
-    let mut saved = Vec::new();
-    file::write(&copy, origin, &mut saved).unwrap();
-    assert_eq!(file::read(&saved), Ok((Contents { is_crowded: false, ..copy }, origin)));
+const ID: ServerId = ServerId(1);
+
+struct Region(Vec<u64>);
+
+impl RecordLock for Region {
+    fn with<T>(&mut self, work: impl FnOnce(&mut Record) -> T) -> T {
+        Record::open(&mut self.0, 3, Now { time: 1, steady: 1 }, work)
+    }
+}
+
+/// The input as blocks with right checksums. The bytes `||` end a block.
+fn blocks(mut input: &[u8]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while !input.is_empty() {
+        let length = input.windows(2).position(|pair| pair == b"||").unwrap_or(input.len());
+        let block = [&(length as u32).to_le_bytes(), &input[..length]].concat();
+        bytes.extend([&block[..], &Sha256::digest(&block)].concat());
+        input = input.get(length + 2..).unwrap_or_default();
+    }
+    bytes
+}
+
+fn load_and_use(bytes: &[u8]) {
+    let Ok((loaded, origin)) = file::read(bytes, ID) else { return };
+    ServerRecord::new(loaded.clone(), origin.server_name, origin.saved_at);
+    let region = &mut Region(vec![0; Record::words(3)]);
+    region.with(|record| record.restore(loaded.clone()));
+    let mut copy = contents::copy(region);
+    for (client, outcome) in
+        copy.clients.iter().zip([Outcome::Login, Outcome::Failure, Outcome::Hangup])
+    {
+        let attempt = Attempt {
+            key: client.key,
+            database_exists: true,
+            transport: Transport::Tls,
+            method: Method::Md5,
+            credential: client.credential,
+            role_name: client.role_name,
+            application_name: client.role_name,
+        };
+        attempt::note(region, &attempt, outcome);
+    }
+    for activity in &loaded.roles {
+        changes::apply(region, &Change::Drop { role: activity.role });
+    }
+    let emptied = contents::copy(region);
+    assert!(emptied.roles.is_empty() && emptied.clients.is_empty());
+
+    let (again, _) = file::read(&file::write(&copy, origin), ID).unwrap();
+    assert_eq!((again.tracking, again.clients.len()), (copy.tracking, copy.clients.len()));
+    Networks::parse(b"0.0.0.0/1, ::/1").unwrap().group(&mut copy.clients);
+    failing::by_role(&copy, 1);
+}
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    load_and_use(input);
+    // Version 1 has one checksum, at its end.
+    load_and_use(&[input, &Sha256::digest(input)].concat());
+    load_and_use(&[&b"pg_scram_log\x02\0\0\0"[..], &blocks(input)].concat());
+
+    let bytes = [&b"pg_scram_imp\x01\0\0\0"[..], &blocks(input)].concat();
+    if let Ok(imports) = imports_file::read(&bytes, ID, Depth::Whole) {
+        imports.quiet_by_role(&Tracking::default(), 1);
+        assert!(imports_file::read(&imports_file::write(&imports, ID), ID, Depth::Whole).is_ok());
+    }
 });

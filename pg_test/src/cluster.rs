@@ -267,6 +267,23 @@ impl Cluster {
         standby
     }
 
+    /// Makes this stopped server a standby of `source` with pg_rewind, and starts it.
+    pub fn rewind_from(&self, source: &Self) {
+        source.admin().run("CHECKPOINT");
+        let server = format!("host={} port={} user=postgres", source.home().display(), source.port);
+        output(self.as_owner("pg_rewind").args(["-NR", "-D", "data", "--source-server", &server]));
+        self.make_private();
+        self.launch("");
+    }
+
+    /// Returns once this standby has replayed all that `primary` has done so far.
+    pub fn catch_up_with(&self, primary: &mut Session) {
+        let position = primary.value("SELECT pg_current_wal_flush_lsn()");
+        let mut db = self.admin();
+        let has_replayed = format!("SELECT pg_last_wal_replay_lsn() >= '{position}'");
+        wait_until("the standby has caught up", || db.value(&has_replayed) == "t");
+    }
+
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.path("log")).unwrap_or_default()).into()
     }

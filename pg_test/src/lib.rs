@@ -8,7 +8,7 @@ pub mod learning;
 mod login;
 pub mod manual;
 mod pgbouncer;
-mod recording;
+pub mod recording;
 mod session;
 
 use std::ffi::OsStr;

@@ -36,7 +36,7 @@ pub struct Answer {
     /// With the probe loaded: the pg_hba line, and why the server refused.
     pub line: String,
     pub reason: String,
-    /// `md5`, `scram` or `password`, if it was asked for one.
+    /// `md5`, `scram`, `oauth` or `password`, if it was asked for one.
     pub challenge: &'static str,
     /// After that, it was asked for the password itself.
     pub was_asked_again: bool,
@@ -174,6 +174,13 @@ pub fn password_message(password: &str) -> Vec<u8> {
     [b"p", &(password.len() as u32 + 5).to_be_bytes()[..], password.as_bytes(), b"\0"].concat()
 }
 
+/// Without a token, it asks for the issuer.
+fn bearer_message(token: &[u8]) -> Vec<u8> {
+    let scheme: &[u8] = if token.is_empty() { b"" } else { b"Bearer " };
+    let message = [b"n,,\x01auth=", scheme, token, b"\x01\x01"].concat();
+    [b"OAUTHBEARER\0", &(message.len() as u32).to_be_bytes()[..], &message].concat()
+}
+
 impl Connection {
     /// Sends these bytes, and goes on until the client is in or has been refused.
     pub fn reply(&mut self, bytes: &[u8]) -> &Answer {
@@ -263,6 +270,8 @@ impl Connection {
                 (b'R', &[_, _, _, 5, a, b, c, d]) => {
                     ("md5", (md5_hash(&role, password, [a, b, c, d]) + "\0").into())
                 }
+                (b'R', [_, _, _, 10, b'O', ..]) => ("oauth", bearer_message(password)),
+                (b'R', [_, _, _, 11, ..]) if answer.challenge == "oauth" => ("oauth", vec![1]),
                 (b'R', [_, _, _, 10, ..]) => {
                     let length = (scram.message().len() as u32).to_be_bytes();
                     ("scram", [b"SCRAM-SHA-256\0", &length[..], scram.message()].concat())

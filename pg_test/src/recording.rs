@@ -1,6 +1,15 @@
 //! A cluster that keeps a login record, for the tests of that record.
 
-use crate::{Cluster, Session};
+use std::net::Ipv4Addr;
+
+use scram_core::logins::contents::Contents;
+use scram_core::logins::entries::ClientKey;
+use scram_core::logins::file::{self, Origin};
+use scram_core::logins::tracking::ServerId;
+
+use crate::{Cluster, Session, literal};
+
+pub const FILE: &str = "data/pg_stat/pg_scram.logins";
 
 pub const PRELOAD: &str = "shared_preload_libraries = pg_scram\n";
 
@@ -19,4 +28,64 @@ pub fn start_recording(settings: &str) -> (Cluster, Session) {
 /// These columns of `scram.logins`, without the test's own connections.
 pub fn recorded(db: &mut Session, columns: &str) -> Vec<String> {
     db.rows(&format!("SELECT {columns} FROM scram.logins WHERE role_name <> 'postgres'"))
+}
+
+/// The record as it is in its file.
+pub fn saved(cluster: &Cluster) -> (Contents, Origin) {
+    file::read(&std::fs::read(cluster.path(FILE)).unwrap(), ServerId(0)).unwrap()
+}
+
+/// A stopped cluster whose file holds one login of `app` from each of this many addresses.
+pub fn stopped_with_clients(count: u32) -> Cluster {
+    let (cluster, _) =
+        start_recording(&format!("pg_scram.max_logins = {}", (count + 100).min(1_000_000)));
+    assert!(cluster.logs_in("app", "pw"));
+    cluster.stop();
+    let (mut contents, origin) = saved(&cluster);
+    let model =
+        *contents.clients.iter().find(|client| client.role_name.as_bytes() == b"app").unwrap();
+    contents.clients.extend((1..count).map(|number| {
+        let mut client = model;
+        let address = Ipv4Addr::from_bits(0x0a00_0000 + number);
+        client.key = ClientKey::new(model.key.role, Some(b"postgres"), Some(address.into()));
+        client
+    }));
+    cluster.write(FILE, file::write(&contents, origin));
+    cluster
+}
+
+pub fn export(db: &mut Session) -> String {
+    db.value("SELECT scram.export_logins()")
+}
+
+/// The statement that imports this JSON.
+pub fn import_sql(json: impl ToString) -> String {
+    format!("SELECT * FROM scram.import_logins({})", literal(&json.to_string()))
+}
+
+/// Exports the logins of one server, and imports them into another.
+pub fn carry(from: &Cluster, to: &Cluster) {
+    to.admin().run(&import_sql(export(&mut from.admin())));
+}
+
+/// The roles that the audit reports as unused.
+pub fn unused(db: &mut Session) -> Vec<String> {
+    db.rows("SELECT role_name FROM scram.findings WHERE code = 'unused_role' ORDER BY 1")
+}
+
+/// For how many seconds the server has watched this role.
+pub fn watched(db: &mut Session, role: &str) -> f64 {
+    let sql = format!(
+        "SELECT extract(epoch FROM watched) FROM scram.activity WHERE role_name = '{role}'"
+    );
+    db.value(&sql).parse().unwrap()
+}
+
+/// Restarts a primary with a record that has watched for 100 days, and has seen nobody in them.
+pub fn let_100_days_pass(primary: &Cluster) {
+    primary.stop();
+    let (mut contents, origin) = saved(primary);
+    contents.tracking.clock += 100 * scram_core::base::time::DAY as u64;
+    primary.write(FILE, file::write(&contents, origin));
+    primary.launch("");
 }

@@ -10,6 +10,7 @@ use scram_core::Result;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::base::name::Name;
 use scram_core::cluster::roles::Role;
+use scram_core::hba::listeners::Transport;
 use scram_core::logins::reason::Reason;
 
 use crate::pg::scan::{Catalog, Source, scan};
@@ -26,8 +27,9 @@ pub struct Database {
 
 impl Database {
     /// Why the server would refuse a role that has passed authentication, if it would.
-    pub fn refusal(&self, role: &Role) -> Option<Reason> {
-        let has_room = role.is_superuser || self.has_connections && role.has_connections;
+    pub fn refusal(&self, role: &Role, transport: Transport) -> Option<Reason> {
+        let is_unlimited = role.is_superuser || transport == Transport::Worker;
+        let has_room = is_unlimited || self.has_connections && role.has_connections;
         if !self.is_open || !has_room {
             return Some(Reason::NO_CONNECTIONS);
         }

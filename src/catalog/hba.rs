@@ -4,6 +4,7 @@
 //! compares the two readings.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::base::{file, text};
@@ -109,9 +110,11 @@ fn listeners() -> Listeners {
     }
 }
 
-/// When `pg_ident.conf` last changed.
-pub fn maps_changed_at() -> Option<std::time::SystemTime> {
-    server::ident_file().metadata().ok()?.modified().ok()
+/// When one of these files last changed, if that is known.
+pub fn changed_at(paths: &[PathBuf]) -> Option<SystemTime> {
+    paths.iter().try_fold(SystemTime::UNIX_EPOCH, |latest, path| {
+        Some(latest.max(path.metadata().ok()?.modified().ok()?))
+    })
 }
 
 /// Passes the file on, or gives an error if the server would refuse to load it.

@@ -11,5 +11,6 @@ pub mod hba;
 pub mod object_graph;
 pub mod privileges;
 pub mod roles;
+pub mod sessions;
 pub mod settings;
 pub mod stored_passwords;

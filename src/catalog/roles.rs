@@ -3,6 +3,8 @@
 //! Each catalog is scanned once and no role is locked, so roles may be created and dropped
 //! meanwhile.
 
+use std::collections::HashMap;
+
 use pgrx::pg_sys::{self, Oid};
 use scram_core::Result;
 use scram_core::audit::settings::configuration::Override;
@@ -94,6 +96,12 @@ pub fn names() -> Result<Vec<RoleName>> {
         }
     })?;
     Ok(roles)
+}
+
+pub type RolesByOid = HashMap<u32, RoleName>;
+
+pub fn by_oid() -> Result<RolesByOid> {
+    Ok(names()?.into_iter().map(|role| (role.oid, role)).collect_or_fail())
 }
 
 /// Calls `each` with the OID and the secret of every role that has one. A secret in the TOAST table

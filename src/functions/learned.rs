@@ -15,7 +15,7 @@ use crate::catalog::settings::values::Settings;
 use crate::functions::arguments;
 use crate::functions::learning::{KnownClients, named_weak_roles, progress_of, subject_of};
 use crate::functions::password_request::{alterable_account, current_secret};
-use crate::login_record::{marks, questions, shared};
+use crate::login_record::{imports, marks, questions, shared};
 use crate::pg::runtime::message;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Text, Timestamp};
@@ -82,6 +82,7 @@ pub fn ask_again(role_name: Option<Text>) -> Result<()> {
     questions::require()?;
     let name = arguments::role_name(&arguments::required(role_name, "role_name")?)?;
     let role = Account::read(name.as_bytes())?.ok_or_else(arguments::no_such_role)?.role;
+    imports::edit(|record| record.answers.retain(|answer| answer.client.key.role != role.oid))?;
     let obsolete = questions::with(|all| all.forget(role.oid))?;
     let user = server::current_user();
     message::log(&format!("rehash at login of role \"{name}\" reset by \"{user}\""));

@@ -1,25 +1,27 @@
 //! Gathers what the functions of rehash at login need to know of a role.
 //!
-//! That is the role's progress in shared memory, and its known clients from the login record and the
-//! open sessions. The core's `Evidence` judges them.
+//! That is the role's progress in shared memory, and its known clients and their answers from the
+//! records of all servers. The core's `Evidence` judges them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use scram_core::Result;
 use scram_core::base::memory::CollectOrFail;
 use scram_core::cluster::roles::{Role, Roles};
-use scram_core::logins::entries::{ClientKey, Tracking};
-use scram_core::logins::learning::identity::{ClientId, Fingerprint, Subject};
-use scram_core::logins::learning::known::{self, KnownClient};
+use scram_core::logins::learning::identity::{Fingerprint, Subject};
+use scram_core::logins::learning::known::{self, Known};
 use scram_core::logins::learning::questions::Progress;
 use scram_core::logins::learning::state::{Assessment, Evidence};
+use scram_core::logins::servers::imports::lacks_a_standby;
 use scram_core::scram::weakness::needs_rehash;
 
-use crate::catalog::databases::Databases;
+use crate::catalog::sessions;
 use crate::catalog::settings::values::Settings;
-use crate::functions::logins::{shown, watched};
+use crate::functions::logins::shown;
+use crate::functions::records;
 use crate::login_record::{questions, shared};
-use crate::pg::{server, sessions};
+use crate::pg::server;
+use crate::pg::sessions::connected_standbys;
 
 /// Returns `None` for a role without a secret.
 pub fn subject_of(role: &Role, minimum: i32) -> Option<Subject> {
@@ -52,50 +54,51 @@ pub fn named_weak_roles(roles: &Roles, settings: Settings) -> Vec<(&Role, Subjec
 }
 
 /// The known clients of all roles, at one moment.
+#[derive(Default)]
 pub struct KnownClients {
     /// `None` while the login record is off.
-    by_role: Option<HashMap<u32, Vec<KnownClient>>>,
-    /// A login counts from this time on.
-    pub earliest: i64,
-    pub tracking: Tracking,
-    /// The time on the tracking clock at which each role's tracking began.
-    tracked_since: HashMap<u32, u64>,
+    by_role: Option<HashMap<u32, Known>>,
+    /// The time of the latest login that would count, and that some record may lack.
+    pub last_loss: Option<i64>,
+    pub lacks_a_standby: bool,
+    /// For how many microseconds each role's logins have been recorded.
+    watched: HashMap<u32, u64>,
 }
 
 impl KnownClients {
     pub fn read(settings: Settings) -> Result<Self> {
+        if !shared::is_on() {
+            return Ok(Self::default());
+        }
+        let now = server::now();
         let earliest = match settings.limits().unused_after {
             0 => i64::MIN,
-            limit => server::now().saturating_sub_unsigned(limit),
+            limit => now.saturating_sub_unsigned(limit),
         };
-        // A login is recorded just after its session appears, so the sessions are read first.
-        let sessions = open_sessions()?;
-        let contents = shared::required_contents().ok();
-        let by_role =
-            contents.as_ref().map(|all| known::by_role(&all.clients, &sessions, earliest));
-        let contents = contents.unwrap_or_default();
-        let tracked_since =
-            contents.roles.iter().map(|activity| (activity.role, activity.since)).collect_or_fail();
-        Ok(Self { by_role, earliest, tracking: contents.tracking, tracked_since })
+        let contents = records::contents_with(&sessions::open()?)?;
+        let watched = (contents.roles.iter())
+            .map(|activity| (activity.role, contents.tracking.watched_role(activity)))
+            .collect_or_fail();
+        let mut all = vec![records::as_of_now(contents)];
+        all.extend(records::imported()?);
+        let losses = all.iter().map(|record| record.server.last_loss);
+        Ok(Self {
+            by_role: Some(known::by_role(&all, earliest)),
+            last_loss: losses.filter(|&time| time != 0 && time >= earliest).max(),
+            lacks_a_standby: lacks_a_standby(all[1..].iter(), connected_standbys(), now),
+            watched,
+        })
     }
 
     pub fn assess(&self, subject: &Subject, progress: &Progress) -> Assessment {
-        let known = (self.by_role.as_ref())
-            .map(|by_role| by_role.get(&subject.role).map(Vec::as_slice).unwrap_or_default());
-        Evidence { subject, progress, known, show: shown }.assess()
+        let unseen = Known::default();
+        let role = self.by_role.as_ref().map(|all| all.get(&subject.role).unwrap_or(&unseen));
+        let imported = &role.unwrap_or(&unseen).answers_about(&subject.secret, shared::tag_key());
+        let known = role.map(|role| &role.clients[..]);
+        Evidence { subject, progress, known, imported, show: shown }.assess()
     }
 
-    /// For how many microseconds the role's logins have been recorded.
     pub fn tracked(&self, role: u32) -> u64 {
-        self.tracked_since.get(&role).map_or(0, |&since| watched(self.tracking, since))
+        self.watched.get(&role).copied().unwrap_or(0)
     }
-}
-
-fn open_sessions() -> Result<HashSet<ClientId>> {
-    let databases = Databases::read()?;
-    let clients = sessions::open_sessions().into_iter().map(|session| {
-        let database = databases.name_of(session.database).map(|name| name.as_bytes());
-        ClientId::new(ClientKey::new(session.role, database, session.address), session.transport)
-    });
-    Ok(clients.collect_or_fail())
 }

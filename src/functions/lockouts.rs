@@ -1,18 +1,23 @@
 //! `scram.lockouts`, the dry run.
 //!
-//! It gives the core the recorded clients, pg_hba as it is on disk, and the catalogs as this
+//! It gives the core the recorded clients and the open sessions, pg_hba as it is on disk, and the catalogs as this
 //! transaction sees them. The core says which of those clients would no longer get in.
 
-use std::net::IpAddr;
+use std::collections::HashMap;
+use std::time::SystemTime;
 
+use ipnet::IpNet;
+use scram_core::base::memory::CollectOrFail;
+use scram_core::base::time::system_time;
 use scram_core::hba::model::Model;
 use scram_core::logins::dry_run::{DryRun, Lockout};
 use scram_core::logins::reason::Reason;
 use scram_core::{Error, Result};
 
 use crate::catalog::databases::Databases;
-use crate::catalog::{hba, roles};
-use crate::functions::logins::{application_name, order, shown, timestamp};
+use crate::catalog::{hba, roles, sessions};
+use crate::functions::logins::{application_name, count, order, shown, timestamp};
+use crate::functions::records;
 use crate::hooks::role_changes;
 use crate::login_record::shared;
 use crate::pg::runtime::message;
@@ -24,7 +29,7 @@ row! {
     pub struct LockoutRow {
         role_name: String,
         database: Option<String>,
-        address: Option<IpAddr>,
+        address: Option<IpNet>,
         transport: &'static str,
         application_name: Option<String>,
         logins: i64,
@@ -43,7 +48,7 @@ impl From<Lockout<'_>> for LockoutRow {
             address: client.key.address(),
             transport: client.transport().name(),
             application_name: application_name(client),
-            logins: client.logins as i64,
+            logins: count(client.logins),
             last_login: timestamp(client.last_login),
             object: line.map(|line| line.label()),
             reason: reason.name,
@@ -62,10 +67,12 @@ pub fn lockouts(since: Option<Interval>) -> Result<SetOf<'static, LockoutRow>> {
     }
     let now = server::now();
     let earliest = since.map_or(i64::MIN, |since| now.saturating_sub((since.seconds * 1e6) as i64));
-    let file = hba::loadable(hba::read()?.0)?;
+    let (file, paths) = hba::read()?;
+    let file = hba::loadable(file)?;
     let roles = roles::read(now)?;
     let databases = Databases::read()?;
-    let mut contents = shared::required_contents()?;
+    let mut contents =
+        records::contents_with(&[sessions::open()?, sessions::subscriptions()?].concat())?;
     warn_of_loss(contents.tracking.last_loss, earliest);
     contents.clients.sort_unstable_by_key(|client| client.key.role);
     role_changes::anticipate(&mut contents.clients);
@@ -73,24 +80,35 @@ pub fn lockouts(since: Option<Interval>) -> Result<SetOf<'static, LockoutRow>> {
     Ok(SetOf::pushed(move |push| {
         let open = databases.open();
         let by_name = databases.by_name();
-        let maps_changed_at = hba::maps_changed_at();
+        let maps_changed_at = hba::changed_at(&[server::ident_file()]);
+        let hba_changed_at = hba::changed_at(&paths);
+        let activities: HashMap<u32, _> =
+            contents.roles.iter().map(|activity| (activity.role, activity)).collect_or_fail();
         let dry_run = DryRun {
             model: &Model::new(&file, &roles, &open),
             roles: &roles,
             tag_key: shared::tag_key(),
-            refusal: &|role, name| {
+            refusal: &|role, name, transport| {
                 by_name
                     .get(name)
-                    .map_or(Some(Reason::NO_DATABASE), |database| database.refusal(role))
+                    .map_or(Some(Reason::NO_DATABASE), |database| database.refusal(role, transport))
             },
-            maps_changed_since: &|time| {
-                maps_changed_at.is_none_or(|changed| changed >= server::system_time(time))
+            changed_since: &|role, time| {
+                let has_new_secret = activities.get(&role.oid).is_some_and(|activity| {
+                    activity.password_changed >= time || activity.was_rehashed != 0
+                });
+                has_new_secret || may_be_after(hba_changed_at, time)
             },
+            maps_changed_since: &|time| may_be_after(maps_changed_at, time),
         };
         let mut lockouts = dry_run.run(&contents.clients, earliest);
         lockouts.sort_unstable_by_key(|lockout| order(lockout.role_name, lockout.client));
         lockouts.into_iter().map(LockoutRow::from).try_for_each(push)
     }))
+}
+
+fn may_be_after(change: Option<SystemTime>, time: i64) -> bool {
+    change.is_none_or(|change| change >= system_time(time))
 }
 
 fn warn_of_loss(last_loss: i64, earliest: i64) {

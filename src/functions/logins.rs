@@ -4,16 +4,16 @@
 //! The record knows roles by OID, so their present names are read from the catalog.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
 
+use ipnet::IpNet;
 use scram_core::Result;
 use scram_core::base::memory::CollectOrFail;
-use scram_core::logins::entries::{Change, ClientEntry, FixedName, Tracking};
+use scram_core::logins::entries::{Change, ClientEntry, FixedName};
 
 use crate::catalog::account::Account;
-use crate::catalog::roles::{self, RoleName};
+use crate::catalog::roles::{self, RoleName, RolesByOid};
 use crate::functions::arguments;
-use crate::login_record::{shared, writer};
+use crate::login_record::{imports, shared, writer};
 use crate::pg::runtime::message;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Interval, Text, Timestamp};
@@ -23,7 +23,7 @@ row! {
     pub struct Login {
         role_name: String,
         database: Option<String>,
-        address: Option<IpAddr>,
+        address: Option<IpNet>,
         transport: &'static str,
         method: &'static str,
         application_name: Option<String>,
@@ -54,11 +54,8 @@ pub(super) fn timestamp(time: i64) -> Option<Timestamp> {
     (time != 0).then_some(Timestamp(time))
 }
 
-/// For how many microseconds a role has been tracked, if that began at `since`. A promotion starts
-/// this again, because the server has not seen the old primary's clients.
-pub(super) fn watched(tracking: Tracking, since: u64) -> u64 {
-    let start = if server::is_in_recovery() { since } else { since.max(tracking.primary_since) };
-    tracking.clock.saturating_sub(start)
+pub(super) fn count(count: u64) -> i64 {
+    count.try_into().unwrap_or(i64::MAX)
 }
 
 pub(super) fn shown(name: &[u8]) -> String {
@@ -81,27 +78,33 @@ pub(super) fn order<'a>(role: &'a [u8], client: &'a ClientEntry) -> impl Ord + '
     )
 }
 
+/// The clients whose roles exist, with those roles' names.
+pub(super) fn in_order<'a>(
+    clients: &'a [ClientEntry],
+    roles: &'a RolesByOid,
+) -> Vec<(&'a [u8], &'a ClientEntry)> {
+    let with_name =
+        |client: &'a ClientEntry| Some((roles.get(&client.key.role)?.name.as_bytes(), client));
+    let mut named: Vec<_> = clients.iter().filter_map(with_name).collect_or_fail();
+    named.sort_unstable_by_key(|&(role, client)| order(role, client));
+    named
+}
+
 pub fn logins() -> Result<SetOf<'static, Login>> {
-    let clients = shared::required_contents()?.clients;
-    let names: HashMap<u32, FixedName> =
-        roles::names()?.into_iter().map(|role| (role.oid, role.name)).collect_or_fail();
+    let clients = shared::contents()?.clients;
+    let roles = roles::by_oid()?;
     Ok(SetOf::pushed(move |push| {
-        let named = clients
-            .iter()
-            .filter_map(|client| Some((names.get(&client.key.role)?.as_bytes(), client)));
-        let mut named: Vec<_> = named.collect_or_fail();
-        named.sort_unstable_by_key(|&(role, client)| order(role, client));
-        named.into_iter().try_for_each(|(role, client)| {
+        in_order(&clients, &roles).into_iter().try_for_each(|(role, client)| {
             push(Login {
                 role_name: shown(role),
                 database: client.key.database().map(shown),
                 address: client.key.address(),
                 transport: client.transport().name(),
-                method: client.method().name(),
+                method: client.method_name(),
                 application_name: application_name(client),
-                logins: client.logins as i64,
-                failures: client.failures as i64,
-                hangups: client.hangups as i64,
+                logins: count(client.logins),
+                failures: count(client.failures),
+                hangups: count(client.hangups),
                 first_login: timestamp(client.first_login),
                 last_login: timestamp(client.last_login),
                 last_failure: timestamp(client.last_failure),
@@ -112,6 +115,7 @@ pub fn logins() -> Result<SetOf<'static, Login>> {
 
 pub fn activity() -> Result<SetOf<'static, ActivityRow>> {
     shared::require()?;
+    imports::follow_promotion();
     let contents = shared::without_clients()?;
     let processes = server::processes_by_role();
     let tracking = contents.tracking;
@@ -125,13 +129,13 @@ pub fn activity() -> Result<SetOf<'static, ActivityRow>> {
         ActivityRow {
             role_name: shown(name.as_bytes()),
             last_login: activity.and_then(|role| timestamp(role.last_login)),
-            last_method: activity.and_then(|role| role.last_method()).map(|method| method.name()),
+            last_method: activity.and_then(|role| role.last_method_name()),
             last_failure: activity.and_then(|role| timestamp(role.last_failure)),
             recent_failures: activity.map_or(0, |role| role.recent_failures.into()),
             sessions: processes.get(&oid).map_or(0, |&sessions| sessions as i32),
             password_changed: activity.and_then(|role| timestamp(role.password_changed)),
             watched: Interval {
-                seconds: activity.map_or(0, |role| watched(tracking, role.since)) as f64 / 1e6,
+                seconds: activity.map_or(0, |role| tracking.watched_role(role)) as f64 / 1e6,
             },
         }
     })))
@@ -141,7 +145,7 @@ pub fn reset_logins(role_name: Option<Text>) -> Result<()> {
     shared::require()?;
     let whose = match role_name {
         None => {
-            shared::with(|record| record.clear());
+            imports::reset_with_record()?;
             writer::compare_with_catalog()?;
             "all roles".into()
         }
@@ -149,9 +153,8 @@ pub fn reset_logins(role_name: Option<Text>) -> Result<()> {
             let role = Account::read(arguments::role_name(&name)?.as_bytes())?
                 .ok_or_else(arguments::no_such_role)?
                 .role;
-            shared::with(|record| {
-                record.apply(&Change::Restart { role: role.oid, name: FixedName::new(&name) })
-            });
+            imports::edit(|record| record.retain_roles(|known| known.role != role.oid))?;
+            shared::apply(&Change::Restart { role: role.oid, name: FixedName::new(&name) });
             format!("role \"{}\"", role.name)
         }
     };

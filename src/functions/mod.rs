@@ -17,6 +17,8 @@ pub mod lockouts;
 pub mod logins;
 pub mod password_request;
 pub mod passwords;
+pub mod records;
 pub mod rehash_learned;
+pub mod servers;
 pub mod snapshot;
 pub mod verifiers;

@@ -228,12 +228,14 @@ impl Run {
                 "The view scram.clients lists the drivers. Watch for the finding login_failing.",
             );
         }
-        let last_loss = self.known.tracking.last_loss;
         const HINT: &str = "A client that the record lacks has not been asked, and may break.";
+        if self.known.lacks_a_standby {
+            message::warning("a standby's record is missing", HINT);
+        }
         if tracked < DAY as u64 {
             let span = time::span(tracked as f64 / 1e6);
             message::warning(&format!("the login record covers less than a day: {span}"), HINT);
-        } else if last_loss != 0 && last_loss >= self.known.earliest {
+        } else if let Some(last_loss) = self.known.last_loss {
             let time = server::iso_timestamp(last_loss);
             message::warning(&format!("logins up to {time} may be missing from the record"), HINT);
         }

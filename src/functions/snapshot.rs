@@ -6,18 +6,23 @@ use scram_core::Result;
 use scram_core::audit::rules::hba_roles;
 use scram_core::audit::settings::configuration::{self, Configuration};
 use scram_core::audit::snapshot::Snapshot;
-use scram_core::audit::usage::Usage;
+use scram_core::audit::usage::{Elsewhere, Usage};
+use scram_core::base::memory::CollectOrFail;
 use scram_core::cluster::minimums::RoleIterations;
 use scram_core::cluster::roles::Roles;
 use scram_core::logins::learning::questions::Question;
+use scram_core::logins::servers::file::Depth;
+use scram_core::logins::servers::imports::lacks_a_standby;
+use scram_core::logins::tracking::Tracking;
 
 use crate::catalog::config::ServerConfig;
 use crate::catalog::databases::Databases;
 use crate::catalog::settings::values::Settings;
-use crate::catalog::{exposures, hba, roles, stored_passwords};
-use crate::functions::learning;
-use crate::login_record::shared;
+use crate::catalog::{exposures, hba, roles, sessions, stored_passwords};
+use crate::functions::{learning, records};
+use crate::login_record::{imports, shared};
 use crate::pg::hooks::password_check;
+use crate::pg::sessions::connected_standbys;
 use crate::pg::{reload, server};
 
 /// Reads only the roles, with the facts that decide the severity of their findings.
@@ -55,7 +60,7 @@ pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot
         stored_passwords: stored_passwords::passwords(&roles)?,
         settings: configuration(&roles, &databases)?,
         in_recovery: server::is_in_recovery(),
-        usage: usage(settings, now),
+        usage: shared::is_on().then(|| usage(settings, now)).transpose()?,
         rehash_at_login: settings.rehash_at_login(),
         roles_asked: count_roles_asked(&roles, settings),
         databases: open,
@@ -80,11 +85,27 @@ fn configuration(roles: &Roles, databases: &Databases) -> Result<Configuration> 
     })
 }
 
-/// What the login record says about each role, if the record is on.
-fn usage(settings: Settings, now: i64) -> Option<Usage> {
-    let contents = shared::required_contents().ok()?;
+/// What the login records say about each role.
+fn usage(settings: Settings, now: i64) -> Result<Usage> {
+    let contents = records::contents_with(&[])?;
+    let owners = sessions::subscriptions()?.into_iter().map(|subscription| subscription.key.role);
+    let busy = server::processes_by_role().into_keys().chain(owners).collect_or_fail();
     let to_the_second = |time: i64| server::iso_timestamp(time - time % 1_000_000);
-    Some(Usage::new(contents, server::processes_by_role(), settings.limits(), now, to_the_second))
+    let mut usage = Usage::new(contents, busy, settings.limits(), now, to_the_second);
+    usage.elsewhere = elsewhere(&usage.tracking, now);
+    Ok(usage)
+}
+
+fn elsewhere(tracking: &Tracking, now: i64) -> Elsewhere {
+    match imports::read(Depth::RolesOnly) {
+        Ok(imports) => Elsewhere {
+            quiet: imports.quiet_by_role(tracking, now),
+            has_imports: !imports.0.is_empty(),
+            lacks_a_standby: lacks_a_standby(imports.records(), connected_standbys(), now),
+            fault: None,
+        },
+        Err(error) => Elsewhere { fault: Some(error.message), ..Elsewhere::default() },
+    }
 }
 
 /// The roles of `scram.learned` that have not declined. Without preloading there are none.

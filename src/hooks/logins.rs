@@ -1,4 +1,4 @@
-//! Records each attempt to log in.
+//! Records each attempt to log in, and each background worker.
 //!
 //! A failure is recorded at once. A client that passes authentication can still be refused, so its
 //! attempt waits for the server's decision. This runs before the client is trusted, and an error
@@ -7,17 +7,19 @@
 use std::cell::Cell;
 
 use scram_core::Result;
+use scram_core::hba::listeners::Transport;
 use scram_core::hba::method::Method;
 use scram_core::hba::tokens;
-use scram_core::logins::attempt::{Attempt, Outcome};
+use scram_core::logins::attempt::{self, Attempt, Outcome};
 use scram_core::logins::entries::{ClientKey, Credential, FixedName, options_tag};
 
-use crate::catalog::settings::values::asks_any_role;
+use crate::catalog::settings::values::{asks_any_role, client_networks};
 use crate::hooks::rehash_at_login;
 use crate::login_record::shared;
 use crate::pg::hooks::admission::{self, Admission};
 use crate::pg::hooks::client::Client;
 use crate::pg::hooks::login::{self, Authentication, LoginRole};
+use crate::pg::hooks::worker_start::StartedWorker;
 
 thread_local! {
     static AUTHENTICATED: Cell<Option<Attempt>> = const { Cell::new(None) };
@@ -25,7 +27,7 @@ thread_local! {
 
 pub fn on_authentication(client: Client, authentication: Authentication) -> Result<()> {
     let may_ask = authentication == Authentication::Passed && asks_any_role();
-    if !shared::is_on() && !may_ask {
+    if !shared::is_on() && !may_ask || is_oauth_discovery(&client, authentication) {
         return Ok(());
     }
     // People type passwords where the role's name belongs, so an unknown name is never kept. This
@@ -47,10 +49,34 @@ pub fn on_authentication(client: Client, authentication: Authentication) -> Resu
     Ok(())
 }
 
+/// An OAuth client first connects without a token, to ask for the issuer. That fails as a bad token
+/// does, except that the server logs the cause of a bad token.
+fn is_oauth_discovery(client: &Client, authentication: Authentication) -> bool {
+    client.method == Method::OAuth
+        && authentication != Authentication::Passed
+        && !login::has_logged()
+}
+
+pub fn on_worker(worker: StartedWorker) -> Result<()> {
+    let Some(role) = login::role(worker.role).filter(|_| shared::is_on()) else { return Ok(()) };
+    let flags = if role.can_login { 0 } else { Credential::BYPASSES_NOLOGIN };
+    let attempt = Attempt {
+        key: ClientKey::new(role.oid, Some(worker.database), None),
+        database_exists: true,
+        transport: Transport::Worker,
+        method: Method::Trust,
+        credential: Credential { flags, ..Credential::default() },
+        role_name: FixedName::new(worker.role),
+        application_name: FixedName::new(worker.kind),
+    };
+    record(&attempt, Outcome::Login);
+    Ok(())
+}
+
 fn note(client: &Client, authentication: Authentication, role: &LoginRole) -> Result<()> {
     let secret = role.secret.as_ref();
     let attempt = Attempt {
-        key: ClientKey::new(role.oid, client.database, client.address),
+        key: client_networks().key_of(ClientKey::new(role.oid, client.database, client.address)),
         database_exists: match client.database {
             // For a client that has passed, the server is about to look that up itself.
             Some(name) => authentication != Authentication::Passed && login::database_exists(name)?,
@@ -100,7 +126,9 @@ fn has_shown_credential(attempt: &Attempt) -> bool {
 }
 
 fn record(attempt: &Attempt, outcome: Outcome) {
-    shared::with(|record| record.note(attempt, outcome));
+    if let Some(mut lock) = shared::lock() {
+        attempt::note(&mut lock, attempt, outcome);
+    }
 }
 
 fn options_tag_of(line: &[u8]) -> u32 {

@@ -56,7 +56,7 @@ fn on_transaction_end(end: TransactionEnd) {
     }
     for Pending { change, line, .. } in PENDING.take() {
         if let (Some(change), TransactionEnd::Commit) = (change, end) {
-            shared::with(|record| record.apply(&change));
+            shared::apply(&change);
             questions::apply(&change);
         }
         let note = if end == TransactionEnd::Prepare {

@@ -6,8 +6,10 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::logins::entries::Change;
+use scram_core::logins::learning::answer::SignedAnswer;
 use scram_core::logins::learning::identity::Fingerprint;
 use scram_core::logins::learning::mark::Mark;
 use scram_core::logins::learning::questions::Questions;
@@ -43,6 +45,23 @@ pub fn with<T>(work: impl FnOnce(&mut Questions) -> T) -> Result<T> {
 
 pub fn require() -> Result<()> {
     with(|_| ())
+}
+
+/// The answers of all roles, for an export.
+pub fn signed_answers() -> Result<Vec<SignedAnswer>> {
+    let mut answers = Vec::new();
+    for role in with(|questions| questions.roles())? {
+        check_for_interrupts();
+        let (secret, progress) = with(|questions| {
+            let secret = questions.secret_of(role);
+            (secret, questions.progress(role, secret))
+        })?;
+        if let Some(secret) = secret {
+            let signed = SignedAnswer::all_of(&progress, &secret, shared::tag_key());
+            signed.into_iter().collect_into_or_fail(&mut answers);
+        }
+    }
+    Ok(answers)
 }
 
 /// Removes a mark that is obsolete. If that fails, the role shows as declined after the next start.

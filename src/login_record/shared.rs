@@ -1,22 +1,24 @@
 //! Gives access to the login record in shared memory.
 //!
-//! One lock guards the whole record, and logins wait for it. So a reader copies what it needs, and
-//! works on the copy after the lock is released.
+//! One lock guards the whole record, and logins wait for it. So a reader copies what it needs, a
+//! little at a time, and works on the copy.
 
 use std::sync::{LazyLock, OnceLock};
 use std::time::Instant;
 
-use bytemuck::Zeroable;
-use scram_core::base::memory;
-use scram_core::logins::contents::Contents;
-use scram_core::logins::record::{Now, Record};
+use scram_core::logins::changes;
+use scram_core::logins::contents::{self, Contents};
+use scram_core::logins::entries::Change;
+use scram_core::logins::record::{Now, Record, RecordLock};
+use scram_core::logins::tracking::{ServerId, Tracking};
 use scram_core::scram::hmac::HmacKey;
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::settings::definitions::{MAX_LOGINS, TRACK_LOGINS};
+use crate::catalog::settings::values::client_networks;
 use crate::pg::shared_memory::Region;
-use crate::pg::{server, shared_memory};
+use crate::pg::{crypto, server, shared_memory};
 
 // The postmaster initialises both of these, so they are the same in all of its children.
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -49,12 +51,37 @@ pub fn is_on() -> bool {
     shared_memory::exists() && TRACK_LOGINS.get()
 }
 
-/// A copy of the whole record, or an error that says how to turn the record on.
-pub fn required_contents() -> Result<Contents> {
-    require()?;
-    contents().ok_or_else(no_record)
+/// The proof that there is a record, for work that takes the lock several times.
+pub struct Lock(());
+
+impl RecordLock for Lock {
+    fn with<T>(&mut self, work: impl FnOnce(&mut Record) -> T) -> T {
+        with(work).expect("the record exists, and nobody asks for its lock twice")
+    }
 }
 
+/// Returns `None` if the library is not preloaded.
+pub fn lock() -> Option<Lock> {
+    shared_memory::exists().then_some(Lock(()))
+}
+
+pub fn new_id() -> Result<ServerId> {
+    let mut bytes = [0; 8];
+    crypto::fill_random(&mut bytes)?;
+    Ok(ServerId(u64::from_le_bytes(bytes)))
+}
+
+pub fn tracking() -> Tracking {
+    with(|record| record.tracking()).unwrap_or_default()
+}
+
+pub fn apply(change: &Change) {
+    if let Some(mut lock) = lock() {
+        changes::apply(&mut lock, change);
+    }
+}
+
+/// The error says how to turn the record on.
 pub fn require() -> Result<()> {
     if is_on() { Ok(()) } else { Err(no_record()) }
 }
@@ -68,35 +95,15 @@ fn no_record() -> Error {
     Error::new(SqlState::ObjectNotInPrerequisiteState, "this server keeps no login record", hint)
 }
 
-/// A copy of the whole record, or `None` if the library is not preloaded.
-pub fn contents() -> Option<Contents> {
-    copy(true)
+/// A copy of the whole record, with one client for each of `pg_scram.client_networks`.
+pub fn contents() -> Result<Contents> {
+    require()?;
+    let mut contents = contents::copy(&mut Lock(()));
+    client_networks().group(&mut contents.clients);
+    Ok(contents)
 }
 
-/// A copy without the clients. They are most of the record, and logins wait while they are copied.
+/// A copy without the clients, which are most of the record.
 pub fn without_clients() -> Result<Contents> {
-    copy(false).ok_or_else(no_record)
-}
-
-fn copy(with_clients: bool) -> Option<Contents> {
-    /// Room for the entries that are added between measuring and copying.
-    const SPARE: usize = 64;
-    loop {
-        let [roles, clients] = with(|record| record.sizes())?;
-        let mut contents = Contents {
-            roles: memory::filled(Zeroable::zeroed(), roles + SPARE),
-            clients: memory::filled(
-                Zeroable::zeroed(),
-                if with_clients { clients + SPARE } else { 0 },
-            ),
-            ..Contents::default()
-        };
-        let has_fitted = with(|record| {
-            record.copy_roles(&mut contents)
-                && (!with_clients || record.copy_clients(&mut contents))
-        })?;
-        if has_fitted {
-            return Some(contents);
-        }
-    }
+    Ok(contents::copy_without_clients(&mut lock().ok_or_else(no_record)?))
 }

@@ -1,6 +1,6 @@
 //! The background writer of the login record.
 //!
-//! Once a second it advances the tracking clock, compares the record's roles with `pg_authid` if
+//! Once a second it advances the tracking clock, notices a promotion, compares the record's roles with `pg_authid` if
 //! that has changed, and saves the record if a save is due.
 
 use std::collections::HashSet;
@@ -10,15 +10,16 @@ use scram_core::Result;
 use scram_core::base::memory::CollectOrFail;
 use scram_core::logins::entries::Change;
 
-use crate::catalog::roles;
+use crate::catalog::roles::{self, RoleName};
 use crate::catalog::settings::definitions::TRACK_LOGINS;
-use crate::login_record::{questions, shared, storage};
+use crate::login_record::saving::{self, Saved};
+use crate::login_record::{imports, questions, shared};
 use crate::pg::runtime::guard::{contained, wiping_stack};
 use crate::pg::{server, worker};
 
 const TICK: Duration = Duration::from_secs(1);
-/// The longest time for which a login stays unsaved.
-const SAVE_LOGINS: Duration = Duration::from_secs(10);
+/// With the wait for the next tick and the save itself, a login is on disk within ten seconds.
+const SAVE_LOGINS: Duration = Duration::from_secs(8);
 /// The time between saves while only the clock changes.
 const SAVE_CLOCK: Duration = Duration::from_secs(50);
 
@@ -28,6 +29,10 @@ pub fn run() -> Result<()> {
     let mut next_comparison = Instant::now();
     loop {
         let sequence = tick();
+        contained("take over the former primary's watch", || {
+            imports::follow_promotion();
+            Ok(())
+        });
         worker.in_transaction(|worker| {
             let start = Instant::now();
             if start >= next_comparison && worker.take_role_changes() {
@@ -62,6 +67,8 @@ struct Saver {
     last_attempt: Option<Instant>,
     /// The record's sequence number at the last save that succeeded.
     saved_sequence: Option<u64>,
+    /// After a failure this is `None`, so that the next save writes the whole record.
+    file: Option<Saved>,
     is_failing: bool,
 }
 
@@ -78,8 +85,9 @@ impl Saver {
     /// Of a series of failures, only the first is logged.
     fn save(&mut self, sequence: Option<u64>) {
         let was_failing = std::mem::replace(&mut self.is_failing, true);
-        contained("save the login record", || match storage::save(false) {
-            Ok(()) => {
+        contained("save the login record", || match saving::save(self.file.take()) {
+            Ok(file) => {
+                self.file = file;
                 self.is_failing = false;
                 self.saved_sequence = sequence;
                 Ok(())
@@ -102,19 +110,15 @@ pub fn compare_with_catalog() -> Result<()> {
     let is_known: HashSet<u32> = known.iter().map(|activity| activity.role).collect_or_fail();
     for &role in &is_known {
         if roles.binary_search_by_key(&role, |role| role.oid).is_err() {
-            shared::with(|record| record.apply(&Change::Drop { role }));
+            shared::apply(&Change::Drop { role });
         }
     }
     roles.retain(|role| role.can_login || is_known.contains(&role.oid));
-    for batch in roles.chunks(256) {
-        shared::with(|record| {
-            for role in batch {
-                record.track_role(role.oid, role.name.as_bytes());
-                if !role.can_login {
-                    record.release_role(role.oid);
-                }
-            }
-        });
+    for RoleName { oid: role, name, can_login } in roles {
+        shared::apply(&Change::Track { role, name });
+        if !can_login {
+            shared::with(|record| record.release_role(role));
+        }
     }
     shared::with(|record| record.trust_names());
     Ok(())

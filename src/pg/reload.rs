@@ -14,7 +14,7 @@ use pgrx::pg_sys::{self, Datum};
 use scram_core::base::freshness;
 
 use crate::pg::runtime::guard::{SecretKind, guard};
-use crate::pg::{server, worker};
+use crate::pg::worker;
 
 thread_local! {
     /// The postmaster has surely loaded its files at this time or later.
@@ -23,8 +23,13 @@ thread_local! {
 
 pub fn has_loaded(paths: &[PathBuf]) -> bool {
     let data_directory = std::env::current_dir().unwrap_or_default();
-    let is_older =
-        || !freshness::changed_since(paths, server::system_time(KNOWN.get()), &data_directory);
+    let is_older = || {
+        !freshness::changed_since(
+            paths,
+            scram_core::base::time::system_time(KNOWN.get()),
+            &data_directory,
+        )
+    };
     // SAFETY: plain globals.
     let (own, born, started) =
         unsafe { (pg_sys::PgReloadTime, pg_sys::MyStartTimestamp, pg_sys::PgStartTime) };

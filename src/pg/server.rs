@@ -7,8 +7,9 @@ use std::path::PathBuf;
 
 use pgrx::pg_sys;
 use scram_core::base::memory::ReserveOrFail;
-use scram_core::base::name::Name;
+use scram_core::base::name::{MAX_NAME_BYTES, Name};
 use scram_core::base::{file, text};
+use scram_core::logins::entries::FixedName;
 
 use crate::pg::runtime::memory;
 use crate::pg::{encoding, guc};
@@ -16,12 +17,6 @@ use crate::pg::{encoding, guc};
 pub fn now() -> i64 {
     // SAFETY: it reads the clock.
     unsafe { pg_sys::GetCurrentTimestamp() }
-}
-
-pub fn system_time(timestamp: i64) -> std::time::SystemTime {
-    const MICROSECONDS_TO_2000: u64 = 946_684_800_000_000;
-    let since_1970 = MICROSECONDS_TO_2000.saturating_add_signed(timestamp);
-    std::time::UNIX_EPOCH + std::time::Duration::from_micros(since_1970)
 }
 
 /// ISO 8601 in UTC, which reads back in any DateStyle. A session's own offset may not.
@@ -147,11 +142,23 @@ pub fn processes_by_role() -> HashMap<u32, u32> {
 
 /// The machine's name and the server's port.
 pub fn host() -> String {
+    format!("{}:{}", encoding::name(&host_name()), guc::shown("port"))
+}
+
+/// Like [`host`], for the login record. It also works in the postmaster.
+pub fn name() -> FixedName {
+    // SAFETY: a plain global.
+    let port = format!(":{}", unsafe { pg_sys::PostPortNumber });
+    let mut name = host_name();
+    name.truncate(MAX_NAME_BYTES - port.len());
+    FixedName::new(&[name, port.into_bytes()].concat())
+}
+
+fn host_name() -> Vec<u8> {
     let mut name = [0; 256];
     // SAFETY: the last byte is never written, so the name is terminated.
-    let name = unsafe {
+    unsafe {
         libc::gethostname(name.as_mut_ptr(), name.len() - 1);
-        memory::c_bytes(name.as_ptr())
-    };
-    format!("{}:{}", encoding::name(name.unwrap_or_default()), guc::shown("port"))
+        memory::c_bytes(name.as_ptr()).unwrap_or_default().to_vec()
+    }
 }

@@ -1,4 +1,4 @@
-//! Lists the open sessions of clients.
+//! Lists the open sessions of clients and workers, and counts the connected standbys.
 //!
 //! The facts are those of `pg_stat_activity`, but they do not depend on the caller's privileges.
 
@@ -9,6 +9,9 @@ use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use scram_core::base::memory::CollectOrFail;
 use scram_core::hba::listeners::Transport;
 
+use scram_core::logins::entries::FixedName;
+
+use crate::pg::runtime::memory;
 use crate::pg::shim::{self, ShimSession};
 
 pub struct Session {
@@ -18,6 +21,15 @@ pub struct Session {
     pub database: Oid,
     pub address: Option<IpAddr>,
     pub transport: Transport,
+    pub is_replication: bool,
+    pub started: i64,
+    /// For a worker, its type.
+    pub application_name: FixedName,
+}
+
+pub fn connected_standbys() -> usize {
+    // SAFETY: it reads shared memory under the locks that guard it.
+    unsafe { pg_guard_ffi_boundary(|| shim::shim_count_standbys()) as usize }
 }
 
 pub fn open_sessions() -> Vec<Session> {
@@ -27,15 +39,27 @@ pub fn open_sessions() -> Vec<Session> {
 }
 
 fn describe(number: i32) -> Option<Session> {
-    let mut session = ShimSession::default();
+    // SAFETY: zeros are valid for each field.
+    let mut session: ShimSession = unsafe { std::mem::zeroed() };
+    let target = &raw mut session;
     // SAFETY: the snapshot has this many processes, and nothing has cleared it since.
-    let is_client = unsafe { shim::shim_describe_session(number, &raw mut session) };
+    if !unsafe { pg_guard_ffi_boundary(|| shim::shim_describe_session(number, target)) } {
+        return None;
+    }
+    // SAFETY: the name is terminated.
+    let application_name = unsafe { memory::c_bytes(session.application_name.as_ptr()) };
     let address = address(&session.address[..session.address_length]);
-    is_client.then(|| Session {
+    Some(Session {
         role: session.role,
         database: session.database.into(),
         address,
-        transport: transport(address, session.uses_tls, session.uses_gss_encryption),
+        transport: match session.is_worker {
+            true => Transport::Worker,
+            false => transport(address, session.uses_tls, session.uses_gss_encryption),
+        },
+        is_replication: session.is_replication,
+        started: session.started,
+        application_name: FixedName::new(application_name.unwrap_or_default()),
     })
 }
 

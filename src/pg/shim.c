@@ -1,5 +1,5 @@
 /*
- * Uses the server's structs that pgrx has no bindings for: Port, HbaLine, PgBackendStatus and regex_t.
+ * Uses the server's structs that pgrx has no bindings for, such as Port, HbaLine and WalSnd.
  *
  * build.rs compiles this file against the server's own headers, so the C compiler works out the layouts
  * of each version. shim.rs declares these functions for Rust.
@@ -42,6 +42,10 @@ extern uint32 gss_release_buffer(uint32 *minor, gss_buffer_desc *buffer);
 #include "postmaster/bgworker_internals.h"
 #include "postmaster/postmaster.h"
 #include "regex/regex.h"
+#include "replication/walsender.h"
+#include "replication/walsender_private.h"
+#include "storage/proc.h"
+#include "storage/procarray.h"
 #include "utils/backend_status.h"
 #include "utils/timeout.h"
 
@@ -273,6 +277,10 @@ typedef struct
 	size_t		address_length;
 	bool		uses_tls;
 	bool		uses_gss_encryption;
+	bool		is_replication;
+	bool		is_worker;
+	TimestampTz started;
+	char		application_name[NAMEDATALEN];
 } ShimSession;
 
 /* Takes a new snapshot of the server's processes, as pg_stat_activity does, and counts them. */
@@ -283,7 +291,7 @@ shim_count_processes(void)
 	return pgstat_fetch_stat_numbackends();
 }
 
-/* Describes the process with this number, from 1. Returns false if it is not a client's session. */
+/* Describes the process with this number, from 1. Returns false if it is not a client. It may raise an error. */
 bool
 shim_describe_session(int number, ShimSession *session)
 {
@@ -298,8 +306,42 @@ shim_describe_session(int number, ShimSession *session)
 	session->address_length = copy_address(&status->st_clientaddr, session->address);
 	session->uses_tls = status->st_ssl;
 	session->uses_gss_encryption = status->st_gss && status->st_gssstatus->gss_enc;
-	return OidIsValid(session->role) &&
-		(status->st_backendType == B_BACKEND || status->st_backendType == B_WAL_SENDER);
+	session->is_replication = status->st_backendType == B_WAL_SENDER;
+	session->is_worker = status->st_backendType == B_BG_WORKER;
+	session->started = status->st_proc_start_timestamp;
+	if (session->is_worker)
+	{
+		const char *type = GetBackgroundWorkerTypeByPid(status->st_procpid);
+
+		if (type == NULL || strcmp(type, "parallel worker") == 0)
+			return false;
+		strlcpy(session->application_name, type, NAMEDATALEN);
+		return OidIsValid(session->role) && OidIsValid(session->database);
+	}
+	strlcpy(session->application_name, status->st_appname, NAMEDATALEN);
+	return OidIsValid(session->role) && (status->st_backendType == B_BACKEND || session->is_replication);
+}
+
+/* Counts the walsenders whose client replays the WAL. A logical one is connected to a database. */
+int
+shim_count_standbys(void)
+{
+	int			count = 0;
+
+	for (int i = 0; i < max_wal_senders; i++)
+	{
+		WalSnd	   *sender = &WalSndCtl->walsnds[i];
+		const PGPROC *process;
+		pid_t		pid;
+
+		SpinLockAcquire(&sender->mutex);
+		pid = sender->apply == InvalidXLogRecPtr ? 0 : sender->pid;
+		SpinLockRelease(&sender->mutex);
+		process = BackendPidGetProc(pid);
+		if (process != NULL && !OidIsValid(process->databaseId))
+			count++;
+	}
+	return count;
 }
 
 /* Compiles a pattern as pg_hba does, in the current memory context. Returns NULL if it is invalid. */

@@ -4,7 +4,6 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-#[derive(Default)]
 #[repr(C)]
 pub struct ShimSession {
     pub role: u32,
@@ -13,6 +12,10 @@ pub struct ShimSession {
     pub address_length: usize,
     pub uses_tls: bool,
     pub uses_gss_encryption: bool,
+    pub is_replication: bool,
+    pub is_worker: bool,
+    pub started: i64,
+    pub application_name: [c_char; pgrx::pg_sys::NAMEDATALEN as usize],
 }
 
 unsafe extern "C-unwind" {
@@ -37,6 +40,7 @@ unsafe extern "C-unwind" {
     pub fn shim_string_value(node: *mut c_void) -> *const c_char;
     pub fn shim_count_processes() -> c_int;
     pub fn shim_describe_session(number: c_int, session: *mut ShimSession) -> bool;
+    pub fn shim_count_standbys() -> c_int;
     pub fn shim_regex_compile(pattern: *const u32, length: usize) -> *mut c_void;
     pub fn shim_regex_matches(regex: *mut c_void, text: *const u32, length: usize) -> bool;
 }

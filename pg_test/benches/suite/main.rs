@@ -2,6 +2,7 @@
 
 mod audit;
 mod derivation;
+mod exports;
 mod floors;
 mod growth;
 mod learning;
@@ -32,6 +33,7 @@ fn main() {
         ("reports", reports::run),
         ("logins", logins::run),
         ("record", record::run),
+        ("exports", exports::run),
         ("learning", learning::run),
     ];
     let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();

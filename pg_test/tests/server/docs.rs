@@ -10,9 +10,9 @@ pub fn run_shell(cluster: &Cluster, page: &str, needle: &str) -> Result<String, 
     cluster.shell(&block(page, "sh", needle), &[])
 }
 
-/// A page's SQL. Its example of a host must never be contacted, so it has to be found and replaced.
-pub fn with_remote(page: &str, host: &str, port: u16) -> String {
-    let (sql, place) = (blocks(page, "sql").concat(), format!("host '{host}', port '5432'"));
+/// The page's SQL for `host`. That example must never be contacted, so it has to be found and replaced.
+fn with_remote(page: &str, host: &str, port: u16) -> String {
+    let (sql, place) = (block(page, "sql", host), format!("host '{host}', port '5432'"));
     assert_eq!((sql.matches("host '").count(), sql.matches(&place).count()), (1, 1));
     sql.replace(&place, &format!("host '127.0.0.1', port '{port}'"))
 }
@@ -46,8 +46,7 @@ fn every_sql_example_runs() {
         .unwrap()
         .map(|e| e.unwrap().file_name().into_string().unwrap());
     let pages = pages.chain(["../README.md".into()]).filter(|page| {
-        page.ends_with(".md")
-            && !["fleet.md", "logins.md", "inherited-cluster.md"].contains(&page.as_str())
+        page.ends_with(".md") && !["fleet.md", "inherited-cluster.md"].contains(&page.as_str())
     });
     let with_sql: Vec<String> = pages.filter(|page| !blocks(page, "sql").is_empty()).collect();
     assert!(with_sql.len() >= 6, "{with_sql:?}");
@@ -82,6 +81,8 @@ fn the_fleet_examples_span_two_clusters() {
     hub.admin().run("CREATE EXTENSION pg_scram");
     remote.admin().run("CREATE ROLE monitor LOGIN PASSWORD 'its password'; GRANT EXECUTE ON FUNCTION scram.roles, scram.audit TO monitor");
     remote.admin().scram_role("weak", "pw", 10);
+    run_sql(&hub, &block("fleet.md", "sql", "TO monitor"));
+    run_sql(&hub, &block("fleet.md", "sql", "FROM scram.servers"));
     let rows = run_sql(&hub, &with_remote("fleet.md", "east.example", remote.port));
     for expected in ["here|high|md5_secret|billing", "east|high|weak_iterations|weak"] {
         assert!(rows.lines().any(|row| row == expected), "{expected}: {rows}");

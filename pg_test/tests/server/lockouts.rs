@@ -157,7 +157,8 @@ fn each_reason_shows_before_the_commit_or_the_reload() {
         reasons(&mut db, "SELECT scram.rehash('app', 'other', 5000)"),
         ["app|password_changed"]
     );
-    assert_eq!(db.rows("SELECT FROM scram.lockouts('0')"), NONE);
+    // Only this session is current, because it is open. The file has no line for it.
+    assert_eq!(db.rows("SELECT role_name, reason FROM scram.lockouts('0')"), ["postgres|no_line"]);
     db.fails("SELECT scram.lockouts('-1 s')", "22023");
 }
 

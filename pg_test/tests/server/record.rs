@@ -1,8 +1,6 @@
 //! What the login record notes of real clients.
 
-use pg_test::{
-    Cluster, Login, PRELOAD, PgBouncer, Session, output, recorded, start_recording, wait_until,
-};
+use pg_test::{Cluster, Login, PRELOAD, PgBouncer, Session, recorded, start_recording, wait_until};
 
 use crate::NONE;
 
@@ -13,8 +11,10 @@ fn without_the_record_its_functions_say_how_to_get_it() {
     {
         let cluster = Cluster::start(settings);
         let mut db = cluster.admin();
-        for call in ["logins", "activity", "lockouts", "reset_logins"] {
-            let error = db.attempt(&format!("SELECT scram.{call}()")).unwrap_err();
+        let calls = "logins() activity() lockouts() reset_logins() export_logins() import_logins('{}') \
+                     servers() cluster_logins()";
+        for call in calls.split(' ') {
+            let error = db.attempt(&format!("SELECT scram.{call}")).unwrap_err();
             assert!(error.code().code() == "55000" && error.hint().unwrap().contains(hint));
         }
         assert_eq!(
@@ -305,8 +305,7 @@ fn a_pooler_shows_as_one_client_and_a_foreign_name_stays_readable() {
 
 #[test]
 fn a_standby_keeps_a_record_of_its_own() {
-    let (primary, mut db) = start_recording("");
-    db.run("CREATE ROLE monitor LOGIN PASSWORD 'its password'; GRANT EXECUTE ON FUNCTION scram.activity TO monitor");
+    let (primary, _) = start_recording("");
     assert!(primary.logs_in("app", "pw"));
     primary.stop();
     primary.launch("");
@@ -320,20 +319,14 @@ fn a_standby_keeps_a_record_of_its_own() {
     );
     assert_eq!(db.value("SELECT sessions FROM scram.activity WHERE role_name = 'postgres'"), "2");
 
-    let merged = crate::docs::with_remote("logins.md", "standby.example", standby.port);
-    let rows = output(primary.psql().arg("-f").arg(primary.write("merge.sql", merged)));
-    assert!(
-        ["app|2", "new|2"].iter().all(|start| rows.lines().any(|row| row.starts_with(start))),
-        "{rows}"
-    );
-
     db.run("SELECT scram.set_password('new', 'other')");
     wait_until("it is in doubt there", || {
         there.rows("SELECT reason FROM scram.lockouts() WHERE role_name = 'new'") == ["unknown"]
     });
     db.run("DROP ROLE new");
     wait_until("it is forgotten", || there.rows("SELECT FROM scram.lockouts()").is_empty());
+    assert!(standby.logs_in("app", "pw"));
     standby.stop();
     standby.launch("");
-    assert_eq!(recorded(&mut standby.admin(), "role_name"), ["monitor"]);
+    assert_eq!(recorded(&mut standby.admin(), "role_name"), ["app"]);
 }

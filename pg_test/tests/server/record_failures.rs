@@ -91,3 +91,21 @@ fn a_login_event_trigger_has_the_last_word() {
         ["app|waiting", "welcome|ready"]
     );
 }
+
+#[test]
+fn an_oauth_client_that_only_asks_for_the_issuer_is_not_counted() {
+    let (cluster, mut db) = start_recording("");
+    if cluster.major() < 18 {
+        db.fails("SHOW oauth_validator_libraries", "42704");
+        return;
+    }
+    cluster.configure("oauth_validator_libraries = validator");
+    cluster.set_hba("host all all 127.0.0.1/32 oauth issuer=\"https://issuer.invalid\" scope=all");
+    for (token, is_in) in
+        [("", false), ("", false), ("bad", false), ("no token", false), ("good", true)]
+    {
+        let answer = Login::new("app", token).at(&cluster);
+        assert_eq!((answer.challenge, answer.is_in), ("oauth", is_in), "{}", answer.message);
+    }
+    assert_eq!(recorded(&mut db, "method, logins, failures, hangups"), ["oauth|1|2|0"]);
+}

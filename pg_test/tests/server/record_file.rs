@@ -7,9 +7,12 @@ use pg_test::{
     Cluster, Login, Session, checkout, command, output, recorded, start_recording, wait_until,
 };
 
-use crate::NONE;
+use pg_test::recording::{FILE, saved, stopped_with_clients};
+use scram_core::logins::file;
+use scram_core::logins::tracking::ServerId;
+use sha2::{Digest, Sha256};
 
-pub const FILE: &str = "data/pg_stat/pg_scram.logins";
+use crate::NONE;
 
 pub fn writer(db: &mut Session) -> Option<String> {
     db.rows("SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_scram login record'").pop()
@@ -52,11 +55,9 @@ fn a_restart_keeps_everything_in_a_private_file() {
 fn a_crash_during_logins_and_saves_loses_only_what_was_not_saved() {
     let (cluster, mut db) = start_recording("");
     assert!(cluster.logs_in("new", "pw"));
-    let saved =
-        || scram_core::logins::file::read(&fs::read(cluster.path(FILE)).unwrap()).unwrap().0;
     wait_until("it is saved", || {
         cluster.path(FILE).exists()
-            && saved().clients.iter().any(|client| client.role_name.as_bytes() == b"new")
+            && saved(&cluster).0.clients.iter().any(|client| client.role_name.as_bytes() == b"new")
     });
     let is_done = std::sync::atomic::AtomicBool::new(false);
     std::thread::scope(|scope| {
@@ -104,10 +105,7 @@ fn a_loss_of_power_is_told_and_a_cold_copy_is_not_a_standbys_record() {
 
     cluster.launch("");
     assert!(!has_lost_logins(&cluster));
-    let is_final = || {
-        scram_core::logins::file::read(&fs::read(cluster.path(FILE)).unwrap()).unwrap().1.is_final
-    };
-    wait_until("the writer has saved", || is_final() == 0);
+    wait_until("the writer has saved", || !saved(&cluster).1.is_final);
     // What a loss of power would leave.
     let saved = fs::read(cluster.path(FILE)).unwrap();
     cluster.stop();
@@ -135,40 +133,72 @@ fn a_damaged_or_newer_file_is_set_aside() {
 }
 
 #[test]
-fn a_rewound_server_does_not_take_the_others_record() {
-    let (old, _) = start_recording("wal_keep_size = 64");
-    let new = old.standby();
-    new.admin().run("SELECT pg_promote()");
-    assert!(new.logs_in("new", "pw"));
-    old.admin().run("CREATE TABLE diverged ()");
-    [&old, &new].into_iter().for_each(Cluster::stop);
-    output(
-        old.as_owner("pg_rewind")
-            .args(["-N", "-D", "data", "--source-pgdata"])
-            .arg(new.path("data")),
-    );
-    old.make_private();
-    old.launch("");
-    assert_eq!(recorded(&mut old.admin(), "*"), NONE);
+fn a_save_appends_what_has_changed_and_half_a_save_costs_only_itself() {
+    let cluster = stopped_with_clients(5000);
+    cluster.launch("");
+    wait_until("the writer has saved", || !saved(&cluster).1.is_final);
+    let before = fs::read(cluster.path(FILE)).unwrap();
+    assert!(cluster.logs_in("new", "pw"));
+    let has_new = || saved(&cluster).0.clients.iter().any(|c| c.role_name.as_bytes() == b"new");
+    wait_until("the new client is saved", has_new);
+    let after = fs::read(cluster.path(FILE)).unwrap();
+    assert!(after.starts_with(&before) && after.len() - before.len() < 1000, "{}", after.len());
+
+    cluster.stop();
+    cluster.write(FILE, [&after[..], &after[before.len()..after.len() - 9]].concat());
+    cluster.launch("");
+    assert_eq!(recorded(&mut cluster.admin(), "role_name").len(), 5001);
+    assert!(has_lost_logins(&cluster));
+}
+
+fn released(version: &str) -> Vec<u8> {
+    fs::read(checkout().join(format!("pg_test/released/{version}.logins"))).unwrap()
 }
 
 #[test]
 fn the_file_of_each_release_opens_whole() {
-    let bytes = fs::read(checkout().join("pg_test/released/0.2.0.logins")).unwrap();
-    let (contents, _) = scram_core::logins::file::read(&bytes).unwrap();
-    let shown = contents.clients.iter().map(|client| {
-        let [role, application] = [&client.role_name, &client.application_name]
-            .map(|name| name.as_bytes().escape_ascii());
-        format!(
-            "{role} {:?} {} {} {application} {}",
-            client.key.address(),
-            client.transport().name(),
-            client.method().name(),
-            client.logins
-        )
-    });
-    assert_eq!(
-        shown.collect::<Vec<_>>(),
-        ["postgres None local peer psql 3", "billing None local md5 psql 2"]
-    );
+    for (version, expected) in [
+        ("0.2.0", &["postgres  local peer psql 3", "billing  local md5 psql 2"][..]),
+        ("0.3.0", &["postgres  local trust psql 2", "billing 127.0.0.0/24 plain md5 psql 2"]),
+    ] {
+        let (contents, _) = file::read(&released(version), ServerId(0)).unwrap();
+        let shown = contents.clients.iter().map(|client| {
+            let role = client.role_name.as_bytes().escape_ascii();
+            let address = client.key.address_text().unwrap_or_default();
+            let application = client.application_name.as_bytes().escape_ascii();
+            let (transport, method) = (client.transport().name(), client.method_name());
+            format!("{role} {address} {transport} {method} {application} {}", client.logins)
+        });
+        assert_eq!(shown.collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
+fn a_file_of_version_1_stays_until_one_of_version_2_is_on_disk() {
+    let (cluster, mut db) = start_recording("");
+    let mut bytes = released("0.2.0");
+    let oid = file::read(&bytes, ServerId(0)).unwrap().0.clients[1].key.role;
+    db.run(&format!(
+        "DROP ROLE app, new; CREATE ROLE billing LOGIN; UPDATE pg_authid SET oid = {oid} WHERE rolname = 'billing'"
+    ));
+    cluster.stop();
+    // The sample becomes this server's own.
+    bytes[16..24].copy_from_slice(&saved(&cluster).1.system_identifier.to_ne_bytes());
+    let (body, checksum) = bytes.split_last_chunk_mut::<32>().unwrap();
+    *checksum = Sha256::digest(body).into();
+    cluster.write(FILE, &bytes);
+
+    let mut seen = Vec::new();
+    for (mode, version) in [(0o500, 1), (0o700, 2), (0o700, 2)] {
+        let permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);
+        fs::set_permissions(cluster.path("data/pg_stat"), permissions).unwrap();
+        cluster.launch("");
+        seen.push(recorded(
+            &mut cluster.admin(),
+            "role_name, method, logins, first_login, last_login",
+        ));
+        cluster.stop();
+        assert_eq!(fs::read(cluster.path(FILE)).unwrap()[12], version);
+    }
+    assert!(seen[0][0].starts_with("billing|md5|2|2026") && seen[0] == seen[2], "{seen:?}");
 }

@@ -6,42 +6,21 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use pg_test::recording::{self, FILE, stopped_with_clients};
 use pg_test::{
     Cluster, Login, NONE, attempt, output, recorded, signal, start_recording, wait_until,
 };
 use proptest::prelude::any;
 use scram_core::logins::contents::Contents;
-use scram_core::logins::entries::{ClientEntry, ClientKey};
-use scram_core::logins::file;
 
-use crate::record_file::{FILE, has_lost_logins, signal_writer, writer};
+use crate::record_file::{has_lost_logins, signal_writer, writer};
 
 fn saved(cluster: &Cluster) -> Contents {
-    file::read(&fs::read(cluster.path(FILE)).unwrap()).unwrap().0
+    recording::saved(cluster).0
 }
 
 fn saved_logins(cluster: &Cluster) -> u64 {
     saved(cluster).clients.iter().map(|client| client.logins).sum()
-}
-
-/// A stopped cluster whose file holds one login of `app` from each of this many addresses.
-fn stopped_with_clients(count: u32) -> Cluster {
-    let (cluster, _) = start_recording(&format!("pg_scram.max_logins = {}", count + 100));
-    assert!(cluster.logs_in("app", "pw"));
-    cluster.stop();
-    let (mut contents, origin) = file::read(&fs::read(cluster.path(FILE)).unwrap()).unwrap();
-    let model =
-        *contents.clients.iter().find(|client| client.role_name.as_bytes() == b"app").unwrap();
-    contents.clients.extend((1..count).map(|number| {
-        let mut client: ClientEntry = model;
-        let address = std::net::Ipv4Addr::from_bits(0x0a00_0000 + number);
-        client.key = ClientKey::new(model.key.role, Some(b"postgres"), Some(address.into()));
-        client
-    }));
-    let mut bytes = Vec::new();
-    file::write(&contents, origin, &mut bytes).unwrap();
-    cluster.write(FILE, bytes);
-    cluster
 }
 
 /// Logs in, reads the record, and has it saved, all over and over until `work` returns.
@@ -126,7 +105,7 @@ fn a_start_that_runs_out_of_memory_leaves_the_file_alone() {
     cluster.stop();
     let before = fs::read(cluster.path(FILE)).unwrap();
 
-    // The file has 30 MB, and loading it takes twice that.
+    // Loading the file takes over 40 MB.
     assert!(starts_within(&cluster, enough_to_run_kb + 20_000), "{}", cluster.log());
     assert!(cluster.own_log().concat().contains("could not load the login record: out of memory"));
     assert!(cluster.logs_in("new", "pw") && has_lost_logins(&cluster));

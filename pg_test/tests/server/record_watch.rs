@@ -1,5 +1,6 @@
 //! When the time for `unused_role` and `stale_password` starts again, and when it does not.
 
+use pg_test::recording::watched;
 use pg_test::{NONE, Session, recorded, start_recording, wait_until};
 
 use crate::record_file::{signal_writer, writer};
@@ -8,13 +9,6 @@ const SHORT: &str = "pg_scram.unused_after = '3s'\npg_scram.max_password_age = '
 
 fn check(db: &mut Session, code: &str) -> String {
     db.value(&format!("SELECT state FROM scram.checks WHERE code = '{code}'"))
-}
-
-fn watched(db: &mut Session, role: &str) -> f64 {
-    let sql = format!(
-        "SELECT extract(epoch FROM watched) FROM scram.activity WHERE role_name = '{role}'"
-    );
-    db.value(&sql).parse().unwrap()
 }
 
 #[test]

@@ -18,6 +18,9 @@ fn edge_values(sql_type: &str) -> Vec<String> {
             "repeat('x', 2000000)",
         ],
         "bytea" => &["''", "'\\x00'", "repeat('x', 2000000)"],
+        "jsonb" => {
+            &["'null'", "'[]'", "'{}'", "'1e100000'", "scram.report()", "scram.export_logins()"]
+        }
         "boolean" => &["true", "false"],
         "integer" => &["-2147483648", "0", "1", "4096", "4097", "2147483647"],
         "text[]" => &[

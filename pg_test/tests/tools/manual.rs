@@ -54,7 +54,8 @@ fn the_collectors_queries_give_a_row_for_every_series() {
     });
     let series: Vec<_> = series.collect();
     assert!(
-        series.iter().map(Vec::len).eq([5, 30, 1]) && series[0].contains(&"critical|0".into()),
+        series.iter().map(Vec::len).eq([5, scram_core::audit::rules::table::RULES.len(), 1])
+            && series[0].contains(&"critical|0".into()),
         "{series:?}"
     );
 }

@@ -10,6 +10,7 @@ use std::ops::RangeInclusive;
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 use scram_core::cluster::minimums::RoleIterations;
 use scram_core::cluster::role_list::RoleList;
+use scram_core::logins::networks::Networks;
 use scram_core::scram::iterations::STANDARD;
 
 use crate::pg::hooks::startup::is_preloading;
@@ -46,6 +47,7 @@ pub(super) static MIN_ITERATIONS: IntSetting = IntSetting::new(STANDARD);
 pub(super) static MAX_ITERATIONS: IntSetting = IntSetting::new(10_000_000);
 pub(super) static ROLE_ITERATIONS: TextSetting = TextSetting::new(Some(c""));
 pub(super) static REHASH_AT_LOGIN: TextSetting = TextSetting::new(Some(c""));
+pub(super) static CLIENT_NETWORKS: TextSetting = TextSetting::new(Some(c""));
 pub(super) static BANNED_FILE: TextSetting = TextSetting::new(Some(c""));
 pub(super) static ACCEPTED_FILE: TextSetting = TextSetting::new(Some(c""));
 pub(super) static MIN_PASSWORD_LENGTH: IntSetting = IntSetting::new(0);
@@ -78,6 +80,14 @@ impl guc::Syntax for RoleList {
 
     fn check(text: &[u8]) -> Result<(), String> {
         Self::check(text)
+    }
+}
+
+impl guc::Syntax for Networks {
+    const HINT: &CStr = c"Write a list like this: 10.42.0.0/16, fd00::/64.";
+
+    fn check(text: &[u8]) -> Result<(), String> {
+        Self::parse(text).map(drop)
     }
 }
 
@@ -148,6 +158,12 @@ pub fn define() {
         // The server ends a connection that defines a postmaster setting after the start.
         if is_preloading() { GucContext::Postmaster } else { GucContext::Sighup },
         guc::flags(GucFlags::default()),
+    );
+    guc::define_checked::<Networks>(
+        noted(c"pg_scram.client_networks"),
+        c"Lists the networks whose addresses count as one client in the login record.",
+        &CLIENT_NETWORKS,
+        GucContext::Sighup,
     );
     define_duration(
         c"pg_scram.unused_after",

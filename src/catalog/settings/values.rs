@@ -11,6 +11,7 @@ use scram_core::base::file;
 use scram_core::cluster::minimums::RoleIterations;
 use scram_core::cluster::password_change::CurrentSecret;
 use scram_core::cluster::role_list::RoleList;
+use scram_core::logins::networks::Networks;
 use scram_core::scram::banned::Banned;
 use scram_core::scram::iterations::Iterations;
 use scram_core::scram::pbkdf2::kernel::Kernel;
@@ -18,8 +19,8 @@ use scram_core::scram::secret::types::Secret;
 
 use crate::catalog::config;
 use crate::catalog::settings::definitions::{
-    ACCEPTED_FILE, BANNED_FILE, IntSetting, MAX_ITERATIONS, MAX_PASSWORD_AGE, MIN_ITERATIONS,
-    MIN_PASSWORD_LENGTH, REHASH_AT_LOGIN, ROLE_ITERATIONS, SET_EARLY, UNUSED_AFTER,
+    ACCEPTED_FILE, BANNED_FILE, CLIENT_NETWORKS, IntSetting, MAX_ITERATIONS, MAX_PASSWORD_AGE,
+    MIN_ITERATIONS, MIN_PASSWORD_LENGTH, REHASH_AT_LOGIN, ROLE_ITERATIONS, SET_EARLY, UNUSED_AFTER,
 };
 use crate::catalog::settings::kernel;
 use crate::pg::role::rights::RoleOid;
@@ -28,6 +29,12 @@ use crate::pg::{encoding, guc};
 /// A quick test for the login path, which runs only while the library is preloaded.
 pub fn asks_any_role() -> bool {
     REHASH_AT_LOGIN.get().is_some_and(|text| !text.is_empty())
+}
+
+/// This matters only while the library is preloaded.
+pub fn client_networks() -> Networks {
+    let text = CLIENT_NETWORKS.get().unwrap_or_default();
+    Networks::parse(text.as_bytes()).expect("the check hook has parsed it")
 }
 
 #[derive(Clone, Copy)]

@@ -1,8 +1,6 @@
 //! Tests the edge cases of the rules on snapshots that a real server would need days or thousands
 //! of roles to reach.
 
-use std::collections::HashMap;
-
 use crate::audit::accepted::file::parse;
 use crate::audit::finding::Severity;
 use crate::audit::reports::gate;
@@ -17,6 +15,7 @@ use crate::cluster::minimums::RoleIterations;
 use crate::cluster::roles::{Role, Roles};
 use crate::hba::file::File;
 use crate::logins::attempt::Outcome;
+use crate::logins::record::RecordLock;
 use crate::logins::tests::{Region, attempt};
 use crate::scram::secret::parse::Dialect;
 use crate::scram::secret::types::Secret;
@@ -148,7 +147,7 @@ fn track(region: &mut Region, seconds: u64, is_standby: bool) {
 /// Both limits are ten seconds.
 fn with_record(roles: Vec<Role>, region: &mut Region, now: i64, busy: &[u32]) -> Snapshot {
     let limits = Limits { unused_after: 10 * SECOND, max_password_age: 10 * SECOND };
-    let busy: HashMap<u32, u32> = busy.iter().map(|&role| (role, 1)).collect();
+    let busy = busy.iter().copied().collect();
     let usage = Usage::new(region.contents(), busy, limits, now, |time| time.to_string());
     Snapshot { usage: Some(usage), ..snapshot(roles, "local all all peer") }
 }

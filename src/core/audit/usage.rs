@@ -10,9 +10,10 @@ use crate::base::time;
 use crate::cluster::roles::Role;
 use crate::hba::method::Method;
 use crate::logins::contents::Contents;
-use crate::logins::entries::{RoleActivity, Tracking};
+use crate::logins::entries::RoleActivity;
 use crate::logins::failing::{self, Failing};
 use crate::logins::record::Storage;
+use crate::logins::tracking::Tracking;
 
 pub struct Usage {
     pub tracking: Tracking,
@@ -20,14 +21,26 @@ pub struct Usage {
     pub(crate) is_crowded: bool,
     roles: HashMap<u32, RoleActivity>,
     pub(crate) failing: HashMap<u32, Failing>,
-    /// The roles that some process runs as now.
-    pub(crate) busy: HashMap<u32, u32>,
+    /// The roles that some process runs as now, and the owners of subscriptions.
+    pub(crate) busy: HashSet<u32>,
+    pub elsewhere: Elsewhere,
     /// The roles that have logged in by md5 from somewhere.
     by_md5: HashSet<u32>,
     pub limits: Limits,
     /// Whether details may say when a role last logged in.
     pub shows_logins: bool,
     pub(crate) format_time: fn(i64) -> String,
+}
+
+/// What is known of the cluster's other servers.
+#[derive(Default)]
+pub struct Elsewhere {
+    /// For each role that one of them has seen, the microseconds since then.
+    pub quiet: HashMap<u32, u64>,
+    pub has_imports: bool,
+    pub lacks_a_standby: bool,
+    /// Why the imports cannot be read, if they cannot.
+    pub fault: Option<String>,
 }
 
 /// Both are in microseconds, and 0 turns the rule off.
@@ -40,7 +53,7 @@ pub struct Limits {
 impl Usage {
     pub fn new(
         contents: Contents,
-        busy: HashMap<u32, u32>,
+        busy: HashSet<u32>,
         limits: Limits,
         now: i64,
         format_time: fn(i64) -> String,
@@ -60,6 +73,7 @@ impl Usage {
             roles,
             failing,
             busy,
+            elsewhere: Elsewhere::default(),
             by_md5,
             shows_logins: true,
             limits,
@@ -75,24 +89,20 @@ impl Usage {
         role.has_md5() && self.by_md5.contains(&role.oid)
     }
 
-    pub(crate) fn since(&self, moment: u64) -> u64 {
-        self.tracking.clock.saturating_sub(moment)
-    }
-
     /// When the role last logged in and how, as a clause.
     pub(crate) fn last_login(&self, role: &Role) -> String {
         let activity = self.of(role);
         let (Some(activity), Some(method)) =
-            (activity, activity.and_then(RoleActivity::last_method))
+            (activity, activity.and_then(RoleActivity::last_method_name))
         else {
-            let tracked = activity.map_or(0, |activity| self.since(activity.since));
-            return format!("was not seen to log in during {} of tracking", span(tracked));
+            let tracked = activity.map_or(0, |activity| self.tracking.since(activity.since));
+            return format!("was not seen to log in here during {} of tracking", span(tracked));
         };
         let time = (self.format_time)(activity.last_login);
-        if method == Method::Md5 {
-            format!("last logged in at {time}, by md5")
-        } else {
-            format!("last logged in at {time}, by {} and not by md5", method.name())
+        match method {
+            "md5" => format!("last logged in at {time}, by md5"),
+            "none" => format!("was last used at {time}, by a background worker"),
+            _ => format!("last logged in at {time}, by {method} and not by md5"),
         }
     }
 }

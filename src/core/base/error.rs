@@ -15,6 +15,7 @@ pub enum SqlState {
     ReadOnlySqlTransaction,
     UndefinedFile,
     IoError,
+    DataCorrupted,
     ProtocolViolation,
     DatatypeMismatch,
     ConfigFileError,

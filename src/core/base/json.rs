@@ -1,4 +1,4 @@
-//! A JSON value for the audit's report.
+//! A JSON value, for the audit's report and for the export of logins.
 //!
 //! An array holds an iterator and not its elements, so a large report is written out one finding at
 //! a time.

@@ -5,6 +5,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use ipnet::IpNet;
+
 use crate::base::text;
 use crate::hba::tokens::Token;
 
@@ -37,6 +39,10 @@ impl Range {
             IpAddr::V6(address) => address.to_bits(),
         };
         Self { is_v6: address.is_ipv6(), low: bits, high: bits }
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        self.is_v6 == other.is_v6 && self.low <= other.high && other.low <= self.high
     }
 
     pub fn contains(&self, other: &Self) -> bool {
@@ -117,15 +123,17 @@ impl Address {
         Self { ranges, unresolved: Some(unresolved) }
     }
 
-    /// Returns `None` if that depends on a name.
-    pub fn matches(&self, client: IpAddr) -> Option<bool> {
-        let client = Range::single(client);
+    /// Returns `None` if that depends on a name, or on which address of the network is meant.
+    pub fn matches(&self, network: IpNet) -> Option<bool> {
+        let high = Range::single(network.broadcast()).high;
+        let client = Range { high, ..Range::single(network.network()) };
+        let mut possible = self.ranges.iter().chain(self.unresolved_within());
         match &self.unresolved {
             _ if self.ranges.iter().any(|range| range.contains(&client)) => Some(true),
-            Some(Unresolved::Masked { is_v6, bits, mask }) => {
+            Some(Unresolved::Masked { is_v6, bits, mask }) if client.low == client.high => {
                 Some(client.is_v6 == *is_v6 && client.low & mask == *bits)
             }
-            Some(_) if self.unresolved_within().iter().any(|range| range.contains(&client)) => None,
+            _ if possible.any(|range| range.overlaps(&client)) => None,
             _ => Some(false),
         }
     }

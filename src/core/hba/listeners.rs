@@ -11,10 +11,27 @@ pub enum Transport {
     Plain,
     Tls,
     Gss,
+    /// A background worker runs inside the server, and pg_hba does not apply to it.
+    Worker,
 }
 
 impl Transport {
+    /// Those that pg_hba knows.
     pub const ALL: [Self; 4] = [Self::Local, Self::Plain, Self::Tls, Self::Gss];
+    /// A transport's position here is its number in the login record's file.
+    const RECORDED: [Self; 5] = [Self::Local, Self::Plain, Self::Tls, Self::Gss, Self::Worker];
+
+    pub fn numbered(number: usize) -> Self {
+        Self::RECORDED.get(number).copied().unwrap_or(Self::Plain)
+    }
+
+    pub fn named(name: &[u8]) -> Option<Self> {
+        Self::RECORDED.into_iter().find(|transport| transport.name().as_bytes() == name)
+    }
+
+    pub fn has_address(self) -> bool {
+        !matches!(self, Self::Local | Self::Worker)
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -22,6 +39,7 @@ impl Transport {
             Self::Plain => "plain",
             Self::Tls => "tls",
             Self::Gss => "gss",
+            Self::Worker => "worker",
         }
     }
 }

@@ -6,8 +6,9 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
-use std::net::IpAddr;
 use std::rc::Rc;
+
+use ipnet::IpNet;
 
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
@@ -27,15 +28,15 @@ pub struct Connection<'a> {
     pub role: RoleId,
     /// `None` for physical replication.
     pub database: Option<&'a [u8]>,
-    /// `None` on the socket.
-    pub address: Option<IpAddr>,
+    /// One address or a network of them, or `None` on the socket.
+    pub address: Option<IpNet>,
     pub transport: Transport,
 }
 
 /// The line that matches a connection.
 #[derive(Default)]
 pub struct Match<'a> {
-    /// Earlier lines that may match instead, depending on an address that is not resolved.
+    /// Earlier lines that may match instead, depending on an address that is not known.
     pub uncertain: Vec<&'a Line>,
     pub line: Option<&'a Line>,
 }

@@ -121,6 +121,7 @@ fn compare(rules: &str, check: impl Fn(&Access, BTreeSet<i32>, BTreeSet<i32>)) {
         let databases = databases.iter().map(|name| Some(name.as_bytes()));
         for database in databases.chain(facts.replicates.then_some(None)) {
             for &(transport, address) in &places {
+                let address = address.map(|address: std::net::IpAddr| address.into());
                 let found = model.first_match(Connection { role, database, address, transport });
                 surely.extend(found.line.filter(|_| found.uncertain.is_empty()).map(|l| l.number));
                 possibly.extend(found.uncertain.iter().chain(&found.line).map(|line| line.number));

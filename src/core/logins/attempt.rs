@@ -7,8 +7,11 @@ use bytemuck::Zeroable;
 
 use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
-use crate::logins::entries::{ClientEntry, ClientKey, Credential, FixedName, method_number};
-use crate::logins::record::{Record, rank};
+use crate::logins::changes;
+use crate::logins::entries::{
+    Change, ClientEntry, ClientKey, Credential, FixedName, NO_METHOD, method_number,
+};
+use crate::logins::record::{Record, RecordLock, rank};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -26,14 +29,34 @@ pub struct Attempt {
     /// If this is false, the database's name is whatever the client made up, and is not kept.
     pub database_exists: bool,
     pub transport: Transport,
+    /// This is ignored for a worker.
     pub method: Method,
     pub credential: Credential,
     pub role_name: FixedName,
     pub application_name: FixedName,
 }
 
+impl Attempt {
+    fn method_number(&self) -> u8 {
+        if self.transport == Transport::Worker { NO_METHOD } else { method_number(self.method) }
+    }
+}
+
+pub fn note(lock: &mut impl RecordLock, attempt: &Attempt, outcome: Outcome) {
+    let role = attempt.key.role;
+    let name = attempt.role_name;
+    let try_to_note = |record: &mut Record| {
+        let is_same_role = !record.has_other_role(role, name.as_bytes());
+        is_same_role.then(|| record.note(attempt, outcome))
+    };
+    if lock.with(try_to_note).is_none() {
+        changes::apply(lock, &Change::Track { role, name });
+        lock.with(try_to_note);
+    }
+}
+
 impl Record<'_> {
-    pub fn note(&mut self, attempt: &Attempt, outcome: Outcome) {
+    pub(crate) fn note(&mut self, attempt: &Attempt, outcome: Outcome) {
         let role = attempt.key.role;
         let is_login = outcome == Outcome::Login;
         if is_login && self.role_slot(role).is_none() {
@@ -54,23 +77,32 @@ impl Record<'_> {
     /// clears the misses of all.
     fn count_misses(&mut self, attempt: &Attempt, is_login: bool) {
         let time = self.now.time;
-        self.clients.find(attempt.key.hash(), |client| {
-            if client.key == attempt.key && is_login {
+        let is_affected = |client: &ClientEntry| {
+            // A worker has no address either, but is not a client of the socket.
+            let is_related = (client.transport() == Transport::Worker)
+                == (attempt.transport == Transport::Worker);
+            client.key == attempt.key
+                && (client.transport() == attempt.transport || is_login && is_related)
+        };
+        let mut found = self.clients.find(attempt.key.hash(), is_affected);
+        while let Some(slot) = found {
+            let client = self.clients.get_mut(slot);
+            if is_login {
                 client.misses = 0;
                 client.last_miss = 0;
                 client.credential.flags &= !Credential::WAS_REFUSED;
-            } else if client.key == attempt.key && client.transport() == attempt.transport {
+            } else {
                 client.misses = client.misses.saturating_add(1);
                 client.last_miss = time;
             }
-            false
-        });
+            found = self.clients.find_next(slot, is_affected);
+        }
     }
 
     fn find_or_add_client(&mut self, attempt: &Attempt, is_login: bool) -> Option<u32> {
         let key = attempt.key;
         let transport = attempt.transport as u8;
-        let method = method_number(attempt.method);
+        let method = attempt.method_number();
         let found = self.clients.find(key.hash(), |client| {
             client.key == key && client.transport == transport && client.method == method
         });
@@ -91,11 +123,11 @@ impl Record<'_> {
     fn note_for_role(&mut self, slot: u32, attempt: &Attempt, outcome: Outcome) {
         let time = self.now.time;
         let clock = self.clock();
-        let activity = self.roles.get(slot);
+        let activity = self.roles.get_mut(slot);
         match outcome {
             Outcome::Login => {
                 activity.last_login = time;
-                activity.last_method = method_number(attempt.method);
+                activity.last_method = attempt.method_number();
                 activity.quiet_since = clock;
                 activity.recent_failures = 0;
                 activity.has_lost_latest = 0;
@@ -111,7 +143,7 @@ impl Record<'_> {
     fn note_for_client(&mut self, slot: u32, attempt: &Attempt, outcome: Outcome) {
         let time = self.now.time;
         let sequence = self.header.sequence;
-        let client = self.clients.get(slot);
+        let client = self.clients.get_mut(slot);
         match outcome {
             Outcome::Login => {
                 let flags =

@@ -1,13 +1,18 @@
 //! Copies the record out for readers and for its file, and restores it from such a copy.
 //!
-//! The caller allocates the copy before it takes the lock. Under the lock, the entries are only
-//! copied over it.
+//! A copy is made in short steps, and logins go on between them. So each entry is whole, and at least
+//! as new as the start of the copy. Nothing is allocated under the lock.
+
+use std::collections::HashMap;
 
 use bytemuck::Pod;
 
-use crate::logins::entries::{ClientEntry, RoleActivity, Tracking};
-use crate::logins::record::{Record, Storage};
-use crate::logins::table::Table;
+use crate::base::interrupts::check_for_interrupts;
+use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
+use crate::logins::entries::{ClientEntry, RoleActivity};
+use crate::logins::record::{Record, RecordLock, Storage};
+use crate::logins::table::{STEP, Table};
+use crate::logins::tracking::Tracking;
 
 /// A copy of the record, to be read without its lock.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -20,72 +25,141 @@ pub struct Contents {
     pub storage: Storage,
 }
 
-/// Overwrites `to` with the entries that are in use, and returns false if `to` is too short.
-/// Nothing is allocated or first touched under the lock.
-fn copy<T: Pod>(table: &mut Table<T>, to: &mut Vec<T>, is_used: fn(&T) -> bool) -> bool {
-    let fits = table.len() <= to.len();
-    if fits {
-        to.clear();
-        to.extend(table.slots().iter().filter(|item| is_used(item)));
+/// The slots that a walk visits. They include free ones, which hold zeros.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Selection {
+    AllToRead,
+    /// This and the next are for a save. They count the slots as unchanged from then on.
+    AllToSave,
+    Changed,
+}
+
+/// The kind of entry that one of the record's tables holds.
+pub(super) trait Entry: Pod {
+    fn table<'r, 'a>(record: &'r mut Record<'a>) -> &'r mut Table<'a, Self>;
+}
+
+impl Entry for RoleActivity {
+    fn table<'r, 'a>(record: &'r mut Record<'a>) -> &'r mut Table<'a, Self> {
+        &mut record.roles
     }
-    fits
+}
+
+impl Entry for ClientEntry {
+    fn table<'r, 'a>(record: &'r mut Record<'a>) -> &'r mut Table<'a, Self> {
+        &mut record.clients
+    }
+}
+
+/// Calls `each` with the selected slots and their entries, outside the lock.
+pub(super) fn walk<T: Entry>(
+    lock: &mut impl RecordLock,
+    selection: Selection,
+    mut each: impl FnMut(u32, &T),
+) {
+    // Its pages are touched here, and not under the lock.
+    let mut batch = memory::filled((u32::MAX, T::zeroed()), STEP as usize);
+    for step in 0.. {
+        batch.clear();
+        let is_past_end = lock.with(|record| {
+            let table = T::table(record);
+            let slots = table.step(step);
+            for slot in slots.clone() {
+                let is_changed = selection != Selection::AllToRead && table.take_change(slot);
+                if is_changed || selection != Selection::Changed {
+                    batch.push((slot, *table.get(slot)));
+                }
+            }
+            slots.is_empty()
+        });
+        if is_past_end {
+            return;
+        }
+        batch.iter().for_each(|(slot, entry)| each(*slot, entry));
+    }
+}
+
+fn copy_table<T: Entry>(lock: &mut impl RecordLock, is_used: fn(&T) -> bool) -> Vec<T> {
+    let length = lock.with(|record| T::table(record).len());
+    let mut entries: Vec<T> = memory::with_capacity(length + STEP as usize);
+    walk(lock, Selection::AllToRead, |_, entry| {
+        check_for_interrupts();
+        if is_used(entry) {
+            entries.push_or_fail(*entry);
+        }
+    });
+    entries
+}
+
+pub fn copy(lock: &mut impl RecordLock) -> Contents {
+    loop {
+        let (server, sequence) = lock.with(|record| (record.tracking().server, record.sequence()));
+        // The clients go first, so that the role of each is there.
+        let mut clients = copy_table(lock, |client: &ClientEntry| client.key.role != 0);
+        let contents = copy_without_clients(lock);
+        if contents.tracking.server == server {
+            remove_superseded(&mut clients, sequence);
+            return Contents { clients, ..contents };
+        }
+    }
+}
+
+pub fn copy_without_clients(lock: &mut impl RecordLock) -> Contents {
+    loop {
+        let server = lock.with(|record| record.tracking().server);
+        let roles = copy_table(lock, |activity: &RoleActivity| activity.role != 0);
+        let (tracking, is_crowded, storage) =
+            lock.with(|record| (record.tracking(), record.roles.is_full(), record.storage()));
+        if tracking.server == server {
+            return Contents { tracking, roles, clients: Vec::new(), is_crowded, storage };
+        }
+    }
+}
+
+/// A client that was evicted after `sequence` and came back in a later slot has been copied twice.
+fn remove_superseded(clients: &mut Vec<ClientEntry>, sequence: u64) {
+    let recent = clients.iter().filter(|client| client.sequence > sequence);
+    let recent: HashMap<_, u64> =
+        recent.map(|client| (client.identity(), client.sequence)).collect_or_fail();
+    clients.retain(|client| recent.get(&client.identity()).is_none_or(|&n| n == client.sequence));
 }
 
 impl Record<'_> {
-    /// The number of roles, and the number of clients.
-    pub fn sizes(&self) -> [usize; 2] {
-        [self.roles.len(), self.clients.len()]
-    }
-
-    /// Copies everything but the clients. Returns false if `contents.roles` is too short.
-    pub fn copy_roles(&mut self, contents: &mut Contents) -> bool {
-        contents.tracking = Tracking { clock: self.clock(), ..self.header.tracking };
-        contents.is_crowded = self.roles.is_full();
-        contents.storage = self.storage();
-        copy(&mut self.roles, &mut contents.roles, |activity| activity.role != 0)
-    }
-
-    /// Returns false if `contents.clients` is too short.
-    pub fn copy_clients(&mut self, contents: &mut Contents) -> bool {
-        copy(&mut self.clients, &mut contents.clients, |client| client.key.role != 0)
-    }
-
-    /// Replaces the record. What does not fit is evicted in the usual order. `contents` comes from
-    /// a file, so its slot numbers and counts are worked out again.
+    /// Replaces the record, before anybody else can use it. What does not fit is evicted in the usual
+    /// order. `contents` comes from a file, so its slot numbers and counts are worked out again.
     pub fn restore(&mut self, mut contents: Contents) {
-        self.clear();
-        self.header.tracking = contents.tracking;
+        self.clear(contents.tracking);
         self.header.has_unverified_names = 1;
-        contents.roles.sort_unstable_by_key(|activity| {
-            std::cmp::Reverse((activity.last_login, activity.clients))
-        });
+        contents.roles.sort_unstable_by_key(|activity| std::cmp::Reverse(activity.last_login));
         for activity in contents.roles {
-            if activity.role != 0
-                && !self.roles.is_full()
-                && self.role_slot(activity.role).is_none()
-            {
-                self.roles
-                    .insert(activity.role, RoleActivity { latest: 0, clients: 0, ..activity });
+            let role = activity.role;
+            if role != 0 && !self.roles.is_full() && self.role_slot(role).is_none() {
+                self.roles.insert(role, RoleActivity { latest: 0, clients: 0, ..activity });
             }
         }
         contents.clients.sort_unstable_by_key(|client| client.sequence);
-        for mut client in contents.clients {
-            let role = client.key.role;
-            let is_login = client.logins > 0;
-            let Some(&mut RoleActivity { has_lost_latest, .. }) = self.role(role) else {
-                self.header.tracking.last_loss =
-                    self.header.tracking.last_loss.max(client.last_login);
-                continue;
-            };
-            self.header.sequence += 1;
-            client.sequence = self.header.sequence;
-            let is_latest = is_login && has_lost_latest == 0;
-            if is_latest {
-                self.set_latest(role, 0);
-            }
-            if let Some(slot) = self.add_client(client, is_login).filter(|_| is_latest) {
-                self.set_latest(role, slot);
-            }
+        contents.clients.into_iter().for_each(|client| self.restore_client(client));
+    }
+
+    fn restore_client(&mut self, mut client: ClientEntry) {
+        let role = client.key.role;
+        let is_login = client.logins > 0;
+        let Some(&mut RoleActivity { has_lost_latest, .. }) = self.role(role) else {
+            self.header.tracking.last_loss = self.header.tracking.last_loss.max(client.last_login);
+            return;
+        };
+        self.header.sequence += 1;
+        client.sequence = self.header.sequence;
+        let is_latest = is_login && has_lost_latest == 0;
+        if is_latest {
+            self.set_latest(role, 0);
+        }
+        let is_same = |other: &ClientEntry| other.identity() == client.identity();
+        if let Some(superseded) = self.clients.find(client.key.hash(), is_same) {
+            self.remove_client(superseded);
+        }
+        if let Some(slot) = self.add_client(client, is_login).filter(|_| is_latest) {
+            self.set_latest(role, slot);
         }
     }
 }

@@ -28,13 +28,18 @@ pub struct Lockout<'a> {
     pub reason: Reason,
 }
 
+/// Takes a client's role, database and transport.
+pub type Refusal<'a> = &'a dyn Fn(&Role, &[u8], Transport) -> Option<Reason>;
+
 pub struct DryRun<'a> {
     pub model: &'a Model<'a>,
     pub roles: &'a Roles,
     /// The key for `Secret::tag`.
     pub tag_key: &'a HmacKey,
-    /// Why a role cannot connect to a database, if it cannot.
-    pub refusal: &'a dyn Fn(&Role, &[u8]) -> Option<Reason>,
+    /// Why a role cannot connect to a database by this transport, if it cannot.
+    pub refusal: Refusal<'a>,
+    /// Whether pg_hba or the role's secret may have changed since a time.
+    pub changed_since: &'a dyn Fn(&Role, i64) -> bool,
     /// Whether `pg_ident.conf` may have changed since a time.
     pub maps_changed_since: &'a dyn Fn(i64) -> bool,
 }
@@ -46,7 +51,7 @@ struct Latest<'a> {
 }
 
 impl<'a> DryRun<'a> {
-    /// Judges the clients that have logged in at `earliest` or later.
+    /// Judges the clients that have a session, or have logged in at `earliest` or later.
     pub fn run(&self, clients: &'a [ClientEntry], earliest: i64) -> Vec<Lockout<'a>> {
         let mut by_key = HashMap::new();
         for client in clients.iter().filter(|client| client.logins > 0) {
@@ -58,8 +63,10 @@ impl<'a> DryRun<'a> {
                 latest.client = client;
             }
         }
-        let recent = by_key.into_values().filter(|latest| latest.client.last_login >= earliest);
-        recent.filter_map(|latest| self.judge(&latest)).collect_or_fail()
+        let current = by_key.into_values().filter(|Latest { client, .. }| {
+            client.last_login >= earliest || client.credential.has(Credential::HAS_SESSION)
+        });
+        current.filter_map(|latest| self.judge(&latest)).collect_or_fail()
     }
 
     fn offers(&self, transport: Transport) -> bool {
@@ -79,6 +86,9 @@ impl<'a> DryRun<'a> {
         let role = &self.roles[id];
         let lockout =
             |line, reason| Lockout { client, role_name: role.name.as_bytes(), line, reason };
+        if client.transport() == Transport::Worker {
+            return self.for_worker(client, role).map(|reason| lockout(None, reason));
+        }
         if let Some(reason) = self.before_pg_hba(client, role) {
             return Some(lockout(None, reason));
         }
@@ -93,13 +103,28 @@ impl<'a> DryRun<'a> {
             found.line.map_or(Some(Reason::NO_LINE), |line| self.at_line(latest, role, line));
         let differs = |line: &&Line| self.at_line(latest, role, line) != reason;
         let by_pg_hba = match found.uncertain.into_iter().find(differs) {
-            Some(line) => Some(lockout(Some(line), Reason::BY_NAME)),
+            Some(line) if line.address.unresolved.is_some() => {
+                Some(lockout(Some(line), Reason::BY_NAME))
+            }
+            Some(line) => Some(lockout(Some(line), Reason::SPLIT_NETWORK)),
             None => reason.map(|reason| lockout(found.line, reason)),
         };
         if by_pg_hba.as_ref().is_some_and(|lockout| lockout.reason.is_definite()) {
             return by_pg_hba;
         }
         self.after_authentication(client, role).map(|reason| lockout(None, reason)).or(by_pg_hba)
+    }
+
+    /// Neither pg_hba nor a secret applies to a worker.
+    fn for_worker(&self, client: &ClientEntry, role: &Role) -> Option<Reason> {
+        if !role.can_login && !client.credential.has(Credential::BYPASSES_NOLOGIN) {
+            return Some(Reason::NOLOGIN);
+        }
+        let is_renamed = role.name.as_bytes() != client.role_name.as_bytes();
+        match (self.refusal)(role, client.key.database()?, Transport::Worker) {
+            Some(Reason::NO_DATABASE) => Some(Reason::WORKER_NAME),
+            refusal => refusal.or(is_renamed.then_some(Reason::WORKER_NAME)),
+        }
     }
 
     fn before_pg_hba(&self, client: &ClientEntry, role: &Role) -> Option<Reason> {
@@ -122,7 +147,7 @@ impl<'a> DryRun<'a> {
         } else if replicates && !role.replicates && !role.is_superuser {
             Some(Reason::NO_REPLICATION)
         } else {
-            (self.refusal)(role, database?)
+            (self.refusal)(role, database?, client.transport())
         }
     }
 
@@ -137,6 +162,9 @@ impl<'a> DryRun<'a> {
             Outcome::Allowed => {}
         }
         let client = latest.client;
+        if client.is_unrecorded() {
+            return self.without_record(client, role, line);
+        }
         let before = client.method();
         let after = line.method.with(role.secret.as_ref());
         let options = line.options.iter().map(|(name, value)| (&name[..], &value[..]));
@@ -159,6 +187,15 @@ impl<'a> DryRun<'a> {
                 (!is_as_before || has_new_map).then_some(Reason::OTHER_OPTIONS)
             }
         }
+    }
+
+    /// Judges a session of which only one thing is known: that it got in when it started.
+    fn without_record(&self, client: &ClientEntry, role: &Role, line: &Line) -> Option<Reason> {
+        let asks_nothing = line.method == Method::Trust && certificate_needed(line).is_none();
+        let may_differ = (self.changed_since)(role, client.last_login)
+            || line.method.checks_secret() && client.credential.has(Credential::IS_OUTDATED)
+            || line.option("map").is_some() && (self.maps_changed_since)(client.last_login);
+        (may_differ && !asks_nothing).then_some(Reason::UNRECORDED)
     }
 
     /// Judges a client that gave the role's password last time, and would be asked for it by

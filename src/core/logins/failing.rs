@@ -4,7 +4,8 @@
 //! client: one that used to log in, or one that has shown the right credential.
 
 use std::collections::{HashMap, HashSet};
-use std::net::IpAddr;
+
+use ipnet::IpNet;
 
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
@@ -90,9 +91,10 @@ pub fn by_role(contents: &Contents, now: i64) -> HashMap<u32, Failing> {
     let misses = misses_of(&contents.clients);
     let has_misses: HashSet<u32> = misses.keys().map(|(key, _)| key.role).collect_or_fail();
     let logins = (contents.clients.iter())
-        .filter(|client| client.logins > 0 && has_misses.contains(&client.key.role));
+        .filter(|client| client.logins > 0 && client.transport() != Transport::Worker)
+        .filter(|client| has_misses.contains(&client.key.role));
     let known_keys: HashSet<&ClientKey> = logins.map(|client| &client.key).collect_or_fail();
-    let known_addresses: HashSet<(u32, Option<IpAddr>)> =
+    let known_addresses: HashSet<(u32, Option<IpNet>)> =
         known_keys.iter().map(|key| (key.role, key.address())).collect_or_fail();
     let last_logins: HashMap<u32, i64> = (contents.roles.iter())
         .filter(|activity| has_misses.contains(&activity.role))
@@ -145,7 +147,7 @@ mod tests {
     use crate::logins::tests::{Region, attempt};
 
     fn note(region: &mut Region, attempt: Attempt, outcome: Outcome, times: u32) {
-        (0..times).for_each(|_| region.with(|record| record.note(&attempt, outcome)));
+        (0..times).for_each(|_| region.note(&attempt, outcome));
     }
 
     fn found(region: &mut Region, delay: i64) -> Option<(Cause, u32)> {

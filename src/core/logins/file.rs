@@ -1,95 +1,173 @@
-//! The format of the login record's file.
+//! The format of the login record's file, version 2.
 //!
-//! The file has a head, the roles' entries, the clients' entries, and the SHA-256 of all that.
-//! Numbers are in the machine's byte order, like the rest of a data directory.
+//! The first block has the whole record. Each later block has the slots that changed after the one
+//! before it, so a save writes only what has changed. A crash can leave the last block unfinished, and
+//! the file then counts up to that block. `blocks.rs` has the form of a block.
 
-use std::io::{self, Write};
+use std::collections::HashMap;
 
-use bytemuck::{Pod, Zeroable};
-use sha2::{Digest, Sha256};
+use bytemuck::Zeroable;
+use serde::{Deserialize, Serialize};
 
-use crate::base::memory::CollectOrFail;
-use crate::logins::contents::Contents;
-use crate::logins::entries::{ClientEntry, RoleActivity, Tracking};
+use crate::base::memory::ReserveOrFail;
+use crate::logins::blocks::{Block, BlockWriter, DAMAGED, Fault, Format};
+use crate::logins::contents::{self, Contents, Selection};
+use crate::logins::entries::{ClientEntry, FixedName, RoleActivity};
+use crate::logins::file_version_1;
+use crate::logins::record::{RecordLock, Storage};
+use crate::logins::tracking::{ServerId, Tracking};
 
-const MAGIC: [u8; 12] = *b"pg_scram_log";
-const VERSION: u32 = 1;
+const FORMAT: Format = Format { magic: file_version_1::MAGIC, version: 2 };
 
 /// Whose record it is, and how it came to be written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     pub system_identifier: u64,
     /// The file's own inode. A copy of the file has another.
     pub inode: u64,
-    /// 1 if it was written at a shutdown, so that no login came after it.
-    pub is_final: u64,
+    /// It was written at a shutdown, so no login came after it.
+    pub is_final: bool,
+    pub saved_at: i64,
+    pub server_name: FixedName,
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Head {
-    magic: [u8; 12],
-    version: u32,
+/// A variant's position here is its number in the file.
+#[derive(Serialize, Deserialize)]
+enum Item {
+    Head { origin: Origin, tracking: Tracking },
+    Role { slot: u32, entry: RoleActivity },
+    Client { slot: u32, entry: ClientEntry },
+    FreeRole { slot: u32 },
+    FreeClient { slot: u32 },
+}
+
+fn role_item(slot: u32, &entry: &RoleActivity) -> Item {
+    if entry.role == 0 { Item::FreeRole { slot } } else { Item::Role { slot, entry } }
+}
+
+fn client_item(slot: u32, &entry: &ClientEntry) -> Item {
+    if entry.key.role == 0 { Item::FreeClient { slot } } else { Item::Client { slot, entry } }
+}
+
+/// What a save must write.
+pub struct Encoded {
+    pub bytes: Vec<u8>,
+    pub server: ServerId,
+}
+
+/// A new file. Returns `None` if the record must not replace the present one.
+pub fn encode_all(lock: &mut impl RecordLock, origin: Origin) -> Option<Encoded> {
+    encode(lock, Selection::AllToSave, origin, FORMAT.header())
+}
+
+/// The block to append to the file that was saved last, if that is still the same server's.
+pub fn encode_changes(lock: &mut impl RecordLock, origin: Origin) -> Option<Encoded> {
+    encode(lock, Selection::Changed, origin, Vec::new())
+}
+
+fn encode(
+    lock: &mut impl RecordLock,
+    selection: Selection,
     origin: Origin,
-    tracking: Tracking,
-    roles: u32,
-    clients: u32,
+    start: Vec<u8>,
+) -> Option<Encoded> {
+    loop {
+        let server = lock.with(|record| record.tracking().server);
+        let mut bytes = start.clone();
+        let mut block = BlockWriter::new(&mut bytes);
+        // The clients go first, so that the role of each is there.
+        contents::walk(lock, selection, |slot, entry| block.push(&client_item(slot, entry)));
+        contents::walk(lock, selection, |slot, entry| block.push(&role_item(slot, entry)));
+        let (tracking, storage) = lock.with(|record| (record.tracking(), record.storage()));
+        if storage == Storage::NotLoaded {
+            return None;
+        }
+        // Otherwise the record has been reset meanwhile.
+        if tracking.server == server {
+            block.push(&Item::Head { origin, tracking });
+            block.finish();
+            return Some(Encoded { bytes, server });
+        }
+    }
 }
 
-const _: () = assert!(
-    size_of::<Head>() == 72 && size_of::<RoleActivity>() == 72 && size_of::<ClientEntry>() == 296
-);
-
-pub fn write(contents: &Contents, origin: Origin, to: &mut impl Write) -> io::Result<()> {
-    let roles = contents.roles.len() as u32;
-    let clients = contents.clients.len() as u32;
-    let head = Head {
-        magic: MAGIC,
-        version: VERSION,
-        origin,
-        tracking: contents.tracking,
-        roles,
-        clients,
-    };
-    let mut checksum = Sha256::new();
-    let parts = [
-        bytemuck::bytes_of(&head),
-        bytemuck::cast_slice(&contents.roles),
-        bytemuck::cast_slice(&contents.clients),
-    ];
-    for part in parts {
-        checksum.update(part);
-        to.write_all(part)?;
-    }
-    to.write_all(&checksum.finalize())
+/// The file for a copy of a record.
+pub fn write(contents: &Contents, origin: Origin) -> Vec<u8> {
+    let mut bytes = FORMAT.header();
+    let mut block = BlockWriter::new(&mut bytes);
+    (1..).zip(&contents.clients).for_each(|(slot, entry)| block.push(&client_item(slot, entry)));
+    (1..).zip(&contents.roles).for_each(|(slot, entry)| block.push(&role_item(slot, entry)));
+    block.push(&Item::Head { origin, tracking: contents.tracking });
+    block.finish();
+    bytes
 }
 
-/// The error is a clause that says what is wrong with the file.
-pub fn read(file: &[u8]) -> Result<(Contents, Origin), &'static str> {
-    const DAMAGED: &str = "it is damaged";
-    fn entries<T: Pod>(bytes: &[u8]) -> Vec<T> {
-        bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>).collect_or_fail()
+/// The entries of one table, by their slots.
+struct Slots<T> {
+    entries: Vec<T>,
+    positions: HashMap<u32, usize>,
+}
+
+impl<T> Slots<T> {
+    fn new() -> Self {
+        Self { entries: Vec::new(), positions: HashMap::new() }
     }
-    let version = file.strip_prefix(&MAGIC).and_then(|rest| rest.first_chunk()).ok_or(DAMAGED)?;
-    if u32::from_ne_bytes(*version) > VERSION {
-        return Err("a newer pg_scram wrote it");
+
+    fn set(&mut self, slot: u32, entry: T) {
+        let next = self.entries.len();
+        match *self.positions.reserve_or_fail(1).entry(slot).or_insert(next) {
+            position if position < next => self.entries[position] = entry,
+            _ => self.entries.push_or_fail(entry),
+        }
     }
-    let (body, checksum) = file.split_last_chunk::<32>().ok_or(DAMAGED)?;
-    let (head, rest) = body.split_at_checked(size_of::<Head>()).ok_or(DAMAGED)?;
-    let head: Head = bytemuck::pod_read_unaligned(head);
-    let (roles, clients) =
-        rest.split_at_checked(head.roles as usize * size_of::<RoleActivity>()).ok_or(DAMAGED)?;
-    if clients.len() != head.clients as usize * size_of::<ClientEntry>()
-        || Sha256::digest(body)[..] != checksum[..]
-    {
-        return Err(DAMAGED);
+}
+
+/// Reads a file of either version. One of version 1 has no id, and gets `new_id`.
+pub fn read(file: &[u8], new_id: ServerId) -> Result<(Contents, Origin), Fault> {
+    if file_version_1::is_one(file) {
+        return file_version_1::read(file, new_id).map(migrate);
     }
-    let contents = Contents {
-        tracking: head.tracking,
-        roles: entries(roles),
-        clients: entries(clients),
+    let mut blocks = FORMAT.open(file)?;
+    let mut roles = Slots::new();
+    let mut clients = Slots::new();
+    let mut head = None;
+    let mut is_whole = true;
+    while !blocks.is_empty() {
+        let Ok(mut items) = Block::take(&mut blocks).and_then(Block::verify) else {
+            is_whole = false;
+            break;
+        };
+        while !items.is_empty() {
+            match items.read()? {
+                Item::Head { origin, tracking } => head = Some((origin, tracking)),
+                Item::Role { slot, entry } => roles.set(slot, entry),
+                Item::Client { slot, entry } => clients.set(slot, entry),
+                Item::FreeRole { slot } => roles.set(slot, RoleActivity::zeroed()),
+                Item::FreeClient { slot } => clients.set(slot, ClientEntry::zeroed()),
+            }
+        }
+    }
+    let (origin, tracking) = head.ok_or(DAMAGED)?;
+    let mut contents = Contents {
+        tracking,
+        roles: roles.entries,
+        clients: clients.entries,
         ..Contents::default()
     };
-    Ok((contents, head.origin))
+    contents.roles.retain(|activity| activity.role != 0);
+    contents.clients.retain(|client| client.key.role != 0);
+    Ok((contents, Origin { is_final: origin.is_final && is_whole, ..origin }))
+}
+
+/// Version 1 does not say when or where it was written.
+fn migrate(old: file_version_1::File) -> (Contents, Origin) {
+    let latest_login = old.contents.roles.iter().map(|activity| activity.last_login).max();
+    let origin = Origin {
+        system_identifier: old.system_identifier,
+        inode: old.inode,
+        is_final: old.is_final,
+        saved_at: latest_login.unwrap_or(0),
+        server_name: FixedName::new(b"a server with pg_scram 0.2.0"),
+    };
+    (old.contents, origin)
 }

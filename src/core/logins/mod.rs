@@ -1,19 +1,26 @@
-//! The login record, its file format, the dry run that replays it, and rehash at login.
+//! The login record, its file, the records of other servers, the dry run, and rehash at login.
 //!
 //! A client here is one combination of role, database, address, transport and method. `record` is
 //! the place to start.
 
 pub mod attempt;
+mod blocks;
+pub mod changes;
 pub mod contents;
 pub mod dry_run;
 pub mod entries;
 pub mod failing;
 pub mod file;
+mod file_version_1;
 pub mod learning;
+pub mod networks;
 mod queue;
 pub mod reason;
 pub mod record;
 mod region;
+pub mod servers;
+pub mod sessions;
 mod table;
 #[cfg(test)]
 pub(crate) mod tests;
+pub mod tracking;

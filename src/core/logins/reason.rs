@@ -55,6 +55,16 @@ impl Reason {
         "unknown",
         "The matching line depends on a host name, samehost or samenet, which pg_scram does not resolve.",
     );
+    pub const SPLIT_NETWORK: Self =
+        Self::new("unknown", "This line treats a part of the network differently from the rest.");
+    pub const UNRECORDED: Self = Self::new(
+        "unknown",
+        "The record lacks the login of this open session, and its secret or pg_hba may have changed since.",
+    );
+    pub const WORKER_NAME: Self = Self::new(
+        "unknown",
+        "The worker's role or database has been renamed or dropped. A worker that knows both by OID may go on.",
+    );
     pub const ODD_SECRET: Self = Self::new("unknown", "Many clients cannot use the role's secret.");
     pub const NO_KEYTAB: Self =
         Self::new("unknown", "This line requires GSS, and pg_scram finds no keytab on the server.");

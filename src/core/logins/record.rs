@@ -1,17 +1,21 @@
 //! The login record: which clients have logged in as which role, kept in a region of fixed size.
 //!
 //! The region holds a table of roles, a table of clients, and a queue that says which client to
-//! evict first. `attempt.rs` adds logins to them, and `contents.rs` copies them out and back in.
-//! Other logins wait while one is recorded, so that allocates nothing and takes logarithmic time.
+//! evict first. `attempt.rs` adds logins to them, `changes.rs` follows commands on roles, and
+//! `contents.rs` copies them out and back in.
+//!
+//! Logins wait while anybody works on the record. So no work allocates or takes more than logarithmic
+//! time. What concerns all entries is done in steps, through [`RecordLock`].
 
 use std::sync::atomic::{Ordering, compiler_fence};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::logins::entries::{Change, ClientEntry, RoleActivity, Tracking, hash};
+use crate::logins::entries::{ClientEntry, RoleActivity, hash};
 use crate::logins::queue::Queue;
 use crate::logins::region::{self, RegionSplitter};
 use crate::logins::table::Table;
+use crate::logins::tracking::{Tracking, phase};
 
 /// The most microseconds that one tick adds to the tracking clock. After a longer pause, such as a
 /// suspended machine, it is not certain that logins were possible.
@@ -69,6 +73,11 @@ pub struct Record<'a> {
     pub(super) now: Now,
 }
 
+/// The way to a record that others use too. They can change it between any two calls.
+pub trait RecordLock {
+    fn with<T>(&mut self, work: impl FnOnce(&mut Record) -> T) -> T;
+}
+
 /// A client's position in the queue for eviction. Clients that have only failed go first, and each
 /// role's latest client goes last. Within those classes the oldest goes first.
 pub(super) fn rank(client: &ClientEntry, is_latest: bool) -> u64 {
@@ -109,7 +118,7 @@ impl<'a> Record<'a> {
             now,
         };
         if std::mem::replace(&mut record.header.is_in_use, 1) != 0 {
-            record.clear();
+            record.clear(Tracking::default());
             record.note_loss();
             record.header.is_loaded = 0;
         }
@@ -121,11 +130,12 @@ impl<'a> Record<'a> {
         result
     }
 
-    pub fn clear(&mut self) {
+    /// Starts again. `tracking` must have a new id, by which work in steps notices this.
+    pub fn clear(&mut self, tracking: Tracking) {
         self.roles.clear();
         self.clients.clear();
         self.queue.clear();
-        self.header.tracking = Tracking::default();
+        self.header.tracking = tracking;
         self.header.last_tick = if self.header.last_tick == 0 { 0 } else { self.now.steady };
         self.header.sequence += 1;
     }
@@ -171,6 +181,10 @@ impl<'a> Record<'a> {
         self.header.sequence
     }
 
+    pub fn tracking(&self) -> Tracking {
+        Tracking { clock: self.clock(), ..self.header.tracking }
+    }
+
     /// For how many microseconds logins have been tracked.
     pub(super) fn clock(&self) -> u64 {
         let running = match self.header.last_tick {
@@ -186,9 +200,7 @@ impl<'a> Record<'a> {
         let clock = self.clock();
         self.header.tracking.clock = clock;
         self.header.last_tick = if is_tracking { self.now.steady } else { 0 };
-        if is_standby {
-            self.note_standby();
-        }
+        self.note_recovery(is_standby);
         for role in busy {
             if let Some(activity) = self.role(role) {
                 activity.quiet_since = clock;
@@ -196,27 +208,29 @@ impl<'a> Record<'a> {
         }
     }
 
-    pub(super) fn role_slot(&mut self, role: u32) -> Option<u32> {
+    pub(super) fn role_slot(&self, role: u32) -> Option<u32> {
         self.roles.find(role, |activity| activity.role == role)
     }
 
     pub(super) fn role(&mut self, role: u32) -> Option<&mut RoleActivity> {
-        self.role_slot(role).map(|slot| self.roles.get(slot))
+        self.role_slot(role).map(|slot| self.roles.get_mut(slot))
     }
 
-    /// Starts to track a role, if there is room for it.
+    /// Whether the entry for this OID is another role's. While the server was down or not tracking,
+    /// a role may have been dropped and its OID used again.
+    pub fn has_other_role(&self, role: u32, name: &[u8]) -> bool {
+        self.header.has_unverified_names != 0
+            && self.role_slot(role).is_some_and(|slot| self.roles.get(slot).name_hash != hash(name))
+    }
+
+    /// Starts to track a role, if there is room for it. The caller has asked `has_other_role`.
     pub fn track_role(&mut self, role: u32, name: &[u8]) {
         let name_hash = hash(name);
-        let has_unverified_names = self.header.has_unverified_names != 0;
-        if let Some(activity) = self.role(role) {
-            if activity.name_hash == name_hash || !has_unverified_names {
-                activity.name_hash = name_hash;
-                return;
+        if let Some(slot) = self.role_slot(role) {
+            if self.roles.get(slot).name_hash != name_hash {
+                self.roles.get_mut(slot).name_hash = name_hash;
             }
-            // While the server was down or not tracking, the OID may have gone to another role.
-            self.forget(role);
-        }
-        if !self.roles.is_full() {
+        } else if !self.roles.is_full() {
             let since = self.clock();
             let activity = RoleActivity {
                 role,
@@ -234,35 +248,39 @@ impl<'a> Record<'a> {
     /// Stops tracking a role that cannot log in, unless it has clients. Those stay, because the dry
     /// run and the audit report them.
     pub fn release_role(&mut self, role: u32) {
-        if self.role(role).is_some_and(|activity| activity.clients == 0) {
-            self.forget(role);
+        if let Some(slot) = self.role_slot(role).filter(|&slot| self.roles.get(slot).clients == 0) {
+            self.roles.remove(role, slot);
             self.header.sequence += 1;
         }
     }
 
-    /// Notes that the server is a standby at this moment.
-    pub fn note_standby(&mut self) {
-        self.header.tracking.primary_since = self.clock();
+    /// Notes whether the server is a standby at this moment, and so notices a promotion.
+    pub fn note_recovery(&mut self, is_standby: bool) {
+        let clock = self.clock();
+        let tracking = &mut self.header.tracking;
+        if is_standby {
+            tracking.phase = phase::STANDBY;
+            tracking.primary_since = clock;
+            tracking.inherited_as_of = 0;
+        } else if tracking.is_standby() {
+            tracking.phase = phase::JUST_PROMOTED;
+            tracking.primary_since = clock;
+            tracking.promoted_at = self.now.time;
+            self.header.sequence += 1;
+        }
     }
 
-    /// From now on, a known OID with another name is taken to be the same role, renamed.
+    /// Notes that the roles have been compared with the catalog. From now on, a known OID with
+    /// another name is taken to be the same role, renamed.
     pub fn trust_names(&mut self) {
         self.header.has_unverified_names = 0;
-    }
-
-    fn forget(&mut self, role: u32) {
-        let Some(role_slot) = self.role_slot(role) else { return };
-        let mut slot = 0;
-        while self.roles.get(role_slot).clients > 0 {
-            slot += 1;
-            if self.clients.get(slot).key.role == role {
-                self.remove_client(slot);
-            }
+        if self.header.tracking.phase == phase::NEW {
+            self.header.tracking.phase = phase::ORIGINAL_PRIMARY;
+            self.header.tracking.primary_since = self.clock();
         }
-        self.roles.remove(role, role_slot);
     }
 
-    fn remove_client(&mut self, slot: u32) {
+    pub(super) fn remove_client(&mut self, slot: u32) {
         let key = self.clients.get(slot).key;
         self.clients.remove(key.hash(), slot);
         self.queue.remove(slot);
@@ -275,45 +293,13 @@ impl<'a> Record<'a> {
         }
     }
 
-    pub fn apply(&mut self, change: &Change) {
-        let clock = self.clock();
-        let time = self.now.time;
-        self.header.sequence += 1;
-        match *change {
-            Change::Restart { role, name } => {
-                self.forget(role);
-                self.track_role(role, name.as_bytes());
-            }
-            Change::Track { role, name } => self.track_role(role, name.as_bytes()),
-            Change::AllowLogin { role } => {
-                if let Some(activity) = self.role(role) {
-                    activity.since = clock;
-                    activity.quiet_since = clock;
-                }
-            }
-            Change::Rename { role, name } => {
-                if let Some(activity) = self.role(role) {
-                    activity.name_hash = hash(name.as_bytes());
-                }
-            }
-            Change::Drop { role } => self.forget(role),
-            Change::Password { role, .. } | Change::Rehash { role, .. } => {
-                let Some(activity) = self.role(role) else { return };
-                if matches!(change, Change::Password { .. }) {
-                    activity.password_changed = time;
-                    activity.password_since = clock;
-                }
-                if activity.clients > 0 {
-                    self.clients.slots().iter_mut().for_each(|client| client.note(change));
-                }
-            }
-        }
-    }
-
-    /// Evicts a role that has no client. There always is one; see [`role_capacity`].
+    /// Evicts a role that has no client. At least half of them have none; see [`role_capacity`].
     pub(super) fn make_room_for_role(&mut self) {
+        /// A prime that divides no capacity, so the search reaches every slot and skips long runs.
+        const STRIDE: u32 = 1_000_003;
         while self.roles.is_full() {
-            self.header.next_victim = self.header.next_victim % self.roles.len() as u32 + 1;
+            let next = self.header.next_victim + STRIDE - 1;
+            self.header.next_victim = next % self.roles.len() as u32 + 1;
             let RoleActivity { role, clients, .. } = *self.roles.get(self.header.next_victim);
             if clients == 0 {
                 self.roles.remove(role, self.header.next_victim);

@@ -1,7 +1,10 @@
 //! A hash table of fixed capacity, in memory that is given to it.
 //!
 //! It holds no pointers and is valid when it is all zeros, so it can live in shared memory. Each
-//! bucket is a chain of slots. Slots are numbered from 1, so that 0 means none.
+//! bucket is a chain of slots. Slots are numbered from 1, so that 0 means none. A bit for each slot
+//! says that it has changed, so that a save can leave out the others.
+
+use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -16,9 +19,13 @@ struct Counts {
     first_free: u32,
 }
 
+/// The most slots that are looked at in one turn under the lock.
+pub const STEP: u32 = 256;
+
 /// A free slot holds zeros.
 pub struct Table<'a, T> {
     counts: &'a mut Counts,
+    changed: &'a mut [u64],
     buckets: &'a mut [u32],
     /// For each slot, the next one in its bucket or in the list of free slots.
     next: &'a mut [u32],
@@ -27,13 +34,17 @@ pub struct Table<'a, T> {
 
 impl<'a, T: Pod> Table<'a, T> {
     pub fn words(capacity: usize) -> usize {
-        words::<Counts>(1) + 2 * words::<u32>(capacity) + words::<T>(capacity)
+        words::<Counts>(1)
+            + capacity.div_ceil(64)
+            + 2 * words::<u32>(capacity)
+            + words::<T>(capacity)
     }
 
     pub fn new(region: &mut RegionSplitter<'a>, capacity: usize) -> Self {
         let counts = &mut region.take(1)[0];
         Self {
             counts,
+            changed: region.take(capacity.div_ceil(64)),
             buckets: region.take(capacity),
             next: region.take(capacity),
             items: region.take(capacity),
@@ -49,18 +60,45 @@ impl<'a, T: Pod> Table<'a, T> {
     }
 
     /// All slots that have ever been used, including those that are free again.
-    pub fn slots(&mut self) -> &mut [T] {
-        &mut self.items[..self.counts.highest as usize]
+    pub fn slots(&self) -> &[T] {
+        &self.items[..self.counts.highest as usize]
     }
 
-    pub fn get(&mut self, slot: u32) -> &mut T {
-        &mut self.items[slot as usize - 1]
+    /// The slots of one step of a walk through the table. The range is empty after the last step.
+    pub fn step(&self, number: u32) -> Range<u32> {
+        number * STEP + 1..((number + 1) * STEP).min(self.counts.highest) + 1
     }
 
-    /// Calls `each` on the items that may have this hash, until it returns true for one.
-    pub fn find(&mut self, hash: u32, mut each: impl FnMut(&mut T) -> bool) -> Option<u32> {
-        let mut slot = self.buckets[hash as usize % self.buckets.len()];
-        while slot != 0 && !each(self.get(slot)) {
+    pub fn get(&self, slot: u32) -> &T {
+        &self.items[slot as usize - 1]
+    }
+
+    pub fn get_mut(&mut self, slot: u32) -> &mut T {
+        let index = slot as usize - 1;
+        self.changed[index / 64] |= 1 << (index % 64);
+        &mut self.items[index]
+    }
+
+    /// Whether the slot has been written since this was last asked.
+    pub fn take_change(&mut self, slot: u32) -> bool {
+        let index = slot as usize - 1;
+        let word = &mut self.changed[index / 64];
+        let bit = 1 << (index % 64);
+        std::mem::replace(word, *word & !bit) & bit != 0
+    }
+
+    /// The first slot that `is_wanted` accepts, among those that may have this hash.
+    pub fn find(&self, hash: u32, is_wanted: impl Fn(&T) -> bool) -> Option<u32> {
+        self.find_from(self.buckets[hash as usize % self.buckets.len()], is_wanted)
+    }
+
+    /// Goes on with a search that has found `slot`.
+    pub fn find_next(&self, slot: u32, is_wanted: impl Fn(&T) -> bool) -> Option<u32> {
+        self.find_from(self.next[slot as usize - 1], is_wanted)
+    }
+
+    fn find_from(&self, mut slot: u32, is_wanted: impl Fn(&T) -> bool) -> Option<u32> {
+        while slot != 0 && !is_wanted(self.get(slot)) {
             slot = self.next[slot as usize - 1];
         }
         (slot != 0).then_some(slot)
@@ -81,7 +119,7 @@ impl<'a, T: Pod> Table<'a, T> {
             self.counts.first_free = following;
         }
         self.counts.in_use += 1;
-        *self.get(slot) = item;
+        *self.get_mut(slot) = item;
         slot
     }
 
@@ -93,7 +131,7 @@ impl<'a, T: Pod> Table<'a, T> {
             link = &mut self.next[at];
         }
         *link = after;
-        *self.get(slot) = T::zeroed();
+        *self.get_mut(slot) = T::zeroed();
         (self.counts.first_free, self.counts.in_use) = (slot, self.counts.in_use - 1);
     }
 

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
 
-use bytemuck::Zeroable;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -13,17 +12,26 @@ use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
 use crate::hba::model::Model;
 use crate::logins::attempt::{Attempt, Outcome};
-use crate::logins::contents::Contents;
+use crate::logins::changes::apply;
+use crate::logins::contents::{self, Contents};
 use crate::logins::dry_run::DryRun;
 use crate::logins::entries::{Change, ClientKey, Credential, FixedName};
 use crate::logins::file::{self, Origin};
 use crate::logins::reason::Reason;
-use crate::logins::record::{Now, Record, Storage};
+use crate::logins::record::{Now, Record, RecordLock, Storage};
+use crate::logins::tracking::{ServerId, Tracking};
 use crate::scram::hmac::HmacKey;
 use crate::scram::secret::parse::Dialect;
 use crate::scram::secret::types::Secret;
 
-const ORIGIN: Origin = Origin { system_identifier: 1, inode: 2, is_final: 1 };
+pub fn origin() -> Origin {
+    let server_name = FixedName::new(b"db:5432");
+    Origin { system_identifier: 1, inode: 2, is_final: true, saved_at: 3, server_name }
+}
+
+fn read(bytes: &[u8]) -> Result<Contents, &'static str> {
+    file::read(bytes, ServerId(0)).map(|(contents, _)| contents)
+}
 
 pub struct Region {
     words: Vec<u64>,
@@ -31,30 +39,30 @@ pub struct Region {
     pub now: Now,
 }
 
+impl RecordLock for Region {
+    fn with<T>(&mut self, work: impl FnOnce(&mut Record) -> T) -> T {
+        Record::open(&mut self.words, self.max_clients, self.now, work)
+    }
+}
+
 impl Region {
     pub fn new(max_clients: usize) -> Self {
-        Self {
-            words: vec![0; Record::words(max_clients)],
-            max_clients,
-            now: Now { time: 1, steady: 1 },
-        }
+        let words = vec![0; Record::words(max_clients)];
+        let mut region = Self { words, max_clients, now: Now { time: 1, steady: 1 } };
+        region.with(|record| record.note_loaded());
+        region
     }
 
-    pub fn with<T>(&mut self, work: impl FnOnce(&mut Record) -> T) -> T {
+    /// Each attempt comes a microsecond after the last.
+    pub fn note(&mut self, attempt: &Attempt, outcome: Outcome) {
         self.now.time += 1;
-        Record::open(&mut self.words, self.max_clients, self.now, work)
+        crate::logins::attempt::note(self, attempt, outcome);
     }
 
     pub fn contents(&mut self) -> Contents {
-        self.with(|record| {
-            let [roles, clients] = record.sizes();
-            let (roles, clients) =
-                (vec![Zeroable::zeroed(); roles], vec![Zeroable::zeroed(); clients]);
-            let mut contents = Contents { roles, clients, ..Contents::default() };
-            assert!(record.copy_roles(&mut contents) && record.copy_clients(&mut contents));
-            contents.clients.sort_by_key(|client| client.sequence);
-            contents
-        })
+        let mut contents = contents::copy(self);
+        contents.clients.sort_by_key(|client| client.sequence);
+        contents
     }
 
     /// The key, the logins and the failed attempts of each client, oldest first.
@@ -109,45 +117,143 @@ fn expected(
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+#![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
-    #[test]
-    fn the_record_follows_its_rules_through_drops_and_restarts(
-        max in 1..9_usize,
-        steps in prop::collection::vec((1..6_u32, 0..4_u8, 0..12_usize), 0..120),
-    ) {
-        let (mut region, mut clients, mut latest) = (Region::new(max), Vec::new(), HashMap::new());
-        for (role, host, action) in steps {
-            let attempt = attempt(role, host);
-            match action {
-                0 => {
-                    region.with(|record| record.apply(&Change::Drop { role }));
-                    clients.retain(|client: &(ClientKey, _, _)| client.0.role != role);
-                }
-                1 => {
-                    let (contents, mut bytes) = (region.contents(), Vec::new());
-                    file::write(&contents, ORIGIN, &mut bytes).unwrap();
-                    prop_assert_eq!(file::read(&bytes), Ok((contents.clone(), ORIGIN)));
-                    region.with(|record| record.restore(contents));
-                }
-                _ => {
-                    let outcome = [Outcome::Failure, Outcome::Hangup].get(action - 2).copied();
-                    region.with(|record| record.note(&attempt, outcome.unwrap_or(Outcome::Login)));
-                    expected(&mut clients, &mut latest, max, (attempt.key, outcome.is_none()));
-                }
+#[test]
+fn the_record_follows_its_rules_through_drops_and_restarts(
+    max in 1..9_usize,
+    steps in prop::collection::vec((1..6_u32, 0..4_u8, 0..14_usize), 0..120),
+) {
+    let (mut region, mut clients, mut latest) = (Region::new(max), Vec::new(), HashMap::new());
+    let mut bytes = file::encode_all(&mut region, origin()).unwrap().bytes;
+    for (role, host, action) in steps {
+        let attempt = attempt(role, host);
+        match action {
+            0 => {
+                apply(&mut region, &Change::Drop { role });
+                clients.retain(|client: &(ClientKey, _, _)| client.0.role != role);
             }
-            prop_assert_eq!(&region.clients(), &clients);
+            1 => {
+                bytes.extend(file::encode_changes(&mut region, origin()).unwrap().bytes);
+                region.with(|record| record.restore(read(&bytes).unwrap()));
+                bytes = file::encode_all(&mut region, origin()).unwrap().bytes;
+            }
+            12 | 13 => bytes.extend(file::encode_changes(&mut region, origin()).unwrap().bytes),
+            _ => {
+                let outcome = [Outcome::Failure, Outcome::Hangup].get(action - 2).copied();
+                region.note(&attempt, outcome.unwrap_or(Outcome::Login));
+                expected(&mut clients, &mut latest, max, (attempt.key, outcome.is_none()));
+            }
+        }
+        prop_assert_eq!(&region.clients(), &clients);
+    }
+}
+
+}
+
+#[test]
+fn any_damage_to_the_file_shows_and_the_blocks_before_it_still_count() {
+    let region = &mut Region::new(2);
+    region.note(&attempt(1, 1), Outcome::Login);
+    let first = file::encode_all(region, Origin { is_final: false, ..origin() }).unwrap().bytes;
+    region.note(&attempt(2, 1), Outcome::Login);
+    let whole = [first.clone(), file::encode_changes(region, origin()).unwrap().bytes].concat();
+    let outcome = |bytes: &[u8]| {
+        let (contents, origin) = file::read(bytes, ServerId(0)).ok()?;
+        Some((contents.clients.len(), origin.is_final))
+    };
+    assert_eq!(outcome(&whole), Some((2, true)));
+    for at in 0..whole.len() {
+        let expected = (at >= first.len()).then_some((1, false));
+        assert_eq!(outcome(&whole[..at]), expected, "cut at {at}");
+        for bit in 0..8 {
+            let mut flipped = whole.clone();
+            flipped[at] ^= 1 << bit;
+            assert_eq!(outcome(&flipped), expected, "bit {bit} at {at}");
         }
     }
+}
 
-    #[test]
-    fn any_damage_to_the_file_shows(at in 0..472_usize, bit in 0..8_u8, is_cut: bool) {
-        let (mut region, mut bytes) = (Region::new(1), Vec::new());
-        region.with(|record| record.note(&attempt(1, 1), Outcome::Login));
-        file::write(&region.contents(), ORIGIN, &mut bytes).unwrap();
-        if is_cut { bytes.truncate(at) } else { bytes[at] ^= 1_u8 << bit }
-        prop_assert!(file::read(&bytes).is_err());
+/// Fills a record with this many clients of role 1.
+fn crowd(clients: u32) -> Region {
+    let mut region = Region::new(clients as usize);
+    (0..clients).for_each(|number| region.note(&numbered(number), Outcome::Login));
+    region
+}
+
+fn numbered(number: u32) -> Attempt {
+    let key = ClientKey::new(1, Some(b"db"), Some(Ipv4Addr::from_bits(number).into()));
+    Attempt { key, ..attempt(1, 1) }
+}
+
+#[test]
+fn a_save_is_as_large_as_what_has_changed() {
+    let appended = |clients| {
+        let region = &mut crowd(clients);
+        file::encode_all(region, origin()).unwrap();
+        region.note(&numbered(7), Outcome::Login);
+        file::encode_changes(region, origin()).unwrap().bytes.len()
+    };
+    assert!(appended(10) < 200 && appended(10_000) < 200);
+}
+
+/// Lets `between` work on the record each time that its lock is released.
+struct Contended<F>(Region, F);
+
+impl<F: FnMut(&mut Region)> RecordLock for Contended<F> {
+    fn with<T>(&mut self, work: impl FnOnce(&mut Record) -> T) -> T {
+        let result = self.0.with(work);
+        self.1(&mut self.0);
+        result
     }
+}
+
+#[test]
+fn work_in_steps_is_right_while_logins_evict_clients() {
+    let mut next = 0;
+    // Each of these logins evicts a client that will soon come back in another slot.
+    let churn = |region: &mut Region| {
+        for _ in 0..300 {
+            next = (next + 1) % 1300;
+            region.note(&numbered(next), Outcome::Login);
+        }
+    };
+    let lock = &mut Contended(crowd(1000), churn);
+    let distinct = |clients: &[crate::logins::entries::ClientEntry]| {
+        clients.iter().map(|client| client.key).collect::<std::collections::HashSet<_>>().len()
+    };
+    let mut doubled_in_file = 0;
+    for _ in 0..10 {
+        let copied = contents::copy(lock).clients;
+        assert_eq!(distinct(&copied), copied.len());
+
+        let saved = read(&file::encode_all(lock, origin()).unwrap().bytes).unwrap();
+        let expected = distinct(&saved.clients);
+        doubled_in_file += saved.clients.len() - expected;
+        let mut restored = Region::new(1000);
+        restored.with(|record| record.restore(saved));
+        assert_eq!(restored.contents().clients.len(), expected);
+    }
+    assert!(doubled_in_file > 0);
+}
+
+#[test]
+fn a_change_reaches_every_client_and_a_reset_restarts_a_copy() {
+    let region = &mut crowd(1000);
+    apply(region, &Change::Password { role: 1, tag: 9 });
+    let clients = region.contents().clients;
+    assert!(clients.iter().all(|client| client.credential.has(Credential::IS_OUTDATED)));
+    apply(region, &Change::Drop { role: 1 });
+    assert_eq!((region.contents().roles.len(), region.contents().clients.len()), (0, 0));
+
+    let mut turns = 0;
+    let reset = |region: &mut Region| {
+        turns += 1;
+        if turns == 4 {
+            region.with(|record| record.clear(Tracking::after_reset(ServerId(2))));
+        }
+    };
+    assert_eq!(contents::copy(&mut Contended(crowd(1000), reset)).clients, []);
 }
 
 #[test]
@@ -191,16 +297,16 @@ fn a_loaded_oid_with_another_name_inherits_nothing_and_a_torn_write_is_a_loss() 
     let contents = region.contents();
     region.with(|record| {
         record.restore(contents);
-        record.note_loaded();
-        record.track_role(1, b"r1");
-        record.track_role(2, b"other");
     });
-    assert_eq!(region.clients(), [(attempt(1, 1).key, 1, 0)]);
+    apply(&mut region, &Change::Track { role: 1, name: FixedName::new(b"r1") });
+    region.note(&Attempt { role_name: FixedName::new(b"other"), ..attempt(2, 2) }, Outcome::Login);
+    assert_eq!(region.clients(), [(attempt(1, 1).key, 1, 0), (attempt(2, 2).key, 1, 0)]);
     assert!(
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| region.with(|_| panic!())))
             .is_err()
     );
     assert_eq!(region.contents().storage, Storage::NotLoaded);
+    assert!(file::encode_all(&mut region, origin()).is_none());
     assert!(region.clients().is_empty() && region.contents().tracking.last_loss > 0);
 }
 
@@ -217,14 +323,20 @@ fn a_client_is_replayed_with_what_it_has_shown() {
     let reasons = |region: &mut Region, rules: &str| {
         let file = File::sample(rules);
         let model = &Model::new(&file, roles, &[]);
-        let dry_run =
-            DryRun { model, roles, tag_key, refusal: &|_, _| None, maps_changed_since: &|_| false };
+        let dry_run = DryRun {
+            model,
+            roles,
+            tag_key,
+            refusal: &|_, _, _| None,
+            changed_since: &|_, _| false,
+            maps_changed_since: &|_| false,
+        };
         dry_run.run(&region.contents().clients, 0).iter().map(|row| row.reason).collect::<Vec<_>>()
     };
     let (region, md5) = (&mut Region::new(4), "host all all all md5");
     region.with(|record| record.note(&attempt(1, 1), Outcome::Login));
     assert_eq!(reasons(region, md5), [Reason::OTHER_SECRET]);
-    region.with(|record| record.apply(&Change::Rehash { role: 1, old: 0, new: tag }));
+    apply(region, &Change::Rehash { role: 1, old: 0, new: tag });
     assert_eq!(reasons(region, md5), [Reason::NEW_TO_SCRAM]);
     let credential = Credential { secret_tag: tag, ..Credential::default() };
     region.with(|record| {

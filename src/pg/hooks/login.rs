@@ -50,6 +50,7 @@ thread_local! {
     /// This is taken out when it is called, so that each connection counts once.
     static OBSERVER: Cell<Option<Observer>> = const { Cell::new(None) };
     static QUESTIONER: Cell<Option<Questioner>> = const { Cell::new(None) };
+    static HAS_LOGGED: Cell<bool> = const { Cell::new(false) };
     static NEXT_AUTHENTICATION: Cell<AuthenticationHook> = const { Cell::new(None) };
     static NEXT_LOG: Cell<pg_sys::emit_log_hook_type> = const { Cell::new(None) };
 }
@@ -138,8 +139,17 @@ unsafe extern "C-unwind" fn on_log(error: *mut pg_sys::ErrorData) {
         {
             memory::within(pg_sys::CurTransactionContext, || observe(authentication));
         }
+        let is_complaint = (pg_sys::LOG..=pg_sys::WARNING).contains(&((*error).elevel as u32));
+        if is_complaint && shim::shim_is_authenticating() {
+            HAS_LOGGED.set(true);
+        }
         NEXT_LOG.get().inspect(|next| next(error));
     }
+}
+
+/// Whether the server has logged anything since it matched this client against pg_hba.
+pub fn has_logged() -> bool {
+    HAS_LOGGED.get()
 }
 
 pub struct LoginRole {

@@ -11,3 +11,4 @@ pub mod password_check;
 pub mod startup;
 pub mod transaction;
 pub mod utility;
+pub mod worker_start;

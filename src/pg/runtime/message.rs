@@ -37,6 +37,7 @@ fn sqlstate(sqlstate: SqlState) -> State {
         SqlState::ReadOnlySqlTransaction => State::ERRCODE_READ_ONLY_SQL_TRANSACTION,
         SqlState::UndefinedFile => State::ERRCODE_UNDEFINED_FILE,
         SqlState::IoError => State::ERRCODE_IO_ERROR,
+        SqlState::DataCorrupted => State::ERRCODE_DATA_CORRUPTED,
         SqlState::ProtocolViolation => State::ERRCODE_PROTOCOL_VIOLATION,
         SqlState::DatatypeMismatch => State::ERRCODE_DATATYPE_MISMATCH,
         SqlState::ConfigFileError => State::ERRCODE_CONFIG_FILE_ERROR,

@@ -78,10 +78,11 @@ fn container<'a>(
         let kind = write(children.next().expect("an array is as long as it says"), buffer)?;
         let end = buffer.bytes().len();
         if end > JENTRY_OFFLENMASK as usize {
-            let hint = "A jsonb value holds 256 MB. Read the rows of scram.audit() instead.";
+            let hint =
+                "A jsonb value holds 256 MB. For a report, read the rows of scram.audit() instead.";
             return Err(Error::new(
                 SqlState::ProgramLimitExceeded,
-                "the report is too large",
+                "the result is too large",
                 hint,
             ));
         }

@@ -6,6 +6,7 @@
 pub mod array;
 pub mod call;
 pub mod jsonb;
+pub mod jsonb_argument;
 pub mod output;
 pub mod set_of;
 pub mod value;

@@ -81,7 +81,7 @@ outputs! {
         let time = (seconds % 86_400.0 * 1e6) as i64;
         memory::boxed(pg_sys::Interval { time, day, month: 0 }).into()
     };
-    std::net::IpAddr, INETOID, |address| {
+    ipnet::IpNet, INETOID, |address| {
         let text = memory::c_string(address.to_string().as_bytes());
         // SAFETY: the text is terminated.
         unsafe { pgrx::direct_function_call_as_datum(pg_sys::inet_in, &[Some(text.into())]) }.expect("inet_in is never NULL")

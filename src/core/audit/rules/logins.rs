@@ -95,29 +95,41 @@ pub fn unused_role(context: &Context) -> Verdict {
             "A standby does not see the primary's clients, so this is checked there.",
         );
     }
-    if usage.since(usage.tracking.primary_since) < usage.limits.unused_after {
+    if usage.tracking.watched() < usage.limits.unused_after {
         return Verdict::Off(
             "This server has not yet tracked logins as a primary for as long as pg_scram.unused_after.",
         );
+    }
+    if let Some(fault) = &usage.elsewhere.fault {
+        let detail = format!("The records of the other servers are not known: {fault}.");
+        let fix = "Correct that, or import those records again.";
+        return Verdict::with_unchecked([], [Finding::not_checked(detail, fix)]);
     }
     judge_roles(context, usage, |role| !role.is_bootstrap(), judge_use)
 }
 
 fn judge_use(usage: &Usage, role: &Role, activity: &RoleActivity) -> Judgement {
-    const FIX: &str = "Check the cluster's other servers, and jobs that run rarely. Then make the role \
-                       NOLOGIN, which can be undone, and drop it later.";
-    let quiet = usage.since(activity.quiet_since.max(usage.tracking.primary_since));
-    if quiet < usage.limits.unused_after || usage.busy.contains_key(&role.oid) {
+    const FIX: &str = "Import the logins of every standby, and think of jobs that run rarely. Then make \
+                       the role NOLOGIN, which can be undone, and drop it later.";
+    let elsewhere = &usage.elsewhere;
+    let quiet_elsewhere = elsewhere.quiet.get(&role.oid).copied().unwrap_or(u64::MAX);
+    let quiet = usage.tracking.quiet(activity).min(quiet_elsewhere);
+    if quiet < usage.limits.unused_after || usage.busy.contains(&role.oid) {
         return Judgement::Sound;
     }
     if activity.has_lost_latest() {
         return Judgement::Unknown;
     }
     let severity = if role.is_superuser { Severity::Medium } else { Severity::Low };
-    let detail = format!(
-        "The role has had no login and no session on this server in {} of tracking.",
+    let servers =
+        if elsewhere.has_imports { "any server whose record is here" } else { "this server" };
+    let mut detail = format!(
+        "The role has had no login and no session on {servers} in {} of tracking.",
         span(quiet)
     );
+    if elsewhere.lacks_a_standby {
+        detail += " A standby's record is missing, so the role may be in use there.";
+    }
     Judgement::Found(Finding::new(Code::UnusedRole, severity, detail, FIX))
 }
 
@@ -129,7 +141,7 @@ pub fn stale_password(context: &Context) -> Verdict {
     if context.snapshot.in_recovery {
         return Verdict::Off("Passwords are set on the primary, so their age is checked there.");
     }
-    if usage.since(usage.tracking.primary_since) < usage.limits.max_password_age {
+    if usage.tracking.since(usage.tracking.primary_since) < usage.limits.max_password_age {
         return Verdict::Off(
             "Passwords have not yet been tracked for as long as pg_scram.max_password_age.",
         );
@@ -138,7 +150,7 @@ pub fn stale_password(context: &Context) -> Verdict {
 }
 
 fn judge_password_age(usage: &Usage, _: &Role, activity: &RoleActivity) -> Judgement {
-    let age = usage.since(activity.password_since.max(usage.tracking.primary_since));
+    let age = usage.tracking.since(activity.password_since.max(usage.tracking.primary_since));
     if age < usage.limits.max_password_age {
         return Judgement::Sound;
     }

@@ -3,9 +3,9 @@
 //! The digests are keyed, so they give nothing to guess a password against. Marks and tickets hold
 //! them, so the way in which they are made must never change.
 
-use std::net::IpAddr;
-
 use bytemuck::{Pod, Zeroable};
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
 
 use crate::hba::listeners::Transport;
 use crate::logins::entries::{ClientKey, hash};
@@ -13,7 +13,9 @@ use crate::scram::hmac::HmacKey;
 use crate::scram::secret::types::Secret;
 
 /// A role, a database, an address and a transport.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable, Serialize, Deserialize,
+)]
 #[repr(C)]
 pub struct ClientId {
     pub key: ClientKey,
@@ -26,7 +28,7 @@ impl ClientId {
     }
 
     pub fn transport(&self) -> Transport {
-        Transport::ALL[self.transport as usize]
+        Transport::numbered(self.transport as usize)
     }
 
     /// Plain TCP is never safe for a password. Even on loopback, a proxy may stand there.
@@ -34,12 +36,17 @@ impl ClientId {
         self.transport() != Transport::Plain
     }
 
+    /// Whether `other` is this client, or is at an address in this client's network.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.transport == other.transport && self.key.covers(&other.key)
+    }
+
     pub(super) fn hash(&self) -> u32 {
         hash(bytemuck::bytes_of(self))
     }
 
     /// The order in which a message lists clients.
-    pub(super) fn order(&self) -> (Option<&[u8]>, Option<IpAddr>, u32) {
+    pub(super) fn order(&self) -> (Option<&[u8]>, Option<IpNet>, u32) {
         (self.key.database(), self.key.address(), self.transport)
     }
 
@@ -49,7 +56,7 @@ impl ClientId {
             Some(name) => format!("database \"{}\"", show(name)),
             None => "physical replication".into(),
         };
-        match self.key.address() {
+        match self.key.address_text() {
             Some(address) => format!("{address} ({}) to {target}", self.transport().name()),
             None => format!("the local socket to {target}"),
         }

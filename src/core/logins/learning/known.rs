@@ -1,30 +1,96 @@
 //! Finds the known clients: those that must have answered before a role is ready.
 //!
-//! A client is known if it has an open session or a recent login, and its latest login was by md5 or
-//! SCRAM. A client that logs in by another method is not affected by a rehash.
+//! A client is known if on some server it has an open session or a recent login, and its latest login
+//! there was by md5 or SCRAM. A client that logs in by another method is not affected by a rehash.
+//!
+//! A client that uses several servers has to answer on only one. But the Unix sockets of two servers
+//! are on different machines, so their clients are different programs.
 
 use std::collections::{HashMap, HashSet};
 
 use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::ReserveOrFail;
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
 use crate::logins::entries::{ClientEntry, FixedName};
-use crate::logins::learning::identity::ClientId;
+use crate::logins::learning::answer::{Answer, SignedAnswer};
+use crate::logins::learning::identity::{ClientId, Fingerprint};
+use crate::logins::servers::record::ServerRecord;
+use crate::scram::hmac::HmacKey;
+
+/// A client, and the server on which it was seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Sighting {
+    pub id: ClientId,
+    /// `None` for this server, and for an earlier record under its name.
+    pub server: Option<FixedName>,
+}
+
+impl Sighting {
+    pub fn here(id: ClientId) -> Self {
+        Self { id, server: None }
+    }
+
+    /// This is equal for all sightings of one program.
+    pub fn program(self) -> Self {
+        if self.id.transport() == Transport::Local { self } else { Self::here(self.id) }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KnownClient {
-    pub id: ClientId,
+    pub seen: Sighting,
     pub application_name: FixedName,
 }
 
-/// The known clients of each role. A login is recent from `earliest` on.
-pub fn by_role(
-    recorded: &[ClientEntry],
-    sessions: &HashSet<ClientId>,
-    earliest: i64,
-) -> HashMap<u32, Vec<KnownClient>> {
+/// What the records of all servers say about one role.
+#[derive(Default)]
+pub struct Known {
+    pub clients: Vec<KnownClient>,
+    imported_answers: Vec<(Option<FixedName>, SignedAnswer)>,
+}
+
+impl Known {
+    /// The imported answers that are about the role's present secret.
+    pub fn answers_about(&self, secret: &Fingerprint, key: &HmacKey) -> Vec<(Sighting, Answer)> {
+        let valid = self.imported_answers.iter().filter(|(_, signed)| signed.is_about(secret, key));
+        valid
+            .map(|&(server, signed)| (Sighting { id: signed.client, server }, signed.answer))
+            .collect_or_fail()
+    }
+}
+
+/// This server's record is the first of `records`. A login is recent from `earliest` on.
+pub fn by_role(records: &[ServerRecord], earliest: i64) -> HashMap<u32, Known> {
+    let mut known: HashMap<u32, Known> = HashMap::new();
+    let mut programs = HashSet::new();
+    for record in records {
+        let server = Some(record.server.name).filter(|&name| name != records[0].server.name);
+        for (id, entry) in latest_logins(&record.clients) {
+            let seen = Sighting { id, server };
+            // A session whose login is not recorded may have used the password.
+            let uses_secret =
+                matches!(entry.method(), Method::Md5 | Method::Scram) || entry.is_unrecorded();
+            if uses_secret
+                && entry.last_login >= earliest
+                && programs.reserve_or_fail(1).insert(seen.program())
+            {
+                let role = known.reserve_or_fail(1).entry(id.key.role).or_default();
+                let application_name = entry.application_name;
+                role.clients.push_or_fail(KnownClient { seen, application_name });
+            }
+        }
+        for &signed in &record.answers {
+            let role = known.reserve_or_fail(1).entry(signed.client.key.role).or_default();
+            role.imported_answers.push_or_fail((server, signed));
+        }
+    }
+    known
+}
+
+fn latest_logins(clients: &[ClientEntry]) -> HashMap<ClientId, &ClientEntry> {
     let mut latest: HashMap<ClientId, &ClientEntry> = HashMap::new();
-    for entry in recorded.iter().filter(|entry| entry.logins > 0) {
+    for entry in clients.iter().filter(|entry| entry.logins > 0) {
         check_for_interrupts();
         let id = ClientId::new(entry.key, entry.transport());
         let other = latest.reserve_or_fail(1).entry(id).or_insert(entry);
@@ -32,20 +98,5 @@ pub fn by_role(
             *other = entry;
         }
     }
-    let mut known: HashMap<u32, Vec<KnownClient>> = HashMap::new();
-    let mut add = |id: ClientId, application_name| {
-        let clients = known.reserve_or_fail(1).entry(id.key.role).or_default();
-        clients.push_or_fail(KnownClient { id, application_name });
-    };
-    for (id, entry) in &latest {
-        let is_current = entry.last_login >= earliest || sessions.contains(id);
-        if is_current && matches!(entry.method(), Method::Md5 | Method::Scram) {
-            add(*id, entry.application_name);
-        }
-    }
-    // The record has lost these, so they may have used the password.
-    for id in sessions.iter().filter(|id| !latest.contains_key(id)) {
-        add(*id, FixedName::new(b""));
-    }
-    known
+    latest
 }

@@ -39,7 +39,7 @@ impl Mark {
 }
 
 pub fn content(client: &ClientId) -> Vec<u8> {
-    let address = client.key.address().map(|address| address.to_string()).unwrap_or_default();
+    let address = client.key.address_text().unwrap_or_default();
     let head = format!("{}\n{address}\n", client.transport().name());
     [head.as_bytes(), client.key.database().unwrap_or_default(), b"\n"].concat()
 }
@@ -47,8 +47,7 @@ pub fn content(client: &ClientId) -> Vec<u8> {
 /// The client that a mark's content names, unless the content is damaged.
 pub fn client_in(role: u32, content: &[u8]) -> Option<ClientId> {
     let mut lines = content.strip_suffix(b"\n")?.splitn(3, |&byte| byte == b'\n');
-    let name = lines.next()?;
-    let transport = Transport::ALL.into_iter().find(|known| known.name().as_bytes() == name)?;
+    let transport = Transport::named(lines.next()?)?;
     let address = match lines.next()? {
         [] => None,
         text => Some(str::from_utf8(text).ok()?.parse().ok()?),

@@ -3,8 +3,10 @@
 //! After a client of a weak role has passed authentication, the server asks it for the password.
 //! `questions` decides who is asked and remembers the answers, and `reply` reads what the client
 //! sends. A right answer becomes a `verifier`, which a `ticket` can carry to another server.
-//! `state` compares the answers with the `known` clients, and says whether a rehash is safe.
+//! `state` compares the answers with the `known` clients of all servers, and says whether a rehash is
+//! safe. An export carries each `answer` to the other servers.
 
+pub mod answer;
 pub mod identity;
 pub mod known;
 pub mod mark;

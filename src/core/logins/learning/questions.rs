@@ -203,7 +203,7 @@ impl<'a> Questions<'a> {
         let slot = entry.first_answer;
         match ending {
             Ending::Withdrawn => self.withdraw(mark.role, slot),
-            _ => self.answers.get(slot).is_right = matches!(ending, Ending::Right(_)).into(),
+            _ => self.answers.get_mut(slot).is_right = matches!(ending, Ending::Right(_)).into(),
         }
         true
     }
@@ -260,6 +260,11 @@ impl<'a> Questions<'a> {
         entries.map(|entry| entry.role).collect_or_fail()
     }
 
+    /// The secret that the role's answers are about.
+    pub fn secret_of(&mut self, role: u32) -> Option<Fingerprint> {
+        self.entry(role).filter(|entry| !entry.is_outdated()).map(|entry| entry.secret)
+    }
+
     /// `secret` is the role's present one.
     pub fn progress(&mut self, role: u32, secret: Option<Fingerprint>) -> Progress {
         let mut progress = Progress {
@@ -297,7 +302,7 @@ impl<'a> Questions<'a> {
     }
 
     fn entry(&mut self, role: u32) -> Option<&mut RoleEntry> {
-        self.role_slot(role).map(|slot| self.roles.get(slot))
+        self.role_slot(role).map(|slot| self.roles.get_mut(slot))
     }
 
     fn has_answered(&mut self, client: &ClientId) -> bool {
@@ -308,11 +313,11 @@ impl<'a> Questions<'a> {
     fn add_question(&mut self, mark: Mark, client: &ClientId) -> Option<&mut RoleEntry> {
         let role_slot = self.role_slot(mark.role);
         if self.answers.is_full() {
-            self.roles.get(role_slot?).lacks_room = 1;
+            self.roles.get_mut(role_slot?).lacks_room = 1;
             return None;
         }
         let role_slot = role_slot.unwrap_or_else(|| self.add_role(mark));
-        let entry = self.roles.get(role_slot);
+        let entry = self.roles.get_mut(role_slot);
         let answer = AnswerEntry { client: *client, next: entry.first_answer, is_right: 0 };
         entry.first_answer = self.answers.insert(client.hash(), answer);
         entry.question = mark.number;

@@ -5,10 +5,12 @@
 
 use std::collections::HashSet;
 
+use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::CollectOrFail;
 use crate::base::text::list_some;
+use crate::logins::learning::answer::Answer;
 use crate::logins::learning::identity::{ClientId, Subject};
-use crate::logins::learning::known::KnownClient;
+use crate::logins::learning::known::{KnownClient, Sighting};
 use crate::logins::learning::questions::{Progress, Question};
 
 /// The most clients that one sentence names.
@@ -50,6 +52,8 @@ pub struct Evidence<'a> {
     pub progress: &'a Progress,
     /// `None` while the login record is off.
     pub known: Option<&'a [KnownClient]>,
+    /// The answers that other servers have had.
+    pub imported: &'a [(Sighting, Answer)],
     /// Turns a name into text.
     pub show: fn(&[u8]) -> String,
 }
@@ -65,10 +69,13 @@ impl Evidence<'_> {
         let is_learned = progress.verifier.is_some_and(|verifier| verifier.suits(self.subject));
         // The answers behind a verifier that no longer suits the role will be asked for again.
         let right = if is_learned { &progress.right[..] } else { &[] };
-        let answers: HashSet<&ClientId> = right.iter().chain(&progress.wrong).collect_or_fail();
+        let answers = self.with_imported(right, Answer::Right).into_iter();
+        let answers = answers.chain(self.with_imported(&progress.wrong, Answer::Wrong));
+        let answers: HashSet<Sighting> = answers.map(Sighting::program).collect_or_fail();
         let known = self.known.unwrap_or_default();
-        let silent: Vec<ClientId> =
-            known.iter().map(|known| known.id).filter(|id| !answers.contains(id)).collect_or_fail();
+        let silent =
+            known.iter().map(|known| known.seen).filter(|&seen| !has_answered(seen, &answers));
+        let silent: Vec<Sighting> = silent.collect_or_fail();
 
         let mut obstacles = self.dangers(is_learned);
         if !matches!(progress.question, Question::Declined(_)) {
@@ -88,15 +95,23 @@ impl Evidence<'_> {
         }
     }
 
+    /// The clients that gave `answer`: those `here`, and those of other servers.
+    fn with_imported(&self, here: &[ClientId], answer: Answer) -> Vec<Sighting> {
+        let imported = self.imported.iter().filter(|(_, given)| *given == answer);
+        let here = here.iter().copied().map(Sighting::here);
+        here.chain(imported.map(|&(seen, _)| seen)).collect_or_fail()
+    }
+
     /// What waiting will not cure.
     fn dangers(&self, is_learned: bool) -> Vec<Obstacle> {
         let progress = self.progress;
         let mut found = Vec::new();
-        if !progress.wrong.is_empty() {
+        let wrong = self.with_imported(&progress.wrong, Answer::Wrong);
+        if !wrong.is_empty() {
             let sentence = format!(
                 "A client answered with something other than the password, as a pooler does that \
                  holds only the secret: {}.",
-                self.list(&progress.wrong)
+                self.list(&wrong)
             );
             found.push(Obstacle { state: State::Held, sentence });
         }
@@ -106,22 +121,34 @@ impl Evidence<'_> {
             found.push(Obstacle { state: State::Held, sentence: sentence.into() });
         }
         if let Question::Declined(client) = progress.question {
-            let named = client.map(|id| format!(": {}", self.list(&[id]))).unwrap_or_default();
+            let named = client
+                .map(|id| format!(": {}", self.list(&[Sighting::here(id)])))
+                .unwrap_or_default();
             let sentence = format!(
                 "A client left without answering{named}. No client of this role is asked until \
                  scram.ask_again() is called."
             );
             found.push(Obstacle { state: State::Declined, sentence });
         }
+        let left = self.with_imported(&[], Answer::Left);
+        if !left.is_empty() {
+            let sentence = format!("A client left without answering: {}.", self.list(&left));
+            found.push(Obstacle { state: State::Declined, sentence });
+        }
         found
     }
 
     /// `silent` are the known clients that have not answered.
-    fn delays(&self, is_learned: bool, silent: &[ClientId]) -> Vec<Obstacle> {
+    fn delays(&self, is_learned: bool, silent: &[Sighting]) -> Vec<Obstacle> {
         let progress = self.progress;
-        let unasked = silent.iter().copied().filter(|&id| progress.question != Question::Open(id));
-        let unencrypted: Vec<_> = unasked.clone().filter(|id| !id.is_private()).collect_or_fail();
-        let absent: Vec<_> = unasked.filter(ClientId::is_private).collect_or_fail();
+        let left = self.with_imported(&[], Answer::Left);
+        let unasked = (silent.iter().copied())
+            .filter(|seen| progress.question != Question::Open(seen.id) && !left.contains(seen));
+        let unencrypted: Vec<_> =
+            unasked.clone().filter(|seen| !seen.id.is_private()).collect_or_fail();
+        let absent: Vec<_> = unasked.filter(|seen| seen.id.is_private()).collect_or_fail();
+        let mut right = self.with_imported(&[], Answer::Right);
+        right.retain(|seen| seen.server.is_some());
 
         let mut found = Vec::new();
         let mut add = |sentence: &str| {
@@ -130,8 +157,14 @@ impl Evidence<'_> {
         if !is_learned {
             add(self.why_nothing_is_learned());
         }
+        if !is_learned && !right.is_empty() {
+            let list = self.list(&right);
+            add(&format!(
+                "Another server can give a ticket, because a client has answered: {list}."
+            ));
+        }
         if let Question::Open(id) = progress.question {
-            add(&format!("A client is being asked now: {}.", self.list(&[id])));
+            add(&format!("A client is being asked now: {}.", self.list(&[Sighting::here(id)])));
         }
         if !unencrypted.is_empty() {
             let list = self.list(&unencrypted);
@@ -164,17 +197,29 @@ impl Evidence<'_> {
         }
     }
 
-    fn list(&self, clients: &[ClientId]) -> String {
-        let mut sorted: Vec<&ClientId> = clients.iter().collect_or_fail();
-        sorted.sort_unstable_by_key(|&id| id.order());
-        list_some(sorted.into_iter().map(|id| self.describe(id)), clients.len(), CLIENTS_SHOWN)
+    fn list(&self, clients: &[Sighting]) -> String {
+        let mut sorted: Vec<&Sighting> = clients.iter().collect_or_fail();
+        sorted.sort_unstable_by_key(|&seen| (seen.server, seen.id.order()));
+        list_some(sorted.into_iter().map(|seen| self.describe(seen)), clients.len(), CLIENTS_SHOWN)
     }
 
-    fn describe(&self, id: &ClientId) -> String {
-        let known = self.known.unwrap_or_default().iter().find(|known| known.id == *id);
+    fn describe(&self, seen: &Sighting) -> String {
+        let mut text = seen.id.describe(self.show);
+        if let Some(server) = seen.server {
+            text += &format!(" on server {}", (self.show)(server.as_bytes()));
+        }
+        let mut known = self.known.unwrap_or_default().iter();
+        let known = known.find(|known| known.seen.program() == seen.program());
         match known.map(|known| known.application_name.as_bytes()) {
-            None | Some([]) => id.describe(self.show),
-            Some(name) => format!("\"{}\" from {}", (self.show)(name), id.describe(self.show)),
+            None | Some([]) => text,
+            Some(name) => format!("\"{}\" from {text}", (self.show)(name)),
         }
     }
+}
+
+/// A network has answered when one of its addresses has.
+fn has_answered(seen: Sighting, answers: &HashSet<Sighting>) -> bool {
+    check_for_interrupts();
+    answers.contains(&seen.program())
+        || seen.id.key.is_network() && answers.iter().any(|answer| seen.id.covers(&answer.id))
 }

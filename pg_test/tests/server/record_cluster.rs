@@ -1,0 +1,176 @@
+//! On real clusters, the roles that are reported unused are exactly those that no client has used.
+
+use pg_test::manual::block;
+use pg_test::recording::{carry, export, import_sql, let_100_days_pass, unused, watched};
+use pg_test::{Cluster, NONE, Server, Session, output, recorded, start_recording, wait_until};
+
+const DAYS_100: f64 = 100.0 * 86_400.0;
+const MISSING: &str = "SELECT bool_or(detail ~ 'standby''s record is missing') FROM scram.findings";
+
+/// A primary that has not seen these roles, nor `app` and `new`, in 100 days.
+fn old_primary(roles: &[&str]) -> (Cluster, Session) {
+    let (primary, mut db) = start_recording("wal_keep_size = 64");
+    roles.iter().for_each(|role| db.md5_role(role, "pw"));
+    let_100_days_pass(&primary);
+    let db = primary.admin();
+    (primary, db)
+}
+
+fn wait_for_standbys(db: &mut Session, count: &str) {
+    let sql = "SELECT count(replay_lsn) FROM pg_stat_replication";
+    wait_until("the standbys report", || db.value(sql) == count);
+}
+
+#[test]
+fn two_standbys_a_promotion_and_a_rewind() {
+    let (first, mut db) = old_primary(&["near", "far", "pool", "late"]);
+    let second = first.standby();
+    let third = second.standby();
+    assert!(
+        first.logs_in("app", "pw") && second.logs_in("near", "pw") && third.logs_in("far", "pw")
+    );
+    let _pool = third.session("pool");
+    wait_for_standbys(&mut db, "1");
+    assert_eq!(unused(&mut db), ["far", "late", "near", "new", "pool"]);
+    assert_eq!(db.value(MISSING), "t");
+
+    // The cascading standby's record travels inside that of the standby before it.
+    carry(&third, &second);
+    carry(&second, &first);
+    assert_eq!(
+        (unused(&mut db), db.value(MISSING)),
+        (vec!["late".into(), "new".into()], "f".into())
+    );
+    assert_eq!(
+        db.rows("SELECT split_part(server, ':', 2)::int, is_local, is_primary FROM scram.servers"),
+        [
+            format!("{}|t|t", first.port),
+            format!("{}|f|f", second.port),
+            format!("{}|f|f", third.port)
+        ]
+    );
+    assert_eq!(recorded(&mut db, "role_name"), ["app"]);
+    let everywhere = "SELECT role_name FROM scram.cluster_logins WHERE role_name <> 'postgres'";
+    assert_eq!(db.rows(everywhere), ["app", "near", "far", "pool"]);
+
+    carry(&first, &second);
+    let mut promoted = second.admin();
+    assert_eq!(unused(&mut promoted), NONE);
+    promoted.run("SELECT pg_promote()");
+    assert_eq!(unused(&mut promoted), ["late", "new"]);
+    assert!(watched(&mut promoted, "new") > DAYS_100);
+
+    db.run("CREATE TABLE diverged ()");
+    first.stop();
+    first.rewind_from(&second);
+    assert_eq!(recorded(&mut first.admin(), "role_name"), NONE);
+    assert!(first.logs_in("late", "pw"));
+    carry(&first, &second);
+    assert_eq!(unused(&mut promoted), ["new"]);
+    // The rewound server has a new id, and its old record is told apart by a suffix.
+    assert_eq!(promoted.value("SELECT count(DISTINCT server), count(*) FROM scram.servers"), "4|4");
+
+    // All of this outlasts a restart, and passes on at the next promotion.
+    second.stop();
+    second.launch("");
+    assert_eq!(unused(&mut second.admin()), ["new"]);
+    carry(&second, &third);
+    second.stop();
+    third.admin().run("SELECT pg_promote()");
+    assert_eq!(unused(&mut third.admin()), ["new"]);
+}
+
+#[test]
+fn a_base_backup_is_an_import_but_only_an_export_hands_over_the_watch() {
+    let (primary, mut db) = old_primary(&[]);
+    let before = export(&mut db);
+    assert!(primary.logs_in("app", "pw"));
+    wait_until("it is saved", || {
+        let clients = pg_test::recording::saved(&primary).0.clients;
+        clients.iter().any(|client| client.role_name.as_bytes() == b"app")
+    });
+    let copy = primary.standby();
+    let mut there = copy.admin();
+    assert_eq!(
+        there.rows("SELECT split_part(server, ':', 2), logins FROM scram.cluster_logins WHERE role_name = 'app'"),
+        [format!("{}|1", primary.port)]
+    );
+    there.run("SELECT pg_promote()");
+    assert!(unused(&mut there).is_empty() && watched(&mut there, "new") < 3600.0);
+
+    // This is older than the backup's record, and so changes nothing.
+    there.run(&import_sql(before));
+    assert_eq!(unused(&mut there), NONE);
+    carry(&primary, &copy);
+    assert_eq!(unused(&mut there), ["new"]);
+
+    there.run("SELECT scram.reset_logins()");
+    assert_eq!(there.value("SELECT count(*) FROM scram.servers"), "1");
+    carry(&primary, &copy);
+    assert!(unused(&mut there).is_empty() && watched(&mut there, "new") < 3600.0);
+}
+
+#[test]
+fn an_export_is_carried_across_pg_upgrade() {
+    let (old, _) = old_primary(&[]);
+    assert!(old.logs_in("app", "pw"));
+    crate::docs::run_shell(&old, "fleet.md", ">logins.json").unwrap();
+    old.stop();
+    let new = Server::under_test().initialised();
+    new.configure(pg_test::PRELOAD);
+    let mut upgrade = new.as_owner("pg_upgrade");
+    upgrade.args(["-U", "postgres", "--no-sync", "-D", "data", "-d"]).arg(old.path("data"));
+    upgrade.arg("-b").arg(Server::under_test().0);
+    output(upgrade.args(["-p", &old.port.to_string(), "-P", &new.port.to_string()]));
+    new.launch("");
+
+    new.write("logins.json", std::fs::read(old.path("logins.json")).unwrap());
+    crate::docs::run_shell(&new, "fleet.md", "cat logins.json").unwrap();
+    wait_until("the roles are tracked", || unused(&mut new.admin()) == ["new"]);
+}
+
+/// Role `courier` may carry logins, as the manual says.
+fn with_courier() -> (Cluster, Cluster, Session) {
+    let (primary, mut db) = old_primary(&[]);
+    db.run(&block("fleet.md", "sql", "CREATE ROLE courier"));
+    db.run("ALTER ROLE courier PASSWORD 'its password'");
+    let standby = primary.standby();
+    assert!(standby.logs_in("app", "pw"));
+    (primary, standby, db)
+}
+
+#[test]
+fn the_cron_recipe_reaches_every_server_and_goes_on_past_one_that_is_down() {
+    let (primary, standby, mut db) = with_courier();
+    let script = block("fleet.md", "sh", "for server in \"$@\" \"$@\"");
+    let target = |cluster: &Cluster| {
+        format!("host={} port={} user=courier", cluster.home().display(), cluster.port)
+    };
+    let down = format!("host={} port=1", primary.home().display());
+    assert_eq!(unused(&mut db), ["app", "new"]);
+    primary.shell(&script, &[&target(&primary), &down, &target(&standby)]).unwrap_err();
+    assert_eq!(unused(&mut db), ["new"]);
+    assert_eq!(primary.shell(&script, &[&target(&primary), &target(&standby)]), Ok("".into()));
+    standby.admin().run("SELECT pg_promote()");
+    assert_eq!(unused(&mut standby.admin()), ["new"]);
+}
+
+#[test]
+fn the_postgres_fdw_recipe_works_in_both_directions() {
+    let (primary, standby, mut db) = with_courier();
+    let setup = block("fleet.md", "sql", "CREATE FOREIGN TABLE");
+    assert_eq!(setup.matches("host '").count(), 2);
+    let here = |setup: String, name: &str, port: u16| {
+        let example = format!("host '{name}.example', port '5432'");
+        assert!(setup.contains(&example));
+        setup.replace(&example, &format!("host '127.0.0.1', port '{port}'"))
+    };
+    db.run(&here(here(setup, "db1", primary.port), "db2", standby.port));
+    standby.catch_up_with(&mut db);
+    let pull = block("fleet.md", "sql", "FROM db2_export");
+    db.run(&pull);
+    assert_eq!(unused(&mut db), ["new"]);
+    standby.admin().run(&pull.replace("db2", "db1"));
+    standby.admin().run("SELECT pg_promote()");
+    assert_eq!(unused(&mut standby.admin()), ["new"]);
+}

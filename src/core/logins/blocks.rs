@@ -1,0 +1,106 @@
+//! The form that the record's file and the file of imports share.
+//!
+//! A file starts with 12 bytes that name its kind, and 4 with its version. Blocks follow. A block has 4
+//! bytes with the length of its items, those items in postcard's wire format, and the SHA-256 of both.
+//! All numbers are little-endian.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+
+use crate::base::memory::ReserveOrFail;
+
+/// A clause that says what is wrong with a file.
+pub type Fault = &'static str;
+
+pub const DAMAGED: Fault = "it is damaged";
+const LENGTH_BYTES: usize = 4;
+const CHECKSUM_BYTES: usize = 32;
+/// No item is as long as this.
+const MAX_ITEM_BYTES: usize = 512;
+
+pub struct Format {
+    pub magic: [u8; 12],
+    pub version: u32,
+}
+
+impl Format {
+    pub fn header(&self) -> Vec<u8> {
+        [&self.magic[..], &self.version.to_le_bytes()].concat()
+    }
+
+    /// What follows the header.
+    pub fn open<'a>(&self, file: &'a [u8]) -> Result<&'a [u8], Fault> {
+        let rest = file.strip_prefix(&self.magic).ok_or(DAMAGED)?;
+        let (&version, blocks) = rest.split_first_chunk().ok_or(DAMAGED)?;
+        match u32::from_le_bytes(version) {
+            version if version == self.version => Ok(blocks),
+            version if version > self.version => Err("a newer pg_scram wrote it"),
+            _ => Err(DAMAGED),
+        }
+    }
+}
+
+/// Adds one block to the bytes of a file.
+pub struct BlockWriter<'a> {
+    bytes: &'a mut Vec<u8>,
+    start: usize,
+    buffer: [u8; MAX_ITEM_BYTES],
+}
+
+impl<'a> BlockWriter<'a> {
+    pub fn new(bytes: &'a mut Vec<u8>) -> Self {
+        let start = bytes.len();
+        bytes.reserve_or_fail(LENGTH_BYTES).extend([0; LENGTH_BYTES]);
+        Self { bytes, start, buffer: [0; MAX_ITEM_BYTES] }
+    }
+
+    pub fn push(&mut self, item: &impl Serialize) {
+        let item = postcard::to_slice(item, &mut self.buffer).expect("every item is short");
+        self.bytes.reserve_or_fail(item.len()).extend_from_slice(item);
+    }
+
+    pub fn finish(self) {
+        let block = &mut self.bytes[self.start..];
+        let length = (block.len() - LENGTH_BYTES) as u32;
+        block[..LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
+        let checksum = Sha256::digest(block);
+        self.bytes.reserve_or_fail(CHECKSUM_BYTES).extend(checksum);
+    }
+}
+
+/// A block whose checksum has not been compared yet.
+pub struct Block<'a> {
+    checked: &'a [u8],
+    checksum: &'a [u8],
+}
+
+impl<'a> Block<'a> {
+    /// Takes the first block off `bytes`.
+    pub fn take(bytes: &mut &'a [u8]) -> Result<Self, Fault> {
+        let length = u32::from_le_bytes(*bytes.first_chunk().ok_or(DAMAGED)?) as usize;
+        let checked = bytes.split_off(..LENGTH_BYTES + length).ok_or(DAMAGED)?;
+        let checksum = bytes.split_off(..CHECKSUM_BYTES).ok_or(DAMAGED)?;
+        Ok(Self { checked, checksum })
+    }
+
+    pub fn verify(self) -> Result<Items<'a>, Fault> {
+        let is_whole = Sha256::digest(self.checked)[..] == *self.checksum;
+        is_whole.then(|| Items(&self.checked[LENGTH_BYTES..])).ok_or(DAMAGED)
+    }
+}
+
+/// The items of a block that are still to be read.
+pub struct Items<'a>(&'a [u8]);
+
+impl Items<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn read<T: DeserializeOwned>(&mut self) -> Result<T, Fault> {
+        let (item, rest) = postcard::take_from_bytes(self.0).map_err(|_| DAMAGED)?;
+        self.0 = rest;
+        Ok(item)
+    }
+}

@@ -1,0 +1,206 @@
+//! `scram.export_logins`, `scram.import_logins`, `scram.servers` and `scram.cluster_logins`.
+//!
+//! They carry login records between the servers of a cluster, and show all that are here. They write
+//! no catalog, and so also work on a standby.
+
+use std::collections::HashSet;
+
+use ipnet::IpNet;
+use scram_core::base::json::Json;
+use scram_core::base::text::escape_controls;
+use scram_core::logins::entries::FixedName;
+use scram_core::logins::servers::export::Export;
+use scram_core::logins::servers::file::Depth;
+use scram_core::logins::servers::parse::parse;
+use scram_core::logins::servers::record::ServerRecord;
+use scram_core::{Result, SqlState};
+
+use crate::catalog::roles::{self, RolesByOid};
+use crate::catalog::sessions;
+use crate::functions::logins::{application_name, count, in_order, shown, timestamp};
+use crate::functions::{arguments, records};
+use crate::login_record::{imports, questions, shared};
+use crate::pg::runtime::message;
+use crate::pg::server;
+use crate::pg::sql::jsonb_argument::Jsonb;
+use crate::pg::sql::set_of::{SetOf, row};
+use crate::pg::sql::value::{Interval, Timestamp};
+
+row! {
+    pub struct ImportRow {
+        server: String,
+        clients: i32,
+        skipped: i32,
+    }
+
+    pub struct ServerRow {
+        server: String,
+        is_local: bool,
+        is_primary: bool,
+        as_of: Timestamp,
+        watched: Interval,
+        clients: i32,
+    }
+
+    pub struct ClusterLogin {
+        server: String,
+        role_name: String,
+        database: Option<String>,
+        address: Option<IpNet>,
+        transport: &'static str,
+        method: &'static str,
+        application_name: Option<String>,
+        logins: i64,
+        failures: i64,
+        hangups: i64,
+        first_login: Option<Timestamp>,
+        last_login: Option<Timestamp>,
+        last_failure: Option<Timestamp>,
+    }
+}
+
+pub fn export_logins() -> Result<Json<'static>> {
+    shared::require()?;
+    let mut own = records::as_of_now(records::contents_with(&sessions::open()?)?);
+    own.answers = questions::signed_answers()?;
+    let imported = match imports::read(Depth::Whole) {
+        // An error would stop the very exchange that mends the file.
+        Err(error) if error.sqlstate == SqlState::DataCorrupted => {
+            message::warning(&format!("the export has no imports: {}", error.message), &error.hint);
+            Vec::new()
+        }
+        other => other?.0,
+    };
+    let roles = roles::by_oid()?;
+    let imported = imported.into_iter().map(|import| with_names(import.record, &roles));
+    Ok(Export::new(with_names(own, &roles), imported)?.into_json())
+}
+
+/// Gives each role its present name, and leaves out those that have been dropped.
+fn with_names(mut record: ServerRecord, roles: &RolesByOid) -> ServerRecord {
+    record.retain_roles(|known| {
+        let Some(role) = roles.get(&known.role) else { return false };
+        known.name = role.name;
+        if !role.can_login {
+            // Its watch starts only when it is given LOGIN.
+            known.watched_seconds = 0;
+            known.quiet_seconds = 0;
+            known.was_used = false;
+        }
+        true
+    });
+    record
+}
+
+pub fn import_logins(logins: Option<Jsonb>) -> Result<SetOf<'static, ImportRow>> {
+    shared::require()?;
+    let Export { made_by, mut servers } =
+        parse(arguments::required(logins, "logins")?, server::now())?;
+    imports::follow_promotion();
+    let own = shared::tracking().server;
+    let roles = roles::by_oid()?;
+    let mut rows = Vec::new();
+    for (label, record) in labels(&servers).into_iter().zip(&mut servers) {
+        let total = record.clients.len() as i32;
+        let is_own = record.server.id == own;
+        record.retain_roles(|known| {
+            !is_own && roles.get(&known.role).is_some_and(|role| role.name == known.name)
+        });
+        let clients = record.clients.len() as i32;
+        rows.push(ImportRow { server: label, clients, skipped: total - clients });
+    }
+    let evicted = imports::merge(servers)?;
+
+    message::log(&format!(
+        "logins imported by \"{}\": servers {}, clients {}, skipped {}",
+        server::current_user(),
+        rows.len(),
+        rows.iter().map(|row| row.clients).sum::<i32>(),
+        rows.iter().map(|row| row.skipped).sum::<i32>()
+    ));
+    if made_by == own {
+        message::notice(
+            "the export was made under this server's own id, so the record of its maker is skipped",
+            Some(
+                "If another server made it, one is a copy of the other. Call scram.reset_logins() on the copy.",
+            ),
+        );
+    }
+    for server in evicted {
+        message::notice(
+            &format!(
+                "the record of server {} is not kept, because it is the oldest",
+                label(server.name)
+            ),
+            Some(
+                "The imports have no room for it. The view scram.servers lists those that are kept.",
+            ),
+        );
+    }
+    Ok(SetOf::new(rows))
+}
+
+fn label(name: FixedName) -> String {
+    escape_controls(&shown(name.as_bytes()))
+}
+
+/// A name for each record. A server that was reset or rewound has had several ids, so all but the first
+/// of its records also show their id.
+fn labels(records: &[ServerRecord]) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let label_of = |ServerRecord { server, .. }: &ServerRecord| {
+        let name = label(server.name);
+        if seen.insert(server.name) { name } else { format!("{name} ({})", server.id) }
+    };
+    records.iter().map(label_of).collect()
+}
+
+/// This server's record comes first, and has just the clients of `scram.logins`.
+fn all_records() -> Result<Vec<ServerRecord>> {
+    let own = records::as_of_now(records::contents_with(&[])?);
+    Ok([own].into_iter().chain(records::imported()?).collect())
+}
+
+pub fn servers() -> Result<SetOf<'static, ServerRow>> {
+    let records = all_records()?;
+    let roles = roles::by_oid()?;
+    let labelled = labels(&records).into_iter().zip(records).enumerate();
+    Ok(SetOf::new(labelled.map(move |(index, (label, record))| {
+        let clients = record.clients.iter().filter(|client| roles.contains_key(&client.key.role));
+        ServerRow {
+            server: label,
+            is_local: index == 0,
+            is_primary: record.server.is_primary,
+            as_of: Timestamp(record.server.as_of),
+            watched: Interval { seconds: record.server.watched_seconds.into() },
+            clients: clients.count() as i32,
+        }
+    })))
+}
+
+pub fn cluster_logins() -> Result<SetOf<'static, ClusterLogin>> {
+    let records = all_records()?;
+    let roles = roles::by_oid()?;
+    Ok(SetOf::pushed(move |push| {
+        for (label, record) in labels(&records).into_iter().zip(records) {
+            for (role, client) in in_order(&record.clients, &roles) {
+                push(ClusterLogin {
+                    server: label.clone(),
+                    role_name: shown(role),
+                    database: client.key.database().map(shown),
+                    address: client.key.address(),
+                    transport: client.transport().name(),
+                    method: client.method_name(),
+                    application_name: application_name(client),
+                    logins: count(client.logins),
+                    failures: count(client.failures),
+                    hangups: count(client.hangups),
+                    first_login: timestamp(client.first_login),
+                    last_login: timestamp(client.last_login),
+                    last_failure: timestamp(client.last_failure),
+                })?;
+            }
+        }
+        Ok(())
+    }))
+}
