@@ -88,13 +88,39 @@ COMMENT ON FUNCTION scram.cluster_logins IS 'the clients of every server whose l
 CREATE VIEW scram.cluster_logins AS SELECT * FROM scram.cluster_logins();
 COMMENT ON VIEW scram.cluster_logins IS 'the rows of scram.cluster_logins()';
 
+-- The dry run of a change, and the use of pg_hba's lines
+
+CREATE TYPE scram.broken_client AS (
+    server text, role_name text, database text, address inet, transport text, application_name text,
+    logins bigint, last_login timestamptz, object text, reason text, detail text, certain boolean
+);
+COMMENT ON TYPE scram.broken_client IS 'a client that a change would break, or might';
+
+CREATE TYPE scram.hba_line AS (
+    object text, rule text, state text, clients int, logins bigint, last_login timestamptz
+);
+COMMENT ON TYPE scram.hba_line IS 'a line of pg_hba, and the clients that it takes';
+
+CREATE FUNCTION scram.dry_run(hba text DEFAULT NULL, since interval DEFAULT NULL)
+RETURNS SETOF scram.broken_client VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_dry_run';
+COMMENT ON FUNCTION scram.dry_run IS 'the clients of every server that a candidate pg_hba and this transaction would break';
+
+CREATE FUNCTION scram.hba_lines(since interval DEFAULT NULL)
+RETURNS SETOF scram.hba_line VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_hba_lines';
+COMMENT ON FUNCTION scram.hba_lines IS 'each line of pg_hba, and whether it is used, unused or unreachable';
+
+CREATE VIEW scram.hba_lines AS SELECT * FROM scram.hba_lines();
+COMMENT ON VIEW scram.hba_lines IS 'the rows of scram.hba_lines()';
+
 -- Privileges. What is new goes to nobody, whatever ALTER DEFAULT PRIVILEGES has handed out, and what
 -- is old stays as it is.
 
 DO $$
 DECLARE
     added CONSTANT pg_catalog.name[] := '{learned, rehash_learned, learned_ticket, ask_again,
-        export_logins, import_logins, servers, cluster_logins}';
+        export_logins, import_logins, servers, cluster_logins, dry_run, hba_lines}';
     schema CONSTANT pg_catalog.oid := 'scram'::pg_catalog.regnamespace;
     item record;
 BEGIN
@@ -115,4 +141,4 @@ BEGIN
 END
 $$;
 
-GRANT SELECT ON scram.learned, scram.servers, scram.cluster_logins TO PUBLIC;
+GRANT SELECT ON scram.learned, scram.servers, scram.cluster_logins, scram.hba_lines TO PUBLIC;

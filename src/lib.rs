@@ -22,8 +22,8 @@ mod pg;
 
 use crate::catalog::settings::definitions;
 use crate::functions::{
-    audit, audit_passwords, checks, cost, hba_access, learned, lockouts, logins, passwords,
-    rehash_learned, servers, verifiers,
+    audit, audit_passwords, checks, cost, hba_access, hba_lines, learned, lockouts, logins,
+    passwords, rehash_learned, servers, verifiers,
 };
 use crate::hooks::{policy, role_commands};
 use crate::login_record::{loading, questions, saving, shared, writer};
@@ -55,6 +55,8 @@ exports::export! {
     logins::logins handles Nothing;
     logins::activity handles Nothing;
     lockouts::lockouts handles Nothing;
+    lockouts::dry_run handles Password;
+    hba_lines::hba_lines handles Nothing;
     logins::reset_logins handles Nothing;
     servers::export_logins handles Nothing;
     servers::import_logins handles Nothing;

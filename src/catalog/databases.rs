@@ -3,56 +3,102 @@
 //! The audit needs their names to judge pg_hba, and the dry run needs to know who may connect to
 //! each.
 
-use std::collections::HashMap;
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
 
-use pgrx::pg_sys::Oid;
+use pgrx::pg_sys::{self, AclItem, AclMode, Oid};
 use scram_core::Result;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::base::name::Name;
-use scram_core::cluster::roles::Role;
+use scram_core::cluster::roles::{RoleId, Roles};
 use scram_core::hba::listeners::Transport;
-use scram_core::logins::reason::Reason;
+use scram_core::logins::dry_run::reason::Reason;
+use scram_core::logins::entries::{ClientEntry, Credential};
 
-use crate::pg::scan::{Catalog, Source, scan};
+use crate::pg::scan::{Catalog, Moment, Source, scan};
+use crate::pg::sql::array::Array;
 use crate::pg::sql::value::NameData;
 use crate::pg::{encoding, server, version};
 
-pub struct Database {
+struct Database {
     oid: Oid,
     name: Name,
     is_open: bool,
     /// Its CONNECTION LIMIT is not 0.
     has_connections: bool,
+    /// The roles that have been granted CONNECT, or `None` if PUBLIC has.
+    grantees: Option<Vec<Oid>>,
 }
 
-impl Database {
-    /// Why the server would refuse a role that has passed authentication, if it would.
-    pub fn refusal(&self, role: &Role, transport: Transport) -> Option<Reason> {
-        let is_unlimited = role.is_superuser || transport == Transport::Worker;
-        let has_room = is_unlimited || self.has_connections && role.has_connections;
-        if !self.is_open || !has_room {
+/// Who may connect to each database.
+pub struct Admission<'a> {
+    roles: &'a Roles,
+    /// With each goes the set of roles that have its grantees' privileges.
+    by_name: HashMap<&'a [u8], (&'a Database, OnceCell<HashSet<RoleId>>)>,
+    exempts_walsenders: bool,
+}
+
+impl Admission<'_> {
+    /// Why the server would refuse a client that has passed authentication, if it would.
+    pub fn refusal(&self, id: RoleId, client: &ClientEntry) -> Option<Reason> {
+        let role = &self.roles[id];
+        let is_unlimited = role.is_superuser
+            || client.transport() == Transport::Worker
+            || self.exempts_walsenders && client.credential.has(Credential::ONLY_REPLICATES);
+        let Some((database, entitled)) = self.by_name.get(client.key.database()?) else {
+            return Some(Reason::NO_DATABASE);
+        };
+        let has_room = is_unlimited || database.has_connections && role.has_connections;
+        if !database.is_open || !has_room {
             return Some(Reason::NO_CONNECTIONS);
         }
-        (!version::may_connect(role.oid.into(), self.oid)).then_some(Reason::NO_CONNECT)
+        let grantees =
+            database.grantees.as_ref()?.iter().filter_map(|&oid| self.roles.with_oid(oid));
+        let entitled = entitled
+            .get_or_init(|| self.roles.with_members(grantees, |m| m.inherits && !m.is_implicit));
+        (!role.is_superuser && !entitled.contains(&id)).then_some(Reason::NO_CONNECT)
     }
+}
+
+fn connect_grantees(acl: Option<Array<AclItem>>, owner: Oid) -> Option<Vec<Oid>> {
+    const CONNECT: AclMode = pg_sys::ACL_CONNECT as AclMode;
+    let acl = acl?;
+    let items = acl.iter().flatten().filter(|item| item.ai_privs & CONNECT != 0);
+    let resolve = |item: AclItem| match item.ai_grantee.to_u32() {
+        pg_sys::ROLE_PG_DATABASE_OWNER => owner,
+        _ => item.ai_grantee,
+    };
+    let grantees: Vec<Oid> = items.map(resolve).collect_or_fail();
+    (!grantees.contains(&Oid::INVALID)).then_some(grantees)
 }
 
 pub struct Databases(HashMap<Oid, Database>);
 
 impl Databases {
     pub fn read() -> Result<Self> {
+        Self::read_at(Moment::Now)
+    }
+
+    pub fn read_at(moment: Moment) -> Result<Self> {
         /// The connection limit of a database whose DROP DATABASE was interrupted.
         const INVALID: i32 = -2;
         let mut all = HashMap::new();
         scan!(
-            Source::All(Catalog::DATABASE),
-            |oid: Oid, datname: NameData, datallowconn: bool, datconnlimit: i32| {
-                let name = encoding::name(datname.0);
-                let is_open = datallowconn && datconnlimit != INVALID;
-                all.reserve_or_fail(1).insert(
+            Source::AllAt(Catalog::DATABASE, moment),
+            |oid: Oid,
+             datname: NameData,
+             datdba: Oid,
+             datallowconn: bool,
+             datconnlimit: i32,
+             datacl: Option<Array<AclItem>>| {
+                let database = Database {
                     oid,
-                    Database { oid, name, is_open, has_connections: datconnlimit != 0 },
-                );
+                    name: encoding::name(datname.0),
+                    is_open: datallowconn && datconnlimit != INVALID,
+                    has_connections: datconnlimit != 0,
+                    grantees: connect_grantees(datacl, datdba),
+                };
+                all.reserve_or_fail(1).insert(oid, database);
             }
         )?;
         Ok(Self(all))
@@ -67,12 +113,22 @@ impl Databases {
             .collect_or_fail()
     }
 
-    pub fn by_name(&self) -> HashMap<&[u8], &Database> {
-        self.0.values().map(|database| (database.name.as_bytes(), database)).collect_or_fail()
+    pub fn admission<'a>(&'a self, roles: &'a Roles) -> Admission<'a> {
+        let entry =
+            |database: &'a Database| (database.name.as_bytes(), (database, OnceCell::new()));
+        Admission {
+            roles,
+            by_name: self.0.values().map(entry).collect_or_fail(),
+            exempts_walsenders: version::exempts_walsenders(server::version()),
+        }
     }
 
     pub(crate) fn name_of(&self, oid: Oid) -> Option<&Name> {
         self.0.get(&oid).map(|database| &database.name)
+    }
+
+    pub fn own_name(&self) -> Option<&Name> {
+        self.name_of(server::database())
     }
 
     /// The databases that accept connections, except for this connection's own.

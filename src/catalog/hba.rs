@@ -4,7 +4,6 @@
 //! compares the two readings.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::base::{file, text};
@@ -12,18 +11,20 @@ use scram_core::hba::address::Localhost;
 use scram_core::hba::file::{File, ServerFacts};
 use scram_core::hba::line::Parsed;
 use scram_core::hba::listeners::Listeners;
+use scram_core::hba::maps::Maps;
 use scram_core::hba::tokens::{Content, Files, Tokenizer};
 use scram_core::{Error, Result, SqlState};
 
 use crate::pg::row::From16;
+use crate::pg::runtime::message;
 use crate::pg::scan::{Source, scan};
 use crate::pg::sql::array::Array;
 use crate::pg::sql::value::Text;
-use crate::pg::{encoding, guc, regex, server, version};
+use crate::pg::{encoding, guc, regex, reload, server, version};
 
 /// Reads files for the tokenizer, and notes every path on which the rules depend.
 #[derive(Default)]
-struct Disk(Vec<PathBuf>);
+pub(super) struct Disk(Vec<PathBuf>);
 
 impl Files for Disk {
     fn read(&mut self, path: &Path) -> Content {
@@ -53,17 +54,27 @@ pub fn read() -> Result<(File, Vec<PathBuf>)> {
         Ok(lines) => Ok((lines, parsed(&main)?)),
         Err(unreadable) => Err(unreadable),
     };
-    let hosts = file::read("/etc/hosts".as_ref(), 1).unwrap_or_default();
-    let localhost = Localhost::from_hosts(str::from_utf8(&hosts).unwrap_or_default());
-    let facts = ServerFacts {
-        listeners: listeners(),
-        localhost,
-        regex: version::HAS_HBA_REGEXES.then(regex::matcher),
-    };
-    Ok((File::new(&main, text, facts, encoding::name), disk.0))
+    Ok((File::new(&main, text, server_facts(), encoding::name), disk.0))
 }
 
-fn parsed(main: &Path) -> Result<Vec<Parsed>> {
+/// The maps of `pg_ident.conf` if the server could load them, and the paths that they come from.
+pub fn read_maps() -> (Option<Maps>, Vec<PathBuf>) {
+    let mut disk = Disk::default();
+    let is_recent = version::HAS_HBA_REGEXES;
+    let lines = Tokenizer { files: &mut disk, has_includes: is_recent }.run(&server::ident_file());
+    (lines.ok().and_then(|lines| Maps::new(&lines, is_recent)), disk.0)
+}
+
+pub(super) fn server_facts() -> ServerFacts {
+    let hosts = file::read("/etc/hosts".as_ref(), 1).unwrap_or_default();
+    ServerFacts {
+        listeners: listeners(),
+        localhost: Localhost::from_hosts(str::from_utf8(&hosts).unwrap_or_default()),
+        regex: version::HAS_HBA_REGEXES.then(regex::matcher),
+    }
+}
+
+pub(super) fn parsed(main: &Path) -> Result<Vec<Parsed>> {
     let word = |value: Option<Text>| value.map(|value| text::from_bytes(&value));
     let number = |value: Option<Text>| word(value)?.split('%').next()?.parse().ok();
     let tokens = |list: Option<Array<Text>>| {
@@ -77,7 +88,8 @@ fn parsed(main: &Path) -> Result<Vec<Parsed>> {
                                  user_name: Option<Array<Text>>,
                                  address: Option<Text>,
                                  netmask: Option<Text>,
-                                 auth_method: Option<Text>| {
+                                 auth_method: Option<Text>,
+                                 error: Option<Text>| {
         rows.push_or_fail(Parsed {
             path: file_name.0.flatten().map_or(main.into(), |name| file::path_of(&name)),
             number: line_number.unwrap_or(0),
@@ -86,6 +98,7 @@ fn parsed(main: &Path) -> Result<Vec<Parsed>> {
             users: tokens(user_name),
             network: number(address).zip(number(netmask)),
             method: word(auth_method),
+            error: word(error).map(|error| text::without_values(&error)),
         });
     })?;
     Ok(rows)
@@ -110,11 +123,17 @@ fn listeners() -> Listeners {
     }
 }
 
-/// When one of these files last changed, if that is known.
-pub fn changed_at(paths: &[PathBuf]) -> Option<SystemTime> {
-    paths.iter().try_fold(SystemTime::UNIX_EPOCH, |latest, path| {
-        Some(latest.max(path.metadata().ok()?.modified().ok()?))
-    })
+/// The rules on disk, with a warning if the server may have loaded others.
+pub fn read_for_rows() -> Result<File> {
+    let (file, paths) = read()?;
+    let file = loadable(file)?;
+    if !reload::has_loaded(&paths) {
+        message::warning(
+            "pg_hba may have changed after the last reload",
+            "These rows are for the file on disk. Other rules may be in force until the next reload.",
+        );
+    }
+    Ok(file)
 }
 
 /// Passes the file on, or gives an error if the server would refuse to load it.

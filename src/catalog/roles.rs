@@ -16,21 +16,25 @@ use scram_core::scram::secret::types::Secret;
 use crate::catalog::databases::Databases;
 use crate::catalog::{account, config};
 use crate::pg::row::From16;
-use crate::pg::scan::{Catalog, Source, scan};
+use crate::pg::scan::{Catalog, Moment, Source, scan};
 use crate::pg::sql::value::{NameData, Text};
 use crate::pg::{encoding, scan, server, version};
 
-/// Reads each catalog once. A membership of a role that is dropped in between is left out.
 pub fn read(now: i64) -> Result<Roles> {
+    read_at(Moment::Now, now)
+}
+
+/// Reads each catalog once. A membership of a role that is dropped in between is left out.
+pub fn read_at(moment: Moment, now: i64) -> Result<Roles> {
     let mut roles = Vec::new();
-    scan::rows(Source::All(Catalog::AUTHID), account::ROLE_COLUMNS, &mut |row| {
+    scan::rows(Source::AllAt(Catalog::AUTHID, moment), account::ROLE_COLUMNS, &mut |row| {
         roles.push_or_fail(account::role_of(row, now)?);
         Ok(())
     })?;
     let roles = Roles::new(roles);
     let mut memberships = Vec::new();
     scan!(
-        Source::All(Catalog::AUTH_MEMBERS),
+        Source::AllAt(Catalog::AUTH_MEMBERS, moment),
         |roleid: Oid,
          member: Oid,
          grantor: Oid,

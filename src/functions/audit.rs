@@ -86,7 +86,7 @@ pub fn audit(min_iterations: Option<i32>) -> Result<SetOf<'static, FindingRow>> 
 
 pub fn report(min_iterations: Option<i32>) -> Result<Json<'static>> {
     let run = AuditRun::new(checked(min_iterations)?)?;
-    Ok(document::document(run.heading(), run.finish().audit))
+    Ok(document::document(run.heading()?, run.finish().audit))
 }
 
 pub fn finding_rows(audit: Audit) -> SetOf<'static, FindingRow> {

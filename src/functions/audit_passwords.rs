@@ -100,14 +100,20 @@ pub fn find(
     })
 }
 
-/// A failed export can leave an empty file. That draws a warning, so that it does not look like a
-/// pass.
+/// An empty file, or one of another shape, matches nothing. That draws a warning, so that it does not
+/// look like a pass.
 fn configured_list(settings: Settings) -> Result<Banned<'static>> {
     let banned = settings.banned()?;
     if settings.has_banned_file() && banned.own_count() == 0 {
         message::warning(
             "the banned passwords file holds no password",
             "Only the built-in list is tried. Check pg_scram.banned_passwords_file.",
+        );
+    }
+    if let Some(shape) = banned.odd_shape() {
+        message::warning(
+            &format!("the banned passwords file may not be a list of passwords: {shape}"),
+            "Each whole line is tried as a password. Keep one password on each line, and nothing else.",
         );
     }
     Ok(banned)

@@ -9,7 +9,9 @@ use scram_core::audit::reports::document::Heading;
 use scram_core::audit::results::Audit;
 use scram_core::audit::run;
 use scram_core::audit::snapshot::Snapshot;
+use scram_core::base::memory::CollectOrFail;
 
+use crate::catalog::databases::Databases;
 use crate::catalog::privileges;
 use crate::catalog::settings::values::Settings;
 use crate::functions::snapshot;
@@ -51,13 +53,19 @@ impl AuditRun {
         Ok(Self { settings, audit: run::audit(&snapshot), snapshot, accepted, minimum })
     }
 
-    pub fn heading(&self) -> Heading {
+    pub fn heading(&self) -> Result<Heading> {
+        let databases = Databases::read()?;
+        let mut other_databases: Vec<String> =
+            databases.others().map(|(_, name)| name.to_string()).collect_or_fail();
+        other_databases.sort_unstable();
         let Self { settings, snapshot, minimum, .. } = self;
         let entries = if minimum.is_some() { Vec::new() } else { settings.role_iterations_text() };
-        Heading {
+        Ok(Heading {
             generated_at: server::iso_timestamp(snapshot.now),
             cluster_name: guc::text("cluster_name").unwrap_or_default(),
             host: server::host(),
+            database: databases.own_name().map(ToString::to_string).unwrap_or_default(),
+            other_databases,
             system_identifier: server::system_identifier(),
             server_version_num: snapshot.version,
             in_recovery: snapshot.in_recovery,
@@ -65,7 +73,7 @@ impl AuditRun {
             min_iterations: minimum.unwrap_or(settings.min),
             role_iterations: encoding::name(&entries).to_string(),
             max_iterations: settings.max,
-        }
+        })
     }
 
     pub fn finish(mut self) -> Finished {

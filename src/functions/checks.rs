@@ -7,14 +7,20 @@ use std::collections::HashSet;
 
 use scram_core::audit::finding::Severity;
 use scram_core::audit::reports::gate;
+use scram_core::audit::reports::html::cluster::ClusterFacts;
 use scram_core::audit::reports::html::page;
+use scram_core::audit::snapshot::Snapshot;
 use scram_core::base::memory::CollectOrFail;
+use scram_core::base::text::escape_controls;
 use scram_core::cluster::roles::Role;
+use scram_core::hba::model::Model;
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::privileges;
 use crate::functions::audit_run::{AuditRun, Finished};
-use crate::functions::{arguments, audit_passwords};
+use crate::functions::records::Cluster;
+use crate::functions::{arguments, audit_passwords, hba_lines, servers};
+use crate::pg::runtime::message;
 use crate::pg::sql::output::Date;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::Text;
@@ -104,7 +110,13 @@ fn run(passwords: Option<bool>, shows_logins: bool) -> Result<AuditRun> {
 
 pub fn gate(severity: Option<Text>, passwords: Option<bool>) -> Result<()> {
     let least = Severity::parse(&arguments::required(severity, "severity")?)?;
-    gate::gate(&run(passwords, true)?.finish().audit, least)
+    let run = run(passwords, true)?;
+    let heading = run.heading()?;
+    if !heading.other_databases.is_empty() {
+        let hint = "One of those could give out the secrets. Run the gate in each of them too.";
+        message::notice(&escape_controls(&heading.scope()), Some(hint));
+    }
+    gate::gate(&run.finish().audit, least)
 }
 
 pub fn report_html(passwords: Option<bool>) -> Result<String> {
@@ -125,7 +137,24 @@ pub fn report_html(passwords: Option<bool>) -> Result<String> {
     };
     let settings = SETTINGS.iter().map(|&name| (name, guc::shown(name)));
     let settings = settings.chain([("banned passwords", banned.into())]).collect();
-    let heading = run.heading();
+    let heading = run.heading()?;
     let Finished { audit, snapshot } = run.finish();
-    Ok(page::page(&snapshot, &audit, &heading, settings, encoding::decode))
+    let cluster = cluster_facts(&snapshot)?;
+    Ok(page::page(&snapshot, &audit, &heading, cluster, settings, encoding::decode))
+}
+
+/// The page shows only what the caller could also get from `scram.servers` and `scram.hba_lines`.
+fn cluster_facts(snapshot: &Snapshot) -> Result<ClusterFacts> {
+    let has_records = snapshot.usage.as_ref().is_some_and(|usage| usage.elsewhere.fault.is_none());
+    let mut facts = ClusterFacts::default();
+    if has_records && privileges::caller_may_execute("servers")? {
+        facts.servers = servers::summaries()?;
+    }
+    if snapshot.hba.loads() && privileges::caller_may_execute("hba_lines")? {
+        let Snapshot { hba, roles, databases, .. } = snapshot;
+        let cluster = has_records.then(Cluster::read).transpose()?;
+        let model = Model::new(hba, roles, databases);
+        facts.lines = hba_lines::summaries(&model, roles, cluster.as_ref(), i64::MIN);
+    }
+    Ok(facts)
 }

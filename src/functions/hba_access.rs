@@ -9,11 +9,10 @@ use scram_core::hba::model::Model;
 use crate::catalog::databases::Databases;
 use crate::catalog::{hba, roles};
 use crate::functions::arguments;
-use crate::pg::runtime::message;
+use crate::pg::server;
 use crate::pg::sql::array::Array;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::Text;
-use crate::pg::{reload, server};
 
 row! {
     pub struct HbaRoute {
@@ -31,14 +30,7 @@ pub fn hba_access(role_names: Option<Array<Text>>) -> Result<SetOf<'static, HbaR
     let mut ids = arguments::chosen_roles(role_names, &roles)?;
     ids.retain(|&id| roles[id].can_login);
     ids.sort_unstable_by_key(|&id| roles[id].name.as_bytes());
-    let (file, paths) = hba::read()?;
-    let file = hba::loadable(file)?;
-    if !reload::has_loaded(&paths) {
-        message::warning(
-            "pg_hba may have changed after the last reload",
-            "These rows are for the file on disk. Other rules may be in force until the next reload.",
-        );
-    }
+    let file = hba::read_for_rows()?;
     Ok(SetOf::pushed(move |push| {
         let model = Model::new(&file, &roles, &databases);
         for id in ids {

@@ -69,7 +69,7 @@ pub fn store_rehashed(account: &Account, verifier: &[u8], count: Iterations) -> 
     let substitute = (!alter_role::server_can_hash(count)).then_some(verifier);
     AlterRole { role, valid_until: None }.set_password(verifier, count, substitute)?;
     let written = Account::read(role.name.as_bytes())?.ok_or_else(arguments::no_such_role)?;
-    announce(Plan::Rehash(count), "rehashed", role, &written.role);
+    announce(Plan::Rehash(count), "rehashed", role, &written.role, false);
     client_warnings::warn_for_role(&role.name, count.get(), None);
     Ok(())
 }
@@ -79,14 +79,14 @@ pub fn current_secret(account: &Account, settings: Settings) -> CurrentSecret<'_
 }
 
 /// Arranges for the log and the login record to hear of a write, if the transaction commits.
-fn announce(plan: Plan, status: &str, before: &Role, after: &Role) {
+fn announce(plan: Plan, status: &str, before: &Role, after: &Role, is_known_to_differ: bool) {
     let role = after.oid;
     let old = shared::tag(before.secret.as_ref());
     let new = shared::tag(after.secret.as_ref());
     let line = role_changes::log_line(after, status);
     let (change, line) = match plan {
         Plan::Rehash(_) => (Some(Change::Rehash { role, old, new }), line),
-        Plan::Replace(_) => (Some(Change::Password { role, tag: new }), line),
+        Plan::Replace(_) => (Some(Change::Password { role, tag: new, is_known_to_differ }), line),
         Plan::Keep | Plan::Mismatch => (
             None,
             format!("expiry of role \"{}\" changed by \"{}\"", after.name, server::current_user()),
@@ -171,7 +171,8 @@ impl Request {
                 self.write(&AlterRole { role: &account.role, valid_until }, supplied, count)?;
                 let written =
                     Account::read(self.name.as_bytes())?.ok_or_else(arguments::no_such_role)?;
-                announce(plan, status, &account.role, &written.role);
+                let was_compared = self.could_compare(&account.role, supplied);
+                announce(plan, status, &account.role, &written.role, was_compared);
                 break (status, plan, written);
             }
             earlier = Some((account, plan));
@@ -188,6 +189,12 @@ impl Request {
         }
         let verifier = account.stored.map(|stored| text::from_bytes(&stored).into());
         Ok(RequestResult { status, verifier })
+    }
+
+    fn could_compare(&self, role: &Role, supplied: &Supplied) -> bool {
+        let stored = role.secret.as_ref().and_then(Secret::verifier);
+        matches!(supplied, Supplied::Password(_))
+            && stored.is_none_or(|verifier| verifier.count <= self.settings.max)
     }
 
     fn plan(&self, account: &Account, supplied: &Supplied) -> Result<Plan> {

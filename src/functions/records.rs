@@ -2,15 +2,22 @@
 //!
 //! In all of them, the addresses of each of `pg_scram.client_networks` are one client.
 
+use std::collections::HashSet;
+
 use scram_core::Result;
+use scram_core::base::text::escape_controls;
 use scram_core::logins::contents::Contents;
+use scram_core::logins::entries::{ClientEntry, Credential, FixedName};
 use scram_core::logins::servers::file::Depth;
 use scram_core::logins::servers::record::ServerRecord;
 use scram_core::logins::sessions::{self, OpenSession};
+use scram_core::logins::tracking::ServerId;
 
+use crate::catalog::sessions::{open as open_sessions, subscriptions};
 use crate::catalog::settings::values::client_networks;
+use crate::functions::coverage::Period;
 use crate::login_record::{imports, shared};
-use crate::pg::server;
+use crate::pg::{encoding, server};
 
 /// This server's record, with these sessions as clients. A login is recorded just after its session
 /// appears, so the caller reads the sessions first.
@@ -19,6 +26,63 @@ pub fn contents_with(open: &[OpenSession]) -> Result<Contents> {
     let mut contents = shared::contents()?;
     sessions::add(&mut contents.clients, open, &client_networks());
     Ok(contents)
+}
+
+/// The same with all open sessions, and with the subscriptions.
+pub fn contents_with_sessions() -> Result<Contents> {
+    contents_with(&[open_sessions()?, subscriptions()?].concat())
+}
+
+/// The records of all servers.
+pub struct Cluster {
+    pub own: Contents,
+    imported: Vec<ServerRecord>,
+}
+
+impl Cluster {
+    pub fn read() -> Result<Self> {
+        let own = contents_with_sessions()?;
+        let mut imported = imported()?;
+        // Such a session counts as a login at the time of its export, and may have ended since.
+        for client in imported.iter_mut().flat_map(|record| &mut record.clients) {
+            client.credential.flags &= !Credential::HAS_SESSION;
+        }
+        Ok(Self { own, imported })
+    }
+
+    /// The clients of each server. This server's come first.
+    pub fn clients(&self) -> impl Iterator<Item = &[ClientEntry]> {
+        let imported = self.imported.iter().map(|record| &record.clients[..]);
+        [&self.own.clients[..]].into_iter().chain(imported)
+    }
+
+    /// In the same order.
+    pub fn labels(&self) -> Vec<String> {
+        let imported = self.imported.iter().map(|record| (record.server.name, record.server.id));
+        labels([(server::name(), self.own.tracking.server)].into_iter().chain(imported))
+    }
+
+    pub fn warn_of_gaps(&self, period: Period) {
+        let losses = self.imported.iter().map(|record| record.server.last_loss);
+        let last_loss = losses.fold(self.own.tracking.last_loss, i64::max);
+        period.warn_of_gaps(self.own.tracking.watched(), last_loss);
+        period.warn_of_missing_servers(&self.imported);
+    }
+}
+
+pub fn label(name: FixedName) -> String {
+    escape_controls(&encoding::name(name.as_bytes()).to_string())
+}
+
+/// A name for each record. A server that was reset or rewound has had several ids, so all but the first
+/// of its records also show their id.
+pub fn labels(servers: impl Iterator<Item = (FixedName, ServerId)>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let label_of = |(name, id)| match seen.insert(name) {
+        true => label(name),
+        false => format!("{} ({id})", label(name)),
+    };
+    servers.map(label_of).collect()
 }
 
 /// This server's record as other servers would know it.

@@ -3,16 +3,12 @@
 //! They carry login records between the servers of a cluster, and show all that are here. They write
 //! no catalog, and so also work on a standby.
 
-use std::collections::HashSet;
-
 use ipnet::IpNet;
 use scram_core::base::json::Json;
-use scram_core::base::text::escape_controls;
-use scram_core::logins::entries::FixedName;
 use scram_core::logins::servers::export::Export;
 use scram_core::logins::servers::file::Depth;
 use scram_core::logins::servers::parse::parse;
-use scram_core::logins::servers::record::ServerRecord;
+use scram_core::logins::servers::record::{ServerRecord, ServerSummary};
 use scram_core::{Result, SqlState};
 
 use crate::catalog::roles::{self, RolesByOid};
@@ -130,7 +126,7 @@ pub fn import_logins(logins: Option<Jsonb>) -> Result<SetOf<'static, ImportRow>>
         message::notice(
             &format!(
                 "the record of server {} is not kept, because it is the oldest",
-                label(server.name)
+                records::label(server.name)
             ),
             Some(
                 "The imports have no room for it. The view scram.servers lists those that are kept.",
@@ -140,19 +136,8 @@ pub fn import_logins(logins: Option<Jsonb>) -> Result<SetOf<'static, ImportRow>>
     Ok(SetOf::new(rows))
 }
 
-fn label(name: FixedName) -> String {
-    escape_controls(&shown(name.as_bytes()))
-}
-
-/// A name for each record. A server that was reset or rewound has had several ids, so all but the first
-/// of its records also show their id.
 fn labels(records: &[ServerRecord]) -> Vec<String> {
-    let mut seen = HashSet::new();
-    let label_of = |ServerRecord { server, .. }: &ServerRecord| {
-        let name = label(server.name);
-        if seen.insert(server.name) { name } else { format!("{name} ({})", server.id) }
-    };
-    records.iter().map(label_of).collect()
+    records::labels(records.iter().map(|record| (record.server.name, record.server.id)))
 }
 
 /// This server's record comes first, and has just the clients of `scram.logins`.
@@ -161,21 +146,26 @@ fn all_records() -> Result<Vec<ServerRecord>> {
     Ok([own].into_iter().chain(records::imported()?).collect())
 }
 
-pub fn servers() -> Result<SetOf<'static, ServerRow>> {
+pub fn summaries() -> Result<Vec<ServerSummary>> {
     let records = all_records()?;
     let roles = roles::by_oid()?;
-    let labelled = labels(&records).into_iter().zip(records).enumerate();
-    Ok(SetOf::new(labelled.map(move |(index, (label, record))| {
+    let summarise = |(label, record): (String, ServerRecord)| {
         let clients = record.clients.iter().filter(|client| roles.contains_key(&client.key.role));
-        ServerRow {
-            server: label,
-            is_local: index == 0,
-            is_primary: record.server.is_primary,
-            as_of: Timestamp(record.server.as_of),
-            watched: Interval { seconds: record.server.watched_seconds.into() },
-            clients: clients.count() as i32,
-        }
-    })))
+        ServerSummary { label, server: record.server, clients: clients.count() }
+    };
+    Ok(labels(&records).into_iter().zip(records).map(summarise).collect())
+}
+
+pub fn servers() -> Result<SetOf<'static, ServerRow>> {
+    let rows = summaries()?.into_iter().enumerate().map(|(index, summary)| ServerRow {
+        server: summary.label,
+        is_local: index == 0,
+        is_primary: summary.server.is_primary,
+        as_of: Timestamp(summary.server.as_of),
+        watched: Interval { seconds: summary.server.watched_seconds.into() },
+        clients: summary.clients as i32,
+    });
+    Ok(SetOf::new(rows))
 }
 
 pub fn cluster_logins() -> Result<SetOf<'static, ClusterLogin>> {

@@ -2,6 +2,8 @@
 //!
 //! Everything that a rule looks at is read here, once. The rules themselves never touch the server.
 
+use std::collections::BTreeMap;
+
 use scram_core::Result;
 use scram_core::audit::rules::hba_roles;
 use scram_core::audit::settings::configuration::{self, Configuration};
@@ -10,7 +12,11 @@ use scram_core::audit::usage::{Elsewhere, Usage};
 use scram_core::base::memory::CollectOrFail;
 use scram_core::cluster::minimums::RoleIterations;
 use scram_core::cluster::roles::Roles;
+use scram_core::hba::file::File;
+use scram_core::hba::listeners::Transport;
+use scram_core::hba::model::Model;
 use scram_core::logins::learning::questions::Question;
+use scram_core::logins::line_use;
 use scram_core::logins::servers::file::Depth;
 use scram_core::logins::servers::imports::lacks_a_standby;
 use scram_core::logins::tracking::Tracking;
@@ -19,10 +25,11 @@ use crate::catalog::config::ServerConfig;
 use crate::catalog::databases::Databases;
 use crate::catalog::settings::values::Settings;
 use crate::catalog::{exposures, hba, roles, sessions, stored_passwords};
+use crate::functions::records::Cluster;
 use crate::functions::{learning, records};
 use crate::login_record::{imports, shared};
 use crate::pg::hooks::password_check;
-use crate::pg::sessions::connected_standbys;
+use crate::pg::sessions::{connected_standbys, open_sessions};
 use crate::pg::{reload, server};
 
 /// Reads only the roles, with the facts that decide the severity of their findings.
@@ -41,6 +48,8 @@ pub fn roles() -> Result<Roles> {
 /// `minimum_for_all` overrides every entry of `pg_scram.role_iterations`.
 pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot> {
     let now = server::now();
+    // These come first, so that a role which is created meanwhile does not look dropped.
+    let sessions = count_sessions();
     let mut roles = roles::read(now)?;
     let databases = Databases::read()?;
     let open = databases.open();
@@ -51,8 +60,16 @@ pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot
         Some(minimum) => roles.minimums(&RoleIterations::default(), minimum),
         None => roles.minimums(&role_iterations, settings.min),
     };
+    let mut usage = shared::is_on().then(|| usage(settings, now)).transpose()?;
+    if let Some(usage) = usage.as_mut().filter(|usage| can_judge_lines(usage, &hba)) {
+        let cluster = Cluster::read()?;
+        let model = Model::new(&hba, &roles, &open);
+        let earliest = usage.unused_since(now);
+        usage.line_uses = line_use::count(&model, &roles, cluster.clients().flatten(), earliest);
+    }
     Ok(Snapshot {
         now,
+        sessions,
         version: server::version(),
         minimums,
         role_iterations,
@@ -60,7 +77,7 @@ pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot
         stored_passwords: stored_passwords::passwords(&roles)?,
         settings: configuration(&roles, &databases)?,
         in_recovery: server::is_in_recovery(),
-        usage: shared::is_on().then(|| usage(settings, now)).transpose()?,
+        usage,
         rehash_at_login: settings.rehash_at_login(),
         roles_asked: count_roles_asked(&roles, settings),
         databases: open,
@@ -68,6 +85,21 @@ pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot
         hba_is_loaded: reload::has_loaded(&hba_paths),
         roles,
     })
+}
+
+/// A worker can be meant to run as a NOLOGIN role, so only clients count.
+fn count_sessions() -> BTreeMap<u32, usize> {
+    let mut by_role = BTreeMap::new();
+    for session in open_sessions().iter().filter(|session| session.transport != Transport::Worker) {
+        *by_role.entry(session.role).or_default() += 1;
+    }
+    by_role
+}
+
+fn can_judge_lines(usage: &Usage, hba: &File) -> bool {
+    hba.loads()
+        && usage.why_nothing_is_unused(server::is_in_recovery()).is_none()
+        && usage.elsewhere.fault.is_none()
 }
 
 fn configuration(roles: &Roles, databases: &Databases) -> Result<Configuration> {

@@ -146,7 +146,7 @@ fn credential_flags(client: &Client) -> u32 {
         flags |= Credential::CERTIFICATE_NAMES_ROLE;
     }
     if client.is_replication {
-        flags |= Credential::REPLICATES;
+        flags |= Credential::REPLICATES | Credential::ONLY_REPLICATES;
     }
     flags
 }

@@ -4,10 +4,11 @@
 //! commits, and a rollback to a savepoint removes the later entries.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 
 use scram_core::base::memory::ReserveOrFail;
 use scram_core::cluster::roles::Role;
-use scram_core::logins::entries::{Change, ClientEntry, FixedName};
+use scram_core::logins::entries::{Change, FixedName};
 
 use crate::login_record::{questions, shared};
 use crate::pg::hooks::transaction::{self, TransactionEnd};
@@ -30,20 +31,17 @@ pub fn at_commit(change: Option<Change>, line: Option<String>) {
     PENDING.with_borrow_mut(|all| all.push_or_fail(pending));
 }
 
-/// Changes copies of the clients as this transaction's commit would. They must be sorted by role.
-pub fn anticipate(clients: &mut [ClientEntry]) {
+/// What this transaction has done to the secret of each role, by OID and in order.
+pub fn pending_secrets() -> HashMap<u32, Vec<Change>> {
+    let mut by_role: HashMap<u32, Vec<Change>> = HashMap::new();
     PENDING.with_borrow(|all| {
-        for change in all.iter().filter_map(|pending| pending.change.as_ref()) {
-            let (Change::Password { role, .. } | Change::Rehash { role, .. }) = *change else {
-                continue;
-            };
-            let start = clients.partition_point(|client| client.key.role < role);
-            clients[start..]
-                .iter_mut()
-                .take_while(|client| client.key.role == role)
-                .for_each(|client| client.note(change));
+        for change in all.iter().filter_map(|pending| pending.change) {
+            if let Change::Password { role, .. } | Change::Rehash { role, .. } = change {
+                by_role.reserve_or_fail(1).entry(role).or_default().push_or_fail(change);
+            }
         }
     });
+    by_role
 }
 
 fn on_transaction_end(end: TransactionEnd) {

@@ -24,8 +24,8 @@ use crate::pg::{crypto, version};
 struct Before {
     role: u32,
     tag: u32,
-    /// The command gives the present password as plain text.
-    keeps_password: bool,
+    /// Whether the command gives the present password, if that can be told.
+    keeps_password: Option<bool>,
 }
 
 thread_local! {
@@ -59,7 +59,8 @@ pub fn on_command(command: RoleCommand) -> Result<()> {
             at_commit(Some(Change::Rename { role: role.oid, name }), None);
             // The name is an md5 secret's salt, so the server clears it.
             if role.has_md5() {
-                let change = Change::Password { role: role.oid, tag: shared::tag(None) };
+                let tag = shared::tag(None);
+                let change = Change::Password { role: role.oid, tag, is_known_to_differ: false };
                 at_commit(Some(change), Some(log_line(role, "removed")));
             }
         }
@@ -72,7 +73,7 @@ fn remember(account: &Account, supplied: Option<&[u8]>) -> Result<()> {
     let before = Before {
         role: account.role.oid,
         tag: shared::tag(account.role.secret.as_ref()),
-        keeps_password: supplied.map_or(Ok(false), |text| is_present_password(account, text))?,
+        keeps_password: supplied.map_or(Ok(None), |text| is_present_password(account, text))?,
     };
     // A command that failed has left its entry behind.
     recall(before.role);
@@ -86,26 +87,29 @@ fn recall(role: u32) -> Option<Before> {
 }
 
 /// The server has not checked the caller's rights yet, and a stranger must not cause a derivation.
-fn is_present_password(Account { oid, role, .. }: &Account, text: &[u8]) -> Result<bool> {
+fn is_present_password(Account { oid, role, .. }: &Account, text: &[u8]) -> Result<Option<bool>> {
     let is_plaintext = matches!(Secret::parse(text, version::DIALECT), Secret::Plaintext { .. });
     if !shared::is_on() || !is_plaintext || !oid.caller_may_alter(role, false) {
-        return Ok(false);
+        return Ok(None);
     }
-    let Ok(password) = Password::new(text, crypto::saslprep) else { return Ok(false) };
+    let Ok(password) = Password::new(text, crypto::saslprep) else { return Ok(None) };
     let settings = Settings::get()?;
     let current = settings.current_secret(*oid, role.name.as_bytes(), role.secret.as_ref());
     // A secret above the maximum count cannot be compared.
-    Ok(current.matches(&password, settings.kernel()?).unwrap_or(false))
+    Ok(current.matches(&password, settings.kernel()?).ok())
 }
 
 fn note_password(role: &Role, before: Option<Before>) {
     let new = shared::tag(role.secret.as_ref());
     let change = match before {
         Some(before) if before.tag == new => None,
-        Some(Before { tag: old, keeps_password: true, .. }) if role.secret.is_some() => {
+        Some(Before { tag: old, keeps_password: Some(true), .. }) if role.secret.is_some() => {
             Some(Change::Rehash { role: role.oid, old, new })
         }
-        _ => Some(Change::Password { role: role.oid, tag: new }),
+        before => {
+            let is_known_to_differ = before.is_some_and(|before| before.keeps_password.is_some());
+            Some(Change::Password { role: role.oid, tag: new, is_known_to_differ })
+        }
     };
     track_at_commit(role);
     let status = if role.secret.is_some() { "changed" } else { "removed" };

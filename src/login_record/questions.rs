@@ -93,7 +93,9 @@ pub fn load() -> Result<()> {
 /// Forgets what a committed statement has made obsolete.
 pub fn apply(change: &Change) {
     let (role, tag) = match *change {
-        Change::Password { role, tag } | Change::Rehash { role, new: tag, .. } => (role, Some(tag)),
+        Change::Password { role, tag, .. } | Change::Rehash { role, new: tag, .. } => {
+            (role, Some(tag))
+        }
         Change::Drop { role } => (role, None),
         _ => return,
     };

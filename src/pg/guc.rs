@@ -34,6 +34,13 @@ pub fn int(name: &str) -> Option<i32> {
     text(name)?.parse().ok()
 }
 
+/// Whether the server would read this text as true.
+pub fn is_true(text: &str) -> bool {
+    let mut value = false;
+    // SAFETY: the text is terminated.
+    unsafe { pg_sys::parse_bool(memory::c_string(text.as_bytes()), &raw mut value) && value }
+}
+
 /// `scram_iterations`, or the fixed count of 14 and 15.
 pub fn scram_iterations() -> i32 {
     int("scram_iterations").unwrap_or(scram_core::scram::iterations::STANDARD)

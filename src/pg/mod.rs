@@ -7,6 +7,7 @@
 pub mod crypto;
 pub mod encoding;
 pub mod guc;
+pub mod hba_text;
 pub mod hooks;
 pub mod regex;
 pub mod reload;

@@ -45,10 +45,19 @@ impl Catalog {
 const DATABASE_NAME_INDEX: u32 = 2671;
 const PROC_NAME_INDEX: u32 = 2691;
 
+/// Which state of a catalog to read.
+#[derive(Clone, Copy)]
+pub enum Moment {
+    Now,
+    /// As last committed, without what this transaction has done.
+    BeforeTransaction,
+}
+
 /// The rows to read.
 #[derive(Clone, Copy)]
 pub enum Source<'a> {
     All(Catalog),
+    AllAt(Catalog, Moment),
     /// The rows whose first column is this OID.
     ByOid(Catalog, Oid),
     RoleNamed(&'a [u8]),
@@ -103,7 +112,7 @@ pub fn tuples(
     let by_oid = |(column, oid): (i16, Oid)| (column, pg_sys::F_OIDEQ, Datum::from(oid));
     let by_name = |name| vec![(2, pg_sys::F_NAMEEQ, memory::c_string(name).into())];
     let (catalog, index, wanted) = match source {
-        Source::All(catalog) => (catalog, 0, vec![]),
+        Source::All(catalog) | Source::AllAt(catalog, _) => (catalog, 0, vec![]),
         Source::ByOid(catalog, oid) => (catalog, catalog.index, vec![by_oid((1, oid))]),
         Source::RoleNamed(name) => (Catalog::AUTHID, pg_sys::AuthIdRolnameIndexId, by_name(name)),
         Source::DatabaseNamed(name) => (Catalog::DATABASE, DATABASE_NAME_INDEX, by_name(name)),
@@ -130,13 +139,20 @@ pub fn tuples(
         let uses_index = index != 0 && pg_sys::criticalSharedRelcachesBuilt;
         let count = keys.len() as i32;
         let keys = keys.as_mut_ptr();
+        let mut snapshot = null_mut();
+        if let Source::AllAt(_, Moment::BeforeTransaction) = source {
+            // Registering makes a copy. At the first command, it sees nothing of this transaction.
+            snapshot = pg_sys::RegisterSnapshot(pg_sys::GetCatalogSnapshot(catalog.oid()));
+            (*snapshot).curcid = pg_sys::FirstCommandId;
+        }
         let scan =
-            pg_sys::systable_beginscan(relation, index.into(), uses_index, null_mut(), count, keys);
+            pg_sys::systable_beginscan(relation, index.into(), uses_index, snapshot, count, keys);
         while let Some(tuple) = pg_sys::systable_getnext(scan).as_mut() {
             check_for_interrupts();
             each(relation, tuple)?;
         }
         pg_sys::systable_endscan(scan);
+        pg_sys::UnregisterSnapshot(snapshot);
         pg_sys::table_close(relation, lock);
     }
     Ok(())

@@ -81,21 +81,15 @@ pub(crate) fn when_shared_memory_is_requested(request: fn()) {
     }
 }
 
-/// Whether a role has CONNECT on a database; true if the database is gone meanwhile.
-pub(crate) fn may_connect(role: pg_sys::Oid, database: pg_sys::Oid) -> bool {
-    let connect = pg_sys::ACL_CONNECT as pg_sys::AclMode;
-    // SAFETY: these take any OIDs.
-    unsafe {
-        let cache = pg_sys::SysCacheIdentifier::DATABASEOID as i32;
-        if !pg_sys::SearchSysCacheExists(cache, database.into(), 0.into(), 0.into(), 0.into()) {
-            return true;
+/// Whether the server of this `server_version_num` lets a walsender in whatever CONNECTION LIMIT says.
+pub(crate) fn exempts_walsenders(version: i32) -> bool {
+    version
+        >= match MAJOR {
+            14 => 140_016,
+            15 => 150_011,
+            16 => 160_007,
+            _ => 170_003,
         }
-        #[cfg(any(feature = "pg14", feature = "pg15"))]
-        let verdict = pg_sys::pg_database_aclcheck(database, role, connect);
-        #[cfg(not(any(feature = "pg14", feature = "pg15")))]
-        let verdict = pg_sys::object_aclcheck(pg_sys::DatabaseRelationId, database, role, connect);
-        verdict == pg_sys::AclResult::ACLCHECK_OK
-    }
 }
 
 pub(crate) fn caller_may_execute(function: pg_sys::Oid) -> bool {

@@ -2,6 +2,7 @@
 
 mod audit;
 mod derivation;
+mod dry_run;
 mod exports;
 mod floors;
 mod growth;
@@ -34,6 +35,7 @@ fn main() {
         ("logins", logins::run),
         ("record", record::run),
         ("exports", exports::run),
+        ("dry_run", dry_run::run),
         ("learning", learning::run),
     ];
     let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();

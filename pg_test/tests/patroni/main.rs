@@ -118,3 +118,25 @@ fn after_a_failover_the_unused_roles_are_those_that_no_client_used() {
     wait_until("the heir judges the roles", || !unused(&mut db).is_empty());
     assert_eq!(unused(&mut db), ["idle"], "{}", heir.log());
 }
+
+#[test]
+fn the_recipe_applies_a_new_pg_hba_list_only_if_it_locks_nobody_out() {
+    let [store, node] = [(); 2].map(|()| Server::under_test().vacant());
+    let _etcd = start_etcd(&store);
+    let _patroni = start_patroni(&node, store.port, true);
+    node.admin().run("CREATE EXTENSION pg_scram; CREATE ROLE app LOGIN");
+    assert!(node.logs_in("app", ""));
+    write_script(&node, "check_pg_hba", &block("dry-run.md", "sh", "scram.dry_run"));
+    let environment = format!(
+        "export PATH=\"$PATH:$PWD:{}\" PYTHONPATH={} PATRONICTL_CONFIG_FILE=patroni.yml\n",
+        tool("patroni/usr/bin").display(),
+        tool("patroni/usr/lib/python3/dist-packages").display()
+    );
+    let run = |script: &str| node.shell(&format!("{environment}{script}"), &[]);
+    for (method, is_applied) in [("reject", false), ("trust", true)] {
+        let list = format!("  - local all all trust\n  - host all,replication all all {method}");
+        node.write("new.yml", format!("postgresql:\n  pg_hba:\n{list}\n"));
+        assert_eq!(run(&block("dry-run.md", "sh", "patronictl")).is_ok(), is_applied);
+        assert_eq!(run("patronictl show-config").unwrap().contains("pg_hba"), is_applied);
+    }
+}

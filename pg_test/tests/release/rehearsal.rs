@@ -122,12 +122,14 @@ fn follow_the_guide(
     // loaded.
     let old = std::fs::read_to_string(primary.path("data/pg_hba.conf")).unwrap();
     let careless = old.replace("md5", "scram-sha-256");
-    primary.write("data/pg_hba.conf", &careless);
+    primary.write("pg_hba.new", &careless);
     wait_until("the rest have used SCRAM", || {
-        step(primary, "reason NOT IN") == "erp|127.10.0.5||needs_scram"
+        step(primary, "pg_hba.new") == "erp|127.10.0.5||needs_scram"
     });
-    primary.write("data/pg_hba.conf", format!("host all erp all md5\n{careless}"));
-    assert_eq!(step(primary, "reason NOT IN"), "");
+    let careful = format!("host all erp all md5\n{careless}");
+    primary.write("pg_hba.new", &careful);
+    assert_eq!(step(primary, "pg_hba.new"), "");
+    primary.write("data/pg_hba.conf", careful);
     primary.reload();
 
     primary.write("data/accepted.toml", ACCEPTED);

@@ -9,6 +9,30 @@ pub const DATABASES: [&str; 5] = ["postgres", "bob", "staff", "all", "replicatio
 /// One for each part into which the addresses of [`lines`] cut the world.
 pub const ADDRESSES: [&str; 5] = ["127.0.0.1", "127.0.0.2", "127.1.0.1", "127.200.0.1", "::1"];
 
+/// Each change to the catalogs, and what undoes it.
+pub const CHANGES: [(&str, &str); 14] = [
+    ("SELECT", "SELECT"),
+    ("ALTER ROLE ann NOLOGIN", "ALTER ROLE ann LOGIN"),
+    ("ALTER ROLE bob VALID UNTIL '2001-01-01'", "ALTER ROLE bob VALID UNTIL 'infinity'"),
+    ("REVOKE team FROM ann, rep", "GRANT team TO ann, rep"),
+    ("GRANT staff TO bob, boss", "REVOKE staff FROM bob, boss"),
+    ("REVOKE CONNECT ON DATABASE bob FROM PUBLIC", "GRANT CONNECT ON DATABASE bob TO PUBLIC"),
+    ("ALTER ROLE rep NOREPLICATION", "ALTER ROLE rep REPLICATION"),
+    ("SELECT scram.set_password('bob', 'other', 1)", "SELECT scram.set_password('bob', 'pw', 1)"),
+    ("ALTER ROLE rep PASSWORD NULL", "SELECT scram.set_password('rep', 'pw', 1)"),
+    (
+        "SELECT scram.rehash('ann', 'pw', 1)",
+        "UPDATE pg_authid SET rolpassword = 'md5' || md5('pwann') WHERE rolname = 'ann'",
+    ),
+    ("ALTER ROLE bob RENAME TO gone", "ALTER ROLE gone RENAME TO bob"),
+    ("ALTER DATABASE staff CONNECTION LIMIT 0", "ALTER DATABASE staff CONNECTION LIMIT -1"),
+    ("ALTER ROLE rep CONNECTION LIMIT 0", "ALTER ROLE rep CONNECTION LIMIT -1"),
+    (
+        "REVOKE CONNECT ON DATABASE bob FROM PUBLIC; GRANT CONNECT ON DATABASE bob TO team",
+        "GRANT CONNECT ON DATABASE bob TO PUBLIC; REVOKE CONNECT ON DATABASE bob FROM team",
+    ),
+];
+
 /// `quick` in CI, and `long` under `make test-long`.
 pub fn rounds(quick: usize, long: usize) -> usize {
     if std::env::var_os("LONG").is_some() { long } else { quick }
@@ -32,8 +56,8 @@ pub fn cluster(libraries: &str) -> Cluster {
     );
     DATABASES[1..].iter().for_each(|name| db.run(&format!("CREATE DATABASE \"{name}\"")));
     db.run("ALTER DATABASE template1 ALLOW_CONNECTIONS false");
-    std::fs::create_dir(cluster.path("data/hba.d")).unwrap();
-    for folder in ["data", "data/hba.d"] {
+    for folder in ["data", "data/hba.d", "data/next.d"] {
+        std::fs::create_dir_all(cluster.path(folder)).unwrap();
         cluster.write(&format!("{folder}/people"), "ann, \"all\" # and\n+team\n");
         cluster.write(&format!("{folder}/places"), "bob\n\"replication\"\n");
     }
@@ -79,16 +103,22 @@ pub fn lines() -> impl Strategy<Value = Vec<String>> {
     prop::collection::vec(line.prop_map(text), 6..26)
 }
 
-/// Writes the lines, some of them in files of their own where the server can include those.
-pub fn write(cluster: &Cluster, lines: &[String]) {
+/// The text of a pg_hba with these lines. Where the server can include files, some of the lines are
+/// written to files that have `stem` in their name, which is `hba` or `next`.
+pub fn text(cluster: &Cluster, lines: &[String], stem: &str) -> String {
     let mut text = lines.join("\n");
     if cluster.major() >= 16 && lines.len() > 4 {
-        cluster.write("data/hba.d/b.conf", lines[3..].join("\r\n"));
-        cluster.write("data/hba.d/a.conf", &lines[2]);
-        cluster.write("data/more.conf", &lines[1]);
-        text = format!("{}\ninclude more.conf\ninclude_dir hba.d", lines[0]);
+        cluster.write(&format!("data/{stem}.d/b.conf"), lines[3..].join("\r\n"));
+        cluster.write(&format!("data/{stem}.d/a.conf"), &lines[2]);
+        cluster.write(&format!("data/{stem}.conf"), &lines[1]);
+        text = format!("{}\ninclude {stem}.conf\ninclude_dir {stem}.d", lines[0]);
     }
-    cluster.write("data/pg_hba.conf", format!("local all postgres peer map=tests\n{text}\n"));
+    format!("local all postgres peer map=tests\n{text}\n")
+}
+
+/// Writes pg_hba, and a map that lets anybody be any of the roles.
+pub fn write(cluster: &Cluster, lines: &[String]) {
+    cluster.write("data/pg_hba.conf", text(cluster, lines, "hba"));
     let maps = ROLES.iter().chain(&["postgres"]).map(|role| format!("tests /.* \"{role}\"\n"));
     cluster.write("data/pg_ident.conf", maps.collect::<String>());
 }

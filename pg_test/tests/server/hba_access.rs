@@ -12,7 +12,7 @@ const RADIUS: (&str, &str) = ("radius", "radiusservers=127.0.0.1 radiussecrets=s
 /// A method that asks another server, and options with a secret: LDAP, if the build has it.
 fn outside(db: &mut Session) -> (&'static str, &'static str) {
     match &*db.value("SELECT setting ~ 'with-ldap' FROM pg_config WHERE name = 'CONFIGURE'") {
-        "t" => ("ldap", "ldapserver=l ldapbasedn=b ldapbinddn=me ldapbindpasswd=s3cret"),
+        "t" => ("ldap", "ldapserver=l ldaptls=1 ldapbasedn=b ldapbinddn=me ldapbindpasswd=s3cret"),
         _ => RADIUS,
     }
 }

@@ -6,28 +6,9 @@ use pg_test::{Login, Session};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
-use crate::generated::{self, ROLES};
+use crate::generated::{self, CHANGES, ROLES};
 use crate::{NONE, samples};
 use pg_test::start_recording;
-
-/// Each change to the catalogs, and what undoes it.
-const CHANGES: [(&str, &str); 12] = [
-    ("SELECT", "SELECT"),
-    ("ALTER ROLE ann NOLOGIN", "ALTER ROLE ann LOGIN"),
-    ("ALTER ROLE bob VALID UNTIL '2001-01-01'", "ALTER ROLE bob VALID UNTIL 'infinity'"),
-    ("REVOKE team FROM ann, rep", "GRANT team TO ann, rep"),
-    ("GRANT staff TO bob, boss", "REVOKE staff FROM bob, boss"),
-    ("REVOKE CONNECT ON DATABASE bob FROM PUBLIC", "GRANT CONNECT ON DATABASE bob TO PUBLIC"),
-    ("ALTER ROLE rep NOREPLICATION", "ALTER ROLE rep REPLICATION"),
-    ("SELECT scram.set_password('bob', 'other', 1)", "SELECT scram.set_password('bob', 'pw', 1)"),
-    ("ALTER ROLE rep PASSWORD NULL", "SELECT scram.set_password('rep', 'pw', 1)"),
-    (
-        "SELECT scram.rehash('ann', 'pw', 1)",
-        "UPDATE pg_authid SET rolpassword = 'md5' || md5('pwann') WHERE rolname = 'ann'",
-    ),
-    ("ALTER ROLE bob RENAME TO gone", "ALTER ROLE gone RENAME TO bob"),
-    ("ALTER DATABASE staff CONNECTION LIMIT 0", "ALTER DATABASE staff CONNECTION LIMIT -1"),
-];
 
 fn key(login: &Login) -> String {
     let transport = if login.uses_tls {
@@ -207,13 +188,14 @@ fn options_maps_and_tls_are_part_of_the_dry_run() {
     assert_eq!((get_in(), reasons(&mut db, "").len()), ([true; 3], 0));
 
     load(&rules.replace("map=tests", "map=other").replace("verify-ca", "verify-full"));
-    assert_eq!(reasons(&mut db, ""), ["app|unknown", "new|method_changed"]);
+    assert_eq!(reasons(&mut db, ""), ["app|rejected", "new|method_changed"]);
     assert_eq!(get_in(), [false, true, false]);
 
     load(&rules.replace("hostssl all all all md5 clientcert=verify-ca", "host all all all md5"));
     assert_eq!(reasons(&mut db, ""), NONE);
     cluster.configure("ssl = off");
     load_maps("");
-    assert_eq!(reasons(&mut db, ""), ["app|unknown", "app|no_line", "new|no_line"]);
+    // With `sslmode=prefer`, the last two would get in without TLS.
+    assert_eq!(reasons(&mut db, ""), ["app|rejected", "app|unknown", "new|unknown"]);
     assert_eq!(get_in(), [false; 3]);
 }

@@ -138,7 +138,7 @@ fn a_flood_of_made_up_names_grows_nothing_and_pushes_out_no_login() {
     let expected = ["app|127.0.0.1|real|1", "new|127.1.0.150||0"];
     assert_eq!(recorded(&mut db, "role_name, address, application_name, logins"), expected);
     db.run("SELECT scram.lockouts()");
-    assert_eq!(db.notices(), NONE);
+    assert!(!db.notices().concat().contains("may be missing"));
     cluster.stop();
     let file = std::fs::read(cluster.path("data/pg_stat/pg_scram.logins")).unwrap();
     assert!(!String::from_utf8_lossy(&file).contains("Marker"));

@@ -159,7 +159,7 @@ fn released(version: &str) -> Vec<u8> {
 fn the_file_of_each_release_opens_whole() {
     for (version, expected) in [
         ("0.2.0", &["postgres  local peer psql 3", "billing  local md5 psql 2"][..]),
-        ("0.3.0", &["postgres  local trust psql 2", "billing 127.0.0.0/24 plain md5 psql 2"]),
+        ("0.3.0", &["billing 127.0.0.0/24 plain md5 psql 2", "postgres  local trust psql 2"]),
     ] {
         let (contents, _) = file::read(&released(version), ServerId(0)).unwrap();
         let shown = contents.clients.iter().map(|client| {

@@ -141,10 +141,9 @@ fn extreme_values_and_hostile_names_stay_text_in_any_encoding() {
     );
     assert_eq!(db.value(&sql), "caf\\xe9|\\xff'; --|9223372036854775807|t");
     assert_eq!(latin1.value(&sql), "café|ÿ'; --|9223372036854775807|t");
-    assert!(
-        export(&mut latin1).is_ascii()
-            && !db.value("SELECT scram.report_html()").contains("forged")
-    );
+    assert!(export(&mut latin1).is_ascii());
+    let page = db.value("SELECT scram.report_html()");
+    assert!(page.contains(";\\x0aLOG:  pg_scram: forged\\xff") && !page.contains("<b>\\x0a"));
     assert!(!cluster.log().contains("forged"));
 }
 

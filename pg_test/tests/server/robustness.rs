@@ -74,7 +74,8 @@ fn no_argument_gives_an_internal_error_or_a_crash() {
                 let state = db.state(&sql);
                 assert!(
                     ["ok", "22023", "54000", "42622", "42704", "28P01", "23514"]
-                        .contains(&state.as_str()),
+                        .contains(&state.as_str())
+                        || (name, state.as_str()) == ("dry_run", "F0000"),
                     "{state}: {sql}"
                 );
                 state

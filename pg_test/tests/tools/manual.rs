@@ -3,25 +3,44 @@
 use pg_test::manual::block;
 use pg_test::{Cluster, PRELOAD, command, tool};
 
+/// Runs the tasks twice against the cluster, with these variables.
+fn run_ansible(cluster: &Cluster, tasks: &str, variables: &str) -> Result<String, String> {
+    let tasks = cluster.write("tasks.yml", tasks);
+    let play = format!(
+        "- hosts: localhost\n  connection: local\n  gather_facts: false\n  vars: {{{variables}}}\n  \
+         module_defaults:\n    community.postgresql.postgresql_query: {{login_unix_socket: {}, login_port: {}}}\n  \
+         tasks: [{{import_tasks: {tasks}}}, {{import_tasks: {tasks}}}]\n",
+        cluster.home().display(),
+        cluster.port
+    );
+    let mut ansible = command(tool("python/bin/ansible-playbook"));
+    ansible
+        .env("ANSIBLE_HOME", cluster.path("ansible"))
+        .env("ANSIBLE_REMOTE_TMP", cluster.path("ansible"));
+    pg_test::attempt(ansible.arg(cluster.write("play.yml", play)))
+}
+
+#[test]
+fn the_ansible_task_stops_a_pg_hba_that_locks_a_client_out_or_is_broken() {
+    let (cluster, _) = pg_test::start_recording("");
+    assert!(cluster.logs_in("app", "pw"));
+    cluster.write(
+        "pg_hba.conf.j2",
+        "local all all trust # 100%\nhost all all 127.0.0.0/8 {{ method }}\n",
+    );
+    let task = block("dry-run.md", "yaml", "scram.dry_run");
+    let play = |method| run_ansible(&cluster, &task, &format!("method: {method}"));
+    assert!(play("md5").unwrap().contains("ok=2 "));
+    assert!(play("scram-sha-256").unwrap_err().contains("needs_scram"));
+    assert!(play("md6").unwrap_err().contains("line 2"));
+}
+
 #[test]
 fn the_ansible_tasks_report_a_change_once_and_never_show_the_password() {
     let cluster = Cluster::start(PRELOAD);
     cluster.admin().run("CREATE ROLE app LOGIN");
-    let tasks = cluster.write("tasks.yml", block("recipes.md", "yaml", "changed_when"));
-    let play = |password: &str| {
-        let play = format!(
-            "- hosts: localhost\n  connection: local\n  gather_facts: false\n  vars: {{app_password: {password}}}\n  \
-             module_defaults:\n    community.postgresql.postgresql_query: {{login_unix_socket: {}, login_port: {}}}\n  \
-             tasks: [{{import_tasks: {tasks}}}, {{import_tasks: {tasks}}}]\n",
-            cluster.home().display(),
-            cluster.port
-        );
-        let mut ansible = command(tool("python/bin/ansible-playbook"));
-        ansible
-            .env("ANSIBLE_HOME", cluster.path("ansible"))
-            .env("ANSIBLE_REMOTE_TMP", cluster.path("ansible"));
-        pg_test::attempt(ansible.arg(cluster.write("play.yml", play)))
-    };
+    let tasks = block("recipes.md", "yaml", "changed_when");
+    let play = |password| run_ansible(&cluster, &tasks, &format!("app_password: {password}"));
     for password in ["\"it's 100%\"", "20261225"] {
         let recap = play(password).unwrap();
         assert!(recap.contains("changed=1 "), "{recap}");

@@ -23,6 +23,11 @@ impl<'a> Context<'a> {
         self.model.get_or_init(|| Model::new(hba, roles, databases))
     }
 
+    /// For each line of pg_hba, whether anybody could reach it.
+    pub(crate) fn reach(&self) -> &[LineReach] {
+        self.reach.get_or_init(|| self.model().reach_of_lines())
+    }
+
     /// The model, unless the server would refuse the file. No role is judged against such a file.
     pub(crate) fn model_for_roles(&self) -> Option<&Model<'a>> {
         self.snapshot.hba.loads().then(|| self.model())

@@ -7,8 +7,8 @@ use crate::audit::context::Context;
 use crate::audit::results::Audit;
 use crate::audit::rules::table::Code;
 use crate::audit::rules::{
-    expiry, hba_lines, hba_roles, logins, passwords, readers, rehash, secrets, settings,
-    stored_passwords,
+    expiry, hba_dead_lines, hba_lines, hba_roles, logins, passwords, readers, rehash, secrets,
+    sessions, settings, stored_passwords,
 };
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
@@ -39,7 +39,11 @@ fn judge(code: Code, context: &Context) -> Verdict {
         Code::HbaPartialLockout => hba_roles::partial_lockout(context),
         Code::HbaTrust => hba_lines::trust(context),
         Code::HbaCleartext => hba_lines::cleartext(context),
+        Code::HbaIdent => hba_lines::ident(context),
         Code::HbaMd5 => hba_lines::md5(context),
+        Code::HbaUnreachable => hba_dead_lines::unreachable(context),
+        Code::HbaUnused => hba_dead_lines::unused(context),
+        Code::LingeringSession => sessions::lingering_session(context),
         Code::Md5Default => settings::md5_default(context),
         Code::PasswordLogging => settings::password_logging(context),
         Code::PolicyInactive => settings::policy_inactive(context),

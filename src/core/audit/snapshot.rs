@@ -2,6 +2,8 @@
 //!
 //! The extension fills a snapshot from the server once. A test can build one by hand.
 
+use std::collections::BTreeMap;
+
 use crate::audit::readers::exposure::Exposure;
 use crate::audit::settings::configuration::Configuration;
 use crate::audit::usage::Usage;
@@ -24,6 +26,8 @@ pub struct Snapshot {
     pub stored_passwords: Vec<StoredPassword>,
     /// The databases that accept connections.
     pub databases: Vec<Name>,
+    /// The number of clients' open sessions, by the OID of their role.
+    pub sessions: BTreeMap<u32, usize>,
     pub hba: File,
     /// Whether the server has certainly loaded the pg_hba that is on disk.
     pub hba_is_loaded: bool,

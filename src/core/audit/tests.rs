@@ -38,6 +38,7 @@ fn snapshot(roles: Vec<Role>, rules: &str) -> Snapshot {
         exposures: Vec::new(),
         stored_passwords: Vec::new(),
         databases: vec!["db".into()],
+        sessions: Default::default(),
         hba: File::sample(rules),
         hba_is_loaded: true,
         settings: Configuration::default(),

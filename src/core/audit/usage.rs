@@ -12,6 +12,7 @@ use crate::hba::method::Method;
 use crate::logins::contents::Contents;
 use crate::logins::entries::RoleActivity;
 use crate::logins::failing::{self, Failing};
+use crate::logins::line_use::LineUse;
 use crate::logins::record::Storage;
 use crate::logins::tracking::Tracking;
 
@@ -24,6 +25,8 @@ pub struct Usage {
     /// The roles that some process runs as now, and the owners of subscriptions.
     pub(crate) busy: HashSet<u32>,
     pub elsewhere: Elsewhere,
+    /// For each line of pg_hba, its use within `unused_after`. It is empty if that cannot be judged.
+    pub line_uses: Vec<LineUse>,
     /// The roles that have logged in by md5 from somewhere.
     by_md5: HashSet<u32>,
     pub limits: Limits,
@@ -74,11 +77,31 @@ impl Usage {
             failing,
             busy,
             elsewhere: Elsewhere::default(),
+            line_uses: Vec::new(),
             by_md5,
             shows_logins: true,
             limits,
             format_time,
         }
+    }
+
+    pub fn why_nothing_is_unused(&self, in_recovery: bool) -> Option<&'static str> {
+        if self.limits.unused_after == 0 {
+            Some("pg_scram.unused_after is 0.")
+        } else if in_recovery {
+            Some("A standby does not see the primary's clients, so this is checked there.")
+        } else if self.tracking.watched() < self.limits.unused_after {
+            Some(
+                "This server has not yet tracked logins as a primary for as long as pg_scram.unused_after.",
+            )
+        } else {
+            None
+        }
+    }
+
+    /// What has not been used after this time is unused.
+    pub fn unused_since(&self, now: i64) -> i64 {
+        self.tracking.time_before(self.limits.unused_after, now)
     }
 
     pub fn of(&self, role: &Role) -> Option<&RoleActivity> {

@@ -15,15 +15,22 @@ pub fn changed_since(paths: &[PathBuf], time: SystemTime, settled: &Path) -> boo
     paths.iter().any(|path| has_changed(path, time, settled, 0))
 }
 
+/// When one of these files, or the link that names it, last changed. It is `None` if a file is missing.
+pub fn changed_at(paths: &[PathBuf]) -> Option<SystemTime> {
+    paths.iter().try_fold(SystemTime::UNIX_EPOCH, |latest, path| {
+        let [file, link] = [fs::metadata(path).ok()?, fs::symlink_metadata(path).ok()?];
+        Some(latest.max(change_time(&file)).max(change_time(&link)))
+    })
+}
+
+fn change_time(metadata: &fs::Metadata) -> SystemTime {
+    // Some file systems keep whole seconds only.
+    let nanoseconds = if metadata.ctime_nsec() == 0 { 999_999_999 } else { metadata.ctime_nsec() };
+    SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime().unsigned_abs(), nanoseconds as u32)
+}
+
 fn has_changed(path: &Path, time: SystemTime, settled: &Path, links: u32) -> bool {
-    let is_newer = |path: &Path| {
-        let metadata = fs::symlink_metadata(path).ok()?;
-        // Some file systems keep whole seconds only.
-        let nanoseconds =
-            if metadata.ctime_nsec() == 0 { 999_999_999 } else { metadata.ctime_nsec() };
-        let changed = Duration::new(metadata.ctime().unsigned_abs(), nanoseconds as u32);
-        Some(SystemTime::UNIX_EPOCH + changed >= time)
-    };
+    let is_newer = |path: &Path| Some(change_time(&fs::symlink_metadata(path).ok()?) >= time);
     // A file that has been deleted shows only in the time of its folder.
     let mut steps = path.ancestors().skip_while(|step| is_newer(step).is_none()).peekable();
     if steps.peek().is_none_or(|nearest| is_newer(nearest) == Some(true)) {

@@ -41,7 +41,7 @@ impl Range {
         Self { is_v6: address.is_ipv6(), low: bits, high: bits }
     }
 
-    fn overlaps(&self, other: &Self) -> bool {
+    pub fn overlaps(&self, other: &Self) -> bool {
         self.is_v6 == other.is_v6 && self.low <= other.high && other.low <= self.high
     }
 
@@ -79,7 +79,7 @@ pub enum Unresolved {
     Masked { is_v6: bool, bits: u128, mask: u128 },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
     /// What it surely matches.
     pub ranges: Vec<Range>,

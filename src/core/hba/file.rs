@@ -66,6 +66,11 @@ impl File {
         file
     }
 
+    /// The index of one of this file's own lines.
+    pub fn position_of(&self, line: &Line) -> usize {
+        (std::ptr::from_ref(line).addr() - self.lines.as_ptr().addr()) / size_of::<Line>()
+    }
+
     pub(crate) fn regex_matches(&self, pattern: &[u8], name: &[u8]) -> bool {
         self.regex.as_ref().is_some_and(|regex| regex(pattern, name))
     }

@@ -78,7 +78,7 @@ impl Kind {
 }
 
 impl User {
-    fn of(token: &Token, has_regexes: bool) -> Self {
+    pub(crate) fn of(token: &Token, has_regexes: bool) -> Self {
         match &token.text[..] {
             b"all" if !token.is_quoted => Self::All,
             [b'+', group @ ..] if !token.is_quoted => Self::Group(group.into()),
@@ -112,6 +112,8 @@ pub struct Parsed {
     /// The address and its mask, if they are numbers.
     pub network: Option<(IpAddr, IpAddr)>,
     pub method: Option<String>,
+    /// The server's error, without the values that it quotes.
+    pub error: Option<String>,
 }
 
 impl Line {
@@ -178,6 +180,20 @@ impl Line {
 
     pub fn option(&self, name: &str) -> Option<&[u8]> {
         self.options.iter().rfind(|option| option.0 == name.as_bytes()).map(|option| &option.1[..])
+    }
+
+    /// The name of its user name map.
+    pub fn map(&self) -> Option<&[u8]> {
+        self.option("map").filter(|name| !name.is_empty())
+    }
+
+    /// Whether both lines treat a client alike, at the same addresses.
+    pub fn has_effect_of(&self, other: &Self) -> bool {
+        self.authenticates_like(other) && self.address == other.address
+    }
+
+    pub fn authenticates_like(&self, other: &Self) -> bool {
+        self.method == other.method && self.options == other.options
     }
 
     pub fn is_local(&self) -> bool {

@@ -33,6 +33,16 @@ impl Transport {
         !matches!(self, Self::Local | Self::Worker)
     }
 
+    /// The transports that a client may try when it is refused on this one.
+    pub fn fallbacks(self) -> &'static [Self] {
+        match self {
+            Self::Plain => &[Self::Tls],
+            Self::Tls => &[Self::Plain],
+            Self::Gss => &[Self::Tls, Self::Plain],
+            Self::Local | Self::Worker => &[],
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Local => "local",

@@ -76,6 +76,11 @@ impl Method {
         matches!(self, Self::Password | Self::Pam | Self::Bsd | Self::Ldap | Self::Radius)
     }
 
+    /// Whether the server asks the client for anything.
+    pub fn sends_request(self) -> bool {
+        !matches!(self, Self::Reject | Self::Trust | Self::Ident | Self::Peer | Self::Cert)
+    }
+
     /// What happens to a client of this role that has the right credential.
     pub fn outcome(self, role: &Role) -> Outcome {
         match (self, &role.secret) {

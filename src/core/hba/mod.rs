@@ -5,12 +5,16 @@
 
 pub mod access;
 pub mod address;
+pub mod candidate;
 mod coverage;
 pub mod database_groups;
 pub mod file;
 mod first_matches;
+pub mod hiding;
+pub mod ldap;
 pub mod line;
 pub mod listeners;
+pub mod maps;
 pub mod method;
 pub mod model;
 pub mod profiles;

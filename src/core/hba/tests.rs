@@ -53,7 +53,8 @@ impl File {
             let (kind, method) =
                 (Some(word(0)), Some(word(if word(0) == "local" { 3 } else { 4 })));
             let (path, number) = (main.into(), line.number);
-            Parsed { path, number, kind, databases: list(1), users: list(2), network, method }
+            let (databases, users) = (list(1), list(2));
+            Parsed { path, number, kind, databases, users, network, method, error: None }
         };
         let rows = lines.iter().map(row).collect();
         let listeners =

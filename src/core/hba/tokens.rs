@@ -12,9 +12,10 @@ use zeroize::Zeroizing;
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
 
-/// The deepest nesting of files. This is more than the server allows, in the versions that have a
-/// limit.
-const MAX_DEPTH: usize = 32;
+/// The deepest nesting of files that the server allows from PostgreSQL 16.
+const MAX_DEPTH: usize = 10;
+/// Earlier versions have no limit, and this one only ends a loop.
+const MAX_DEPTH_BEFORE_16: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Token {
@@ -69,8 +70,9 @@ impl Tokenizer<'_> {
         depth: usize,
         lines: &mut Vec<TokenizedLine>,
     ) -> Result<(), Unreadable> {
+        let max_depth = if self.has_includes { MAX_DEPTH } else { MAX_DEPTH_BEFORE_16 };
         let text = match self.files.read(path) {
-            Content::Text(text) if depth <= MAX_DEPTH => text,
+            Content::Text(text) if depth <= max_depth => text,
             Content::Missing if may_be_missing => return Ok(()),
             _ => return Err(Unreadable(None)),
         };

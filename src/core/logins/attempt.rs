@@ -146,9 +146,10 @@ impl Record<'_> {
         let client = self.clients.get_mut(slot);
         match outcome {
             Outcome::Login => {
-                let flags =
-                    attempt.credential.flags | client.credential.flags & Credential::REPLICATES;
-                client.credential = Credential { flags, ..attempt.credential };
+                client.credential = match client.logins {
+                    0 => attempt.credential,
+                    _ => attempt.credential.after(client.credential),
+                };
                 client.role_name = attempt.role_name;
                 client.application_name = attempt.application_name;
                 if client.logins == 0 {

@@ -163,9 +163,22 @@ impl Credential {
     pub const BYPASSES_NOLOGIN: u32 = 32;
     /// The client has an open session. Only a copy of the record has this flag.
     pub const HAS_SESSION: u32 = 64;
+    /// Every login of this client was for replication.
+    pub const ONLY_REPLICATES: u32 = 128;
 
     pub fn has(self, flag: u32) -> bool {
         self.flags & flag != 0
+    }
+
+    /// Several programs can share an entry. So a client keeps only the certificate that all its logins
+    /// have shown, since its line's options last changed.
+    pub(super) fn after(self, earlier: Self) -> Self {
+        let mut of_all = Self::ONLY_REPLICATES;
+        if self.options_tag == earlier.options_tag {
+            of_all |= Self::HAS_CERTIFICATE | Self::CERTIFICATE_NAMES_ROLE;
+        }
+        let kept = self.flags & (earlier.flags | !of_all);
+        Self { flags: kept | earlier.flags & Self::REPLICATES, ..self }
     }
 }
 
@@ -235,7 +248,7 @@ impl ClientEntry {
             Change::Rehash { role, .. } if role == self.key.role && is_unrecorded => {
                 credential.flags |= Credential::IS_OUTDATED;
             }
-            Change::Password { role, tag }
+            Change::Password { role, tag, .. }
                 if role == self.key.role && tag != credential.secret_tag =>
             {
                 credential.flags |= Credential::IS_OUTDATED;
@@ -356,6 +369,8 @@ pub enum Change {
     Password {
         role: u32,
         tag: u32,
+        /// The new password was compared with the old secret. A given verifier cannot be.
+        is_known_to_differ: bool,
     },
     Rehash {
         role: u32,

@@ -81,9 +81,14 @@ impl Networks {
 
 /// `later` has the later login, if either has one.
 fn combine(earlier: ClientEntry, later: ClientEntry) -> ClientEntry {
-    const OF_ANY: u32 = Credential::REPLICATES | Credential::WAS_REFUSED | Credential::HAS_SESSION;
+    const OF_ANY: u32 = Credential::WAS_REFUSED | Credential::HAS_SESSION;
     let first_logins = [earlier.first_login, later.first_login].into_iter();
-    let flags = later.credential.flags | earlier.credential.flags & OF_ANY;
+    let credential = if earlier.logins == 0 {
+        later.credential
+    } else {
+        later.credential.after(earlier.credential)
+    };
+    let flags = credential.flags | earlier.credential.flags & OF_ANY;
     ClientEntry {
         misses: earlier.misses.saturating_add(later.misses),
         credential: Credential { flags, ..later.credential },

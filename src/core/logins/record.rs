@@ -136,6 +136,9 @@ impl<'a> Record<'a> {
         self.clients.clear();
         self.queue.clear();
         self.header.tracking = tracking;
+        if tracking.began_at == 0 {
+            self.header.tracking.began_at = self.now.time.saturating_sub_unsigned(tracking.clock);
+        }
         self.header.last_tick = if self.header.last_tick == 0 { 0 } else { self.now.steady };
         self.header.sequence += 1;
     }

@@ -50,7 +50,8 @@ pub fn add(clients: &mut Vec<ClientEntry>, sessions: &[OpenSession], networks: &
 }
 
 fn unrecorded(session: &OpenSession) -> ClientEntry {
-    let replicates = if session.is_replication { Credential::REPLICATES } else { 0 };
+    let both = Credential::REPLICATES | Credential::ONLY_REPLICATES;
+    let replicates = if session.is_replication { both } else { 0 };
     ClientEntry {
         key: session.key,
         transport: session.transport as u8,

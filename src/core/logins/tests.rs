@@ -6,23 +6,16 @@ use std::net::Ipv4Addr;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::cluster::roles::{Role, Roles};
-use crate::hba::file::File;
 use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
-use crate::hba::model::Model;
 use crate::logins::attempt::{Attempt, Outcome};
 use crate::logins::changes::apply;
 use crate::logins::contents::{self, Contents};
-use crate::logins::dry_run::DryRun;
+
 use crate::logins::entries::{Change, ClientKey, Credential, FixedName};
 use crate::logins::file::{self, Origin};
-use crate::logins::reason::Reason;
 use crate::logins::record::{Now, Record, RecordLock, Storage};
 use crate::logins::tracking::{ServerId, Tracking};
-use crate::scram::hmac::HmacKey;
-use crate::scram::secret::parse::Dialect;
-use crate::scram::secret::types::Secret;
 
 pub fn origin() -> Origin {
     let server_name = FixedName::new(b"db:5432");
@@ -240,7 +233,7 @@ fn work_in_steps_is_right_while_logins_evict_clients() {
 #[test]
 fn a_change_reaches_every_client_and_a_reset_restarts_a_copy() {
     let region = &mut crowd(1000);
-    apply(region, &Change::Password { role: 1, tag: 9 });
+    apply(region, &Change::Password { role: 1, tag: 9, is_known_to_differ: true });
     let clients = region.contents().clients;
     assert!(clients.iter().all(|client| client.credential.has(Credential::IS_OUTDATED)));
     apply(region, &Change::Drop { role: 1 });
@@ -308,48 +301,4 @@ fn a_loaded_oid_with_another_name_inherits_nothing_and_a_torn_write_is_a_loss() 
     assert_eq!(region.contents().storage, Storage::NotLoaded);
     assert!(file::encode_all(&mut region, origin()).is_none());
     assert!(region.clients().is_empty() && region.contents().tracking.last_loss > 0);
-}
-
-#[test]
-fn a_client_is_replayed_with_what_it_has_shown() {
-    let verifier = format!("SCRAM-SHA-256$1:c2FsdA==${0}=:{0}=", "A".repeat(43));
-    let role = Role {
-        secret: Some(Secret::parse(verifier.as_bytes(), Dialect::Strsep)),
-        ..Role::sample(1, "r1")
-    };
-    let tag_key = &HmacKey::new(b"key");
-    let tag = Secret::tag(role.secret.as_ref(), tag_key);
-    let roles = &Roles::new(vec![role]);
-    let reasons = |region: &mut Region, rules: &str| {
-        let file = File::sample(rules);
-        let model = &Model::new(&file, roles, &[]);
-        let dry_run = DryRun {
-            model,
-            roles,
-            tag_key,
-            refusal: &|_, _, _| None,
-            changed_since: &|_, _| false,
-            maps_changed_since: &|_| false,
-        };
-        dry_run.run(&region.contents().clients, 0).iter().map(|row| row.reason).collect::<Vec<_>>()
-    };
-    let (region, md5) = (&mut Region::new(4), "host all all all md5");
-    region.with(|record| record.note(&attempt(1, 1), Outcome::Login));
-    assert_eq!(reasons(region, md5), [Reason::OTHER_SECRET]);
-    apply(region, &Change::Rehash { role: 1, old: 0, new: tag });
-    assert_eq!(reasons(region, md5), [Reason::NEW_TO_SCRAM]);
-    let credential = Credential { secret_tag: tag, ..Credential::default() };
-    region.with(|record| {
-        record.note(&Attempt { method: Method::Scram, credential, ..attempt(1, 1) }, Outcome::Login)
-    });
-    for (rules, expected) in [
-        (md5, &[][..]),
-        ("host all all db.test trust\nhost all all all md5", &[]),
-        ("host all all db.test reject\nhost all all all md5", &[Reason::BY_NAME]),
-        ("host all all all ldap", &[Reason::METHOD_CHANGED]),
-        ("host all all all md5 clientcert=verify-ca", &[Reason::NO_CERTIFICATE]),
-        ("hostssl all all all md5", &[Reason::NO_LINE]),
-    ] {
-        assert_eq!(reasons(region, rules), expected, "{rules}");
-    }
 }

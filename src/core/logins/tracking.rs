@@ -58,6 +58,8 @@ pub struct Tracking {
     /// Until this time on that clock the server was a standby. A standby sees neither the primary's
     /// clients nor passwords being set.
     pub primary_since: u64,
+    /// When that clock started, by the system's clock.
+    pub(super) began_at: i64,
     /// The time of the latest login that may be missing.
     pub last_loss: i64,
     /// When the server was promoted, or when its record began. It is 0 after a reset, which is meant
@@ -118,6 +120,17 @@ impl Tracking {
     /// For how many microseconds the server has been watched.
     pub fn watched(&self) -> u64 {
         self.counted(0, self.inherited_watch)
+    }
+
+    /// For how many microseconds the server has had its present part, as a primary or as a standby.
+    pub fn watched_here(&self) -> u64 {
+        self.counted(0, 0)
+    }
+
+    /// A time by the system's clock, after which logins have been tracked for at least `span`.
+    pub fn time_before(&self, span: u64, now: i64) -> i64 {
+        let untracked = now.saturating_sub(self.began_at).saturating_sub_unsigned(self.clock);
+        now.saturating_sub_unsigned(span).saturating_sub(untracked.max(0))
     }
 
     pub fn watched_role(&self, role: &RoleActivity) -> u64 {

@@ -13,6 +13,7 @@ use crate::base::file;
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::ReserveOrFail;
 use crate::base::name::Name;
+use crate::scram::banned_shapes::{SAMPLE_LINES, shape_of};
 use crate::scram::password;
 use crate::{Error, Result};
 
@@ -86,6 +87,12 @@ impl<'a> Banned<'a> {
     /// The number of words without the built-in list.
     pub fn own_count(&self) -> usize {
         self.own_count
+    }
+
+    /// What the file looks like, if that is not one password on each line.
+    pub fn odd_shape(&self) -> Option<&'static str> {
+        let sample = lines(&self.file).flatten().take(SAMPLE_LINES);
+        shape_of(&sample.filter_map(|line| str::from_utf8(line).ok()).collect::<Vec<_>>())
     }
 
     pub fn count(&self) -> usize {

@@ -5,6 +5,7 @@
 //! that for each word of a `banned` list.
 
 pub mod banned;
+pub mod banned_shapes;
 pub mod clients;
 pub mod cost;
 pub mod guess;

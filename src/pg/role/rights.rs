@@ -73,3 +73,10 @@ pub fn caller_may_read_secrets() -> bool {
                 == pg_sys::AclResult::ACLCHECK_OK
     }
 }
+
+pub fn caller_may_read_files() -> bool {
+    // SAFETY: the role always exists.
+    unsafe {
+        pg_sys::has_privs_of_role(pg_sys::GetUserId(), pg_sys::ROLE_PG_READ_SERVER_FILES.into())
+    }
+}

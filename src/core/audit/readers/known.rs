@@ -22,10 +22,18 @@ pub const FUNCTIONS: [&str; 7] = [
 ];
 
 /// Settings through which `ALTER SYSTEM` runs a program or loads a library.
-pub const SETTINGS: [&str; 8] = [
+pub const SETTINGS: [&str; 15] = [
     "archive_command",
     "archive_cleanup_command",
     "archive_library",
+    "dynamic_library_path",
+    "extension_control_path",
+    // Debian's servers have this one.
+    "extension_destdir",
+    "jit_provider",
+    "local_preload_libraries",
+    "oauth_validator_libraries",
+    "output_plugin_libraries",
     "recovery_end_command",
     "restore_command",
     "session_preload_libraries",

@@ -8,6 +8,7 @@ use crate::audit::finding::{Finding, Severity};
 use crate::audit::results::Audit;
 use crate::audit::verdict::State;
 use crate::base::json::Json;
+use crate::base::text::list_some;
 
 /// Which server was audited, when, and against what.
 pub struct Heading {
@@ -15,6 +16,9 @@ pub struct Heading {
     pub cluster_name: String,
     /// The machine and the port.
     pub host: String,
+    /// Views and functions were searched in this database, and not in the others.
+    pub database: String,
+    pub other_databases: Vec<String>,
     pub system_identifier: u64,
     pub server_version_num: i32,
     pub in_recovery: bool,
@@ -22,6 +26,20 @@ pub struct Heading {
     pub min_iterations: i32,
     pub role_iterations: String,
     pub max_iterations: i32,
+}
+
+impl Heading {
+    /// A clause that says where views and functions were searched.
+    pub fn scope(&self) -> String {
+        let searched = format!("views and functions were searched in database {}", self.database);
+        match self.other_databases.len() {
+            0 => searched,
+            total => {
+                let others = list_some(&self.other_databases, total, 20);
+                format!("{searched}, but not in {others}")
+            }
+        }
+    }
 }
 
 pub fn document(heading: Heading, mut audit: Audit) -> Json<'static> {
@@ -39,6 +57,8 @@ pub fn document(heading: Heading, mut audit: Audit) -> Json<'static> {
         ("server_version_num", Json::Number(heading.server_version_num.into())),
         ("in_recovery", Json::Bool(heading.in_recovery)),
         ("roles", Json::count(heading.roles)),
+        ("database", Json::text(heading.database)),
+        ("other_databases", Json::array(heading.other_databases.into_iter().map(Json::text))),
     ];
     let thresholds = vec![
         ("min_iterations", Json::Number(heading.min_iterations.into())),

@@ -18,7 +18,8 @@ fn login_roles<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Role> {
 }
 
 pub fn expired(context: &Context) -> Verdict {
-    let detail = "The role's VALID UNTIL has passed, so it cannot log in with its password.";
+    let detail = "The role's VALID UNTIL has passed, so it cannot log in with its password. A pooler \
+                  that uses auth_query may still serve it over the connections that it has open.";
     let finding = |role| Finding::new(Code::Expired, Severity::Low, detail, FIX).of_role(role);
     Verdict::of(login_roles(context).filter(|role| role.is_expired).map(finding))
 }

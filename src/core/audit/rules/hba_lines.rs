@@ -11,6 +11,7 @@ use crate::audit::verdict::Verdict;
 use crate::base::memory::CollectOrFail;
 use crate::base::text::list_some;
 use crate::cluster::roles::Role;
+use crate::hba::ldap;
 use crate::hba::line::{Kind, Line};
 use crate::hba::method::Method;
 use crate::hba::model::LineReach;
@@ -43,13 +44,8 @@ pub(crate) fn unchecked(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
 
 /// The lines that are `wanted`, unless earlier ones hide them from everybody.
 fn in_use<'a>(context: &Context<'a>, wanted: impl Fn(&Line) -> bool) -> Vec<(&'a Line, LineReach)> {
-    let lines = context.snapshot.hba.lines.iter().enumerate().filter(|(_, line)| wanted(line));
-    let reach =
-        |index: usize| context.reach.get_or_init(|| context.model().reach_of_lines())[index];
-    lines
-        .map(|(index, line)| (line, reach(index)))
-        .filter(|(_, reach)| reach.possibly)
-        .collect_or_fail()
+    let lines = context.snapshot.hba.lines.iter().zip(context.reach().iter().copied());
+    lines.filter(|(line, reach)| wanted(line) && reach.possibly).collect_or_fail()
 }
 
 fn finding(
@@ -92,8 +88,17 @@ pub fn cleartext(context: &Context) -> Verdict {
         "First make sure that the line's clients use TLS. Then change it to hostssl, and reload.";
     const EXPOSED: &str = "Clients send the password itself, and the line allows connections that are not \
          encrypted.";
+    const TO_DIRECTORY: (&str, &str) = (
+        "The server passes each password on to the LDAP directory without TLS.",
+        "Add ldaptls=1 or ldapscheme=ldaps to the line, if the directory offers that, and reload.",
+    );
     let lines = in_use(context, |line| line.method.sends_password());
-    let findings = lines.into_iter().filter_map(|(line, reach)| {
+    let to_directory = lines
+        .iter()
+        .filter(|(line, _)| line.method == Method::Ldap && ldap::sends_in_the_clear(line));
+    let to_directory = to_directory
+        .map(|&line| finding(context, Code::HbaCleartext, Severity::High, TO_DIRECTORY, &[line]));
+    let findings = lines.iter().filter_map(|&(line, reach)| {
         let (severity, wording) = match (line.method, reach.unencrypted) {
             (Method::Password, true) => (Severity::High, (EXPOSED, TO_SCRAM)),
             (Method::Password, false) => {
@@ -104,6 +109,18 @@ pub fn cleartext(context: &Context) -> Verdict {
         };
         Some(finding(context, Code::HbaCleartext, severity, wording, &[(line, reach)]))
     });
+    Verdict::with_unchecked(findings.chain(to_directory), unchecked(context.snapshot))
+}
+
+pub fn ident(context: &Context) -> Verdict {
+    const WORDING: (&str, &str) = (
+        "The client's own machine says who the user is, so whoever controls one at these addresses can \
+         log in without a password.",
+        TO_SCRAM,
+    );
+    let lines = in_use(context, |line| line.method == Method::Ident && !line.is_for_this_machine());
+    let findings =
+        lines.chunks(1).map(|line| finding(context, Code::HbaIdent, Severity::High, WORDING, line));
     Verdict::with_unchecked(findings, unchecked(context.snapshot))
 }
 

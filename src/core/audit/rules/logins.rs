@@ -85,27 +85,25 @@ fn judge_roles(
     Verdict::with_unchecked(findings, not_checked)
 }
 
-pub fn unused_role(context: &Context) -> Verdict {
-    let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
-    if usage.limits.unused_after == 0 {
-        return Verdict::Off("pg_scram.unused_after is 0.");
-    }
-    if context.snapshot.in_recovery {
-        return Verdict::Off(
-            "A standby does not see the primary's clients, so this is checked there.",
-        );
-    }
-    if usage.tracking.watched() < usage.limits.unused_after {
-        return Verdict::Off(
-            "This server has not yet tracked logins as a primary for as long as pg_scram.unused_after.",
-        );
+/// The record, if it can tell what is unused. Otherwise the verdict that says why it cannot.
+pub(crate) fn usage_for_judging<'a>(context: &Context<'a>) -> Result<&'a Usage, Verdict> {
+    let usage = context.snapshot.usage.as_ref().ok_or(Verdict::Off(NO_RECORD))?;
+    if let Some(reason) = usage.why_nothing_is_unused(context.snapshot.in_recovery) {
+        return Err(Verdict::Off(reason));
     }
     if let Some(fault) = &usage.elsewhere.fault {
         let detail = format!("The records of the other servers are not known: {fault}.");
         let fix = "Correct that, or import those records again.";
-        return Verdict::with_unchecked([], [Finding::not_checked(detail, fix)]);
+        return Err(Verdict::with_unchecked([], [Finding::not_checked(detail, fix)]));
     }
-    judge_roles(context, usage, |role| !role.is_bootstrap(), judge_use)
+    Ok(usage)
+}
+
+pub fn unused_role(context: &Context) -> Verdict {
+    match usage_for_judging(context) {
+        Ok(usage) => judge_roles(context, usage, |role| !role.is_bootstrap(), judge_use),
+        Err(verdict) => verdict,
+    }
 }
 
 fn judge_use(usage: &Usage, role: &Role, activity: &RoleActivity) -> Judgement {

@@ -4,6 +4,7 @@
 //! `audit::run`.
 
 pub mod expiry;
+pub mod hba_dead_lines;
 pub mod hba_lines;
 pub mod hba_roles;
 pub mod logins;
@@ -11,6 +12,7 @@ pub mod passwords;
 pub mod readers;
 pub mod rehash;
 pub mod secrets;
+pub mod sessions;
 pub mod settings;
 pub mod stored_passwords;
 pub mod table;

@@ -54,12 +54,16 @@ rules! {
     Expired "expired" [], "No LOGIN role is past its VALID UNTIL.";
     ExpiresSoon "expires_soon" [], "No LOGIN role expires within 14 days.";
     NoPassword "no_password" [], "No LOGIN role lacks a password that it needs.";
+    LingeringSession "lingering_session" [], "No dropped, NOLOGIN or expired role has an open session.";
     ReadsSecrets "reads_secrets" [], "Only superusers can read the secrets.";
     HbaLockout "hba_lockout" [], "No role with an md5 secret is locked out by lines that require SCRAM.";
     HbaPartialLockout "hba_partial_lockout" [], "No SCRAM line refuses a role whose md5 secret another line accepts.";
     HbaTrust "hba_trust" [CIS_LOCAL, CIS_HOST], "No pg_hba line lets clients in without authentication.";
-    HbaCleartext "hba_cleartext" [CIS_HOST, STIG_SENT, PCI_UNREADABLE], "No pg_hba line makes clients send their password in the clear.";
+    HbaCleartext "hba_cleartext" [CIS_HOST, STIG_SENT, PCI_UNREADABLE], "No pg_hba line has passwords sent in the clear.";
+    HbaIdent "hba_ident" [CIS_HOST], "No pg_hba line lets a remote machine say who its user is.";
     HbaMd5 "hba_md5" [CIS_HOST, STIG_SENT], "No pg_hba line accepts md5.";
+    HbaUnreachable "hba_unreachable" [], "No pg_hba line is hidden by earlier ones.";
+    HbaUnused "hba_unused" [], "Every pg_hba line that lets in remote addresses is in use.";
     Md5Default "md5_default" [STIG_STORED], "New passwords are stored as SCRAM verifiers.";
     PasswordLogging "password_logging" [PCI_UNREADABLE], "No setting records the statements that set passwords.";
     StoredPassword "stored_password" [PCI_UNREADABLE], "No password for another server is stored in the clear.";

@@ -19,10 +19,11 @@ pub const FORMAT: &str = "pg_scram logins";
 pub const VERSION: u64 = 1;
 
 /// The flags of a [`Credential`] that an export carries.
-pub(super) const FLAGS: [(&str, u32); 6] = [
+pub(super) const FLAGS: [(&str, u32); 7] = [
     ("certificate", Credential::HAS_CERTIFICATE),
     ("certificate_names_role", Credential::CERTIFICATE_NAMES_ROLE),
     ("replicates", Credential::REPLICATES),
+    ("only_replicates", Credential::ONLY_REPLICATES),
     ("password_changed", Credential::IS_OUTDATED),
     ("bypasses_nologin", Credential::BYPASSES_NOLOGIN),
     ("open_session", Credential::HAS_SESSION),

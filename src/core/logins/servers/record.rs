@@ -117,6 +117,13 @@ impl ServerRecord {
     }
 }
 
+/// One record as people see it in a list.
+pub struct ServerSummary {
+    pub label: String,
+    pub server: Server,
+    pub clients: usize,
+}
+
 /// How much some records hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Size {

@@ -4,4 +4,5 @@
 
 mod ascii;
 mod charts;
+pub mod cluster;
 pub mod page;

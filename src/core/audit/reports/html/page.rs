@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 
 use askama::Template;
 
-use crate::audit::finding::{Finding, Severity};
+use crate::audit::finding::{Finding, Severity, sentence};
 use crate::audit::reports::document::Heading;
 use crate::audit::reports::html::ascii::{AsciiWriter, MOST_CHARACTERS};
 use crate::audit::reports::html::charts::{self, Chart};
+use crate::audit::reports::html::cluster::{ClusterFacts, Fact, move_off_md5};
 use crate::audit::results::Audit;
 use crate::audit::rules::table::RULES;
 use crate::audit::snapshot::Snapshot;
@@ -29,8 +30,8 @@ struct Row {
     subject: String,
     /// The object, where the subject is a role.
     place: String,
+    /// This and the fix are empty where they are the group's.
     detail: String,
-    /// Empty where it is the group's.
     fix: String,
     fix_sql: String,
 }
@@ -40,6 +41,7 @@ struct Group {
     checks: &'static str,
     severity: Severity,
     total: usize,
+    detail: String,
     fix: String,
     rows: Vec<Row>,
 }
@@ -54,7 +56,8 @@ struct Exception {
 
 struct Check {
     code: &'static str,
-    state: &'static str,
+    /// A check that has found something shows the worst severity, and any other shows its state.
+    tag: &'static str,
     findings: usize,
     detail: &'static str,
     controls: String,
@@ -64,6 +67,8 @@ struct Check {
 struct Banner {
     class: &'static str,
     title: &'static str,
+    /// What the title means.
+    sentence: &'static str,
     figures: String,
 }
 
@@ -77,7 +82,12 @@ struct Page<'a> {
     unchecked: Group,
     /// The reasons for which checks are off, each with its codes.
     off: BTreeMap<&'static str, Vec<&'static str>>,
+    scope: String,
     charts: Vec<Chart>,
+    move_off_md5: Vec<Fact>,
+    servers: Vec<Fact>,
+    lines: Vec<Fact>,
+    all_lines: usize,
     groups: Vec<Group>,
     exceptions: Vec<Exception>,
     all_exceptions: usize,
@@ -118,11 +128,16 @@ fn group<'f>(
     let is_shared =
         |fix: &&str| findings.clone().take(MOST_ROWS).all(|finding| finding.fix == *fix);
     let shared_fix = first.map(|finding| &*finding.fix).filter(is_shared);
+    let is_repeated = |detail: &&str| {
+        findings.len() > 1
+            && findings.clone().take(MOST_ROWS).all(|finding| finding.detail == *detail)
+    };
+    let shared_detail = first.map(|finding| &*finding.detail).filter(is_repeated);
     let rows = findings.clone().map(|finding| Row {
         severity: finding.severity.name(),
         subject: shown(finding.subject().unwrap_or("the cluster")),
         place: shown(finding.role_name.as_ref().and(finding.object.as_deref()).unwrap_or_default()),
-        detail: shown(&finding.detail),
+        detail: if shared_detail.is_some() { String::new() } else { shown(&finding.detail) },
         fix: if shared_fix.is_some() { String::new() } else { shown(&finding.fix) },
         fix_sql: shown(finding.fix_sql.as_deref().unwrap_or_default()),
     });
@@ -131,6 +146,7 @@ fn group<'f>(
         checks,
         severity: first.map_or(Severity::Info, |finding| finding.severity),
         total: findings.len(),
+        detail: shown(shared_detail.unwrap_or_default()),
         fix: shown(shared_fix.unwrap_or_default()),
         rows: within(budget, rows, |row| {
             vec![&row.subject, &row.place, &row.detail, &row.fix, &row.fix_sql]
@@ -144,20 +160,35 @@ fn verdict(audit: &Audit, unchecked: usize) -> Banner {
     let grave = counts[0] + counts[1];
     let all = counts.iter().sum::<usize>() - unchecked;
     let accepted: usize = audit.verdicts().map(|(_, verdict)| verdict.accepted()).sum();
+    let checks = |state| audit.verdicts().filter(|(_, verdict)| verdict.state() == state).count();
     let figures = format!(
-        "Findings: {grave} critical or high, {} lesser, {accepted} accepted. Could not be checked: {unchecked}.",
-        all - grave
+        "Findings: {grave} critical or high, {} lesser, {accepted} accepted. Checks: {} of {} passed, {} \
+         not made.",
+        all - grave,
+        checks(State::Passed),
+        RULES.len(),
+        checks(State::Off) + checks(State::NotChecked)
     );
-    let (class, title) = if grave > 0 {
-        ("failed", "Failed")
+    let (class, title, sentence) = if grave > 0 {
+        ("failed", "Failed", "Something of high or critical severity was found.")
     } else if unchecked > 0 {
-        ("not_checked", "Incomplete")
+        (
+            "not_checked",
+            "Incomplete",
+            "Nothing grave was found, but some things could not be checked.",
+        )
+    } else if counts[Severity::Medium as usize] > 0 {
+        (
+            "accepted",
+            "Passed, with medium findings",
+            "Nothing of high or critical severity was found.",
+        )
     } else if all > 0 {
-        ("accepted", "Passed, with lesser findings")
+        ("passed", "Passed, with minor findings", "Nothing of medium severity or above was found.")
     } else {
-        ("passed", "Passed")
+        ("passed", "Passed", "The checks that were made found nothing.")
     };
-    Banner { class, title, figures }
+    Banner { class, title, sentence, figures }
 }
 
 /// `decode` reads bytes of the database's encoding.
@@ -165,6 +196,7 @@ pub fn page(
     snapshot: &Snapshot,
     audit: &Audit,
     heading: &Heading,
+    cluster: ClusterFacts,
     settings: Vec<(&'static str, String)>,
     decode: fn(&[u8]) -> Option<String>,
 ) -> String {
@@ -192,7 +224,7 @@ pub fn page(
         }
         checks.push(Check {
             code,
-            state: state.name(),
+            tag: verdict.findings().first().map_or(state.name(), |worst| worst.severity.name()),
             findings: verdict.findings().len(),
             detail: rule.checks,
             controls: rule.controls.join("; "),
@@ -208,7 +240,12 @@ pub fn page(
         verdict: verdict(audit, unchecked.len()),
         unchecked: group("", unchecked.iter().copied(), budget),
         off,
+        scope: shown(&sentence(&heading.scope())),
         charts: charts::all(snapshot, audit, unchecked.len()),
+        move_off_md5: move_off_md5(snapshot),
+        servers: cluster.server_rows(),
+        lines: cluster.line_rows(),
+        all_lines: cluster.lines.len(),
         groups,
         exceptions: within(EXCEPTIONS_BYTES, exceptions, |e| vec![&e.subject, &e.reason]),
         all_exceptions: audit.exceptions.len(),

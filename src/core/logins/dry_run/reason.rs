@@ -18,6 +18,12 @@ impl Reason {
         "The client used GSS encryption, and the server no longer has a keytab.",
     );
     pub const REJECTED: Self = Self::new("rejected", "This line would reject the client.");
+    pub const NO_MAPPING: Self =
+        Self::new("rejected", "This line's map in pg_ident.conf maps nobody to the role.");
+    pub const NO_AUTHORITY: Self = Self::new(
+        "rejected",
+        "This line requires a client certificate, and the server has no ssl_ca_file.",
+    );
     pub const NEEDS_SCRAM: Self =
         Self::new("needs_scram", "This line requires SCRAM, and the role's secret is md5.");
     pub const NO_PASSWORD: Self =
@@ -51,6 +57,22 @@ impl Reason {
         "method_changed",
         "This line requires a kind of credential that the client has not shown.",
     );
+    pub const MAY_INSIST: Self = Self::new(
+        "method_changed",
+        "This line uses another method. A client with channel_binding=require or require_auth refuses that.",
+    );
+    pub const MAY_FALL_BACK: Self = Self::new(
+        "unknown",
+        "The client would be refused on its transport. With sslmode=prefer or allow, it may get in on another.",
+    );
+    pub const OTHER_TLS: Self = Self::new(
+        "unknown",
+        "A setting or a certificate of TLS has changed, and waits for a reload. The client may not accept it.",
+    );
+    pub const OTHER_PG_HBA: Self = Self::new(
+        "unknown",
+        "This server's pg_hba refuses the client, and that of its own server is not known here.",
+    );
     pub const BY_NAME: Self = Self::new(
         "unknown",
         "The matching line depends on a host name, samehost or samenet, which pg_scram does not resolve.",
@@ -72,9 +94,11 @@ impl Reason {
         "unknown",
         "The secret has changed, but not by a statement on this server. The password may have changed too.",
     );
-    pub const OTHER_OPTIONS: Self = Self::new(
+    pub const OTHER_OPTIONS: Self =
+        Self::new("unknown", "The line's options have changed since the client last logged in.");
+    pub const OTHER_MAPS: Self = Self::new(
         "unknown",
-        "The line's options or pg_ident.conf have changed since the client last logged in.",
+        "The mappings of pg_ident.conf may have changed since the client last logged in.",
     );
 
     const fn new(name: &'static str, detail: &'static str) -> Self {

@@ -1,0 +1,73 @@
+//! What the audit says about things that would otherwise pass in silence.
+
+use pg_test::{Cluster, NONE, wait_until};
+use scram_core::audit::readers::known::SETTINGS;
+
+#[test]
+fn a_session_lingers_until_it_is_ended() {
+    let cluster = Cluster::start("");
+    let mut db = cluster.admin();
+    let roles = ["dropped", "expired", "locked", "sound"];
+    roles.iter().for_each(|role| db.run(&format!("CREATE ROLE {role} LOGIN")));
+    let _sessions = roles.map(|role| cluster.session(role));
+    let oid = db.value("SELECT 'dropped'::regrole::oid");
+    db.run(
+        "DROP ROLE dropped; ALTER ROLE expired VALID UNTIL '2001-01-01'; ALTER ROLE locked NOLOGIN",
+    );
+    let expected = [&*format!("low||dropped role {oid}"), "low|expired|", "low|locked|"];
+    assert_eq!(db.findings("lingering_session"), expected);
+    assert!(
+        db.value("SELECT detail FROM scram.findings WHERE code = 'expired'").contains("pooler")
+    );
+    for sql in
+        db.rows("SELECT substring(fix, 'SELECT.*') FROM scram.findings WHERE code ~ 'linger'")
+    {
+        db.run(&sql);
+    }
+    wait_until("they have ended", || db.findings("lingering_session").is_empty());
+}
+
+#[test]
+fn the_gate_and_the_reports_name_the_databases_that_they_could_not_see_into() {
+    let cluster = Cluster::start("");
+    cluster.set_hba("");
+    let mut db = cluster.admin();
+    db.run("CREATE DATABASE shop");
+    let scope = "functions were searched in database postgres, but not in shop, template1";
+    db.run("SELECT scram.gate()");
+    assert_eq!(db.notices(), [format!("NOTICE: views and {scope}")]);
+    assert!(db.value("SELECT scram.report_html()").contains(scope));
+    let names = "SELECT c->>'database', c->>'other_databases' FROM (SELECT scram.report()->'cluster' AS c) r";
+    assert_eq!(db.value(names), "postgres|[\"shop\", \"template1\"]");
+}
+
+#[test]
+fn a_word_list_of_another_shape_draws_a_warning_that_quotes_none_of_it() {
+    let cluster = Cluster::start("pg_scram.banned_passwords_file = 'words'");
+    let mut db = cluster.admin();
+    db.scram_role("r", "Winter2026", 1);
+    cluster.write("data/words", "     12 Winter2026\r\n      3 Summer2026\r\n");
+    assert_eq!(db.rows("SELECT code FROM scram.audit_passwords()"), NONE);
+    let warnings = db.notices().concat();
+    assert!(warnings.contains("uniq -c") && !warnings.contains("2026"), "{warnings}");
+    cluster.write("data/words", "Winter2026\r\nSummer2026\r\n");
+    assert_eq!(db.rows("SELECT code FROM scram.audit_passwords()"), ["banned_password"]);
+    assert_eq!(db.notices(), NONE);
+}
+
+#[test]
+fn every_setting_that_names_code_counts_as_a_way_to_the_secrets() {
+    let cluster = Cluster::start("");
+    let mut db = cluster.admin();
+    let names = db.rows(
+        "SELECT name FROM pg_settings WHERE vartype = 'string' AND context <> 'internal' \
+         AND name ~ 'librar|_command$|provider|^extension_'",
+    );
+    assert!(names.len() >= 10 && names.iter().all(|name| SETTINGS.contains(&&**name)), "{names:?}");
+    // PostgreSQL 14 cannot grant ALTER SYSTEM.
+    for name in names.iter().filter(|_| cluster.major() >= 15) {
+        db.run(&format!("BEGIN; CREATE ROLE r LOGIN; GRANT ALTER SYSTEM ON PARAMETER {name} TO r"));
+        assert_eq!(db.findings("reads_secrets"), ["medium|r|"], "{name}");
+        db.run("ROLLBACK");
+    }
+}

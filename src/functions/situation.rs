@@ -1,0 +1,134 @@
+//! Reads all that decides logins, as it was before a change or as it will be after it.
+//!
+//! The core judges clients under `Conditions`, which only borrow. A [`Situation`] owns what they borrow.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use scram_core::Result;
+use scram_core::base::freshness::changed_at;
+use scram_core::base::memory::CollectOrFail;
+use scram_core::base::time::system_time;
+use scram_core::cluster::roles::Roles;
+use scram_core::hba::file::File;
+use scram_core::hba::maps::Maps;
+use scram_core::hba::model::Model;
+use scram_core::logins::dry_run::conditions::{Conditions, Tls};
+use scram_core::logins::entries::RoleActivity;
+
+use crate::catalog::databases::Databases;
+use crate::catalog::{hba, roles, tls};
+use crate::login_record::shared;
+use crate::pg::reload;
+use crate::pg::scan::Moment;
+
+/// When some files last changed. If that is not known, it may have been at any time.
+#[derive(Clone, Copy)]
+pub struct LastChange(Option<SystemTime>);
+
+impl LastChange {
+    pub const UNKNOWN: Self = Self(None);
+    const NEVER: Self = Self(Some(SystemTime::UNIX_EPOCH));
+
+    /// Files that wait for a reload take effect after every login so far.
+    pub fn of(paths: &[PathBuf], is_loaded: bool) -> Self {
+        // `include_if_exists` may name a file that is not there.
+        let existing: Vec<PathBuf> = paths.iter().filter(|p| p.exists()).cloned().collect_or_fail();
+        Self(changed_at(&existing).filter(|_| is_loaded))
+    }
+
+    pub fn may_be_after(self, time: i64) -> bool {
+        self.0.is_none_or(|change| change >= system_time(time))
+    }
+}
+
+pub struct Situation {
+    roles: Roles,
+    databases: Databases,
+    tls: Tls,
+    maps: Option<Maps>,
+    maps_change: LastChange,
+    /// The roles that this transaction has taken out of a group which a map names.
+    former_members: HashSet<u32>,
+    /// For each role, when its secret was last set, as far as that is known.
+    secret_changes: HashMap<u32, i64>,
+}
+
+impl Situation {
+    /// The files as they are on disk, and the catalogs as this transaction sees them.
+    pub fn after(activities: &[RoleActivity], now: i64) -> Result<Self> {
+        let roles = roles::read(now)?;
+        let (maps, paths) = hba::read_maps();
+        let former_members = match maps.as_ref().filter(|maps| maps.names_a_group()) {
+            Some(maps) => {
+                maps.former_members(&roles::read_at(Moment::BeforeTransaction, now)?, &roles)
+            }
+            None => HashSet::new(),
+        };
+        Ok(Self {
+            roles,
+            databases: Databases::read()?,
+            tls: tls::configured()?,
+            maps,
+            maps_change: LastChange::of(&paths, reload::has_loaded(&paths)),
+            former_members,
+            secret_changes: secret_changes(activities),
+        })
+    }
+
+    /// The settings as they are loaded, and the catalogs as they were before this transaction.
+    pub fn before(activities: &[RoleActivity], now: i64) -> Result<Self> {
+        let (maps, paths) = hba::read_maps();
+        // If the loaded maps are not known, each client is taken to have been mapped.
+        let is_loaded = reload::has_loaded(&paths);
+        Ok(Self {
+            roles: roles::read_at(Moment::BeforeTransaction, now)?,
+            databases: Databases::read_at(Moment::BeforeTransaction)?,
+            tls: tls::loaded(),
+            maps: maps.filter(|_| is_loaded),
+            maps_change: match is_loaded {
+                true => LastChange::of(&paths, true),
+                false => LastChange::NEVER,
+            },
+            former_members: HashSet::new(),
+            secret_changes: secret_changes(activities),
+        })
+    }
+
+    /// Runs `work` with the conditions of this situation and this pg_hba.
+    pub fn with_pg_hba<T>(
+        &self,
+        file: &File,
+        file_change: LastChange,
+        work: impl FnOnce(Conditions) -> T,
+    ) -> T {
+        let open = self.databases.open();
+        let admission = self.databases.admission(&self.roles);
+        let mapped = self.maps.as_ref().map(|maps| maps.mapped_roles(&self.roles));
+        work(Conditions {
+            model: &Model::new(file, &self.roles, &open),
+            roles: &self.roles,
+            tag_key: shared::tag_key(),
+            tls: self.tls,
+            mapped: mapped.as_ref(),
+            refusal: &|role, client| admission.refusal(role, client),
+            changed_since: &|role, time| {
+                self.secret_changes.get(&role.oid).is_some_and(|&change| change >= time)
+                    || file_change.may_be_after(time)
+            },
+            maps_changed_since: &|role, time| {
+                self.former_members.contains(&role.oid) || self.maps_change.may_be_after(time)
+            },
+        })
+    }
+}
+
+/// The record does not keep the time of a rehash.
+fn secret_changes(activities: &[RoleActivity]) -> HashMap<u32, i64> {
+    let latest = |activity: &RoleActivity| match activity.was_rehashed {
+        0 => (activity.role, activity.password_changed),
+        _ => (activity.role, i64::MAX),
+    };
+    activities.iter().map(latest).collect_or_fail()
+}
