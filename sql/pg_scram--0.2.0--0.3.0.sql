@@ -114,13 +114,48 @@ COMMENT ON FUNCTION scram.hba_lines IS 'each line of pg_hba, and whether it is u
 CREATE VIEW scram.hba_lines AS SELECT * FROM scram.hba_lines();
 COMMENT ON VIEW scram.hba_lines IS 'the rows of scram.hba_lines()';
 
+-- Rotation with overlap
+
+CREATE TYPE scram.new_login AS (login_name text, password text, verifier text);
+COMMENT ON TYPE scram.new_login IS 'the login that a role''s clients are to move to, and its password';
+
+CREATE TYPE scram.rotation AS (
+    role_name text, old_login text, new_login text, started timestamptz, state text,
+    old_clients int, old_sessions int, detail text
+);
+COMMENT ON TYPE scram.rotation IS 'an open rotation, and how far its clients have moved';
+
+CREATE FUNCTION scram.start_rotation(role_name text, iterations int DEFAULT NULL)
+RETURNS SETOF scram.new_login VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_start_rotation';
+COMMENT ON FUNCTION scram.start_rotation IS 'gives a role a second login with a new password, while the old one keeps working';
+
+CREATE FUNCTION scram.rotations()
+RETURNS SETOF scram.rotation VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_rotations';
+COMMENT ON FUNCTION scram.rotations IS 'each open rotation, and whether it can be finished';
+
+CREATE VIEW scram.rotations AS SELECT * FROM scram.rotations();
+COMMENT ON VIEW scram.rotations IS 'the rows of scram.rotations()';
+
+CREATE FUNCTION scram.finish_rotation(role_name text, force boolean DEFAULT false)
+RETURNS void VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_finish_rotation';
+COMMENT ON FUNCTION scram.finish_rotation IS 'removes the old login''s password, once every client has moved';
+
+CREATE FUNCTION scram.cancel_rotation(role_name text)
+RETURNS void VOLATILE PARALLEL UNSAFE
+LANGUAGE c AS 'MODULE_PATHNAME', 'pg_scram_cancel_rotation';
+COMMENT ON FUNCTION scram.cancel_rotation IS 'removes the new login''s password';
+
 -- Privileges. What is new goes to nobody, whatever ALTER DEFAULT PRIVILEGES has handed out, and what
 -- is old stays as it is.
 
 DO $$
 DECLARE
     added CONSTANT pg_catalog.name[] := '{learned, rehash_learned, learned_ticket, ask_again,
-        export_logins, import_logins, servers, cluster_logins, dry_run, hba_lines}';
+        export_logins, import_logins, servers, cluster_logins, dry_run, hba_lines,
+        start_rotation, rotations, finish_rotation, cancel_rotation}';
     schema CONSTANT pg_catalog.oid := 'scram'::pg_catalog.regnamespace;
     item record;
 BEGIN
@@ -141,4 +176,4 @@ BEGIN
 END
 $$;
 
-GRANT SELECT ON scram.learned, scram.servers, scram.cluster_logins, scram.hba_lines TO PUBLIC;
+GRANT SELECT ON scram.learned, scram.servers, scram.cluster_logins, scram.hba_lines, scram.rotations TO PUBLIC;

@@ -21,6 +21,7 @@ mod login_record;
 mod pg;
 
 use crate::catalog::settings::definitions;
+use crate::functions::rotation::{end, list, start};
 use crate::functions::{
     audit, audit_passwords, checks, cost, hba_access, hba_lines, learned, lockouts, logins,
     passwords, rehash_learned, servers, verifiers,
@@ -66,6 +67,10 @@ exports::export! {
     learned::learned_ticket handles Nothing;
     learned::ask_again handles Nothing;
     rehash_learned::rehash_learned handles Password;
+    start::start_rotation handles Password;
+    list::rotations handles Nothing;
+    end::finish_rotation handles Nothing;
+    end::cancel_rotation handles Nothing;
     checks::checks handles Nothing;
     checks::accepted handles Password;
     checks::gate handles Password;
@@ -101,13 +106,13 @@ fn load() -> scram_core::Result<()> {
     if startup::is_preloading() && !server::is_binary_upgrade() {
         shared_memory::request([shared::words(), questions::words()]);
         worker::register(WRITER, "pg_scram_keep_record");
-        startup::run_when_loaded(start);
+        startup::run_when_loaded(start_up);
     }
     Ok(())
 }
 
 /// Runs in the postmaster once all libraries are preloaded, and again after a crash.
-fn start() -> scram_core::Result<()> {
+fn start_up() -> scram_core::Result<()> {
     shared_memory::create(saving::save_at_shutdown);
     // Every backend inherits the key, and so does not have to derive it during a login.
     shared::tag_key();

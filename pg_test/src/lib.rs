@@ -9,6 +9,7 @@ mod login;
 pub mod manual;
 mod pgbouncer;
 pub mod recording;
+pub mod rotation;
 mod session;
 
 use std::ffi::OsStr;

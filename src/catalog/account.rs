@@ -27,6 +27,8 @@ pub(super) const ROLE_COLUMNS: &[&str] = &[
     "rolvaliduntil",
     "rolpassword",
     "rolconnlimit",
+    "rolcreatedb",
+    "rolbypassrls",
 ];
 
 /// The position of `rolpassword` in [`ROLE_COLUMNS`].
@@ -44,12 +46,16 @@ pub(super) fn role_of(row: &Row, now: i64) -> Result<Role> {
         replicates: row.get(4)?,
         inherits: row.get(5)?,
         creates_roles: row.get(6)?,
-        has_connections: row.get::<i32>(9)? != 0,
+        connection_limit: row.get(9)?,
+        creates_databases: row.get(10)?,
+        bypasses_row_security: row.get(11)?,
         valid_until,
         is_expired: valid_until.is_some_and(|end| end < now),
         bypasses_expiry: false,
         secret: secret.map(|secret| Secret::parse(&secret, version::DIALECT)),
         is_secret_toasted: row.is_out_of_line(PASSWORD_COLUMN),
+        acts_as: None,
+        twin_mark: None,
     })
 }
 

@@ -12,7 +12,7 @@ use scram_core::base::memory::ReserveOrFail;
 use scram_core::base::{file, text};
 use scram_core::{Error, Result, SqlState};
 
-use crate::pg::scan::{Catalog, Source, scan};
+use crate::pg::scan::{Catalog, Moment, Source, scan};
 use crate::pg::sql::array::Array;
 use crate::pg::sql::value::Text;
 use crate::pg::{encoding, guc, server};
@@ -88,10 +88,10 @@ pub(crate) struct Scoped {
     pub value: Vec<u8>,
 }
 
-pub(crate) fn scoped(names: &[&'static str]) -> Result<Vec<Scoped>> {
+pub(crate) fn scoped(moment: Moment, names: &[&'static str]) -> Result<Vec<Scoped>> {
     let mut found = Vec::new();
     scan!(
-        Source::All(Catalog::DB_ROLE_SETTING),
+        Source::AllAt(Catalog::DB_ROLE_SETTING, moment),
         |setdatabase: Oid, setrole: Oid, setconfig: Option<Array<Text>>| {
             let entries = setconfig.iter().flat_map(Array::iter).flatten();
             for (name, value) in entries.filter_map(|entry| assignment(&entry)) {
@@ -131,7 +131,7 @@ pub fn restore(names: &[&'static str]) -> Result<()> {
     }
     let database = server::database();
     let role = server::authenticated_role();
-    let scoped = scoped(&lost)?;
+    let scoped = scoped(Moment::Now, &lost)?;
     for name in lost {
         let for_server = [
             (&config.files, GucSource::PGC_S_FILE),

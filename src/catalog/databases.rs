@@ -48,7 +48,7 @@ impl Admission<'_> {
         let Some((database, entitled)) = self.by_name.get(client.key.database()?) else {
             return Some(Reason::NO_DATABASE);
         };
-        let has_room = is_unlimited || database.has_connections && role.has_connections;
+        let has_room = is_unlimited || database.has_connections && role.connection_limit != 0;
         if !database.is_open || !has_room {
             return Some(Reason::NO_CONNECTIONS);
         }

@@ -16,3 +16,4 @@ pub mod sessions;
 pub mod settings;
 pub mod stored_passwords;
 pub mod tls;
+pub mod twins;

@@ -10,6 +10,7 @@ use scram_core::Result;
 use scram_core::audit::settings::configuration::Override;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::cluster::roles::{Membership, Roles};
+use scram_core::cluster::twin_mark::{self, Mark};
 use scram_core::logins::entries::FixedName;
 use scram_core::scram::secret::types::Secret;
 
@@ -31,7 +32,8 @@ pub fn read_at(moment: Moment, now: i64) -> Result<Roles> {
         roles.push_or_fail(account::role_of(row, now)?);
         Ok(())
     })?;
-    let roles = Roles::new(roles);
+    let mut roles = Roles::new(roles);
+    read_twin_settings(moment, &mut roles)?;
     let mut memberships = Vec::new();
     scan!(
         Source::AllAt(Catalog::AUTH_MEMBERS, moment),
@@ -65,6 +67,18 @@ pub fn read_at(moment: Moment, now: i64) -> Result<Roles> {
     Ok(roles.with_memberships(memberships))
 }
 
+fn read_twin_settings(moment: Moment, roles: &mut Roles) -> Result<()> {
+    for setting in config::scoped(moment, &["role", twin_mark::SETTING])? {
+        let id = roles.with_oid(setting.role).filter(|_| setting.database == Oid::INVALID);
+        match (id, setting.name) {
+            (None, _) => {}
+            (Some(id), "role") => roles[id].acts_as = Some(setting.value.into()),
+            (Some(id), _) => roles[id].twin_mark = Mark::parse(&setting.value).map(Box::new),
+        }
+    }
+    Ok(())
+}
+
 /// The values of these settings that `ALTER ROLE ... SET` and `ALTER DATABASE ... SET` have stored.
 pub fn overrides(
     roles: &Roles,
@@ -79,7 +93,7 @@ pub fn overrides(
         let value = encoding::name(&scoped.value).to_string();
         Some(Override { name: scoped.name, value, database, role: roles.one_or_all(scoped.role)? })
     };
-    Ok(config::scoped(names)?.into_iter().filter_map(resolve).collect_or_fail())
+    Ok(config::scoped(Moment::Now, names)?.into_iter().filter_map(resolve).collect_or_fail())
 }
 
 pub struct RoleName {

@@ -71,10 +71,7 @@ impl KnownClients {
             return Ok(Self::default());
         }
         let now = server::now();
-        let earliest = match settings.limits().unused_after {
-            0 => i64::MIN,
-            limit => now.saturating_sub_unsigned(limit),
-        };
+        let earliest = settings.limits().earliest_known(now);
         let contents = records::contents_with(&sessions::open()?)?;
         let watched = (contents.roles.iter())
             .map(|activity| (activity.role, contents.tracking.watched_role(activity)))

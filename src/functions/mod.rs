@@ -21,6 +21,7 @@ pub mod password_request;
 pub mod passwords;
 pub mod records;
 pub mod rehash_learned;
+pub mod rotation;
 pub mod servers;
 pub mod situation;
 pub mod snapshot;

@@ -20,16 +20,17 @@ use zeroize::Zeroizing;
 
 use crate::catalog::account::Account;
 use crate::catalog::settings::values::Settings;
+use crate::catalog::twins;
 use crate::functions::{arguments, client_warnings};
 use crate::hooks::{policy, role_changes};
 use crate::login_record::shared;
-use crate::pg::hooks::password_check::NewPassword;
+use crate::pg::hooks::password_check::{self, NewPassword};
 use crate::pg::role::alter_role::{self, AlterRole};
 use crate::pg::runtime::message;
-use crate::pg::server;
 use crate::pg::sql::value::{Text, Timestamp};
+use crate::pg::{crypto, server};
 
-/// Reads a role that the caller may alter.
+/// Reads a role that the caller may alter. Only its administrators may do so `with_expiry`.
 pub fn alterable_account(name: &Name, with_expiry: bool) -> Result<Account> {
     let account = Account::read(name.as_bytes())?.ok_or_else(arguments::no_such_role)?;
     if account.role.is_built_in() {
@@ -181,6 +182,15 @@ impl Request {
             let kept = NewPassword { role: self.name.as_bytes(), supplied: supplied.text() };
             policy::review(kept, verifier.count)?;
         }
+        if status != "unchanged" && twins::is_idle(self.name.as_bytes()) {
+            message::warning(
+                &format!(
+                    "role \"{}\" is the idle login of a rotated role, and should have no password",
+                    self.name
+                ),
+                "Its clients use the other login. Remove this password, and call scram.start_rotation().",
+            );
+        }
         if account.role.is_expired {
             message::warning(
                 &format!("role \"{}\" has expired, so its password will not log in", self.name),
@@ -189,6 +199,14 @@ impl Request {
         }
         let verifier = account.stored.map(|stored| text::from_bytes(&stored).into());
         Ok(RequestResult { status, verifier })
+    }
+
+    /// A password for this role that other extensions' checkers will accept.
+    pub fn random_password(&self) -> Result<Zeroizing<Vec<u8>>> {
+        // passwordcheck refuses a password that contains the role's name, and a short name often turns
+        // up.
+        let avoided = password_check::has_any().then(|| self.name.as_bytes());
+        password_change::random_password(self.settings.min_length(), avoided, crypto::fill_random)
     }
 
     fn could_compare(&self, role: &Role, supplied: &Supplied) -> bool {

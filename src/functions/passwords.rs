@@ -4,7 +4,7 @@
 //! rights.
 
 use scram_core::base::text;
-use scram_core::cluster::password_change;
+
 use scram_core::scram::password;
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result};
@@ -15,8 +15,7 @@ use crate::functions::arguments;
 use crate::functions::password_request::{
     Goal, Request, RequestResult, Supplied, alterable_account, current_secret,
 };
-use crate::pg::crypto;
-use crate::pg::hooks::password_check;
+
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Text, Timestamp};
 
@@ -74,14 +73,7 @@ pub fn set_random_password(
     valid_until: Option<Timestamp>,
 ) -> Result<SetOf<'static, RandomPassword>> {
     let request = Request::new(role_name, Goal::Replace, iterations, valid_until)?;
-    // passwordcheck refuses a password that contains the role's name, and a short name often turns
-    // up.
-    let avoided = password_check::has_any().then(|| request.name.as_bytes());
-    let password = password_change::random_password(
-        request.settings.min_length(),
-        avoided,
-        crypto::fill_random,
-    )?;
+    let password = request.random_password()?;
     let verifier =
         request.carry_out(&Supplied::Password(arguments::password(&password)?))?.verifier;
     Ok(SetOf::new([RandomPassword { password: text::from_bytes(&password).into(), verifier }]))

@@ -67,7 +67,7 @@ impl Outcome {
                 "refused",
                 format!(
                     "The verifier was refused: {cause}. A weak password needs rotation, not a \
-                     rehash: give the role a new one, and update its clients."
+                     rehash: call scram.start_rotation(), and move the role's clients."
                 ),
             ),
         };

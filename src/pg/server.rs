@@ -2,6 +2,7 @@
 //!
 //! Each function reads one global variable or calls one function of the server.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
@@ -63,9 +64,17 @@ pub fn is_binary_upgrade() -> bool {
     unsafe { pg_sys::IsBinaryUpgrade }
 }
 
+thread_local! {
+    /// The caller, while one of our functions works with a superuser's rights.
+    pub(super) static ACTING_FOR: Cell<Option<pg_sys::Oid>> = const { Cell::new(None) };
+}
+
 pub fn current_user() -> Name {
     // SAFETY: the result is null or terminated.
-    let name = unsafe { memory::c_bytes(pg_sys::GetUserNameFromId(pg_sys::GetUserId(), true)) };
+    let name = unsafe {
+        let user = ACTING_FOR.get().unwrap_or(pg_sys::GetUserId());
+        memory::c_bytes(pg_sys::GetUserNameFromId(user, true))
+    };
     encoding::name(name.unwrap_or_default())
 }
 

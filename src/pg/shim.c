@@ -35,7 +35,15 @@ extern uint32 gss_release_buffer(uint32 *minor, gss_buffer_desc *buffer);
 
 #include <netinet/in.h>
 
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/dependency.h"
+#include "catalog/indexing.h"
+#include "catalog/objectaccess.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_db_role_setting.h"
+#include "catalog/pg_type.h"
 #include "commands/event_trigger.h"
 #include "libpq/libpq.h"
 #include "miscadmin.h"
@@ -46,7 +54,10 @@ extern uint32 gss_release_buffer(uint32 *minor, gss_buffer_desc *buffer);
 #include "replication/walsender_private.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
+#include "utils/array.h"
 #include "utils/backend_status.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
 #include "utils/timeout.h"
 
 /* Copies an IP address and returns its length in bytes, which is 0 for a Unix socket. */
@@ -342,6 +353,37 @@ shim_count_standbys(void)
 			count++;
 	}
 	return count;
+}
+
+/* Removes a role's settings for all databases and for each one. */
+void
+shim_drop_role_settings(Oid role)
+{
+	DropSetting(InvalidOid, role);
+}
+
+/* Adds a row to pg_db_role_setting. Each entry is name=value. */
+void
+shim_insert_role_settings(Oid role, Oid database, char *const *entries, int count)
+{
+	Datum	   *texts = palloc(count * sizeof(Datum));
+	Datum		values[Natts_pg_db_role_setting];
+	bool		nulls[Natts_pg_db_role_setting] = {false};
+	Relation	catalog;
+
+	if (OidIsValid(database))
+		shdepLockAndCheckObject(DatabaseRelationId, database);
+	for (int i = 0; i < count; i++)
+		texts[i] = CStringGetTextDatum(entries[i]);
+	values[Anum_pg_db_role_setting_setdatabase - 1] = ObjectIdGetDatum(database);
+	values[Anum_pg_db_role_setting_setrole - 1] = ObjectIdGetDatum(role);
+	values[Anum_pg_db_role_setting_setconfig - 1] =
+		PointerGetDatum(construct_array(texts, count, TEXTOID, -1, false, TYPALIGN_INT));
+
+	catalog = table_open(DbRoleSettingRelationId, RowExclusiveLock);
+	CatalogTupleInsert(catalog, heap_form_tuple(RelationGetDescr(catalog), values, nulls));
+	InvokeObjectPostAlterHookArg(DbRoleSettingRelationId, database, 0, role, false);
+	table_close(catalog, NoLock);
 }
 
 /* Compiles a pattern as pg_hba does, in the current memory context. Returns NULL if it is invalid. */

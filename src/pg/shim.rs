@@ -41,6 +41,13 @@ unsafe extern "C-unwind" {
     pub fn shim_count_processes() -> c_int;
     pub fn shim_describe_session(number: c_int, session: *mut ShimSession) -> bool;
     pub fn shim_count_standbys() -> c_int;
+    pub fn shim_drop_role_settings(role: u32);
+    pub fn shim_insert_role_settings(
+        role: u32,
+        database: u32,
+        entries: *const *mut c_char,
+        count: c_int,
+    );
     pub fn shim_regex_compile(pattern: *const u32, length: usize) -> *mut c_void;
     pub fn shim_regex_matches(regex: *mut c_void, text: *const u32, length: usize) -> bool;
 }

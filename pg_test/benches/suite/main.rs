@@ -12,6 +12,7 @@ mod plot;
 mod record;
 mod release;
 mod reports;
+mod rotation;
 mod sql;
 
 use std::ops::RangeBounds;
@@ -37,6 +38,7 @@ fn main() {
         ("exports", exports::run),
         ("dry_run", dry_run::run),
         ("learning", learning::run),
+        ("rotation", rotation::run),
     ];
     let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model =

@@ -110,13 +110,13 @@ fn follow_the_guide(
     pooler.restart(primary);
     let rehash = start..Instant::now();
 
-    let password = step(primary, "CREATE ROLE legacy_2");
-    let retire = block(PAGE, "sql", "NOLOGIN PASSWORD NULL").replace("7 days", "3 s");
-    let dry_run = || run(primary, &retire.replace("COMMIT", "ROLLBACK"));
-    assert!(dry_run().starts_with("127.0.0.1|psql"));
-    *legacy.lock().unwrap() = ("legacy_2".into(), password);
-    wait_until("its client has moved", || dry_run().is_empty());
-    assert_eq!(run(primary, &retire), "");
+    let login = step(primary, "start_rotation");
+    let finish = block(PAGE, "sql", "finish_rotation");
+    assert!(db.fails(&finish, "55006").contains("\"psql\" from 127.0.0.1"));
+    *legacy.lock().unwrap() =
+        login.split_once('|').map(|(name, pw)| (name.into(), pw.into())).unwrap();
+    pg_test::recording::carry(standby, primary);
+    wait_until("its client has moved", || db.state(&finish) == "ok");
 
     // The careless step: every line at once. The dry run names its one victim, and nothing is
     // loaded.

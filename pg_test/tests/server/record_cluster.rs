@@ -2,6 +2,7 @@
 
 use pg_test::manual::block;
 use pg_test::recording::{carry, export, import_sql, let_100_days_pass, unused, watched};
+use pg_test::rotation::NewLogin;
 use pg_test::{Cluster, NONE, Server, Session, output, recorded, start_recording, wait_until};
 
 const DAYS_100: f64 = 100.0 * 86_400.0;
@@ -111,9 +112,10 @@ fn a_base_backup_is_an_import_but_only_an_export_hands_over_the_watch() {
 }
 
 #[test]
-fn an_export_is_carried_across_pg_upgrade() {
-    let (old, _) = old_primary(&[]);
+fn an_export_and_an_open_rotation_are_carried_across_pg_upgrade() {
+    let (old, mut db) = old_primary(&[]);
     assert!(old.logs_in("app", "pw"));
+    let twin = NewLogin::start(&mut db, "app");
     crate::docs::run_shell(&old, "fleet.md", ">logins.json").unwrap();
     old.stop();
     let new = Server::under_test().initialised();
@@ -127,6 +129,12 @@ fn an_export_is_carried_across_pg_upgrade() {
     new.write("logins.json", std::fs::read(old.path("logins.json")).unwrap());
     crate::docs::run_shell(&new, "fleet.md", "cat logins.json").unwrap();
     wait_until("the roles are tracked", || unused(&mut new.admin()) == ["new"]);
+
+    let finish = "SELECT scram.finish_rotation('app')";
+    assert!(new.admin().fails(finish, "55006").contains("127.0.0.1"));
+    new.set_hba("host all all 127.0.0.1/32 md5");
+    assert!(twin.logs_in(&new));
+    new.admin().run(finish);
 }
 
 /// Role `courier` may carry logins, as the manual says.

@@ -71,11 +71,23 @@ fn no_argument_gives_an_internal_error_or_a_crash() {
             .map(|list| {
                 let sql =
                     format!("SELECT count(*) FROM scram.{name}({variadic}{})", list.join(", "));
-                let state = db.state(&sql);
+                // A rotation can end only if one is open.
+                let setup = match name {
+                    "finish_rotation" | "cancel_rotation" => {
+                        "BEGIN; SELECT scram.start_rotation('r');"
+                    }
+                    "start_rotation" => "BEGIN;",
+                    _ => "",
+                };
+                let state = db.state(&format!("{setup}{sql}"));
+                if !setup.is_empty() {
+                    db.run("ROLLBACK");
+                }
                 assert!(
                     ["ok", "22023", "54000", "42622", "42704", "28P01", "23514"]
                         .contains(&state.as_str())
-                        || (name, state.as_str()) == ("dry_run", "F0000"),
+                        || (name, state.as_str()) == ("dry_run", "F0000")
+                        || name.ends_with("_rotation") && state.starts_with("5500"),
                     "{state}: {sql}"
                 );
                 state

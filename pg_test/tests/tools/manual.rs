@@ -52,6 +52,30 @@ fn the_ansible_tasks_report_a_change_once_and_never_show_the_password() {
 }
 
 #[test]
+fn the_ansible_tasks_do_a_whole_rotation_and_never_show_the_password() {
+    let (cluster, mut db) = pg_test::start_recording("");
+    let application = "import json, psycopg2, sys; login = json.load(open(sys.argv[1])); \
+        psycopg2.connect(host='127.0.0.1', port=sys.argv[2], dbname='postgres', user=login['login_name'], password=login['password'])";
+    let (file, program) = (cluster.write("secret", ""), cluster.write("app.py", application));
+    let python = tool("python/bin/python");
+    let variables = format!(
+        "secret_file: {file}, restart_app: {} {program} {file} {}",
+        python.display(),
+        cluster.port
+    );
+    let play =
+        || run_ansible(&cluster, &block("rotation.md", "yaml", "start_rotation"), &variables);
+    assert!(cluster.logs_in("app", "pw"));
+    let printed = play().unwrap();
+    let login: serde_json::Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+    let password = login["password"].as_str().unwrap();
+    assert!(cluster.logs_in("app", password) && db.secret_of("app_twin").is_empty());
+    assert!(!printed.contains(password) && !cluster.log().contains(password));
+    db.run("ALTER ROLE app NOLOGIN");
+    assert!(play().unwrap_err().contains("it is NOLOGIN"));
+}
+
+#[test]
 fn the_collectors_queries_give_a_row_for_every_series() {
     let cluster = Cluster::start(PRELOAD);
     let mut db = cluster.admin();

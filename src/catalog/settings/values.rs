@@ -17,12 +17,12 @@ use scram_core::scram::iterations::Iterations;
 use scram_core::scram::pbkdf2::kernel::Kernel;
 use scram_core::scram::secret::types::Secret;
 
-use crate::catalog::config;
 use crate::catalog::settings::definitions::{
     ACCEPTED_FILE, BANNED_FILE, CLIENT_NETWORKS, IntSetting, MAX_ITERATIONS, MAX_PASSWORD_AGE,
     MIN_ITERATIONS, MIN_PASSWORD_LENGTH, REHASH_AT_LOGIN, ROLE_ITERATIONS, SET_EARLY, UNUSED_AFTER,
 };
 use crate::catalog::settings::kernel;
+use crate::catalog::{config, twins};
 use crate::pg::role::rights::RoleOid;
 use crate::pg::{encoding, guc};
 
@@ -72,10 +72,11 @@ impl Settings {
     }
 
     /// The count that `pg_scram.role_iterations` gives to the role `name`. That role counts as a
-    /// member of every group that one of `members` belongs to.
+    /// member of every group that one of `members` belongs to. A twin has its role's count.
     pub fn entry_of(self, name: &[u8], members: &[RoleOid]) -> Option<i32> {
+        let entries = Some(self.role_iterations()).filter(|entries| !entries.0.is_empty())?;
         let is_member = |_, group: &[u8]| members.iter().any(|member| member.is_member_of(group));
-        self.role_iterations().lookup(name, is_member)
+        entries.lookup(twins::role_of(name).unwrap_or(name), is_member)
     }
 
     pub fn rehash_at_login(self) -> RoleList {

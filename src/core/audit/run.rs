@@ -7,8 +7,8 @@ use crate::audit::context::Context;
 use crate::audit::results::Audit;
 use crate::audit::rules::table::Code;
 use crate::audit::rules::{
-    expiry, hba_dead_lines, hba_lines, hba_roles, logins, passwords, readers, rehash, secrets,
-    sessions, settings, stored_passwords,
+    expiry, hba_dead_lines, hba_lines, hba_roles, logins, passwords, readers, rehash, rotation,
+    secrets, sessions, settings, stored_passwords,
 };
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
@@ -33,6 +33,7 @@ fn judge(code: Code, context: &Context) -> Verdict {
         Code::EnumerableRoles => secrets::enumerable_roles(context),
         Code::Expired => expiry::expired(context),
         Code::ExpiresSoon => expiry::expires_soon(context),
+        Code::RotationBroken => rotation::rotation_broken(context),
         Code::ReadsSecrets => readers::reads_secrets(context),
         Code::NoPassword => hba_roles::no_password(context),
         Code::HbaLockout => hba_roles::lockout(context),

@@ -53,6 +53,16 @@ pub struct Limits {
     pub max_password_age: u64,
 }
 
+impl Limits {
+    /// A client is known if it has a session, or has logged in at this time or later.
+    pub fn earliest_known(self, now: i64) -> i64 {
+        match self.unused_after {
+            0 => i64::MIN,
+            limit => now.saturating_sub_unsigned(limit),
+        }
+    }
+}
+
 impl Usage {
     pub fn new(
         contents: Contents,

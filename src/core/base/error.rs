@@ -21,6 +21,7 @@ pub enum SqlState {
     ConfigFileError,
     CheckViolation,
     ObjectNotInPrerequisiteState,
+    ObjectInUse,
     OutOfMemory,
     SystemError,
     InternalError,

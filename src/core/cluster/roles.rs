@@ -10,6 +10,7 @@ use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::name::Name;
 use crate::cluster::minimums::RoleIterations;
+use crate::cluster::twin_mark::{Mark, twin_name};
 use crate::scram::secret::types::Secret;
 
 /// A position in [`Roles`].
@@ -23,8 +24,10 @@ pub struct Role {
     pub replicates: bool,
     pub inherits: bool,
     pub creates_roles: bool,
-    /// Its CONNECTION LIMIT is not 0.
-    pub has_connections: bool,
+    pub creates_databases: bool,
+    pub bypasses_row_security: bool,
+    /// -1 if it has none.
+    pub connection_limit: i32,
     /// Microseconds on the server's clock.
     pub valid_until: Option<i64>,
     pub is_expired: bool,
@@ -33,6 +36,10 @@ pub struct Role {
     pub secret: Option<Secret>,
     /// The secret is in the TOAST table, which a login cannot read.
     pub is_secret_toasted: bool,
+    /// Its setting `role` for all databases.
+    pub acts_as: Option<Box<[u8]>>,
+    /// The mark alone does not make it a twin. [`Roles::role_of_twin`] says whether it is one.
+    pub twin_mark: Option<Box<Mark>>,
 }
 
 impl Role {
@@ -47,12 +54,16 @@ impl Role {
             replicates: false,
             inherits: true,
             creates_roles: false,
-            has_connections: true,
+            creates_databases: false,
+            bypasses_row_security: false,
+            connection_limit: -1,
             valid_until: None,
             is_expired: false,
             bypasses_expiry: false,
             secret: None,
             is_secret_toasted: false,
+            acts_as: None,
+            twin_mark: None,
         }
     }
 
@@ -63,6 +74,11 @@ impl Role {
     /// The superuser that initdb made.
     pub fn is_bootstrap(&self) -> bool {
         self.oid == 10
+    }
+
+    /// SUPERUSER, CREATEROLE, CREATEDB and BYPASSRLS.
+    pub fn powers(&self) -> [bool; 4] {
+        [self.is_superuser, self.creates_roles, self.creates_databases, self.bypasses_row_security]
     }
 
     pub fn has_md5(&self) -> bool {
@@ -161,6 +177,20 @@ impl Roles {
         memberships_with(&self.by_group, group, |membership| membership.group)
     }
 
+    /// If this is a twin, its role. A twin has the mark, the name and the membership.
+    pub fn role_of_twin(&self, id: RoleId) -> Option<RoleId> {
+        let name = &self[id].twin_mark.as_ref()?.role;
+        // Whoever creates a role can grant it to the twin of a dropped one. But from PostgreSQL 16, only
+        // a superuser's grant has the bootstrap superuser as its grantor.
+        let membership = self.memberships_of(id).iter().find(|membership| {
+            self[membership.group].name.as_bytes() == name
+                && membership.inherits
+                && membership.can_set
+                && membership.grantor.is_none_or(|grantor| self[grantor].is_bootstrap())
+        })?;
+        (self[id].name.as_bytes() == twin_name(name)).then_some(membership.group)
+    }
+
     pub fn expired_logins(&self) -> impl Iterator<Item = RoleId> {
         self.audited().filter(|(_, role)| role.can_login && role.is_expired).map(|(id, _)| id)
     }
@@ -184,19 +214,21 @@ impl Roles {
         seen
     }
 
-    /// The minimum count of each role: that of the first entry that covers it, or else `general`.
+    /// The minimum count of each role: that of the first entry that covers it, or else `general`. A
+    /// twin has its role's.
     pub fn minimums(&self, entries: &RoleIterations, general: i32) -> Vec<i32> {
         let members: Vec<HashSet<RoleId>> = (entries.0.iter())
             .map(|entry| {
                 self.with_members(entry.roles.group().and_then(|name| self.find(name)), |_| true)
             })
             .collect();
-        let minimum = |(id, role): (RoleId, &Role)| {
+        let minimum = |id: RoleId| {
             check_for_interrupts();
+            let id = self.role_of_twin(id).unwrap_or(id);
             let is_member = |entry: usize, _: &[u8]| members[entry].contains(&id);
-            entries.lookup(role.name.as_bytes(), is_member).unwrap_or(general)
+            entries.lookup(self[id].name.as_bytes(), is_member).unwrap_or(general)
         };
-        self.iter().enumerate().map(minimum).collect_or_fail()
+        (0..self.len()).map(minimum).collect_or_fail()
     }
 }
 

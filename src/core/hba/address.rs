@@ -127,15 +127,20 @@ impl Address {
     pub fn matches(&self, network: IpNet) -> Option<bool> {
         let high = Range::single(network.broadcast()).high;
         let client = Range { high, ..Range::single(network.network()) };
-        let mut possible = self.ranges.iter().chain(self.unresolved_within());
+
         match &self.unresolved {
             _ if self.ranges.iter().any(|range| range.contains(&client)) => Some(true),
             Some(Unresolved::Masked { is_v6, bits, mask }) if client.low == client.high => {
                 Some(client.is_v6 == *is_v6 && client.low & mask == *bits)
             }
-            _ if possible.any(|range| range.overlaps(&client)) => None,
+            _ if self.possible_ranges().any(|range| range.overlaps(&client)) => None,
             _ => Some(false),
         }
+    }
+
+    /// All that it may match.
+    pub fn possible_ranges(&self) -> impl Iterator<Item = &Range> {
+        self.ranges.iter().chain(self.unresolved_within())
     }
 
     /// The ranges that the unresolved part lies within.

@@ -5,7 +5,7 @@
 
 use crate::base::interrupts::check_for_interrupts;
 use crate::cluster::roles::Roles;
-use crate::hba::address::Range;
+
 use crate::hba::file::File;
 use crate::hba::line::{Database, Line, MOST_LABELLED, User};
 
@@ -33,13 +33,12 @@ fn any_pair<T>(ones: &[T], others: &[T], holds: impl Fn(&T, &T) -> bool) -> bool
     })
 }
 
-fn possible_ranges(line: &Line) -> impl Iterator<Item = &Range> {
-    line.address.ranges.iter().chain(line.address.unresolved_within())
-}
-
 fn may_overlap(file: &File, roles: &Roles, line: &Line, other: &Line) -> bool {
     any_pair(line.transports, other.transports, |one, other| one == other)
-        && possible_ranges(line).any(|one| possible_ranges(other).any(|range| range.overlaps(one)))
+        && line
+            .address
+            .possible_ranges()
+            .any(|one| other.address.possible_ranges().any(|range| range.overlaps(one)))
         && any_pair(&line.databases, &other.databases, |one, other| match (one, other) {
             (Database::Replication, _) | (_, Database::Replication) => one == other,
             (Database::Named(one), Database::Named(other)) => one == other,
@@ -74,7 +73,7 @@ pub fn takes_all_of(earlier: &Line, line: &Line) -> bool {
         earlier.users.contains(&User::All) || earlier.users.contains(user)
     };
     line.transports.iter().all(|transport| earlier.transports.contains(transport))
-        && (earlier.address == line.address || possible_ranges(line).all(takes_range))
+        && (earlier.address == line.address || line.address.possible_ranges().all(takes_range))
         && line.databases.iter().all(takes_database)
         && line.users.iter().all(takes_user)
 }

@@ -65,6 +65,9 @@ impl Kind {
     pub const ALL: [Self; 6] =
         [Self::Reject, Self::Password, Self::Md5, Self::Scram, Self::Local, Self::Network];
 
+    /// Those that check the role's secret.
+    pub const WITH_SECRET: &[Self] = &[Self::Password, Self::Md5, Self::Scram];
+
     pub fn of(line: &Line) -> Self {
         match line.method {
             Method::Reject => Self::Reject,

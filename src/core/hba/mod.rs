@@ -22,3 +22,4 @@ pub mod solver;
 #[cfg(test)]
 pub(crate) mod tests;
 pub mod tokens;
+pub mod twin_access;

@@ -52,7 +52,9 @@ pub struct LineReach {
 
 pub struct Model<'a> {
     pub file: &'a File,
-    roles: &'a Roles,
+    pub roles: &'a Roles,
+    /// Those that accept connections.
+    pub(super) databases: &'a [Name],
     database_groups: Rc<DatabaseGroups<'a>>,
     profiles: Profiles<'a>,
     has_unresolved: bool,
@@ -68,7 +70,16 @@ impl<'a> Model<'a> {
         let profiles = Profiles::new(file, roles, &database_groups);
         let has_unresolved = file.lines.iter().any(|line| line.address.unresolved.is_some());
         let (solvers, accesses) = Default::default();
-        Self { file, roles, database_groups, profiles, has_unresolved, solvers, accesses }
+        Self {
+            file,
+            roles,
+            databases,
+            database_groups,
+            profiles,
+            has_unresolved,
+            solvers,
+            accesses,
+        }
     }
 
     fn solver(&self, scenario: Scenario) -> Solver<'a> {
@@ -76,21 +87,45 @@ impl<'a> Model<'a> {
         Solver::new(&self.file.lines, &self.profiles.for_all, database_groups, scenario)
     }
 
-    /// The line that matches this connection.
-    pub fn first_match(&self, connection: Connection) -> Match<'a> {
-        let profile = self.profiles.profile(connection.role, &self.database_groups);
-        let role = self.roles[connection.role].name.as_bytes();
-        let covers = |token: &Database| match (token, connection.database) {
+    /// The lines whose user field matches the role, and is not `all`. They are in order.
+    pub(super) fn own_lines(&self, role: RoleId) -> Vec<usize> {
+        self.profiles.matching_lines(&self.profiles.profile(role, &self.database_groups))
+    }
+
+    /// The lines for `all` users whose databases depend on the role.
+    pub(super) fn shared_lines_by_role(&self) -> &[usize] {
+        &self.profiles.for_all_by_role
+    }
+
+    /// Tells whether a line's databases include one, for this role. `None` is physical replication.
+    pub(super) fn database_test(&self, role: RoleId) -> impl Fn(&Line, Option<&[u8]>) -> bool {
+        let profile = self.profiles.profile(role, &self.database_groups);
+        move |line, database| self.has_database(line, database, role, &profile)
+    }
+
+    fn has_database(
+        &self,
+        line: &Line,
+        database: Option<&[u8]>,
+        role: RoleId,
+        profile: &Profile,
+    ) -> bool {
+        line.databases.iter().any(|token| match (token, database) {
             (token, None) => *token == Database::Replication,
             (Database::All, _) => true,
             (Database::Replication, _) => false,
-            (Database::SameUser, Some(name)) => name == role,
+            (Database::SameUser, Some(name)) => name == self.roles[role].name.as_bytes(),
             (Database::SameRole, Some(name)) => {
-                self.profiles.has_group_database(&profile, name, &self.database_groups)
+                self.profiles.has_group_database(profile, name, &self.database_groups)
             }
             (Database::Named(own), Some(name)) => own == name,
             (Database::Regex(pattern), Some(name)) => self.file.regex_matches(pattern, name),
-        };
+        })
+    }
+
+    /// The line that matches this connection.
+    pub fn first_match(&self, connection: Connection) -> Match<'a> {
+        let profile = self.profiles.profile(connection.role, &self.database_groups);
         let own = self.profiles.matching_lines(&profile);
         let mut own = own.iter().peekable();
         let mut for_all = self.profiles.for_all.iter().peekable();
@@ -105,7 +140,7 @@ impl<'a> Model<'a> {
                 connection.address.map_or(Some(true), |client| line.address.matches(client));
             if matches == Some(false)
                 || !line.transports.contains(&connection.transport)
-                || !line.databases.iter().any(covers)
+                || !self.has_database(line, connection.database, connection.role, &profile)
             {
                 continue;
             }

@@ -72,7 +72,7 @@ pub struct Profiles<'a> {
     /// The lines for `all` users.
     pub for_all: Vec<usize>,
     /// Those among them that have `sameuser` or `samerole`.
-    for_all_by_role: Vec<usize>,
+    pub for_all_by_role: Vec<usize>,
     /// Indexed by line.
     by_role: Vec<ByRole>,
 }

@@ -85,6 +85,11 @@ impl ClientKey {
         Self { family, host_bits, address, ..self }
     }
 
+    /// The same database and address, for another role.
+    pub fn of_role(self, role: u32) -> Self {
+        Self { role, ..self }
+    }
+
     pub fn database(&self) -> Option<&[u8]> {
         Some(self.database.as_bytes()).filter(|name| !name.is_empty())
     }

@@ -1,4 +1,4 @@
-//! The login record, its file, the records of other servers, the dry run, and rehash at login.
+//! The login record, its file, the records of other servers, the dry run, rehash at login and rotation.
 //!
 //! A client here is one combination of role, database, address, transport and method. `record` is
 //! the place to start.
@@ -18,6 +18,7 @@ pub mod networks;
 mod queue;
 pub mod record;
 mod region;
+pub mod rotation;
 pub mod servers;
 pub mod sessions;
 mod table;

@@ -64,7 +64,7 @@ pub struct Tracking {
     pub last_loss: i64,
     /// When the server was promoted, or when its record began. It is 0 after a reset, which is meant
     /// to start the watch again.
-    pub(super) promoted_at: i64,
+    pub promoted_at: i64,
     /// The time of the export from which the watch was inherited, or 0 if there is none.
     pub(super) inherited_as_of: i64,
     /// For how many seconds the former primary had watched.

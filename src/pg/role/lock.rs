@@ -9,6 +9,22 @@ use crate::pg::row::RowVersion;
 use crate::pg::runtime::memory;
 use crate::pg::scan::{self, Catalog, Source};
 
+/// Waits for other rotations of this role, and keeps it from being dropped. Its sessions are not held up.
+pub fn lock_for_rotation(role: u32) {
+    lock_object(role, pg_sys::ShareUpdateExclusiveLock);
+}
+
+/// Also keeps out `ALTER ROLE ... SET`. This would hold up a session that creates an object for the role
+/// to own, and so is only for twins.
+pub fn lock_settings(role: u32) {
+    lock_object(role, pg_sys::AccessExclusiveLock);
+}
+
+fn lock_object(role: u32, mode: u32) {
+    // SAFETY: it takes any OID, and the transaction's end releases the lock.
+    unsafe { pg_sys::LockSharedObject(Catalog::AUTHID.oid(), role.into(), 0, mode as i32) }
+}
+
 /// Locks the row until the transaction ends, and waits for other writers. Returns false if the row
 /// is no longer at `version`. The caller must then read it again.
 pub fn lock_role(name: &[u8], version: RowVersion) -> Result<bool> {

@@ -13,6 +13,12 @@ use crate::pg::version;
 #[derive(Clone, Copy)]
 pub struct RoleOid(Oid);
 
+impl From<RoleOid> for Oid {
+    fn from(role: RoleOid) -> Self {
+        role.0
+    }
+}
+
 impl RoleOid {
     pub fn of(role: &Role) -> Self {
         Self(role.oid.into())
@@ -59,6 +65,11 @@ impl RoleOid {
                     && (!version::HAS_ROLE_OPTIONS || pg_sys::is_admin_of_role(caller, self.0))
         }
     }
+}
+
+pub fn caller_is_superuser() -> bool {
+    // SAFETY: it reads the system cache.
+    unsafe { pg_sys::superuser() }
 }
 
 pub fn caller_may_read_secrets() -> bool {

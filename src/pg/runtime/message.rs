@@ -43,6 +43,7 @@ fn sqlstate(sqlstate: SqlState) -> State {
         SqlState::ConfigFileError => State::ERRCODE_CONFIG_FILE_ERROR,
         SqlState::CheckViolation => State::ERRCODE_CHECK_VIOLATION,
         SqlState::ObjectNotInPrerequisiteState => State::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        SqlState::ObjectInUse => State::ERRCODE_OBJECT_IN_USE,
         SqlState::OutOfMemory => State::ERRCODE_OUT_OF_MEMORY,
         SqlState::SystemError => State::ERRCODE_SYSTEM_ERROR,
         SqlState::InternalError => State::ERRCODE_INTERNAL_ERROR,

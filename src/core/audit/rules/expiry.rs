@@ -4,6 +4,7 @@
 
 use crate::audit::context::Context;
 use crate::audit::finding::{Finding, Severity};
+use crate::audit::rules::rotation::for_both_logins;
 use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
 use crate::base::time::DAY;
@@ -20,7 +21,9 @@ fn login_roles<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Role> {
 pub fn expired(context: &Context) -> Verdict {
     let detail = "The role's VALID UNTIL has passed, so it cannot log in with its password. A pooler \
                   that uses auth_query may still serve it over the connections that it has open.";
-    let finding = |role| Finding::new(Code::Expired, Severity::Low, detail, FIX).of_role(role);
+    let finding = Finding::new(Code::Expired, Severity::Low, detail, FIX);
+    let roles = &context.snapshot.roles;
+    let finding = |role| for_both_logins(finding.clone().of_role(role), roles, role);
     Verdict::of(login_roles(context).filter(|role| role.is_expired).map(finding))
 }
 
@@ -30,6 +33,7 @@ pub fn expires_soon(context: &Context) -> Verdict {
         let days = Some(left).filter(|&left| left <= SOON)? / DAY + 1;
         let unit = if days == 1 { "day" } else { "days" };
         let detail = format!("The role's password expires in less than {days} {unit}.");
-        Some(Finding::new(Code::ExpiresSoon, Severity::Info, detail, FIX).of_role(role))
+        let finding = Finding::new(Code::ExpiresSoon, Severity::Info, detail, FIX).of_role(role);
+        Some(for_both_logins(finding, &context.snapshot.roles, role))
     }))
 }

@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use crate::audit::context::Context;
 use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
-use crate::audit::rules::hba_lines;
 use crate::audit::rules::table::Code;
+use crate::audit::rules::{hba_lines, rotation};
 use crate::audit::verdict::Verdict;
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
@@ -23,7 +23,7 @@ use crate::hba::method::Method;
 use crate::hba::model::Model;
 
 const ACCEPT_MD5: &[Kind] = &[Kind::Password, Kind::Md5];
-const REQUIRE_A_SECRET: &[Kind] = &[Kind::Password, Kind::Md5, Kind::Scram];
+
 const IGNORE_THE_SECRET: &[Kind] = &[Kind::Local, Kind::Network];
 
 /// Marks the expired roles that can still log in. VALID UNTIL applies only to methods that check
@@ -55,9 +55,9 @@ pub(crate) fn md5_routes(context: &Context, id: RoleId, role: &Role) -> Option<S
 /// Each of the `chosen` roles, with the lines that it can reach.
 fn accesses<'a>(
     context: &Context<'a>,
-    chosen: fn(&Role) -> bool,
+    chosen: impl Fn(RoleId, &Role) -> bool,
 ) -> impl Iterator<Item = (&'a Role, Rc<Access<'a>>)> {
-    let roles = context.snapshot.roles.audited().filter(move |(_, role)| chosen(role));
+    let roles = context.snapshot.roles.audited().filter(move |&(id, role)| chosen(id, role));
     roles.map_while(|(id, role)| Some((role, context.model_for_roles()?.access(id))))
 }
 
@@ -72,9 +72,9 @@ struct Barrier {
 /// those that may be.
 fn locked_out(
     context: &Context,
-    chosen: fn(&Role) -> bool,
+    chosen: impl Fn(RoleId, &Role) -> bool,
     Barrier { refusing, admitting }: Barrier,
-    finding: impl Fn(&Access) -> Option<Finding>,
+    finding: impl Fn(&Role, &Access) -> Option<Finding>,
 ) -> (Vec<Finding>, Vec<Finding>) {
     let mut findings = Vec::new();
     let mut undecided = Vec::new();
@@ -87,7 +87,7 @@ fn locked_out(
         if admitting.is_empty {
             findings
                 .reserve_or_fail(1)
-                .extend(finding(&access).map(|f| f.of_object(&refusing.label).of_role(role)));
+                .extend(finding(role, &access).map(|f| f.of_object(&refusing.label).of_role(role)));
         } else {
             undecided.push_or_fail(&role.name);
         }
@@ -108,12 +108,14 @@ fn locked_out(
 pub fn no_password(context: &Context) -> Verdict {
     let admitting =
         |role: &Role| if role.is_bootstrap() { IGNORE_THE_SECRET } else { &[Kind::Network] };
-    let chosen = |role: &Role| role.can_login && role.secret.is_none();
+    let roles = &context.snapshot.roles;
+    let chosen =
+        |id, role: &Role| role.can_login && role.secret.is_none() && !rotation::is_idle(roles, id);
     let (findings, unchecked) = locked_out(
         context,
         chosen,
-        Barrier { refusing: REQUIRE_A_SECRET, admitting },
-        |access| {
+        Barrier { refusing: Kind::WITH_SECRET, admitting },
+        |role, access| {
             let detail = match access.of_kinds(&[Kind::Local]) {
                 local if local.is_empty => {
                     "The role cannot log in, because it has no password and all its pg_hba lines \
@@ -128,7 +130,8 @@ pub fn no_password(context: &Context) -> Verdict {
                 }
             };
             let fix = "Give the role a password with scram.set_password(), or make it NOLOGIN.";
-            Some(Finding::new(Code::NoPassword, Severity::Info, detail, fix))
+            let finding = Finding::new(Code::NoPassword, Severity::Info, detail, fix);
+            Some(rotation::for_both_logins(finding, roles, role))
         },
     );
     Verdict::with_unchecked(findings, unchecked)
@@ -138,10 +141,14 @@ const REHASH: &str =
     "Call scram.rehash() with the role's password, which stays the same. No reload is needed.";
 const MD5_AT_SCRAM: Barrier = Barrier { refusing: &[Kind::Scram], admitting: |_| ACCEPT_MD5 };
 
+fn has_md5(_: RoleId, role: &Role) -> bool {
+    role.has_md5()
+}
+
 pub fn lockout(context: &Context) -> Verdict {
     const DETAIL: &str = "The role cannot log in with its password, because its secret is md5 and its pg_hba lines \
          require SCRAM.";
-    let (findings, unchecked) = locked_out(context, Role::has_md5, MD5_AT_SCRAM, |access| {
+    let (findings, unchecked) = locked_out(context, has_md5, MD5_AT_SCRAM, |_, access| {
         let finding = Finding::new(Code::HbaLockout, Severity::High, DETAIL, REHASH);
         Some(match access.of_kinds(IGNORE_THE_SECRET) {
             others if others.is_empty => finding,
@@ -185,7 +192,7 @@ pub fn partial_lockout(context: &Context) -> Verdict {
         );
         Finding::new(Code::HbaPartialLockout, Severity::Medium, detail, REHASH).of_lines(&[&lines[line]])
     });
-    let (_, unchecked) = locked_out(context, Role::has_md5, MD5_AT_SCRAM, |_| None);
+    let (_, unchecked) = locked_out(context, has_md5, MD5_AT_SCRAM, |_, _| None);
     Verdict::with_unchecked(findings, unchecked)
 }
 
@@ -198,7 +205,7 @@ fn refused_by_line<'a>(context: &Context<'a>) -> BTreeMap<usize, SomeRoles<'a>> 
     let mut by_line: BTreeMap<usize, SomeRoles> = BTreeMap::new();
     let mut alike = HashMap::new();
     for (role, access) in
-        accesses(context, |role| role.has_md5() && role.can_login && !role.is_expired)
+        accesses(context, |_, role| role.has_md5() && role.can_login && !role.is_expired)
     {
         if !access.of_kinds(ACCEPT_MD5).is_sure {
             continue;

@@ -5,13 +5,15 @@
 
 use crate::audit::context::Context;
 use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
-use crate::audit::rules::secrets::REPLACE;
+use crate::audit::rules::rotation::for_both_logins;
+use crate::audit::rules::secrets::ROTATE;
 use crate::audit::rules::table::Code;
 use crate::audit::usage::{Usage, span};
 use crate::audit::verdict::Verdict;
 use crate::base::memory::ReserveOrFail;
 use crate::base::text::list_some;
-use crate::cluster::roles::Role;
+use crate::cluster::roles::{Role, Roles};
+use crate::cluster::twins::Pair;
 use crate::logins::entries::RoleActivity;
 use crate::logins::failing::{Cause, Failing};
 use crate::logins::record::Storage;
@@ -57,7 +59,7 @@ fn judge_roles(
     context: &Context,
     usage: &Usage,
     chosen: fn(&Role) -> bool,
-    judge: fn(&Usage, &Role, &RoleActivity) -> Judgement,
+    judge: impl Fn(&Usage, &Role, &RoleActivity) -> Judgement,
 ) -> Verdict {
     let mut findings = Vec::new();
     let mut unknown = Vec::new();
@@ -101,8 +103,41 @@ pub(crate) fn usage_for_judging<'a>(context: &Context<'a>) -> Result<&'a Usage, 
 
 pub fn unused_role(context: &Context) -> Verdict {
     match usage_for_judging(context) {
-        Ok(usage) => judge_roles(context, usage, |role| !role.is_bootstrap(), judge_use),
+        Ok(usage) => judge_roles(
+            context,
+            usage,
+            |role| !role.is_bootstrap(),
+            |usage, role, activity| {
+                judge_use_of_both_logins(&context.snapshot.roles, usage, role, activity)
+            },
+        ),
         Err(verdict) => verdict,
+    }
+}
+
+/// A role and its twin are unused only together. The finding is on the current login, and has the other
+/// one as its object.
+fn judge_use_of_both_logins(
+    roles: &Roles,
+    usage: &Usage,
+    role: &Role,
+    activity: &RoleActivity,
+) -> Judgement {
+    let own = judge_use(usage, role, activity);
+    let Judgement::Found(finding) = own else { return own };
+    let Some(pair) = roles.with_oid(role.oid).and_then(|id| Pair::of_either(roles, id)) else {
+        return Judgement::Found(finding);
+    };
+    if pair.current().oid != role.oid {
+        return Judgement::Sound;
+    }
+    let other = pair.next();
+    match usage.of(other).map(|activity| judge_use(usage, other, activity)) {
+        Some(verdict @ (Judgement::Sound | Judgement::Unknown)) => verdict,
+        None if other.can_login => Judgement::Sound,
+        _ => Judgement::Found(
+            for_both_logins(finding, roles, role).of_object(other.name.to_string()),
+        ),
     }
 }
 
@@ -153,7 +188,7 @@ fn judge_password_age(usage: &Usage, _: &Role, activity: &RoleActivity) -> Judge
         return Judgement::Sound;
     }
     let detail = format!("The password has not been changed in {} of tracking.", span(age));
-    Judgement::Found(Finding::new(Code::StalePassword, Severity::Low, detail, REPLACE))
+    Judgement::Found(Finding::new(Code::StalePassword, Severity::Low, detail, ROTATE))
 }
 
 pub fn record_inactive(context: &Context) -> Verdict {

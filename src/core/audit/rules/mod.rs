@@ -11,6 +11,7 @@ pub mod logins;
 pub mod passwords;
 pub mod readers;
 pub mod rehash;
+pub mod rotation;
 pub mod secrets;
 pub mod sessions;
 pub mod settings;

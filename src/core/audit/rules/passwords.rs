@@ -5,7 +5,7 @@
 
 use crate::Result;
 use crate::audit::finding::{Finding, Severity, sentence};
-use crate::audit::rules::secrets::REPLACE;
+use crate::audit::rules::secrets::{REPLACE, ROTATE};
 use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
 use crate::base::memory::ReserveOrFail;
@@ -72,7 +72,7 @@ impl<'a> PasswordAudit<'a> {
                         Guess::Name => (Code::NameAsPassword, Severity::Critical),
                         Guess::Banned => (Code::BannedPassword, Severity::High),
                     };
-                    Finding::new(code, severity, sentence(guess.describe()), REPLACE).of_role(role)
+                    Finding::new(code, severity, sentence(guess.describe()), ROTATE).of_role(role)
                 }
                 None if target.tried < search.depth => Finding::not_checked(
                     format!(

@@ -26,6 +26,9 @@ const REHASH: &str = "Call scram.rehash() with the role's password, or name the 
                       pg_scram.rehash_at_login. Then update any pooler that holds the secret.";
 pub(crate) const REPLACE: &str = "Change the password with scram.set_password() or scram.set_random_password(). Then update \
      the role's clients and poolers.";
+pub(crate) const ROTATE: &str = "Call scram.start_rotation(), which keeps the old password working while \
+     the role's clients move. For a superuser, or to end the old password at once, call \
+     scram.set_random_password().";
 /// libpq refuses a challenge of over 2,000 bytes, and the parts other than the salt take up to 74.
 const MAX_SALT_TEXT_BYTES: usize = 1926;
 
@@ -136,8 +139,8 @@ fn sharing<'a, K: Hash + Eq>(
 }
 
 pub fn shared_salt(context: &Context) -> Verdict {
-    const NEW_SALT: &str = "Call scram.rehash() with the role's password and a different count, or change the \
-         password. Then update any pooler that holds the secret.";
+    const NEW_SALT: &str = "Call scram.rehash() with the role's password and a different count, and update any pooler \
+         that holds the secret. Or give the role a new password with scram.start_rotation().";
     let roles = &context.snapshot.roles;
     let mut findings = Vec::new();
     let others = |set: &[RoleId], id| {
@@ -164,7 +167,7 @@ pub fn shared_salt(context: &Context) -> Verdict {
                 Some(copies) => (
                     Severity::High,
                     format!("The role has the same secret as {}.", others(copies, id)),
-                    REPLACE,
+                    ROTATE,
                 ),
                 None => (
                     Severity::Medium,

@@ -55,6 +55,7 @@ rules! {
     ExpiresSoon "expires_soon" [], "No LOGIN role expires within 14 days.";
     NoPassword "no_password" [], "No LOGIN role lacks a password that it needs.";
     LingeringSession "lingering_session" [], "No dropped, NOLOGIN or expired role has an open session.";
+    RotationBroken "rotation_broken" [], "Every twin acts as its role, and is bound by the same restrictions.";
     ReadsSecrets "reads_secrets" [], "Only superusers can read the secrets.";
     HbaLockout "hba_lockout" [], "No role with an md5 secret is locked out by lines that require SCRAM.";
     HbaPartialLockout "hba_partial_lockout" [], "No SCRAM line refuses a role whose md5 secret another line accepts.";

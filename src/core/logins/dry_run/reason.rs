@@ -87,6 +87,14 @@ impl Reason {
         "unknown",
         "The worker's role or database has been renamed or dropped. A worker that knows both by OID may go on.",
     );
+    pub const TWIN_ESCAPES: Self = Self::new(
+        "unknown",
+        "The client logs in as the twin of a role that is locked. It goes on, until the twin is locked too.",
+    );
+    pub const TWIN_ALONE: Self = Self::new(
+        "unknown",
+        "The client logs in as a twin that can no longer act as its role, so its queries may be refused.",
+    );
     pub const ODD_SECRET: Self = Self::new("unknown", "Many clients cannot use the role's secret.");
     pub const NO_KEYTAB: Self =
         Self::new("unknown", "This line requires GSS, and pg_scram finds no keytab on the server.");

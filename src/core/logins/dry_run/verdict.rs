@@ -6,6 +6,7 @@
 
 use crate::base::memory::CollectOrFail;
 use crate::cluster::roles::{Role, RoleId};
+use crate::cluster::twins::{Fault, Pair};
 use crate::hba::line::Line;
 use crate::hba::listeners::Transport;
 use crate::hba::model::Connection;
@@ -65,7 +66,8 @@ impl<'a> Conditions<'a> {
         } else if is_renamed {
             verdict.by_catalogs = Some(Reason::RENAMED);
         } else {
-            verdict.by_catalogs = self.after_authentication(client, id);
+            verdict.by_catalogs =
+                self.after_authentication(client, id).or_else(|| self.as_twin(client, id));
             verdict.by_pg_hba = self.by_any_transport(replayed, id, &mut verdict);
         }
         verdict
@@ -84,15 +86,28 @@ impl<'a> Conditions<'a> {
 
     fn after_authentication(&self, client: &ClientEntry, id: RoleId) -> Option<Reason> {
         let role = &self.roles[id];
-        let replicates =
-            client.key.database().is_none() || client.credential.has(Credential::REPLICATES);
         if !role.can_login {
             Some(Reason::NOLOGIN)
-        } else if replicates && !role.replicates && !role.is_superuser {
+        } else if replicates(client) && !role.replicates && !role.is_superuser {
             Some(Reason::NO_REPLICATION)
         } else {
             (self.refusal)(id, client)
         }
+    }
+
+    /// Whoever locks or drops a role must hear of the clients that use it through its twin.
+    fn as_twin(&self, client: &ClientEntry, id: RoleId) -> Option<Reason> {
+        self.roles[id].twin_mark.as_ref()?;
+        let Some(pair) = Pair::of_twin(self.roles, id).filter(|pair| pair.acts_as_role()) else {
+            return Some(Reason::TWIN_ALONE);
+        };
+        let is_locked = pair.escapes().any(|fault| match fault {
+            Fault::EscapesExpiry => pair.role().is_expired,
+            Fault::EscapesLimit => pair.role().connection_limit == 0,
+            Fault::EscapesNoreplication => replicates(client),
+            _ => true,
+        });
+        is_locked.then_some(Reason::TWIN_ESCAPES)
     }
 
     /// With `sslmode=prefer` or `allow`, a client that is refused tries another transport. The server
@@ -159,4 +174,8 @@ impl<'a> Conditions<'a> {
             _ => reason.map(|reason| Obstacle { reason, line: found.line }),
         }
     }
+}
+
+fn replicates(client: &ClientEntry) -> bool {
+    client.key.database().is_none() || client.credential.has(Credential::REPLICATES)
 }

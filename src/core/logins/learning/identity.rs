@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::hba::listeners::Transport;
-use crate::logins::entries::{ClientKey, hash};
+use crate::logins::entries::{ClientKey, FixedName, hash};
 use crate::scram::hmac::HmacKey;
 use crate::scram::secret::types::Secret;
 
@@ -46,7 +46,7 @@ impl ClientId {
     }
 
     /// The order in which a message lists clients.
-    pub(super) fn order(&self) -> (Option<&[u8]>, Option<IpNet>, u32) {
+    pub(crate) fn order(&self) -> (Option<&[u8]>, Option<IpNet>, u32) {
         (self.key.database(), self.key.address(), self.transport)
     }
 
@@ -58,7 +58,25 @@ impl ClientId {
         };
         match self.key.address_text() {
             Some(address) => format!("{address} ({}) to {target}", self.transport().name()),
+            None if self.transport() == Transport::Worker => format!("a worker in {target}"),
             None => format!("the local socket to {target}"),
+        }
+    }
+
+    /// The same with the program's name, and with the server if that is another one.
+    pub fn describe_fully(
+        &self,
+        application_name: FixedName,
+        server: Option<FixedName>,
+        show: fn(&[u8]) -> String,
+    ) -> String {
+        let mut text = self.describe(show);
+        if let Some(server) = server {
+            text += &format!(" on server {}", show(server.as_bytes()));
+        }
+        match application_name.as_bytes() {
+            [] => text,
+            name => format!("\"{}\" from {text}", show(name)),
         }
     }
 }

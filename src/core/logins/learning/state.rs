@@ -8,6 +8,7 @@ use std::collections::HashSet;
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::CollectOrFail;
 use crate::base::text::list_some;
+use crate::logins::entries::FixedName;
 use crate::logins::learning::answer::Answer;
 use crate::logins::learning::identity::{ClientId, Subject};
 use crate::logins::learning::known::{KnownClient, Sighting};
@@ -204,16 +205,10 @@ impl Evidence<'_> {
     }
 
     fn describe(&self, seen: &Sighting) -> String {
-        let mut text = seen.id.describe(self.show);
-        if let Some(server) = seen.server {
-            text += &format!(" on server {}", (self.show)(server.as_bytes()));
-        }
         let mut known = self.known.unwrap_or_default().iter();
         let known = known.find(|known| known.seen.program() == seen.program());
-        match known.map(|known| known.application_name.as_bytes()) {
-            None | Some([]) => text,
-            Some(name) => format!("\"{}\" from {text}", (self.show)(name)),
-        }
+        let application = known.map_or(FixedName::new(b""), |known| known.application_name);
+        seen.id.describe_fully(application, seen.server, self.show)
     }
 }
 
