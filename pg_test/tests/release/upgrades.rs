@@ -133,7 +133,8 @@ fn the_login_record_of_the_last_release_carries_on() {
     db.run("ALTER EXTENSION pg_scram UPDATE");
     assert_eq!(pg_test::recorded(&mut db, "*"), before);
     db.notices();
-    assert_eq!((db.rows("SELECT * FROM scram.lockouts()"), db.notices()), (vec![], vec![]));
+    assert_eq!(db.rows("SELECT * FROM scram.lockouts()"), pg_test::NONE);
+    assert!(!db.notices().concat().contains("may be missing"));
     // The same clients find their old entries.
     log_in();
     assert_eq!(pg_test::recorded(&mut db, "logins + failures"), ["2"; 3]);

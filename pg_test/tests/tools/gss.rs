@@ -119,12 +119,12 @@ fn gss_lines_are_a_way_in_only_with_a_keytab_and_their_logins_are_recorded() {
     assert_eq!(db.rows(lockouts), NONE);
 
     cluster.set_hba(&rules.replace("hostgssenc", "hostnogssenc"));
-    assert_eq!(db.rows(lockouts), ["app|gss|needs_scram"]);
-    assert!(!logs_in("app", "require"));
+    assert_eq!(db.rows(lockouts), ["app|gss|unknown"]);
+    assert!(!logs_in("app", "require") && logs_in("app", "prefer"));
 
     cluster.set_hba(rules);
     std::fs::remove_file(cluster.path("keytab")).unwrap();
     assert_eq!(db.findings("hba_lockout"), ["high|app|pg_hba.conf line 4"]);
     assert!(!logs_in("app", "prefer") && !logs_in("new", "require"));
-    assert_eq!(db.rows(lockouts), ["app|gss|no_line", "new|plain|unknown", "new|gss|no_line"]);
+    assert_eq!(db.rows(lockouts), ["app|gss|no_line", "new|plain|unknown", "new|gss|unknown"]);
 }

@@ -121,7 +121,12 @@ impl<'a> Conditions<'a> {
         let transport = replayed.client.transport();
         let own = self.by_transport(replayed, id, transport, verdict);
         let is_certain = own.is_some_and(|own| own.reason.is_definite());
-        let may_start_otherwise = replayed.has_failed_otherwise || self.tls.is_changing;
+        let may_start_otherwise = replayed.failed_otherwise.is_some() || self.tls.is_changing;
+        // Where the client has failed before, the same method only makes it fall back as before.
+        let is_familiar = |obstacle: Obstacle| {
+            let method = obstacle.line.map(|line| line.method.with(self.roles[id].secret.as_ref()));
+            method == replayed.failed_otherwise && !self.tls.is_changing
+        };
         if is_certain || may_start_otherwise {
             for &other in transport.fallbacks().iter().filter(|&&other| self.offers(other)) {
                 match self.by_transport(replayed, id, other, verdict) {
@@ -129,7 +134,7 @@ impl<'a> Conditions<'a> {
                     _ if is_certain => {
                         return own.map(|own| Obstacle { reason: Reason::MAY_FALL_BACK, ..own });
                     }
-                    Some(other) if own.is_none() => return Some(other),
+                    Some(other) if own.is_none() && !is_familiar(other) => return Some(other),
                     _ => {}
                 }
             }
