@@ -22,10 +22,11 @@ fn assert_works(shell: impl Fn(&str) -> String, install: &str, remove: &str) {
         env!("CARGO_PKG_VERSION")
     );
     assert_eq!(
-        db.value(
-            "SELECT count(*) FROM pg_extension_update_paths('pg_scram') WHERE path IS NOT NULL"
-        ),
-        "1"
+        db.rows(&format!(
+            "SELECT source FROM pg_extension_update_paths('pg_scram') WHERE target = '{}' AND path IS NOT NULL ORDER BY 1",
+            env!("CARGO_PKG_VERSION")
+        )),
+        ["0.1.0", "0.2.0"]
     );
     shell(remove);
     assert_eq!(shell(leftovers), "");
