@@ -217,3 +217,12 @@ impl Scratch {
         result
     }
 }
+
+/// Gives the free pages of the C library's heap back to the system. Only glibc keeps them otherwise.
+pub fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches no block that is in use.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

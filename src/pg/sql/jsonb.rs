@@ -10,8 +10,12 @@ use scram_core::base::json::Json;
 use scram_core::base::text;
 use scram_core::{Error, Result, SqlState};
 
-use crate::pg::runtime::memory::Buffer;
+use crate::pg::runtime::memory::{self, Buffer};
 use crate::pg::sql::output::IntoDatum;
+
+/// The elements of an array are freed as they are written. The growing result is one large block, which
+/// cannot reuse their many small ones, so those go back to the system after this many.
+const ELEMENTS_PER_TRIM: usize = 1 << 15;
 
 // SAFETY: `write` follows the format, with a container at the top.
 unsafe impl IntoDatum for Json<'_> {
@@ -76,6 +80,9 @@ fn container<'a>(
         check_for_interrupts();
         let start = buffer.bytes().len();
         let kind = write(children.next().expect("an array is as long as it says"), buffer)?;
+        if index % ELEMENTS_PER_TRIM == ELEMENTS_PER_TRIM - 1 {
+            memory::trim_heap();
+        }
         let end = buffer.bytes().len();
         if end > JENTRY_OFFLENMASK as usize {
             let hint =
@@ -91,6 +98,10 @@ fn container<'a>(
             _ => kind | (end - start) as u32,
         };
         buffer.bytes()[entries + 4 * index..][..4].copy_from_slice(&entry.to_ne_bytes());
+    }
+    if count >= ELEMENTS_PER_TRIM {
+        drop(children);
+        memory::trim_heap();
     }
     Ok(pg_sys::JENTRY_ISCONTAINER)
 }

@@ -124,6 +124,8 @@ fn sharing<'a, K: Hash + Eq>(
     key: impl Fn(&'a Secret) -> Option<K>,
 ) -> impl Iterator<Item = Vec<RoleId>> {
     let mut first = HashMap::new();
+    // Growing the map would hash every key again.
+    first.reserve_or_fail(roles.size_hint().1.unwrap_or(0));
     let mut sets: HashMap<RoleId, Vec<RoleId>> = HashMap::new();
     for (id, role) in roles {
         let Some(key) = role.secret.as_ref().and_then(&key) else { continue };
