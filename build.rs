@@ -1,4 +1,5 @@
-//! Compiles `src/pg/shim.c` against the headers of the server that pgrx builds its bindings for.
+//! Compiles `src/pg/shim.c` against the headers of the server that pgrx builds its bindings for, and
+//! has the linker keep the code of a login together.
 
 use std::error::Error;
 use std::fs;
@@ -7,6 +8,7 @@ use std::path::PathBuf;
 use pgrx_pg_config::{PgConfig, Pgrx};
 
 const SHIM: &str = "src/pg/shim.c";
+const LOGIN_PATH: &str = "src/pg/login_path.ld";
 
 /// The server's headers include these. The shim declares the few types that it needs from them, so
 /// empty files stand in, and the build needs neither OpenSSL's headers nor Kerberos's.
@@ -29,7 +31,19 @@ fn main() -> Result<(), Box<dyn Error>> {
         .flag("-isystem")
         .flag(pg_config()?.includedir_server()?)
         .try_compile("pg_scram_shim")?;
+    if uses_default_linker() {
+        println!("cargo::rerun-if-changed={LOGIN_PATH}");
+        let script = std::path::absolute(LOGIN_PATH)?;
+        println!("cargo::rustc-cdylib-link-arg=-T{}", script.display());
+    }
     Ok(())
+}
+
+/// GNU ld and lld read the script. gold and mold cannot, and the library works without it.
+fn uses_default_linker() -> bool {
+    let flags = std::env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
+    std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux")
+        && !["gold", "mold"].iter().any(|linker| flags.contains(linker))
 }
 
 /// Returns the folder that holds them.

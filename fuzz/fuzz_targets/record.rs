@@ -3,7 +3,8 @@
 
 use scram_core::hba::listeners::Transport;
 use scram_core::hba::method::Method;
-use scram_core::logins::attempt::{self, Attempt, Outcome};
+use scram_core::logins::attempt::{Attempt, Outcome};
+use scram_core::logins::counting;
 use scram_core::logins::entries::Change;
 use scram_core::logins::networks::Networks;
 use scram_core::logins::record::{Now, Record, RecordLock};
@@ -53,7 +54,7 @@ fn load_and_use(bytes: &[u8]) {
             role_name: client.role_name,
             application_name: client.role_name,
         };
-        attempt::note(region, &attempt, outcome);
+        counting::note(region, &attempt, outcome);
     }
     for activity in &loaded.roles {
         changes::apply(region, &Change::Drop { role: activity.role });

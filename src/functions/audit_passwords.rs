@@ -19,6 +19,7 @@ use scram_core::{Error, Result};
 use crate::catalog::settings::values::Settings;
 use crate::functions::audit::FindingRow;
 use crate::functions::{arguments, audit, snapshot};
+use crate::login_record::{guesses, shared};
 use crate::pg::role::rights::{self, RoleOid};
 use crate::pg::runtime::message;
 use crate::pg::sql::array::Array;
@@ -60,6 +61,8 @@ pub fn find(
 ) -> Result<Vec<Finding>> {
     let start = Instant::now();
     let settings = Settings::get()?;
+    // A caller's own words say nothing about the configured list.
+    let memory = guesses::lock().filter(|_| banned.is_none());
     let banned = banned.map_or_else(|| configured_list(settings), Ok)?;
     let reads_all = rights::caller_may_read_secrets();
     let mut audit = PasswordAudit::default();
@@ -72,8 +75,9 @@ pub fn find(
     let kernel = settings.kernel()?;
     let depth = FIRST_GUESSES + banned.count();
     let search = Search { kernel, saslprep: crypto::saslprep, banned: &banned, depth };
+    let share = memory.as_ref().map(|memory| audit.resume(&search, memory, shared::tag_key()));
     let total = audit.work(&search) as f64;
-    let expected = total * cost::batch_seconds(kernel);
+    let expected = if total > 0.0 { total * cost::batch_seconds(kernel) } else { 0.0 };
     if expected.min(limit) > QUIET_SECONDS {
         let hint = if limit < expected {
             "time_limit will stop it before the end."
@@ -87,7 +91,7 @@ pub fn find(
     }
     let pause = QUIET_SECONDS.max(expected.min(limit) / 20.0).min(60.0);
     let mut next_report = pause;
-    audit.run(&search, |done| {
+    audit.run(&search, share, |done| {
         let elapsed = start.elapsed().as_secs_f64();
         if elapsed >= next_report {
             next_report = elapsed + pause;

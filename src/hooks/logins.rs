@@ -10,7 +10,7 @@ use scram_core::Result;
 use scram_core::hba::listeners::Transport;
 use scram_core::hba::method::Method;
 use scram_core::hba::tokens;
-use scram_core::logins::attempt::{self, Attempt, Outcome};
+use scram_core::logins::attempt::{Attempt, Outcome};
 use scram_core::logins::entries::{ClientKey, Credential, FixedName, options_tag};
 
 use crate::catalog::settings::values::{asks_any_role, client_networks};
@@ -20,6 +20,7 @@ use crate::pg::hooks::admission::{self, Admission};
 use crate::pg::hooks::client::Client;
 use crate::pg::hooks::login::{self, Authentication, LoginRole};
 use crate::pg::hooks::worker_start::StartedWorker;
+use crate::pg::runtime::guard::wiping_stack;
 
 thread_local! {
     static AUTHENTICATED: Cell<Option<Attempt>> = const { Cell::new(None) };
@@ -37,7 +38,7 @@ pub fn on_authentication(client: Client, authentication: Authentication) -> Resu
         note(&client, authentication, &role)?;
     }
     let is_candidate = match role.secret.as_ref().filter(|_| may_ask) {
-        Some(secret) => rehash_at_login::consider(&client, role.oid, secret)?,
+        Some(secret) => wiping_stack(|| rehash_at_login::consider(&client, role.oid, secret))?,
         None => false,
     };
     // The server never looks for the database of a client that leaves when it is asked, or whose role
@@ -69,7 +70,7 @@ pub fn on_worker(worker: StartedWorker) -> Result<()> {
         role_name: FixedName::new(worker.role),
         application_name: FixedName::new(worker.kind),
     };
-    record(&attempt, Outcome::Login);
+    shared::note(&attempt, Outcome::Login);
     Ok(())
 }
 
@@ -93,8 +94,8 @@ fn note(client: &Client, authentication: Authentication, role: &LoginRole) -> Re
         application_name: FixedName::new(b""),
     };
     match authentication {
-        Authentication::Failed => record(&attempt, Outcome::Failure),
-        Authentication::HungUp => record(&attempt, Outcome::Hangup),
+        Authentication::Failed => shared::note(&attempt, Outcome::Failure),
+        Authentication::HungUp => shared::note(&attempt, Outcome::Hangup),
         Authentication::Passed => {
             AUTHENTICATED.set(Some(attempt));
             admission::listen(on_admission);
@@ -116,19 +117,13 @@ fn on_admission(admission: Admission) {
     } else {
         Outcome::Failure
     };
-    record(&attempt, outcome);
+    shared::note(&attempt, outcome);
 }
 
 /// Anybody passes `trust`, so that says nothing about the client.
 fn has_shown_credential(attempt: &Attempt) -> bool {
     let method = attempt.method;
     method.checks_secret() || method.sends_password() || method == Method::Cert
-}
-
-fn record(attempt: &Attempt, outcome: Outcome) {
-    if let Some(mut lock) = shared::lock() {
-        attempt::note(&mut lock, attempt, outcome);
-    }
 }
 
 fn options_tag_of(line: &[u8]) -> u32 {

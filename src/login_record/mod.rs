@@ -1,10 +1,12 @@
 //! The login record as the server keeps it: in shared memory, with a background writer and a file.
-//! Beside it are the imports from other servers, the questions of rehash at login, and their marks on disk.
+//! Beside it are the imports from other servers, the questions of rehash at login, their marks on disk,
+//! and the guesses that have been made.
 //!
 //! The tables and the file formats are in `scram_core::logins`. The hooks fill them, and the SQL
 //! functions read them.
 
 mod disk;
+pub mod guesses;
 pub mod imports;
 pub mod loading;
 pub mod marks;

@@ -1,12 +1,16 @@
 //! Saves the login record to its file in the data directory.
 //!
-//! Most saves append what has changed. When that would double the file, it is written afresh. A good
-//! file is only ever extended, or replaced by a whole and newer one: nothing is saved unless the
+//! Most saves append what has changed. News goes into every save, but entries in which only counts and
+//! times have changed wait for a budget of bytes. When the file has grown to three times its first size, it
+//! is written afresh.
+//!
+//! A good file is only ever extended, or replaced by a whole and newer one: nothing is saved unless the
 //! record in memory descends from the file. See `Storage::NotLoaded`.
 
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::time::{Duration, Instant};
 
 use scram_core::Result;
 use scram_core::logins::file::{self, Origin};
@@ -19,6 +23,16 @@ use crate::pg::server;
 /// A small file may grow by this many bytes more.
 const SLACK: u64 = 64 << 10;
 
+/// What saving the counts may write on average, which is 0.7 GB a day.
+const COUNT_BYTES_PER_SECOND: u64 = 8 << 10;
+/// However large the record is, the counts wait no longer than this.
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+
+/// When the counts may be saved again, after a save of this many bytes.
+fn next_turn(bytes: usize) -> Instant {
+    Instant::now() + Duration::from_secs(bytes as u64 / COUNT_BYTES_PER_SECOND).min(LONGEST_WAIT)
+}
+
 /// The file as this process last left it.
 #[derive(Clone, Copy)]
 pub struct Saved {
@@ -26,6 +40,7 @@ pub struct Saved {
     inode: u64,
     length: u64,
     max_length: u64,
+    counts_due: Instant,
 }
 
 /// `previous` is the result of the last save, if that was this process's and has succeeded.
@@ -61,7 +76,14 @@ fn replace(lock: &mut Lock, is_final: bool) -> io::Result<Option<Saved>> {
     let Some(encoded) = file::encode_all(lock, origin(inode, is_final)) else { return Ok(None) };
     new.finish(&encoded.bytes)?;
     let length = encoded.bytes.len() as u64;
-    Ok(Some(Saved { server: encoded.server, inode, length, max_length: 2 * length + SLACK }))
+    let counts_due = next_turn(encoded.bytes.len());
+    Ok(Some(Saved {
+        server: encoded.server,
+        inode,
+        length,
+        max_length: 3 * length + SLACK,
+        counts_due,
+    }))
 }
 
 /// Returns `None` if the file must be written afresh.
@@ -71,7 +93,9 @@ fn append(lock: &mut Lock, previous: Saved) -> io::Result<Option<Saved>> {
     if metadata.ino() != previous.inode || metadata.len() != previous.length {
         return Ok(None);
     }
-    let Some(encoded) = file::encode_changes(lock, origin(previous.inode, false)) else {
+    let with_counts = Instant::now() >= previous.counts_due;
+    let encode = if with_counts { file::encode_changes } else { file::encode_news };
+    let Some(encoded) = encode(lock, origin(previous.inode, false)) else {
         return Ok(None);
     };
     let length = previous.length + encoded.bytes.len() as u64;
@@ -80,5 +104,6 @@ fn append(lock: &mut Lock, previous: Saved) -> io::Result<Option<Saved>> {
     }
     file.write_all_at(&encoded.bytes, previous.length)?;
     file.sync_data()?;
-    Ok(Some(Saved { length, ..previous }))
+    let counts_due = if with_counts { next_turn(encoded.bytes.len()) } else { previous.counts_due };
+    Ok(Some(Saved { length, counts_due, ..previous }))
 }

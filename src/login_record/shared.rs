@@ -6,11 +6,12 @@
 use std::sync::{LazyLock, OnceLock};
 use std::time::Instant;
 
-use scram_core::logins::changes;
+use scram_core::logins::attempt::{Attempt, Outcome};
 use scram_core::logins::contents::{self, Contents};
 use scram_core::logins::entries::Change;
 use scram_core::logins::record::{Now, Record, RecordLock};
 use scram_core::logins::tracking::{ServerId, Tracking};
+use scram_core::logins::{changes, counting};
 use scram_core::scram::hmac::HmacKey;
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result, SqlState};
@@ -39,9 +40,32 @@ pub fn tag(secret: Option<&Secret>) -> u32 {
     Secret::tag(secret, tag_key())
 }
 
+/// Microseconds on a clock that all processes share, and that is never 0.
+pub fn steady_time() -> u64 {
+    START.elapsed().as_micros() as u64 + 1
+}
+
+fn now() -> Now {
+    Now { time: server::now(), steady: steady_time() }
+}
+
+/// Records an attempt to log in, if the library is preloaded.
+pub fn note(attempt: &Attempt, outcome: Outcome) {
+    let now = now();
+    let post = |region: &mut [u64]| Record::post(region, now, attempt, outcome);
+    if shared_memory::with(Region::LoginRecord, post) == Some(false) {
+        note_at_once(attempt, outcome);
+    }
+}
+
+#[cold]
+fn note_at_once(attempt: &Attempt, outcome: Outcome) {
+    counting::note(&mut Lock(()), attempt, outcome);
+}
+
 /// Runs `work` under the lock that logins wait for. Returns `None` if the library is not preloaded.
 pub fn with<T>(work: impl FnOnce(&mut Record) -> T) -> Option<T> {
-    let now = Now { time: server::now(), steady: START.elapsed().as_micros() as u64 + 1 };
+    let now = now();
     shared_memory::with(Region::LoginRecord, |region| {
         Record::open(region, MAX_LOGINS.get() as usize, now, work)
     })

@@ -18,7 +18,7 @@ use crate::pg::runtime::guard::{contained, wiping_stack};
 use crate::pg::{server, worker};
 
 const TICK: Duration = Duration::from_secs(1);
-/// With the wait for the next tick and the save itself, a login is on disk within ten seconds.
+/// With the wait for the next tick and the save itself, news is on disk within ten seconds.
 const SAVE_LOGINS: Duration = Duration::from_secs(8);
 /// The time between saves while only the clock changes.
 const SAVE_CLOCK: Duration = Duration::from_secs(50);

@@ -18,11 +18,12 @@ const LOCKS_NAME: &CStr = c"pg_scram";
 pub enum Region {
     LoginRecord,
     Questions,
+    Guesses,
 }
 
-const REGIONS: usize = 2;
+const REGIONS: usize = 3;
 /// As `pg_shmem_allocations` shows them.
-const NAMES: [&CStr; REGIONS] = [c"pg_scram", c"pg_scram rehash at login"];
+const NAMES: [&CStr; REGIONS] = [c"pg_scram", c"pg_scram rehash at login", c"pg_scram guesses"];
 
 #[derive(Clone, Copy)]
 struct Attached {

@@ -29,15 +29,15 @@ fn time_of(cluster: &Cluster, db: &mut Session, sql: &str) -> f64 {
     seconds(|| db.run(sql)) * 1e3
 }
 
-/// The milliseconds of the slowest of 40 logins, while a backend repeats this statement.
-fn worst_login(cluster: &Cluster, db: &mut Session, sql: &str) -> f64 {
+/// The milliseconds of the slowest of 40 logins, while `work` is repeated.
+fn worst_login(cluster: &Cluster, mut work: impl FnMut()) -> f64 {
     std::thread::scope(|scope| {
         let logins = scope.spawn(|| {
             let times = (0..40).map(|_| seconds(|| assert!(cluster.logs_in("app", "pw"))));
             times.fold(0.0, f64::max) * 1e3
         });
         while !logins.is_finished() {
-            time_of(cluster, db, sql);
+            work();
         }
         logins.join().unwrap()
     })
@@ -58,11 +58,45 @@ pub fn run() {
     target("The greater growth for ten times the clients", growth, ..=12.0);
 
     let (cluster, db) = &mut servers[1];
-    let worst =
-        medians(15, 3, |index| worst_login(cluster, db, [OTHER_WORK, EXPORT, IMPORT][index]));
+    let worst = medians(15, 3, |index| {
+        worst_login(cluster, || {
+            time_of(cluster, db, [OTHER_WORK, EXPORT, IMPORT][index]);
+        })
+    });
     println!(
         "\nThe slowest login takes {:.1} ms beside other work, {:.1} ms beside exports and {:.1} ms beside imports.",
         worst[0], worst[1], worst[2]
     );
     target("Its further wait, ms", worst[1].max(worst[2]) - worst[0], ..5.0);
+}
+
+/// The same wait with the largest record that there can be.
+pub fn waits() {
+    let cluster = stopped_with_clients(999_900);
+    cluster.configure("jit = off\nautovacuum = off");
+    cluster.launch("");
+    let mut db = cluster.admin();
+    let file = cluster.path(pg_test::recording::FILE);
+    let names =
+        ["other work", "a read", "an export, which is copied and then refused", "a whole save"];
+    let worst = medians(5, names.len(), |index| {
+        worst_login(&cluster, || match index {
+            0 => db.run(OTHER_WORK),
+            1 => db.run("SELECT count(*) FROM scram.logins"),
+            2 => drop(db.fails(EXPORT, "54000")),
+            // The writer saves everything as soon as it has started again.
+            _ => {
+                std::fs::remove_file(&file).unwrap();
+                db.run("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type ~ 'pg_scram'");
+                pg_test::wait_until("it is saved", || file.exists());
+            }
+        })
+    });
+    header(&["Beside", "ms of the slowest login"]);
+    names.iter().zip(&worst).for_each(|(name, time)| println!("| {name} | {time:.1} |"));
+    target(
+        "Its further wait, ms",
+        worst[1..].iter().fold(0.0_f64, |a, &b| a.max(b)) - worst[0],
+        ..5.0,
+    );
 }

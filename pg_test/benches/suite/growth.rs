@@ -67,5 +67,5 @@ pub fn run() {
         );
         worst = worst.max(times[1] / times[0]);
     }
-    target("Time for ten times the input", worst, ..=15.0);
+    target("Time for ten times the input", worst, ..13.0);
 }

@@ -11,8 +11,10 @@ mod logins;
 mod plot;
 mod record;
 mod release;
+mod remembered;
 mod reports;
 mod rotation;
+mod saves;
 mod sql;
 
 use std::ops::RangeBounds;
@@ -29,12 +31,16 @@ fn main() {
         ("cores", release::cores),
         ("hmac", sql::hmac),
         ("guessing", sql::guessing),
+        ("remembered", remembered::run),
         ("cancel", sql::cancel),
         ("audit", audit::run),
         ("growth", growth::run),
         ("reports", reports::run),
         ("logins", logins::run),
+        ("preloading", record::preloading),
         ("record", record::run),
+        ("waits", exports::waits),
+        ("saves", saves::run),
         ("exports", exports::run),
         ("dry_run", dry_run::run),
         ("learning", learning::run),

@@ -18,30 +18,61 @@ fn preloaded(max_logins: u32) -> Cluster {
 }
 
 /// From the loopback address with this number.
-fn log_in(cluster: &Cluster, host: u32) {
+pub fn log_in(cluster: &Cluster, host: u32) {
     let key = format!("127.{}.{}.{}", 1 + host / 62_500, host / 250 % 250, 1 + host % 250);
     assert!(Login::new("app", "pw").via(&key).at(cluster).is_in);
 }
 
-pub fn run() {
-    let clusters = [start(""), preloaded(10_000), preloaded(10_000)];
-    (0..10_000).for_each(|host| log_in(&clusters[2], host));
+fn full() -> Cluster {
+    let cluster = preloaded(10_000);
+    (0..10_000).for_each(|host| log_in(&cluster, host));
+    cluster
+}
+
+/// The minor page faults of all the backends that have ended.
+fn page_faults(cluster: &Cluster) -> f64 {
+    let lock_file = std::fs::read_to_string(cluster.path("data/postmaster.pid")).unwrap();
+    let status =
+        std::fs::read_to_string(format!("/proc/{}/stat", lock_file.lines().next().unwrap()));
+    status.unwrap().split(' ').nth(10).unwrap().parse().unwrap()
+}
+
+pub fn preloading() {
+    const ROUNDS: usize = 4000;
+    let servers = [
+        ("stock", start("")),
+        ("a second stock server", start("")),
+        ("pg_stat_statements", start("shared_preload_libraries = pg_stat_statements")),
+        ("pg_scram", preloaded(10_000)),
+        ("pg_scram, full and evicting at each login", full()),
+    ];
+    let faults_before = servers.each_ref().map(|(_, cluster)| page_faults(cluster));
     // One login each in turn, since the host's speed drifts by more than the difference sought.
     let mut host = 10_000;
-    let times = medians(4000, 3, |index| {
+    let times = medians(ROUNDS, servers.len(), |index| {
         host += 1;
-        seconds(|| log_in(&clusters[index], if index == 2 { host } else { 0 }))
+        seconds(|| log_in(&servers[index].1, if index == 4 { host } else { 0 }))
     });
-    header(&["Server", "logins a second", "share of stock"]);
-    for (name, time) in
-        ["stock", "with the record", "full, and evicting at each login"].iter().zip(&times)
-    {
-        println!("| {name} | {:.0} | {:.3} |", 1.0 / time, times[0] / time);
+    let faults = servers.iter().zip(faults_before);
+    let faults: Vec<f64> = faults
+        .map(|((_, cluster), before)| (page_faults(cluster) - before) / ROUNDS as f64)
+        .collect();
+    header(&["Server", "ms a login", "time against stock", "page faults"]);
+    for (index, (name, _)) in servers.iter().enumerate() {
+        println!(
+            "| {name} | {:.2} | {:.3} | {:.0} |",
+            times[index] * 1e3,
+            times[index] / times[0],
+            faults[index]
+        );
     }
-    target("Lowest share of a stock server's logins", times[0] / times[1].max(times[2]), 0.98..);
+    target("Time against a stock server", times[3].max(times[4]) / times[0], ..=1.02);
+    target("Further page faults", faults[3].max(faults[4]) - faults[0], ..=12.0);
+}
 
-    let size =
-        clusters[1].admin().value("SELECT size FROM pg_shmem_allocations WHERE name = 'pg_scram'");
+pub fn run() {
+    let full = full();
+    let size = full.admin().value("SELECT size FROM pg_shmem_allocations WHERE name = 'pg_scram'");
     println!(
         "\nShared memory for each further entry: {} bytes",
         (Record::words(20_000) - Record::words(10_000)) * 8 / 10_000
@@ -52,8 +83,8 @@ pub fn run() {
     (0..100_000).for_each(|host| log_in(&large, host));
     let peer = start("");
     peer.admin().many_roles(100_000, "replace(scram.verifier(rolname, 1), '$1:', '$4096:')");
-    let mut sessions = [&clusters[2], &large, &peer].map(Cluster::admin);
-    for cluster in [&clusters[2], &large] {
+    let mut sessions = [&full, &large, &peer].map(Cluster::admin);
+    for cluster in [&full, &large] {
         let hba = std::fs::read_to_string(cluster.path("data/pg_hba.conf")).unwrap();
         cluster.write("data/pg_hba.conf", hba.replace("md5", "scram-sha-256"));
     }

@@ -41,6 +41,7 @@ mod record_networks;
 mod record_safety;
 mod record_sessions;
 mod record_watch;
+mod remembered_guesses;
 mod rights;
 mod robustness;
 mod role_hooks;

@@ -8,6 +8,7 @@ pub mod accepted;
 pub mod conninfo;
 pub mod context;
 pub mod finding;
+pub mod guesses;
 pub mod readers;
 pub mod reports;
 pub mod results;

@@ -149,7 +149,7 @@ impl Attempt<'_> {
         let depth = (BUDGET / self.count().unwrap_or(1).max(1) as usize).saturating_sub(1);
         let mut targets = [target];
         Search { kernel: self.kernel, saslprep: self.saslprep, banned, depth }
-            .run(&mut targets, |_| true)?;
+            .run(&mut targets, |_, _| true)?;
         let [Target { found, tried, .. }] = targets;
         Ok(match found {
             Some(guess) => Guessed::Refused(guessable(self.role, guess)),

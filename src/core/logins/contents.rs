@@ -29,9 +29,11 @@ pub struct Contents {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Selection {
     AllToRead,
-    /// This and the next are for a save. They count the slots as unchanged from then on.
+    /// This and the next two are for a save. They count the slots as unchanged from then on.
     AllToSave,
     Changed,
+    /// Those in which more has changed than counts and times.
+    News,
 }
 
 /// The kind of entry that one of the record's tables holds.
@@ -65,8 +67,16 @@ pub(super) fn walk<T: Entry>(
             let table = T::table(record);
             let slots = table.step(step);
             for slot in slots.clone() {
-                let is_changed = selection != Selection::AllToRead && table.take_change(slot);
-                if is_changed || selection != Selection::Changed {
+                let is_selected = match selection {
+                    Selection::AllToRead => true,
+                    Selection::AllToSave => {
+                        table.take_change(slot);
+                        true
+                    }
+                    Selection::Changed => table.take_change(slot),
+                    Selection::News => table.has_news(slot) && table.take_change(slot),
+                };
+                if is_selected {
                     batch.push((slot, *table.get(slot)));
                 }
             }

@@ -277,7 +277,7 @@ pub(super) fn method_number(method: Method) -> u8 {
     Method::ALL.iter().position(|&known| known == method).unwrap_or(0) as u8
 }
 
-fn method(number: u8) -> Method {
+pub(super) fn method(number: u8) -> Method {
     match number {
         NO_METHOD | UNKNOWN_METHOD => Method::Trust,
         _ => Method::ALL.get(usize::from(number)).copied().unwrap_or(Method::Reject),

@@ -65,6 +65,11 @@ pub fn encode_changes(lock: &mut impl RecordLock, origin: Origin) -> Option<Enco
     encode(lock, Selection::Changed, origin, Vec::new())
 }
 
+/// The same without the entries in which only counts and times have changed.
+pub fn encode_news(lock: &mut impl RecordLock, origin: Origin) -> Option<Encoded> {
+    encode(lock, Selection::News, origin, Vec::new())
+}
+
 fn encode(
     lock: &mut impl RecordLock,
     selection: Selection,

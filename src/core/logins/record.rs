@@ -1,8 +1,8 @@
 //! The login record: which clients have logged in as which role, kept in a region of fixed size.
 //!
 //! The region holds a table of roles, a table of clients, and a queue that says which client to
-//! evict first. `attempt.rs` adds logins to them, `changes.rs` follows commands on roles, and
-//! `contents.rs` copies them out and back in.
+//! evict first. Logins arrive through `inbox.rs`, and `counting.rs` adds them to the tables.
+//! `changes.rs` follows commands on roles, and `contents.rs` copies the tables out and back in.
 //!
 //! Logins wait while anybody works on the record. So no work allocates or takes more than logarithmic
 //! time. What concerns all entries is done in steps, through [`RecordLock`].
@@ -11,7 +11,9 @@ use std::sync::atomic::{Ordering, compiler_fence};
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::logins::attempt::{Attempt, Outcome};
 use crate::logins::entries::{ClientEntry, RoleActivity, hash};
+use crate::logins::inbox::{Inbox, Posted};
 use crate::logins::queue::Queue;
 use crate::logins::region::{self, RegionSplitter};
 use crate::logins::table::Table;
@@ -95,7 +97,17 @@ impl<'a> Record<'a> {
     pub fn words(max_clients: usize) -> usize {
         let tables = Table::<RoleActivity>::words(role_capacity(max_clients))
             + Table::<ClientEntry>::words(max_clients);
-        region::words::<Header>(1) + tables + Queue::words(max_clients)
+        region::words::<Header>(1) + Inbox::words() + tables + Queue::words(max_clients)
+    }
+
+    /// Leaves an attempt for whoever opens the record next. Returns false if the caller must use
+    /// `counting::note` instead.
+    #[inline]
+    pub fn post(region: &mut [u64], now: Now, attempt: &Attempt, outcome: Outcome) -> bool {
+        let region = &mut RegionSplitter(region);
+        let header: &Header = &region.take(1)[0];
+        header.has_unverified_names == 0
+            && Inbox::new(region).push(Posted::new(attempt, outcome, now.time, now.steady))
     }
 
     /// Runs `work` on the record in `region`, which must start as zeros.
@@ -110,8 +122,10 @@ impl<'a> Record<'a> {
         work: impl FnOnce(&mut Self) -> T,
     ) -> T {
         let region = &mut RegionSplitter(region);
+        let header = &mut region.take(1)[0];
+        let inbox = Inbox::new(region);
         let mut record = Self {
-            header: &mut region.take(1)[0],
+            header,
             roles: Table::new(region, role_capacity(max_clients)),
             clients: Table::new(region, max_clients),
             queue: Queue::new(region, max_clients),
@@ -124,6 +138,11 @@ impl<'a> Record<'a> {
         }
         // The compiler must not move any of the work outside the mark.
         compiler_fence(Ordering::SeqCst);
+        for posted in inbox.take_all() {
+            record.now = Now { time: posted.time, steady: posted.steady };
+            record.note(&posted.attempt(), posted.outcome());
+        }
+        record.now = now;
         let result = work(&mut record);
         compiler_fence(Ordering::SeqCst);
         record.header.is_in_use = 0;
@@ -204,11 +223,13 @@ impl<'a> Record<'a> {
         self.header.tracking.clock = clock;
         self.header.last_tick = if is_tracking { self.now.steady } else { 0 };
         self.note_recovery(is_standby);
+        self.roles.is_counting = true;
         for role in busy {
             if let Some(activity) = self.role(role) {
                 activity.quiet_since = clock;
             }
         }
+        self.roles.is_counting = false;
     }
 
     pub(super) fn role_slot(&self, role: u32) -> Option<u32> {

@@ -2,7 +2,8 @@
 //!
 //! It holds no pointers and is valid when it is all zeros, so it can live in shared memory. Each
 //! bucket is a chain of slots. Slots are numbered from 1, so that 0 means none. A bit for each slot
-//! says that it has changed, so that a save can leave out the others.
+//! says that it has changed, so that a save can leave out the others. A second bit says that the change
+//! is news, and not only a higher count.
 
 use std::ops::Range;
 
@@ -26,6 +27,9 @@ pub const STEP: u32 = 256;
 pub struct Table<'a, T> {
     counts: &'a mut Counts,
     changed: &'a mut [u64],
+    news: &'a mut [u64],
+    /// While this is set, changes are no news.
+    pub is_counting: bool,
     buckets: &'a mut [u32],
     /// For each slot, the next one in its bucket or in the list of free slots.
     next: &'a mut [u32],
@@ -35,7 +39,7 @@ pub struct Table<'a, T> {
 impl<'a, T: Pod> Table<'a, T> {
     pub fn words(capacity: usize) -> usize {
         words::<Counts>(1)
-            + capacity.div_ceil(64)
+            + 2 * capacity.div_ceil(64)
             + 2 * words::<u32>(capacity)
             + words::<T>(capacity)
     }
@@ -45,6 +49,8 @@ impl<'a, T: Pod> Table<'a, T> {
         Self {
             counts,
             changed: region.take(capacity.div_ceil(64)),
+            news: region.take(capacity.div_ceil(64)),
+            is_counting: false,
             buckets: region.take(capacity),
             next: region.take(capacity),
             items: region.take(capacity),
@@ -76,7 +82,13 @@ impl<'a, T: Pod> Table<'a, T> {
     pub fn get_mut(&mut self, slot: u32) -> &mut T {
         let index = slot as usize - 1;
         self.changed[index / 64] |= 1 << (index % 64);
+        self.news[index / 64] |= u64::from(!self.is_counting) << (index % 64);
         &mut self.items[index]
+    }
+
+    pub fn has_news(&self, slot: u32) -> bool {
+        let index = slot as usize - 1;
+        self.news[index / 64] & 1 << (index % 64) != 0
     }
 
     /// Whether the slot has been written since this was last asked.
@@ -84,6 +96,7 @@ impl<'a, T: Pod> Table<'a, T> {
         let index = slot as usize - 1;
         let word = &mut self.changed[index / 64];
         let bit = 1 << (index % 64);
+        self.news[index / 64] &= !bit;
         std::mem::replace(word, *word & !bit) & bit != 0
     }
 

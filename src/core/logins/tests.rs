@@ -49,7 +49,9 @@ impl Region {
     /// Each attempt comes a microsecond after the last.
     pub fn note(&mut self, attempt: &Attempt, outcome: Outcome) {
         self.now.time += 1;
-        crate::logins::attempt::note(self, attempt, outcome);
+        if !Record::post(&mut self.words, self.now, attempt, outcome) {
+            crate::logins::counting::note(self, attempt, outcome);
+        }
     }
 
     pub fn contents(&mut self) -> Contents {
@@ -131,7 +133,8 @@ fn the_record_follows_its_rules_through_drops_and_restarts(
                 region.with(|record| record.restore(read(&bytes).unwrap()));
                 bytes = file::encode_all(&mut region, origin()).unwrap().bytes;
             }
-            12 | 13 => bytes.extend(file::encode_changes(&mut region, origin()).unwrap().bytes),
+            12 => bytes.extend(file::encode_news(&mut region, origin()).unwrap().bytes),
+            13 => bytes.extend(file::encode_changes(&mut region, origin()).unwrap().bytes),
             _ => {
                 let outcome = [Outcome::Failure, Outcome::Hangup].get(action - 2).copied();
                 region.note(&attempt, outcome.unwrap_or(Outcome::Login));
@@ -188,6 +191,27 @@ fn a_save_is_as_large_as_what_has_changed() {
         file::encode_changes(region, origin()).unwrap().bytes.len()
     };
     assert!(appended(10) < 200 && appended(10_000) < 200);
+}
+
+#[test]
+fn a_save_of_the_news_has_each_new_client_and_leaves_out_repeated_logins() {
+    let region = &mut crowd(1000);
+    let mut bytes = file::encode_all(region, origin()).unwrap().bytes;
+    let mut save_news = |region: &mut Region| {
+        bytes.extend(file::encode_news(region, origin()).unwrap().bytes);
+        read(&bytes).unwrap().clients.iter().map(|client| client.logins).sum::<u64>()
+    };
+    (0..1000).for_each(|number| region.note(&numbered(number), Outcome::Login));
+    assert_eq!(save_news(region), 1000);
+
+    // The first has another secret. The second is new, and takes the place of client 0.
+    let credential = Credential { secret_tag: 9, ..Credential::default() };
+    region.note(&Attempt { credential, ..numbered(5) }, Outcome::Login);
+    region.note(&numbered(1000), Outcome::Login);
+    assert_eq!(save_news(region), 1002);
+    region.now.time += crate::base::time::DAY;
+    region.note(&numbered(6), Outcome::Login);
+    assert_eq!(save_news(region), 1004);
 }
 
 /// Lets `between` work on the record each time that its lock is released.

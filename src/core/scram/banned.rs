@@ -7,6 +7,7 @@
 use std::ops::Deref;
 use std::path::Path;
 
+use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
 use crate::base::file;
@@ -93,6 +94,16 @@ impl<'a> Banned<'a> {
     pub fn odd_shape(&self) -> Option<&'static str> {
         let sample = lines(&self.file).flatten().take(SAMPLE_LINES);
         shape_of(&sample.filter_map(|line| str::from_utf8(line).ok()).collect::<Vec<_>>())
+    }
+
+    /// Tells one file from another. The built-in list changes only with the library.
+    pub fn file_digest(&self) -> [u8; 32] {
+        let mut digest = Sha256::new();
+        for chunk in self.file.chunks(1 << 20) {
+            check_for_interrupts();
+            digest.update(chunk);
+        }
+        digest.finalize().into()
     }
 
     pub fn count(&self) -> usize {

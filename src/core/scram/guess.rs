@@ -45,8 +45,11 @@ enum Hashed<'a> {
 pub struct Target<'a> {
     role: &'a [u8],
     secret: Hashed<'a>,
-    /// How many guesses have been completed.
+    /// How many guesses have been completed. They are always the first ones, with no gap, because
+    /// derivations of one count end in the order in which they began. A search goes on from here.
     pub tried: usize,
+    /// No further guess is started, because another call is making them.
+    pub is_paused: bool,
     pub found: Option<Guess>,
 }
 
@@ -58,7 +61,7 @@ impl<'a> Target<'a> {
             Secret::Md5(secret) => Hashed::Md5(secret),
             Secret::Plaintext { .. } => return Ok(None),
         };
-        Ok(Some(Self { role, secret, tried: 0, found: None }))
+        Ok(Some(Self { role, secret, tried: 0, is_paused: false, found: None }))
     }
 
     /// The work of one guess, with its set-up, in units of one iteration.
@@ -93,30 +96,50 @@ pub struct Search<'a> {
 
 impl Search<'_> {
     /// `proceed` is told the work done so far, every few milliseconds, and may stop the search.
-    pub fn run(&self, targets: &mut [Target], proceed: impl FnMut(u64) -> bool) -> Result<()> {
-        let mut open: Vec<usize> = (0..targets.len()).collect_or_fail();
+    /// It may also pause targets. Returns false if it has stopped the search.
+    pub fn run(
+        &self,
+        targets: &mut [Target],
+        proceed: impl FnMut(u64, &mut [Target]) -> bool,
+    ) -> Result<bool> {
+        let starts: Vec<usize> = targets.iter().map(|target| target.tried).collect_or_fail();
+        let mut open: Vec<usize> =
+            (0..targets.len()).filter(|&index| starts[index] < self.depth).collect_or_fail();
         let pool = Pool::new(self.kernel);
         let mut run = Run { pool, targets, proceed, work: 0, unchecked_bytes: 0 };
         let first: [_; FIRST_GUESSES] =
             [Guess::Empty, Guess::Name].map(|g| (g, Word::Borrowed(b"")));
         let listed = self.banned.words().map(|word| (Guess::Banned, word));
-        for (guess, word) in first.into_iter().chain(listed).take(self.depth) {
-            open.retain(|&index| run.targets[index].found.is_none());
+        let guesses = first.into_iter().chain(listed).take(self.depth).enumerate();
+        for (position, (guess, word)) in guesses {
+            open.retain(|&index| {
+                run.targets[index].found.is_none() && !run.targets[index].is_paused
+            });
             if open.is_empty() {
                 break;
             }
+            let mut due =
+                open.iter().copied().filter(|&index| starts[index] <= position).peekable();
+            if due.peek().is_none() {
+                check_for_interrupts();
+                continue;
+            }
             let mut candidate = self.candidate(&word)?;
-            for &index in &open {
+            for index in due {
                 if guess == Guess::Name {
                     candidate = self.candidate(run.targets[index].role)?;
                 }
                 if !run.attempt(index, guess, &candidate) {
-                    return Ok(());
+                    return Ok(false);
                 }
             }
         }
-        while !run.pool.is_empty() && run.step() {}
-        Ok(())
+        while !run.pool.is_empty() {
+            if !run.step() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn candidate<'w>(&self, word: &'w [u8]) -> Result<Candidate<'w>> {
@@ -153,7 +176,7 @@ struct Run<'r, 'a, F> {
     unchecked_bytes: usize,
 }
 
-impl<F: FnMut(u64) -> bool> Run<'_, '_, F> {
+impl<F: FnMut(u64, &mut [Target]) -> bool> Run<'_, '_, F> {
     /// Starts one guess. Returns false if the search is to stop.
     fn attempt(
         &mut self,
@@ -190,6 +213,6 @@ impl<F: FnMut(u64) -> bool> Run<'_, '_, F> {
             self.work +=
                 self.targets[target].record(guess, verifier.has_either(&Keys::of(&derived)));
         });
-        (self.proceed)(self.work)
+        (self.proceed)(self.work, self.targets)
     }
 }

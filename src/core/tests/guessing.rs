@@ -43,12 +43,12 @@ fn stopping_early_has_tried_the_likeliest_guesses_on_every_role() {
 
     let mut cut = targets();
     let four_guesses = 4 * cut.iter().map(Target::work).sum::<u64>();
-    search.run(&mut cut, |work| work < four_guesses).unwrap();
+    search.run(&mut cut, |work, _| work < four_guesses).unwrap();
     assert_eq!((cut[0].found, cut[99].found), (None, Some(Guess::Banned)));
     assert!(cut.iter().all(|target| (3..=5).contains(&target.tried)));
 
     let mut whole = targets();
-    search.run(&mut whole, |_| true).unwrap();
+    search.run(&mut whole, |_, _| true).unwrap();
     assert_eq!(whole[0].found, Some(Guess::Banned));
     assert!(whole[1..99].iter().all(|target| target.tried == 6 && target.found.is_none()));
 }

@@ -13,7 +13,7 @@ use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result};
 
 use crate::pg::hooks::client::{self, Client};
-use crate::pg::runtime::guard::{contained, wiping_stack};
+use crate::pg::runtime::guard::{contained, wiping_shallow_stack, wiping_stack};
 use crate::pg::runtime::{memory, message};
 use crate::pg::scan::Source;
 use crate::pg::sql::value::{FromDatum, Text};
@@ -69,7 +69,7 @@ pub fn install(observer: Observer) {
 fn observe(authentication: Authentication) {
     let Some(observer) = OBSERVER.take() else { return };
     contained("record a login", || {
-        wiping_stack(|| client::with_client(|client| observer(client, authentication)))
+        wiping_shallow_stack(|| client::with_client(|client| observer(client, authentication)))
             .unwrap_or(Ok(()))
     });
 }

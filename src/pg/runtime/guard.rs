@@ -142,6 +142,24 @@ pub fn wiping_stack<T>(work: impl FnOnce() -> T) -> T {
     in_own_frame(work)
 }
 
+/// The same for what every login runs, which derives no key. A new backend pays for each page of stack
+/// that it touches first, and the server's own authentication has used this much already.
+pub fn wiping_shallow_stack<T>(work: impl FnOnce() -> T) -> T {
+    struct Wipe;
+    impl Drop for Wipe {
+        fn drop(&mut self) {
+            zeroize::zeroize_stack::<8192>();
+        }
+    }
+    /// `login_path.ld` knows this function by its name.
+    #[inline(never)]
+    fn in_login_frame<T>(work: impl FnOnce() -> T) -> T {
+        work()
+    }
+    let _wipe = Wipe;
+    in_login_frame(work)
+}
+
 /// Puts the locals of `work` below the frame that wipes the stack.
 #[inline(never)]
 fn in_own_frame<T>(work: impl FnOnce() -> T) -> T {

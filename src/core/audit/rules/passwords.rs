@@ -5,12 +5,16 @@
 
 use crate::Result;
 use crate::audit::finding::{Finding, Severity, sentence};
+use crate::audit::guesses::memory::Digest;
+use crate::audit::guesses::sharing::{MemoryLock, Share};
 use crate::audit::rules::secrets::{REPLACE, ROTATE};
 use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
-use crate::base::memory::ReserveOrFail;
+use crate::base::interrupts::check_for_interrupts;
+use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::cluster::roles::Role;
 use crate::scram::guess::{Guess, Search, Target};
+use crate::scram::hmac::HmacKey;
 
 /// The verdict of the rules about passwords, unless a [`PasswordAudit`] has given another.
 pub fn not_run() -> Verdict {
@@ -53,17 +57,39 @@ impl<'a> PasswordAudit<'a> {
         self.findings.push_or_fail(Finding::not_checked(detail, fix).naming(role));
     }
 
-    /// The work if no guess matches, in the unit that `run` reports.
+    /// Goes on from what the memory has on each secret. `search` must be of the configured list.
+    pub fn resume<'l, L: MemoryLock>(
+        &mut self,
+        search: &Search,
+        lock: &'l L,
+        key: &HmacKey,
+    ) -> Share<'l, L> {
+        let list = search.banned.file_digest();
+        let digests = self.roles.iter().inspect(|_| check_for_interrupts()).filter_map(|role| {
+            Some(Digest::new(role.name.as_bytes(), role.secret.as_ref()?, &list, key))
+        });
+        let share = Share { lock, digests: digests.collect_or_fail() };
+        share.claim(&mut self.targets, search.depth);
+        share
+    }
+
+    /// The work that is left if no guess matches, in the unit that `run` reports.
     pub fn work(&self, search: &Search) -> u64 {
-        self.targets.iter().map(Target::work).sum::<u64>().saturating_mul(search.depth as u64)
+        let left =
+            |target: &Target| target.work().saturating_mul((search.depth - target.tried) as u64);
+        self.targets.iter().map(left).fold(0, u64::saturating_add)
     }
 
     pub fn run(
         mut self,
         search: &Search,
-        proceed: impl FnMut(u64) -> bool,
+        share: Option<Share<impl MemoryLock>>,
+        mut proceed: impl FnMut(u64) -> bool,
     ) -> Result<Vec<Finding>> {
-        search.run(&mut self.targets, proceed)?;
+        match share {
+            Some(share) => share.run(search, &mut self.targets, proceed)?,
+            None => drop(search.run(&mut self.targets, |work, _| proceed(work))?),
+        }
         for (role, target) in self.roles.iter().zip(&self.targets) {
             let finding = match target.found {
                 Some(guess) => {

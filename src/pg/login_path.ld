@@ -1,0 +1,39 @@
+/*
+ * Links the functions that every login runs next to each other.
+ *
+ * A new backend takes a page fault for each 64 kB of this library that it touches, and these functions
+ * would be spread over about twenty of them. The patterns match Rust's mangled names. One that no longer
+ * matches costs a page fault and nothing else, which `make bench ONLY=preloading` shows. To list the
+ * functions again, run a backend under valgrind's callgrind.
+ */
+SECTIONS
+{
+    .text.login :
+    {
+        /* The hooks. */
+        *(.text.*pg_scram*hooks*logins*on_a*)
+        *(.text.*pg_scram*hooks*login*observe* .text.*pg_scram*hooks*login*on_authentication*)
+        *(.text.*pg_scram*hooks*login*role*)
+        *(.text.*pg_scram*hooks*admission* .text.*pg_scram*hooks11transaction*)
+        *(.text.*pg_scram*worker_start*on_transaction*)
+        *(.text.*pg_scram*login_record*shared*note* .text.*pg_scram*shared_memory*Held*)
+        *(.text.*pg_scram*values*client_networks* .text.*pg_scram*server*now*)
+        *(.text.*pg_scram*guard*in_login_frame* .text.*pg_scram*memory*c_string*)
+        *(.text.shim_client_* .text.shim_is_authenticating .text.shim_awaits_login_triggers)
+
+        /* The core. */
+        *(.text.*scram_core*ClientKey*new* .text.*scram_core*ClientKey*address*)
+        *(.text.*scram_core*Networks*parse* .text.*scram_core*Networks*key_of*)
+        *(.text.*scram_core*secret*parse* .text.*scram_core*HmacKey*finish*)
+        *(.text.*scram_core*Md5Secret*drop* .text.*scram_core*types*Verifier*drop*)
+        *(.text.*drop_in_place*types*Verifier* .text.*drop_in_place*tokens*Field*)
+
+        /* Other crates, the standard library, and what the C runtime does at a fork and at the exit. */
+        *(.text.*sha2*sha256*compress* .text.*zeroize_stack* .text.*cee_scape* .text.*thread_check*)
+        *(.text.*RawVec*grow_one* .text.*RawVec*finish_grow* .text.*Timespec*)
+        *(.text.*memchr_aligned* .text.*converts*from_utf8* .text.*thread_local*destr*)
+        *(.text.*FnOnce9call_once*)
+        *crtbeginS.o(.text) *libc_nonshared.a:*(.text)
+    }
+}
+INSERT AFTER .text;
