@@ -179,13 +179,15 @@ impl Fault {
                 "Give {twin} its name back, which is the role's followed by _twin. Or drop it."
             ),
             Self::MembershipGone => format!(
-                "As a superuser, run ALTER ROLE {twin} INHERIT; REVOKE {role} FROM {twin}; GRANT {role} TO {twin}. Or drop the twin."
+                "As a superuser, run ALTER ROLE {twin} INHERIT; REVOKE {role} FROM {twin}; \
+                 GRANT {role} TO {twin}. Or drop the twin."
             ),
             Self::RoleSettingGone => {
                 format!("As a superuser, run ALTER ROLE {twin} SET role = {role}.")
             }
             Self::IdleHasPassword => format!(
-                "Stop whatever has set it, and see in scram.cluster_logins that no client uses it. Then run ALTER ROLE {idle} PASSWORD NULL."
+                "Stop whatever has set it, and see in scram.cluster_logins that no client uses it. \
+                 Then run ALTER ROLE {idle} PASSWORD NULL."
             ),
             Self::EscapesNologin => format!("To lock both logins, run ALTER ROLE {twin} NOLOGIN."),
             Self::EscapesExpiry => format!("Give {twin} the role's VALID UNTIL."),

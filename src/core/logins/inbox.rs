@@ -4,6 +4,8 @@
 //! record's tables are spread over many. So a login only appends to this list. Whoever opens the record
 //! first moves the list into the tables, so no reader can tell the difference.
 
+use std::sync::atomic::{Ordering, compiler_fence};
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::hba::listeners::Transport;
@@ -83,6 +85,8 @@ impl<'a> Inbox<'a> {
     pub fn push(&mut self, posted: Posted) -> bool {
         let Some(slot) = self.items.get_mut(*self.length) else { return false };
         *slot = posted;
+        // A process can be killed here, so the item must be whole before it counts.
+        compiler_fence(Ordering::SeqCst);
         *self.length += 1;
         true
     }
