@@ -73,6 +73,7 @@ impl Kernel {
     fn for_lanes(self, lanes: usize) -> Self {
         let narrower = if Self::ShaNi.is_available() { Self::ShaNi } else { Self::Portable };
         let fewest = match (self, narrower) {
+            (Self::Avx512, Self::ShaNi) if !is_amd() => 5,
             (Self::Avx512, Self::ShaNi) if splits_wide_vectors() => 15,
             (Self::Avx512 | Self::Avx2, Self::ShaNi) => 8,
             (Self::Avx512 | Self::Avx2, _) => 2,
@@ -107,11 +108,19 @@ impl Kernel {
     }
 }
 
-/// Whether the CPU is AMD's Zen 4, which runs a 512-bit operation as two halves. Only AMD has the
-/// first of these features, and Zen 5 has the second.
+/// Only AMD has this feature. Its SHA-NI is much faster than Intel's.
+fn is_amd() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("sse4a");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// Whether the CPU is AMD's Zen 4, which runs a 512-bit operation as two halves. Zen 5 is the first
+/// to have this feature.
 fn splits_wide_vectors() -> bool {
     #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("sse4a") && !is_x86_feature_detected!("avx512vp2intersect");
+    return is_amd() && !is_x86_feature_detected!("avx512vp2intersect");
     #[cfg(not(target_arch = "x86_64"))]
     false
 }
