@@ -118,7 +118,8 @@ pub fn run() {
     match kernels.first() {
         Some(Kernel::Avx512) => {
             target("avx512 against its floor", times[0] / times[1], ..=1.25);
-            target("avx512 against ipsec-mb", peer / times[0], 1.35..);
+            target("avx512 against ipsec-mb", peer / times[0], 1.1..);
+            target("avx512 against ipsec-mb, as a further aim", peer / times[0], 1.35..);
         }
         Some(Kernel::ShaNi) => target("sha-ni against its floor", times[0] / times[1], ..=1.1),
         _ => println!("\nNOT RUN: no target is for this CPU"),

@@ -156,7 +156,8 @@ fn each_fix_says_what_it_takes() {
     let changes = ["Change the password", "pooler"];
     for (codes, phrases) in [
         (&["md5_secret", "weak_iterations", "short_salt", "client_limit"][..], &keeps[..]),
-        (&["unreadable_secret", "shared_salt", "banned_password"], &changes),
+        (&["unreadable_secret"], &changes),
+        (&["shared_salt", "banned_password"], &["scram.start_rotation()", "For a superuser"]),
         (&["hba_lockout"], &["with the role's password", "No reload"]),
         (&["hba_trust", "hba_cleartext", "hba_md5"], &[", and reload"]),
     ] {
