@@ -13,15 +13,19 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 const FOR_ERRORS: usize = 3 << 19;
 /// More than any Rust code needs between two checks for interrupts.
 const FOR_RUST: usize = 2 << 20;
+const NEEDED: usize = FOR_ERRORS + FOR_RUST;
+/// The server keeps some memory from a statement that has failed, such as its caches. That comes out of
+/// this share, so that the next statement still gets the reserve that it needs.
+const SPARE: usize = 1 << 20;
 
 // Every check for interrupts reads the size, and a thread-local would cost a call each time.
 static BLOCK: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
 static SIZE: AtomicUsize = AtomicUsize::new(0);
 
-/// Brings the reserve to its full size. Returns false if there is not that much memory.
+/// Brings the reserve to the size that is needed. Returns false if there is not that much memory.
 #[inline]
 pub fn refill() -> bool {
-    SIZE.load(Relaxed) == FOR_ERRORS + FOR_RUST || resize(FOR_ERRORS + FOR_RUST)
+    SIZE.load(Relaxed) >= NEEDED || resize(NEEDED + SPARE) || resize(NEEDED)
 }
 
 /// Gives up Rust's share.
