@@ -126,5 +126,9 @@ fn gss_lines_are_a_way_in_only_with_a_keytab_and_their_logins_are_recorded() {
     std::fs::remove_file(cluster.path("keytab")).unwrap();
     assert_eq!(db.findings("hba_lockout"), ["high|app|pg_hba.conf line 4"]);
     assert!(!logs_in("app", "prefer") && !logs_in("new", "require"));
-    assert_eq!(db.rows(lockouts), ["app|gss|no_line", "new|plain|unknown", "new|gss|unknown"]);
+    // The client that prefers GSS has got in over plain TCP meanwhile, so that is lost too.
+    assert_eq!(
+        db.rows(lockouts),
+        ["app|plain|needs_scram", "app|gss|no_line", "new|plain|unknown", "new|gss|unknown"]
+    );
 }
