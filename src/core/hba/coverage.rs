@@ -1,8 +1,8 @@
 //! Puts the transports and addresses of all lines on one number line.
 //!
-//! Each pair of a transport and an address family has a stretch of its own. The ends of all address
-//! ranges are then sorted, and replaced by their ranks. After that a line covers a few intervals of
-//! small numbers.
+//! The ends of all address ranges are sorted, and replaced by their ranks. Each transport then gets a
+//! stretch of its own, as long as there are ranks. After that a line covers a few intervals of small
+//! numbers.
 //!
 //! pg_scram does not resolve host names. A scenario either gives each name a placeholder address
 //! where no other line is, or lets it match everywhere. The truth lies between those two answers.
@@ -43,10 +43,9 @@ struct Addresses {
     is_placeholder: bool,
 }
 
-/// A position on the number line, before it is replaced by its rank.
+/// A position within a transport's stretch, before it is replaced by its rank.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Position {
-    transport: u8,
     is_v6: bool,
     is_placeholder: bool,
     /// It lies just past the highest address.
@@ -61,42 +60,27 @@ pub fn of_lines(lines: &[Line], scenario: Scenario) -> (Vec<Coverage<Interval>>,
     let mut coverage_of = Vec::new();
     for line in lines {
         check_for_interrupts();
-        let Coverage { matches, hides } = addresses_of(line, scenario, &mut names);
-        let [matches, hides] = [matches, hides].map(|all| on_transports(&all, line, scenario));
-        coverage_of.push_or_fail(distinct.id(Coverage { matches, hides }));
+        let addresses = addresses_of(line, scenario, &mut names);
+        coverage_of.push_or_fail(distinct.id((line.transports, addresses)));
     }
     let distinct = distinct.into_values();
 
-    let all = distinct.iter().flat_map(|coverage| coverage.matches.iter().chain(&coverage.hides));
+    let all = distinct.iter().flat_map(|(_, own)| own.matches.iter().chain(&own.hides));
     let mut ranked: Vec<Position> = all.flat_map(ends).collect_or_fail();
     ranked.sort_unstable();
     ranked.dedup();
-    let interval = |stretch| {
-        let [start, end] =
-            ends(stretch).map(|end| ranked.partition_point(|&other| other < end) as u32);
-        Interval { start, end }
-    };
-    let coverages = distinct.iter().map(|coverage| {
+    let coverages = distinct.iter().map(|(transports, Coverage { matches, hides })| {
         check_for_interrupts();
-        Coverage {
-            matches: coverage.matches.iter().map(interval).collect(),
-            hides: coverage.hides.iter().map(interval).collect(),
-        }
+        let on_transports = |all| intervals(all, transports, scenario, &ranked);
+        Coverage { matches: on_transports(matches), hides: on_transports(hides) }
     });
     (coverages.collect_or_fail(), coverage_of)
 }
 
 /// The position of the first address, and the one after the last.
-fn ends(
-    &(transport, Addresses { range, is_placeholder }): &(Transport, Addresses),
-) -> [Position; 2] {
-    let start = Position {
-        transport: transport as u8,
-        is_v6: range.is_v6,
-        is_placeholder,
-        is_past_end: false,
-        address: range.low,
-    };
+fn ends(&Addresses { range, is_placeholder }: &Addresses) -> [Position; 2] {
+    let start =
+        Position { is_v6: range.is_v6, is_placeholder, is_past_end: false, address: range.low };
     let (address, is_past_end) = range.high.overflowing_add(1);
     [start, Position { is_past_end, address, ..start }]
 }
@@ -141,25 +125,28 @@ fn addresses_of(
     Coverage { matches, hides }
 }
 
-/// Pairs the addresses with each transport that the line names and that the scenario allows.
-fn on_transports(
+/// Where the addresses lie on each of these transports, as far as the scenario allows them.
+fn intervals(
     all: &[Addresses],
-    line: &Line,
+    transports: &[Transport],
     scenario: Scenario,
-) -> Vec<(Transport, Addresses)> {
-    let Listeners { transports, families } = scenario.listeners;
-    let mut pairs = Vec::new();
-    for &transport in line.transports.iter().filter(|&&transport| transports[transport as usize]) {
-        for &addresses in all {
-            let can_occur = addresses.is_placeholder
-                || scenario.with_future_databases
-                || !MAPPED.contains(&addresses.range);
-            if transport == Transport::Local
-                || families[usize::from(addresses.range.is_v6)] && can_occur
-            {
-                pairs.push((transport, addresses));
+    ranked: &[Position],
+) -> Vec<Interval> {
+    let Listeners { transports: is_offered, families } = scenario.listeners;
+    let mut intervals = Vec::new();
+    for addresses in all {
+        let ranks = ends(addresses).map(|end| ranked.partition_point(|&other| other < end));
+        let can_occur = addresses.is_placeholder
+            || scenario.with_future_databases
+            || !MAPPED.contains(&addresses.range);
+        let is_heard = families[usize::from(addresses.range.is_v6)] && can_occur;
+        for &transport in transports {
+            if is_offered[transport as usize] && (transport == Transport::Local || is_heard) {
+                let stretch = transport as usize * ranked.len();
+                let [start, end] = ranks.map(|rank| (stretch + rank) as u32);
+                intervals.push(Interval { start, end });
             }
         }
     }
-    pairs
+    intervals
 }

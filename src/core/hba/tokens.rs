@@ -60,7 +60,8 @@ pub struct Tokenizer<'a> {
 impl Tokenizer<'_> {
     pub fn run(&mut self, main: &Path) -> Result<Vec<TokenizedLine>, Unreadable> {
         let mut lines = Vec::new();
-        self.file(main, false, 0, &mut lines).map(|()| lines)
+        self.file(main, false, 0, &mut |line| lines.push_or_fail(line))?;
+        Ok(lines)
     }
 
     fn file(
@@ -68,7 +69,7 @@ impl Tokenizer<'_> {
         path: &Path,
         may_be_missing: bool,
         depth: usize,
-        lines: &mut Vec<TokenizedLine>,
+        keep: &mut dyn FnMut(TokenizedLine),
     ) -> Result<(), Unreadable> {
         let max_depth = if self.has_includes { MAX_DEPTH } else { MAX_DEPTH_BEFORE_16 };
         let text = match self.files.read(path) {
@@ -78,7 +79,7 @@ impl Tokenizer<'_> {
         };
         for (number, line) in logical_lines(&text) {
             check_for_interrupts();
-            self.line(path, number, &line, depth, lines)
+            self.line(path, number, &line, depth, keep)
                 .map_err(|Unreadable(inner)| Unreadable(inner.or(Some((path.into(), number)))))?;
         }
         Ok(())
@@ -90,7 +91,7 @@ impl Tokenizer<'_> {
         number: i32,
         text: &[u8],
         depth: usize,
-        lines: &mut Vec<TokenizedLine>,
+        keep: &mut dyn FnMut(TokenizedLine),
     ) -> Result<(), Unreadable> {
         let mut fields = Vec::new();
         for Field { tokens: given, written } in split(text) {
@@ -104,10 +105,10 @@ impl Tokenizer<'_> {
                     tokens.push_or_fail(token);
                     continue;
                 };
-                let mut inner = Vec::new();
-                self.file(&beside(path, name), false, depth + 1, &mut inner)?;
-                let inner = inner.into_iter().flat_map(|line| line.fields);
-                inner.flat_map(|field| field.tokens).collect_into_or_fail(&mut tokens);
+                self.file(&beside(path, name), false, depth + 1, &mut |line| {
+                    let fields = line.fields.into_iter();
+                    fields.flat_map(|field| field.tokens).collect_into_or_fail(&mut tokens);
+                })?;
             }
             if !tokens.is_empty() {
                 fields.push_or_fail(Field { tokens, written });
@@ -118,19 +119,19 @@ impl Tokenizer<'_> {
         {
             let target = beside(path, &name.tokens[0].text);
             match &directive.tokens[0].text[..] {
-                b"include" => return self.file(&target, false, depth + 1, lines),
-                b"include_if_exists" => return self.file(&target, true, depth + 1, lines),
+                b"include" => return self.file(&target, false, depth + 1, keep),
+                b"include_if_exists" => return self.file(&target, true, depth + 1, keep),
                 b"include_dir" => {
                     let mut paths = self.files.list(&target).ok_or(Unreadable(None))?;
                     paths.retain(|path| is_included(path));
                     paths.sort_unstable();
-                    return paths.iter().try_for_each(|p| self.file(p, false, depth + 1, lines));
+                    return paths.iter().try_for_each(|p| self.file(p, false, depth + 1, keep));
                 }
                 _ => {}
             }
         }
         if !fields.is_empty() {
-            lines.push_or_fail(TokenizedLine { path: path.into(), number, fields });
+            keep(TokenizedLine { path: path.into(), number, fields });
         }
         Ok(())
     }
