@@ -34,6 +34,7 @@ SECTIONS
         *(.text.*memchr_aligned* .text.*converts*from_utf8* .text.*thread_local*destr*)
         *(.text.*FnOnce9call_once*)
         *crtbeginS.o(.text) *libc_nonshared.a:*(.text)
+        KEEP(*(SORT_NONE(.fini)))
     }
 }
 INSERT AFTER .text;

@@ -1,6 +1,6 @@
 //! What the login record costs a login, and how long the dry run takes.
 
-use pg_test::{Cluster, Login};
+use pg_test::{Cluster, Login, Server};
 use scram_core::logins::record::Record;
 
 use crate::{fastest, header, medians, seconds, target};
@@ -31,6 +31,8 @@ fn full() -> Cluster {
 
 /// The minor page faults of all the backends that have ended.
 fn page_faults(cluster: &Cluster) -> f64 {
+    // The last client's backend may still be on its way out.
+    std::thread::sleep(std::time::Duration::from_millis(50));
     let lock_file = std::fs::read_to_string(cluster.path("data/postmaster.pid")).unwrap();
     let status =
         std::fs::read_to_string(format!("/proc/{}/stat", lock_file.lines().next().unwrap()));
@@ -38,7 +40,9 @@ fn page_faults(cluster: &Cluster) -> f64 {
 }
 
 pub fn preloading() {
-    const ROUNDS: usize = 4000;
+    /// Each start lays out a server's memory anew, which moves its page faults by five or so.
+    const STARTS: usize = 16;
+    const ROUNDS: usize = 250;
     let servers = [
         ("stock", start("")),
         ("a second stock server", start("")),
@@ -46,17 +50,23 @@ pub fn preloading() {
         ("pg_scram", preloaded(10_000)),
         ("pg_scram, full and evicting at each login", full()),
     ];
-    let faults_before = servers.each_ref().map(|(_, cluster)| page_faults(cluster));
-    // One login each in turn, since the host's speed drifts by more than the difference sought.
-    let mut host = 10_000;
-    let times = medians(ROUNDS, servers.len(), |index| {
-        host += 1;
-        seconds(|| log_in(&servers[index].1, if index == 4 { host } else { 0 }))
-    });
-    let faults = servers.iter().zip(faults_before);
-    let faults: Vec<f64> = faults
-        .map(|((_, cluster), before)| (page_faults(cluster) - before) / ROUNDS as f64)
-        .collect();
+    let (mut host, mut times, mut faults) = (10_000, [0.0; 5], [0.0; 5]);
+    for _ in 0..STARTS {
+        servers.iter().for_each(|(_, cluster)| cluster.restart_on(&Server::under_test()));
+        // A server's first login writes the caches that later ones read.
+        servers.iter().for_each(|(_, cluster)| log_in(cluster, 0));
+        let faults_before = servers.each_ref().map(|(_, cluster)| page_faults(cluster));
+        // One login each in turn, since the host's speed drifts by more than the difference sought.
+        let medians = medians(ROUNDS, servers.len(), |index| {
+            host += 1;
+            seconds(|| log_in(&servers[index].1, if index == 4 { host } else { 0 }))
+        });
+        for (index, (_, cluster)) in servers.iter().enumerate() {
+            let further = page_faults(cluster) - faults_before[index];
+            times[index] += medians[index] / STARTS as f64;
+            faults[index] += further / (STARTS * ROUNDS) as f64;
+        }
+    }
     header(&["Server", "ms a login", "time against stock", "page faults"]);
     for (index, (name, _)) in servers.iter().enumerate() {
         println!(
