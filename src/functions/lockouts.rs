@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use scram_core::Result;
 use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::memory::ReserveOrFail;
-use scram_core::logins::dry_run::clients::{self, Replayed};
+use scram_core::logins::dry_run::clients::{self, Followers, Replayed};
 use scram_core::logins::dry_run::comparison::{Comparison, Place};
 use scram_core::logins::dry_run::conditions::Conditions;
 use scram_core::logins::dry_run::reason::Reason;
@@ -206,16 +206,21 @@ impl Trial {
         push: Push<DryRunRow>,
     ) -> Result<()> {
         let labels = self.cluster.labels();
+        let followers = Followers::of(&self.cluster.own);
         let mut found = Vec::new();
         for (server, clients) in self.cluster.clients().enumerate() {
             for replayed in clients::current(clients, self.earliest) {
                 let client = replayed.client;
+                let place = self.place(server, client);
+                if place != Place::Here && followers.have_left(client) {
+                    continue;
+                }
                 let verdict = self.pending.judge(after, replayed);
                 let Some(obstacle) = verdict.obstacle() else { continue };
                 let earlier = before.map(|before| before.judge(replayed));
                 let obstacle = earlier.as_ref().map_or(Some(obstacle), |earlier| {
-                    let place = self.place(server, client);
-                    Comparison { before: earlier, after: &verdict, place, tag_key: after.tag_key }
+                    let tag_key = after.tag_key;
+                    Comparison { client, before: earlier, after: &verdict, place, tag_key }
                         .new_obstacle()
                 });
                 let Some(mut obstacle) = obstacle else { continue };

@@ -209,3 +209,39 @@ fn a_standbys_client_is_named_although_only_its_own_pg_hba_lets_it_in() {
     assert_eq!(rows(&mut db, "ALTER ROLE app PASSWORD 'other'", ""), ["app|unknown|f"]);
     assert_eq!(rows(&mut db, "", "# nothing more"), ["app|no_line|t"]);
 }
+
+#[test]
+fn a_standbys_client_whose_password_is_gone_already_is_left_out() {
+    let (primary, mut db) = start_recording("");
+    let standby = primary.standby();
+    primary.set_hba("local replication all trust\nhost all all all md5");
+    standby.set_hba("host all new all trust\nhost all all all md5");
+    assert!(standby.logs_in("app", "pw") && standby.logs_in("new", "pw"));
+    carry(&standby, &primary);
+    db.run("ALTER ROLE app PASSWORD NULL; ALTER ROLE new PASSWORD NULL");
+    standby.catch_up_with(&mut db);
+    assert!(!standby.logs_in("app", "pw") && standby.logs_in("new", "pw"));
+    assert_eq!(rows(&mut db, "", "host all all all scram-sha-256"), ["new|no_password|t"]);
+}
+
+#[test]
+fn a_client_that_has_followed_a_failover_is_judged_by_its_login_since() {
+    let (primary, mut db) = start_recording("");
+    let standby = primary.standby();
+    let [follower, other] = ["127.0.0.2", "127.0.0.3"].map(|at| Login::new("app", "pw").via(at));
+    assert!(follower.at(&primary).is_in && other.at(&primary).is_in);
+    standby.catch_up_with(&mut db);
+    carry(&primary, &standby);
+    primary.stop();
+    let mut db = standby.admin();
+    db.run("SELECT pg_promote()");
+    assert!(follower.at(&standby).is_in);
+    db.run("SELECT scram.rehash('app', 'pw')");
+    let to_scram = "host all all all scram-sha-256";
+    assert_eq!(rows(&mut db, "", to_scram), ["app|method_changed|f", "app|unknown|f"]);
+    assert!(follower.at(&standby).is_in);
+    assert_eq!(rows(&mut db, "", to_scram), ["app|unknown|f"]);
+    assert_eq!(rows(&mut db, "ALTER ROLE app NOLOGIN", ""), ["app|nologin|t"; 2]);
+    standby.set_hba(to_scram);
+    assert!(follower.at(&standby).is_in);
+}

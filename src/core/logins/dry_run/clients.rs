@@ -7,9 +7,11 @@ use std::collections::HashMap;
 
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::base::time::SECOND;
 use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
-use crate::logins::entries::{ClientEntry, Credential};
+use crate::logins::contents::Contents;
+use crate::logins::entries::{ClientEntry, ClientKey, Credential};
 
 /// The latest login with one key and transport.
 #[derive(Clone, Copy)]
@@ -45,4 +47,41 @@ pub fn current(clients: &[ClientEntry], earliest: i64) -> Vec<Replayed<'_>> {
         client.last_login >= earliest || client.credential.has(Credential::HAS_SESSION)
     };
     by_key.into_values().filter(is_current).collect_or_fail()
+}
+
+/// The record notices a promotion at its next tick, so the first logins after it can have an earlier time.
+const PROMOTION_NOTICED_WITHIN: i64 = 5 * SECOND as i64;
+
+/// The clients that have logged in on a primary since its promotion. What another server recorded of them
+/// before the failover is out of date, and no login will ever renew it.
+pub struct Followers<'a> {
+    promoted_at: i64,
+    last_logins: HashMap<(&'a ClientKey, Transport), i64>,
+}
+
+impl<'a> Followers<'a> {
+    /// A program on the Unix socket of one server cannot follow to another.
+    pub fn of(own: &'a Contents) -> Self {
+        let promoted_at = own.tracking.promoted_at;
+        let has_followed = |client: &&ClientEntry| {
+            !own.tracking.is_standby()
+                && client.logins > 0
+                && client.last_login >= promoted_at.saturating_sub(PROMOTION_NOTICED_WITHIN)
+                && client.transport() != Transport::Local
+        };
+        let mut last_logins = HashMap::new();
+        for client in own.clients.iter().filter(has_followed) {
+            check_for_interrupts();
+            let entry = last_logins.reserve_or_fail(1).entry((&client.key, client.transport()));
+            let last_login = entry.or_insert(client.last_login);
+            *last_login = client.last_login.max(*last_login);
+        }
+        Self { promoted_at, last_logins }
+    }
+
+    /// Whether this entry of another server's record is one that such a client has left behind.
+    pub fn have_left(&self, imported: &'a ClientEntry) -> bool {
+        let last_login_here = self.last_logins.get(&(&imported.key, imported.transport()));
+        last_login_here.is_some_and(|&here| imported.last_login < here.min(self.promoted_at))
+    }
 }

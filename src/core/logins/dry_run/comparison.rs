@@ -6,6 +6,7 @@
 use crate::hba::line::Line;
 use crate::logins::dry_run::reason::Reason;
 use crate::logins::dry_run::verdict::{Obstacle, Verdict};
+use crate::logins::entries::ClientEntry;
 use crate::scram::hmac::HmacKey;
 use crate::scram::secret::types::Secret;
 
@@ -23,6 +24,7 @@ pub enum Place {
 }
 
 pub struct Comparison<'v, 'a> {
+    pub client: &'v ClientEntry,
     pub before: &'v Verdict<'a>,
     pub after: &'v Verdict<'a>,
     pub place: Place,
@@ -33,7 +35,7 @@ impl<'a> Comparison<'_, 'a> {
     /// What the change puts in the client's way, if anything.
     pub fn new_obstacle(&self) -> Option<Obstacle<'a>> {
         let obstacle = self.after.obstacle()?;
-        if self.before.by_catalogs.is_some_and(Reason::is_definite) {
+        if self.failed_on_every_server() {
             return None;
         }
         // A client whose password was changed may have been given the new one.
@@ -49,6 +51,15 @@ impl<'a> Comparison<'_, 'a> {
             }
             _ => Some(obstacle),
         }
+    }
+
+    /// Whether the catalogs kept the client out before, whatever its own server's pg_hba says.
+    fn failed_on_every_server(&self) -> bool {
+        let lacked_password = self.before.by_pg_hba.is_some_and(|Obstacle { reason, .. }| {
+            reason == Reason::NO_PASSWORD || reason == Reason::EXPIRED
+        });
+        self.before.by_catalogs.is_some_and(Reason::is_definite)
+            || lacked_password && self.client.method().checks_secret()
     }
 
     fn is_unchanged(&self) -> bool {

@@ -52,7 +52,8 @@ fn reason(region: &mut Region, files: [&str; 2], place: Place) -> Option<Reason>
         };
         conditions.judge(current(&clients, 0)[0])
     });
-    Comparison { before, after, place, tag_key }.new_obstacle().map(|obstacle| obstacle.reason)
+    let comparison = Comparison { client: &clients[0], before, after, place, tag_key };
+    comparison.new_obstacle().map(|obstacle| obstacle.reason)
 }
 
 const MD5: &str = "host all all all md5";
