@@ -190,6 +190,9 @@ impl Evidence<'_> {
 
     fn why_nothing_is_learned(&self) -> &'static str {
         match self.progress.verifier {
+            None if self.known.is_some_and(<[_]>::is_empty) => {
+                "Nothing is learned yet, and no known client uses this role's password."
+            }
             None => "Nothing is learned yet.",
             Some(verifier) if verifier.is_for(self.subject) => {
                 "The role's minimum count has risen above that of the learned verifier."

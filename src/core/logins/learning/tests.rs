@@ -317,6 +317,18 @@ proptest! {
 }
 
 #[test]
+fn a_ticket_of_0_3_0_still_opens() {
+    let sample = include_bytes!("../../../../pg_test/released/0.3.0.ticket");
+    let Ticket { verifier, state } = Ticket::open(sample, &HmacKey::new(b"cluster")).unwrap();
+    let traits = Traits { characters: 300, guess: Some(Guess::Name), splits_drivers: true };
+    assert!(verifier.suits(&subject(1, 1, 1, 5000)));
+    assert_eq!(
+        (state, verifier.traits(), verifier.text()),
+        (State::Held, traits, &b"SCRAM-SHA-256$text"[..])
+    );
+}
+
+#[test]
 fn a_login_with_an_older_secret_cannot_undo_a_newer_decline() {
     let mut world = World::new(4);
     let old = world.subject(1);
