@@ -46,9 +46,12 @@ fn the_ansible_tasks_report_a_change_once_and_never_show_the_password() {
         assert!(recap.contains("changed=1 "), "{recap}");
         assert!(cluster.logs_in("app", password.trim_matches('"')));
     }
-    cluster.admin().run("DROP ROLE app");
-    let printed = play("Marker7").unwrap_err();
-    assert!(printed.contains("failed=1") && !printed.contains("Marker7"), "{printed}");
+    for mishap in ["DROP ROLE app", "DROP EXTENSION pg_scram"] {
+        cluster.admin().run(mishap);
+        let printed = play("Marker7").unwrap_err();
+        assert!(printed.contains("failed=1") && !printed.contains("Marker7"), "{printed}");
+        assert!(!cluster.log().contains("Marker7"));
+    }
 }
 
 #[test]
