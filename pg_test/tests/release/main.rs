@@ -1,7 +1,8 @@
 //! Tests that start from a released version: upgrades, and the rehearsal of the manual's guide.
 
-mod clients;
 mod rehearsal;
+mod rolling;
+mod stored;
 mod upgrades;
 
 use std::sync::RwLock;

@@ -1,42 +1,10 @@
-//! Real clients that log in again and again.
+//! One login by each real driver. All but node-postgres take TLS when it is offered.
 
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 
+use openssl::ssl::{SslConnector, SslMethod, SslVerifyMode};
 use pg_test::{attempt, command, path_from, tool};
-
-pub struct Try {
-    pub client: &'static str,
-    pub start: Instant,
-    pub end: Instant,
-    pub error: Option<String>,
-}
-
-/// Stops the clients when dropped, so that a failed test ends too.
-pub struct Running<'a>(pub &'a AtomicBool);
-
-impl Drop for Running<'_> {
-    fn drop(&mut self) {
-        self.0.store(false, Relaxed);
-    }
-}
-
-pub fn keep_trying(
-    client: &'static str,
-    is_running: &AtomicBool,
-    login: impl Fn(usize) -> Result<String, String>,
-) -> Vec<Try> {
-    let once = |number| {
-        let start = Instant::now();
-        let (error, end) = (login(number).err(), Instant::now());
-        std::thread::sleep(
-            Duration::from_millis(20) + (end - start).min(Duration::from_millis(300)),
-        );
-        Try { client, start, end, error }
-    };
-    (0..100_000).take_while(|_| is_running.load(Relaxed)).map(once).collect()
-}
+use postgres_openssl::MakeTlsConnector;
 
 fn over_tcp(
     mut command: Command,
@@ -68,4 +36,14 @@ pub fn node(port: u16, login: (&str, &str)) -> Result<String, String> {
     node.current_dir(tool("node"))
         .args(["-e", "const c = new (require('pg').Client)(); c.connect().then(() => c.end())"]);
     over_tcp(node, port, login)
+}
+
+/// This driver leaves when it is asked for its password a second time.
+pub fn rust_postgres(port: u16, (role, password): (&str, &str)) -> Result<String, String> {
+    let mut tls = SslConnector::builder(SslMethod::tls()).unwrap();
+    tls.set_verify(SslVerifyMode::NONE);
+    let mut config = postgres::Config::new();
+    config.host("127.0.0.1").port(port).dbname("postgres").user(role).password(password);
+    let client = config.connect(MakeTlsConnector::new(tls.build()));
+    client.map(|_| String::new()).map_err(|error| format!("{error:?}"))
 }
