@@ -27,6 +27,8 @@ if [[ -z ${FILTER:-} ]]; then
     scripts/lint.sh others 2>&1 | tee -a "$WORK/results"
 fi
 
+is_debians_server() { [[ $1 == "$own" && $(command -v "$PG_CONFIG") == /usr/lib/postgresql/* ]]; }
+
 export PG_TEST_RELEASED_BIN PG_TEST_FULL=1
 declare -A staged released
 for major in "${majors[@]}"; do
@@ -36,7 +38,9 @@ for major in "${majors[@]}"; do
     staged[$major]=$PG_TEST_BIN
     PG_TEST_RELEASED_BIN=$(stage_release "$pg_config" 0.1.0)
     released[$major]=$PG_TEST_RELEASED_BIN
-    run_tests --test server --test tools
+    # Debian's server has these run further down, on a build of its source with assertions.
+    is_debians_server "$major" || run_tests --test server
+    run_tests --test tools
     # The rehearsal counts failed logins under load, so fewer tests run beside it.
     last_release=$(stage_release "$pg_config" 0.2.0)
     RUST_TEST_THREADS=$(nproc) PG_TEST_LAST_RELEASE_BIN=$last_release run_tests --test release
@@ -47,14 +51,18 @@ has chromium || need_packages chromium fonts-dejavu-core
 run_tests --test browser
 
 older=${released[15]:-${released[$own]:-}}
-if [[ -n ${staged[$newest]:-} && -n $older && $older != "${released[$newest]}" ]]; then
+if [[ -z ${staged[$newest]:-} && -n $older && -x $CACHE/pg$newest/bin/pg_config ]]; then
+    stage_dev_build "$(pg_config_of "$newest")"
+    staged[$newest]=$PG_TEST_BIN
+fi
+if [[ -n ${staged[$newest]:-} && -n $older && $older != "${released[$newest]:-}" ]]; then
     say "Tests across two versions"
     PG_TEST_BIN=${staged[$newest]} PG_TEST_OLD_BIN=$older run_tests --test across
 else
     not_tested "pg_upgrade and logins with keys, because they need $newest and an older version in one run"
 fi
 
-if [[ -n ${staged[$own]:-} && $(command -v "$PG_CONFIG") == /usr/lib/postgresql/* ]]; then
+if [[ -n ${staged[$own]:-} ]] && is_debians_server "$own"; then
     say "A failover under Patroni"
     need_patroni
     PG_TEST_BIN=${staged[$own]} run_tests --test patroni
@@ -62,6 +70,7 @@ if [[ -n ${staged[$own]:-} && $(command -v "$PG_CONFIG") == /usr/lib/postgresql/
     pg_config=$(pg_config_with_assertions)
     say "Tests on $("$pg_config" --version) with assertions"
     WORK=$WORK/assertions stage_for_tests "$pg_config"
+    WORK=$WORK/assertions stage_other_extensions "$PG_CONFIG" "$pg_config"
     run_tests --test server
 
     say "Tests of the Debian package, and of an install from a clone"

@@ -14,13 +14,12 @@ for major; do
     pg_config=$(pg_config_of "$major")
     say "Building for $("$pg_config" --version)"
     # One command builds everything, which keeps all cores busy.
-    PG_CONFIG=$pg_config scripts/cargo.sh build --quiet --workspace --lib --tests --test server
+    stage_dev_build "$pg_config" --tests --test server
     if [[ $major == "$1" ]]; then
         say "Tests that need no server"
         PG_CONFIG=$pg_config run_tests
     fi
     say "Tests on $("$pg_config" --version)"
-    LIBRARY_SOURCE=${CARGO_TARGET_DIR:-target}/debug/libpg_scram.so stage_for_tests "$pg_config"
     PG_CONFIG=$pg_config run_tests --test server
 done
 

@@ -15,7 +15,13 @@ export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((3 * $(nproc)))}
 stage_for_tests() {
     PG_TEST_BIN=$(stage "$1")
     build_probe "$1"
-    stage_other_extensions "$1"
+    stage_other_extensions "$1" "$1"
+}
+
+# The same with the library of cargo's dev profile, which builds in a fraction of the time.
+stage_dev_build() {
+    PG_CONFIG=$1 scripts/cargo.sh build --quiet --workspace --lib "${@:2}"
+    LIBRARY_SOURCE=${CARGO_TARGET_DIR:-target}/debug/libpg_scram.so stage_for_tests "$1"
 }
 
 # Runs `cargo test` with these arguments, and keeps its output for the closing list. Every cargo command

@@ -159,7 +159,7 @@ unpack() {
     (cd "$CACHE/$1" && rm -f ./*.deb && apt-get download -qq "$2" 2>/dev/null && dpkg-deb -x ./*.deb .)
 }
 
-# Debian's pgaudit and pg_cron for its server, in the staged copy of that server.
+# If the first pg_config is Debian's, this puts its pgaudit and pg_cron into the staged copy of the second.
 stage_other_extensions() {
     local major name root libraries extensions
     major=$(major_of "$1")
@@ -169,8 +169,8 @@ stage_other_extensions() {
     for name in pgaudit cron; do
         root=$CACHE/$name
         [[ -d $root$libraries ]] || unpack "$name" "postgresql-$major-$name"
-        ln -sf "$root$libraries"/*.so "$WORK/pg$major$libraries"
-        ln -sf "$root$extensions"/* "$WORK/pg$major$extensions"
+        ln -sf "$root$libraries"/*.so "$WORK/pg$major$("$2" --pkglibdir)"
+        ln -sf "$root$extensions"/* "$WORK/pg$major$("$2" --sharedir)/extension"
     done
 }
 

@@ -57,7 +57,8 @@ fn agree(cluster: &Cluster, db: &mut Session, assignments: &[&str]) -> bool {
 
 #[test]
 fn differential_logs_agree_for_every_setting() {
-    let has_pgaudit = pg_test::Server::under_test().0.join("../lib/pgaudit.so").exists();
+    let available = "SELECT FROM pg_available_extensions WHERE name = 'pgaudit'";
+    let has_pgaudit = !Cluster::start("").admin().rows(available).is_empty();
     if !has_pgaudit {
         pg_test::not_tested("pgaudit, because it comes only with Debian's own server");
     }
