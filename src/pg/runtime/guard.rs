@@ -11,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use pgrx::pg_sys;
 use scram_core::Result;
 
-use crate::pg::runtime::{message, panics, reserve};
+use crate::pg::runtime::{message, panics, registers, reserve};
 
 /// The kind of secret that a function is given. It decides how much is hidden while the function
 /// runs.
@@ -174,7 +174,10 @@ impl Drop for StackWipe {
     fn drop(&mut self) {
         match self.0 {
             SecretKind::Key => zeroize::zeroize_stack::<1024>(),
-            SecretKind::Nothing | SecretKind::Password => zeroize::zeroize_stack::<32768>(),
+            SecretKind::Nothing | SecretKind::Password => {
+                registers::wipe();
+                zeroize::zeroize_stack::<32768>();
+            }
         }
     }
 }

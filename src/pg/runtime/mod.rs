@@ -10,4 +10,5 @@ pub mod interrupts;
 pub mod memory;
 pub mod message;
 pub mod panics;
+mod registers;
 mod reserve;
