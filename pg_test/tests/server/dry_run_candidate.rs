@@ -65,7 +65,7 @@ fn a_text_gives_what_the_server_gives_for_that_file() {
 #[test]
 fn an_error_names_the_line_and_its_fault_but_no_password() {
     let (cluster, mut db) = start();
-    let line = "host all all all ldap ldapserver=localhost ldapbasedn=x ldapbindpasswd=Mar ker7";
+    let line = "host all all all radius radiusservers=127.0.0.1 radiussecrets=Mar ker7";
     let error = db.fails(&call(&format!("local all all peer\n{line}")), "F0000");
     assert!(
         error.ends_with("candidate line 2 is broken: authentication option not in name"),

@@ -124,6 +124,8 @@ fn ident_and_a_directory_without_tls_are_reported_unless_they_are_on_this_machin
     let cluster = Cluster::start("");
     cluster.enable_tls();
     let mut db = cluster.admin();
+    let has_ldap =
+        db.value("SELECT setting FROM pg_config WHERE name = 'CONFIGURE'").contains("--with-ldap");
     let ldap = |options: &str| format!("hostssl all all 10.0.0.0/8 ldap {options}");
     let simple = |options: &str| ldap(&format!("ldapprefix=cn= {options}"));
     for (rule, code) in [
@@ -139,6 +141,9 @@ fn ident_and_a_directory_without_tls_are_reported_unless_they_are_on_this_machin
         (simple("ldapserver=\"127.0.0.1:389 ::1 LOCALHOST\""), ""),
         (ldap("ldapurl=\"ldap://[::1]:389/dc=x?uid\""), ""),
     ] {
+        if rule.contains("ldap") && !has_ldap {
+            return pg_test::not_tested("ldap lines, on a server that was built without LDAP");
+        }
         cluster.set_hba(&rule);
         let rows = db.rows("SELECT severity, code FROM scram.findings WHERE object ~ 'pg_hba'");
         assert_eq!(rows.concat(), code, "{rule}");

@@ -121,7 +121,8 @@ fn an_export_and_an_open_rotation_are_carried_across_pg_upgrade() {
     let new = Server::under_test().initialised();
     new.configure(pg_test::PRELOAD);
     let mut upgrade = new.as_owner("pg_upgrade");
-    upgrade.args(["-U", "postgres", "--no-sync", "-D", "data", "-d"]).arg(old.path("data"));
+    upgrade.args((Server::under_test().major() >= 15).then_some("--no-sync"));
+    upgrade.args(["-U", "postgres", "-D", "data", "-d"]).arg(old.path("data"));
     upgrade.arg("-b").arg(Server::under_test().0);
     output(upgrade.args(["-p", &old.port.to_string(), "-P", &new.port.to_string()]));
     new.launch("");

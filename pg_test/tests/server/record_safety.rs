@@ -31,8 +31,8 @@ fn under_load(cluster: &Cluster, work: impl FnOnce()) {
             self.0.store(true, Relaxed);
         }
     }
-    // `checks` copies the whole record, and does little else.
-    const READ: &str = "DO $$ BEGIN LOOP PERFORM scram.checks(); END LOOP; END $$";
+    // `checks` copies the whole record, and does little else. The loop ends, so that a failed test does.
+    const READ: &str = "DO $$ BEGIN FOR n IN 1..500 LOOP PERFORM scram.checks(); END LOOP; END $$";
     let is_done = AtomicBool::new(false);
     let repeat = |step: &dyn Fn()| {
         while !is_done.load(Relaxed) {
@@ -46,6 +46,12 @@ fn under_load(cluster: &Cluster, work: impl FnOnce()) {
         scope.spawn(|| repeat(&|| drop(attempt(cluster.psql().args(["-c", READ])))));
         work();
     });
+}
+
+/// PostgreSQL 14 has this process, and replaces it without a restart.
+fn is_stats_collector(pid: &str) -> bool {
+    let title = fs::read_to_string(format!("/proc/{pid}/cmdline"));
+    title.is_ok_and(|title| title.contains("stats collector"))
 }
 
 #[test]
@@ -65,7 +71,8 @@ fn a_hundred_kills_and_immediate_stops_lose_nothing_that_was_saved() {
                 let before = starts();
                 // Any child will do, but one that has just exited by itself causes no restart.
                 wait_until("a kill has restarted the server", || {
-                    let children = cluster.children();
+                    let mut children = cluster.children();
+                    children.retain(|child| !is_stats_collector(child));
                     if starts() == before
                         && cluster.log().matches("terminated by signal 9").count() <= round / 3
                     {
