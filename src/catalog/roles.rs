@@ -105,8 +105,13 @@ pub struct RoleName {
 /// Every role but the built-in ones. This reads no secret, so it also works in a process that has
 /// no database.
 pub fn names() -> Result<Vec<RoleName>> {
+    names_at(Moment::Now)
+}
+
+fn names_at(moment: Moment) -> Result<Vec<RoleName>> {
     let mut roles = Vec::new();
-    scan!(Source::All(Catalog::AUTHID), |oid: Oid, rolname: NameData, rolcanlogin: bool| {
+    let source = Source::AllAt(Catalog::AUTHID, moment);
+    scan!(source, |oid: Oid, rolname: NameData, rolcanlogin: bool| {
         if !rolname.0.starts_with(b"pg_") {
             let oid = oid.to_u32();
             let name = FixedName::new(rolname.0);
@@ -119,7 +124,11 @@ pub fn names() -> Result<Vec<RoleName>> {
 pub type RolesByOid = HashMap<u32, RoleName>;
 
 pub fn by_oid() -> Result<RolesByOid> {
-    Ok(names()?.into_iter().map(|role| (role.oid, role)).collect_or_fail())
+    by_oid_at(Moment::Now)
+}
+
+pub fn by_oid_at(moment: Moment) -> Result<RolesByOid> {
+    Ok(names_at(moment)?.into_iter().map(|role| (role.oid, role)).collect_or_fail())
 }
 
 /// Calls `each` with the OID and the secret of every role that has one. A secret in the TOAST table

@@ -12,11 +12,12 @@ use scram_core::logins::sessions::OpenSession;
 
 use crate::catalog::databases::Databases;
 use crate::catalog::roles;
-use crate::pg::scan::{Catalog, Source, scan};
+use crate::pg::scan::{Catalog, Moment, Source, scan};
 use crate::pg::sessions::{self, Session};
 
+/// Each has its role's name from before this transaction, because that is the name its client knows.
 pub fn open() -> Result<Vec<OpenSession>> {
-    with_names(sessions::open_sessions())
+    with_names(sessions::open_sessions(), Moment::BeforeTransaction)
 }
 
 pub fn subscriptions() -> Result<Vec<OpenSession>> {
@@ -32,15 +33,15 @@ pub fn subscriptions() -> Result<Vec<OpenSession>> {
             application_name: FixedName::new(b"logical replication worker"),
         });
     })?;
-    with_names(found)
+    with_names(found, Moment::Now)
 }
 
-fn with_names(sessions: Vec<Session>) -> Result<Vec<OpenSession>> {
+fn with_names(sessions: Vec<Session>, moment: Moment) -> Result<Vec<OpenSession>> {
     if sessions.is_empty() {
         return Ok(Vec::new());
     }
     let databases = Databases::read()?;
-    let roles = roles::by_oid()?;
+    let roles = roles::by_oid_at(moment)?;
     let named = sessions.into_iter().map(|session| {
         let database = databases.name_of(session.database).map(|name| name.as_bytes());
         // A session outlives its role, and `regrole` then shows the OID too.

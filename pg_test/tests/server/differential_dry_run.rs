@@ -221,6 +221,7 @@ fn differential_dry_run_names_each_client_that_fails_and_is_certain_of_no_other(
     let changes = changes(generated::rounds(9, 240));
     let starts = (generated::lines(), subsequence(ROLES[..4].to_vec(), 2));
     let mut totals: BTreeMap<&str, Totals> = BTreeMap::new();
+    let mut faults = Vec::new();
     for (round, (change, (mut lines, roles))) in
         changes.iter().zip(samples(starts, changes.len())).enumerate()
     {
@@ -271,9 +272,13 @@ fn differential_dry_run_names_each_client_that_fails_and_is_certain_of_no_other(
             let gets_in = client.log_in();
             let context =
                 || format!("{} {gets_in:?} {row:?}\n{change:?}\n{lines:#?}", client.key());
-            assert!(row.is_some() || !gets_in.contains(&false), "missed: {}", context());
+            if row.is_none() && gets_in.contains(&false) {
+                faults.push(format!("missed: {}", context()));
+            }
             let is_certain = row.is_some_and(|row| row.ends_with("|t"));
-            assert!(!is_certain || !gets_in.contains(&true), "wrongly certain: {}", context());
+            if is_certain && gets_in.contains(&true) {
+                faults.push(format!("wrongly certain: {}", context()));
+            }
             total.replayed += 1;
             total.failed += usize::from(gets_in.contains(&false));
         }
@@ -287,6 +292,7 @@ fn differential_dry_run_names_each_client_that_fails_and_is_certain_of_no_other(
         }
     }
     writeln!(std::io::stderr(), "dry runs: {totals:?}").unwrap();
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
     let replayed: usize = totals.values().map(|total| total.replayed).sum();
     let certain: usize = totals.values().map(|total| total.rows - total.in_doubt).sum();
     assert!(replayed >= generated::rounds(700, 20_000) && certain * 50 > replayed);

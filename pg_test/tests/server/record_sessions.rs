@@ -26,7 +26,8 @@ fn a_pool_is_current_however_old_its_login_and_even_if_the_record_has_lost_it() 
     for change in ["ALTER ROLE app PASSWORD 'other'", "SELECT scram.rehash('app', 'pw')"] {
         assert_eq!(lockouts(&mut db, change, "0"), ["app|plain|pool|unknown"]);
     }
-    assert!(lockouts(&mut db, "DROP ROLE app", "0")[0].ends_with("|plain|pool|dropped"));
+    assert_eq!(lockouts(&mut db, "DROP ROLE app", "0"), ["app|plain|pool|dropped"]);
+    assert_eq!(lockouts(&mut db, "ALTER ROLE app RENAME TO web", "0"), ["web|plain|pool|dropped"]);
     for (method, reason) in [("scram-sha-256", "needs_scram"), ("password", "unknown")] {
         cluster.write("data/pg_hba.conf", format!("host all all all {method}"));
         assert_eq!(lockouts(&mut db, "", "0"), [format!("app|plain|pool|{reason}")]);
