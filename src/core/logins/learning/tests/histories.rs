@@ -1,47 +1,19 @@
 //! Runs random histories of logins and changes, and checks what rehash at login promises.
 
-use std::collections::{HashMap, HashSet};
-use std::net::Ipv4Addr;
+use std::collections::HashMap;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::base::text;
-use crate::hba::listeners::Transport;
-use crate::hba::method::Method;
-use crate::logins::attempt::{Attempt, Outcome};
-use crate::logins::entries::{ClientKey, FixedName};
-use crate::logins::learning::answer::{Answer, SignedAnswer};
+use crate::logins::entries::FixedName;
 use crate::logins::learning::identity::{ClientId, Subject};
-use crate::logins::learning::known::{self, KnownClient, Sighting};
+use crate::logins::learning::known::{KnownClient, Sighting};
 use crate::logins::learning::mark::{self, Mark};
 use crate::logins::learning::questions::{Ending, Opening, Progress, Question, Questions};
 use crate::logins::learning::state::{Assessment, Evidence, State};
-use crate::logins::learning::ticket::Ticket;
-use crate::logins::learning::verifier::{LearnedVerifier, Traits};
-use crate::logins::networks::Networks;
-use crate::logins::servers::record::ServerRecord;
-use crate::logins::sessions::{self, OpenSession};
-use crate::logins::tests::{Region, attempt};
-use crate::scram::guess::Guess;
-use crate::scram::hmac::HmacKey;
-use crate::scram::iterations::Iterations;
-use crate::scram::secret::types::{Md5Secret, Secret};
-
-/// Host 0 uses plain TCP, and the others TLS.
-fn client(role: u32, host: u8) -> ClientId {
-    let key = ClientKey::new(role, Some(b"db"), Some(Ipv4Addr::new(10, 0, 0, host).into()));
-    ClientId::new(key, if host == 0 { Transport::Plain } else { Transport::Tls })
-}
-
-fn subject(role: u32, name: u8, secret: u8, minimum: i32) -> Subject {
-    Subject::new(role, &[name], &Secret::Md5(Md5Secret([secret; 16])), minimum, &HmacKey::new(b"k"))
-}
-
-fn verifier(subject: &Subject, traits: Traits) -> LearnedVerifier {
-    let count = Iterations::new(subject.minimum, i32::MAX).unwrap();
-    LearnedVerifier::new(subject, count, "SCRAM-SHA-256$text", traits)
-}
+use crate::logins::learning::tests::{client, subject, verifier};
+use crate::logins::learning::verifier::Traits;
 
 fn assess(subject: &Subject, progress: &Progress, clients: &[ClientId]) -> Assessment {
     let known: Vec<_> = (clients.iter())
@@ -293,39 +265,6 @@ proptest! {
             prop_assert_eq!(world.disk.len(), open.count());
         }
     }
-
-    #[test]
-    fn a_ticket_opens_only_unchanged_and_in_its_own_cluster(nonce: [u8; 24], at: usize, byte: u8) {
-        let traits = Traits { characters: 300, guess: Some(Guess::Name), splits_drivers: true };
-        let subject = subject(1, 1, 1, 5000);
-        let key = HmacKey::new(b"cluster");
-        let text = Ticket { verifier: verifier(&subject, traits), state: State::Held }.seal(&key, nonce);
-        let opened = Ticket::open(format!(" {text}\r\n").as_bytes(), &key).unwrap();
-        prop_assert!(opened.verifier.suits(&subject));
-        prop_assert_eq!(
-            (opened.state, opened.verifier.traits(), opened.verifier.text()),
-            (State::Held, traits, &b"SCRAM-SHA-256$text"[..])
-        );
-        prop_assert!(Ticket::open(text.as_bytes(), &HmacKey::new(b"another")).is_err());
-
-        let at = at % text.len();
-        let mut damaged = text.clone().into_bytes();
-        damaged[at] = byte;
-        prop_assert_eq!(Ticket::open(&damaged, &key).is_ok(), damaged == text.as_bytes());
-        prop_assert!(Ticket::open(&text.as_bytes()[..at], &key).is_err());
-    }
-}
-
-#[test]
-fn a_ticket_of_0_3_0_still_opens() {
-    let sample = include_bytes!("../../../../pg_test/released/0.3.0.ticket");
-    let Ticket { verifier, state } = Ticket::open(sample, &HmacKey::new(b"cluster")).unwrap();
-    let traits = Traits { characters: 300, guess: Some(Guess::Name), splits_drivers: true };
-    assert!(verifier.suits(&subject(1, 1, 1, 5000)));
-    assert_eq!(
-        (state, verifier.traits(), verifier.text()),
-        (State::Held, traits, &b"SCRAM-SHA-256$text"[..])
-    );
 }
 
 #[test]
@@ -371,87 +310,4 @@ fn an_answer_without_room_keeps_the_role_waiting_until_there_is_room() {
 fn nobody_is_asked_before_the_marks_are_loaded() {
     let mut words = vec![0; Questions::words(1)];
     assert!(!Questions::new(&mut words, 1).may_ask(&subject(1, 1, 1, 1), &client(1, 1)));
-}
-
-#[test]
-fn a_client_is_known_by_its_latest_method_and_by_a_recent_login_or_a_session() {
-    let region = &mut Region::new(10);
-    let mut log_in = |host, method, outcome| {
-        let attempt = Attempt { transport: Transport::Tls, method, ..attempt(1, host) };
-        region.note(&attempt, outcome);
-        region.now.time
-    };
-    log_in(1, Method::Md5, Outcome::Login);
-    log_in(2, Method::Md5, Outcome::Login);
-    let earliest = log_in(3, Method::Scram, Outcome::Login);
-    log_in(4, Method::Md5, Outcome::Login);
-    log_in(4, Method::Cert, Outcome::Login);
-    log_in(5, Method::Md5, Outcome::Failure);
-    let open = [2, 4, 6].map(|host| OpenSession {
-        key: client(1, host).key,
-        transport: Transport::Tls,
-        role_name: FixedName::new(b"r1"),
-        application_name: FixedName::new(b""),
-        is_replication: false,
-        started: 1,
-    });
-    let mut contents = region.contents();
-    sessions::add(&mut contents.clients, &open, &Networks::default());
-    let record = ServerRecord::new(contents, FixedName::new(b"here"), region.now.time);
-    let known = known::by_role(&[record], earliest);
-    let known: HashSet<ClientId> = known[&1].clients.iter().map(|known| known.seen.id).collect();
-    assert_eq!(known, [2, 3, 6].map(|host| client(1, host)).into());
-}
-
-#[test]
-fn an_answer_elsewhere_counts_for_its_secret_and_not_for_another_machines_socket() {
-    let key = &HmacKey::new(b"k");
-    let now = subject(1, 1, 1, 1);
-    let socket = ClientId::new(ClientKey::new(1, Some(b"db"), None), Transport::Local);
-    let record = |name: &[u8], answers: &[(ClientId, Answer)], about: &Subject| {
-        let region = &mut Region::new(4);
-        for id in [socket, client(1, 1)] {
-            let attempt = Attempt { key: id.key, transport: id.transport(), ..attempt(1, 1) };
-            region.note(&attempt, Outcome::Login);
-        }
-        let sign = |&(id, answer)| SignedAnswer::new(id, answer, &about.secret, key);
-        let answers = answers.iter().map(sign).collect();
-        ServerRecord { answers, ..ServerRecord::new(region.contents(), FixedName::new(name), 9) }
-    };
-    let verifier =
-        Some(verifier(&now, Traits { characters: 9, guess: None, splits_drivers: false }));
-    let progress = &Progress { verifier, right: vec![socket], ..Progress::default() };
-    let state = |other: ServerRecord| {
-        let known = &known::by_role(&[record(b"here", &[], &now), other], 0)[&1];
-        let imported = &known.answers_about(&now.secret, key);
-        let known = Some(&known.clients[..]);
-        Evidence { subject: &now, progress, known, imported, show: text::from_bytes }.assess().state
-    };
-    let both = |answer| [(socket, Answer::Right), (client(1, 1), answer)];
-    assert_eq!(state(record(b"there", &both(Answer::Right), &now)), State::Ready);
-    assert_eq!(state(record(b"there", &both(Answer::Wrong), &now)), State::Held);
-    assert_eq!(state(record(b"there", &both(Answer::Left), &now)), State::Declined);
-    assert_eq!(state(record(b"there", &both(Answer::Right), &subject(1, 1, 2, 1))), State::Waiting);
-    assert_eq!(state(record(b"there", &both(Answer::Right)[1..], &now)), State::Waiting);
-    assert_eq!(state(record(b"here", &both(Answer::Right)[1..], &now)), State::Ready);
-
-    let mut forged = record(b"there", &both(Answer::Wrong), &now);
-    forged.answers[1].answer = Answer::Right;
-    assert_eq!(state(forged), State::Waiting);
-}
-
-#[test]
-fn a_mark_names_any_client_and_other_files_are_not_marks() {
-    let v6 = Some("::ffff:10.0.0.1".parse().unwrap());
-    for id in [
-        ClientId::new(ClientKey::new(1, Some(b"a\n\xff\n"), None), Transport::Local),
-        ClientId::new(ClientKey::new(1, None, v6), Transport::Gss),
-    ] {
-        assert_eq!(mark::client_in(1, &mark::content(&id)), Some(id));
-    }
-    assert_eq!(mark::client_in(1, b"tls\n10.0"), None);
-    let name = Mark { role: 1, number: 2, secret: subject(1, 1, 1, 1).secret }.file_name();
-    for other in [format!("{name}~"), format!("0{name}"), name[..20].into(), "é-é-é".into()] {
-        assert_eq!(Mark::from_file_name(&other), None, "{other}");
-    }
 }

@@ -1,0 +1,30 @@
+//! The tests of rehash at login, and the sample values that they share.
+
+mod histories;
+mod known_clients;
+mod tickets_and_marks;
+
+use std::net::Ipv4Addr;
+
+use crate::hba::listeners::Transport;
+use crate::logins::entries::ClientKey;
+use crate::logins::learning::identity::{ClientId, Subject};
+use crate::logins::learning::verifier::{LearnedVerifier, Traits};
+use crate::scram::hmac::HmacKey;
+use crate::scram::iterations::Iterations;
+use crate::scram::secret::types::{Md5Secret, Secret};
+
+/// Host 0 uses plain TCP, and the others TLS.
+fn client(role: u32, host: u8) -> ClientId {
+    let key = ClientKey::new(role, Some(b"db"), Some(Ipv4Addr::new(10, 0, 0, host).into()));
+    ClientId::new(key, if host == 0 { Transport::Plain } else { Transport::Tls })
+}
+
+fn subject(role: u32, name: u8, secret: u8, minimum: i32) -> Subject {
+    Subject::new(role, &[name], &Secret::Md5(Md5Secret([secret; 16])), minimum, &HmacKey::new(b"k"))
+}
+
+fn verifier(subject: &Subject, traits: Traits) -> LearnedVerifier {
+    let count = Iterations::new(subject.minimum, i32::MAX).unwrap();
+    LearnedVerifier::new(subject, count, "SCRAM-SHA-256$text", traits)
+}

@@ -1,0 +1,68 @@
+//! A ticket and a mark read back as they were written, and nothing else is taken for one.
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::hba::listeners::Transport;
+use crate::logins::entries::ClientKey;
+use crate::logins::learning::identity::ClientId;
+use crate::logins::learning::mark::{self, Mark};
+use crate::logins::learning::state::State;
+use crate::logins::learning::tests::{subject, verifier};
+use crate::logins::learning::ticket::Ticket;
+use crate::logins::learning::verifier::Traits;
+use crate::scram::guess::Guess;
+use crate::scram::hmac::HmacKey;
+
+proptest! {
+    #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_ticket_opens_only_unchanged_and_in_its_own_cluster(nonce: [u8; 24], at: usize, byte: u8) {
+        let traits = Traits { characters: 300, guess: Some(Guess::Name), splits_drivers: true };
+        let subject = subject(1, 1, 1, 5000);
+        let key = HmacKey::new(b"cluster");
+        let text = Ticket { verifier: verifier(&subject, traits), state: State::Held }.seal(&key, nonce);
+        let opened = Ticket::open(format!(" {text}\r\n").as_bytes(), &key).unwrap();
+        prop_assert!(opened.verifier.suits(&subject));
+        prop_assert_eq!(
+            (opened.state, opened.verifier.traits(), opened.verifier.text()),
+            (State::Held, traits, &b"SCRAM-SHA-256$text"[..])
+        );
+        prop_assert!(Ticket::open(text.as_bytes(), &HmacKey::new(b"another")).is_err());
+
+        let at = at % text.len();
+        let mut damaged = text.clone().into_bytes();
+        damaged[at] = byte;
+        prop_assert_eq!(Ticket::open(&damaged, &key).is_ok(), damaged == text.as_bytes());
+        prop_assert!(Ticket::open(&text.as_bytes()[..at], &key).is_err());
+    }
+}
+
+#[test]
+fn a_ticket_of_0_3_0_still_opens() {
+    let sample = include_bytes!("../../../../../pg_test/released/0.3.0.ticket");
+    let Ticket { verifier, state } = Ticket::open(sample, &HmacKey::new(b"cluster")).unwrap();
+    let traits = Traits { characters: 300, guess: Some(Guess::Name), splits_drivers: true };
+    assert!(verifier.suits(&subject(1, 1, 1, 5000)));
+    assert_eq!(
+        (state, verifier.traits(), verifier.text()),
+        (State::Held, traits, &b"SCRAM-SHA-256$text"[..])
+    );
+}
+
+#[test]
+fn a_mark_names_any_client_and_other_files_are_not_marks() {
+    let v6 = Some("::ffff:10.0.0.1".parse().unwrap());
+    for id in [
+        ClientId::new(ClientKey::new(1, Some(b"a\n\xff\n"), None), Transport::Local),
+        ClientId::new(ClientKey::new(1, None, v6), Transport::Gss),
+    ] {
+        assert_eq!(mark::client_in(1, &mark::content(&id)), Some(id));
+    }
+    assert_eq!(mark::client_in(1, b"tls\n10.0"), None);
+    let name = Mark { role: 1, number: 2, secret: subject(1, 1, 1, 1).secret }.file_name();
+    for other in [format!("{name}~"), format!("0{name}"), name[..20].into(), "é-é-é".into()] {
+        assert_eq!(Mark::from_file_name(&other), None, "{other}");
+    }
+}
