@@ -146,6 +146,7 @@ fn each_fix_says_what_it_takes() {
     db.md5_role("old", "changeme");
     db.scram_role("heavy", "pw", 100_001);
     db.plant("weak", "LOGIN", "scram.verifier('pw', 1, 'short')");
+    db.plant("zeros", "LOGIN", "scram.verifier('pw', 4096, decode(repeat('00', 16), 'hex'))");
     db.plant("junk", "LOGIN", "'junk'");
     db.many_roles(2, &literal(PENCIL));
     cluster.set_hba(
@@ -156,6 +157,10 @@ fn each_fix_says_what_it_takes() {
     let changes = ["Change the password", "pooler"];
     for (codes, phrases) in [
         (&["md5_secret", "weak_iterations", "short_salt", "client_limit"][..], &keeps[..]),
+        (
+            &["md5_secret", "weak_iterations", "short_salt", "predictable_salt"],
+            &["pg_scram.rehash_at_login"],
+        ),
         (&["unreadable_secret"], &changes),
         (&["shared_salt", "banned_password"], &["scram.start_rotation()", "For a superuser"]),
         (&["hba_lockout"], &["with the role's password", "No reload"]),

@@ -69,6 +69,8 @@ fn setting_the_same_password_again_does_not_make_it_new() {
     db.run(&same);
     db.run("ALTER ROLE app PASSWORD 'pw'; ALTER ROLE new PASSWORD 'pw'; ALTER ROLE renewed PASSWORD 'other'");
     assert_eq!(db.findings("stale_password"), ["low|app|", "low|new|", "low|synced|"]);
+    let fix = db.value("SELECT DISTINCT fix FROM scram.findings WHERE code = 'stale_password'");
+    assert!(fix.contains("scram.start_rotation()"), "{fix}");
     assert_eq!(
         db.rows("SELECT role_name, reason FROM scram.lockouts()"),
         ["app|method_changed", "renewed|password_changed"]
