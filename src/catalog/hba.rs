@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::base::{file, freshness, text};
 use scram_core::hba::address::Localhost;
+use scram_core::hba::errors;
 use scram_core::hba::file::{File, ServerFacts};
 use scram_core::hba::line::Parsed;
 use scram_core::hba::listeners::Listeners;
@@ -106,7 +107,7 @@ pub(super) fn parsed(main: &Path) -> Result<Vec<Parsed>> {
             users: tokens(user_name),
             network: number(address).zip(number(netmask)),
             method: word(auth_method),
-            error: word(error).map(|error| text::without_values(&error)),
+            error: word(error).map(|error| errors::without_passwords(&error)),
         });
     })?;
     Ok(rows)

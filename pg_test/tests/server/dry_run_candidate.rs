@@ -65,16 +65,53 @@ fn a_text_gives_what_the_server_gives_for_that_file() {
 #[test]
 fn an_error_names_the_line_and_its_fault_but_no_password() {
     let (cluster, mut db) = start();
-    let line = match cluster.major() {
-        ..19 => "host all all all radius radiusservers=127.0.0.1 radiussecrets=Mar ker7",
-        _ => "host all all all ldap ldapserver=127.0.0.1 ldapbindpasswd=Mar ker7",
+    let with_password = match cluster.major() {
+        ..19 => "host all all all radius radiusservers=127.0.0.1 radiussecrets=Mar",
+        _ => "host all all all ldap ldapserver=127.0.0.1 ldapbasedn=a ldapbindpasswd=Mar",
     };
-    let error = db.fails(&call(&format!("local all all peer\n{line}")), "F0000");
-    assert!(
-        error.ends_with("candidate line 2 is broken: authentication option not in name"),
-        "{error}"
-    );
+    for (rest, fault) in [
+        (" ker7", "2 is broken: authentication option not in name=value format"),
+        (",ker7=x", "2 is broken: unrecognized authentication option name"),
+        ("\nker7", "3 is broken: invalid connection type"),
+    ] {
+        let error = db.fails(&call(&format!("local all all peer\n{with_password}{rest}")), "F0000");
+        assert!(error.ends_with(&format!("candidate line {fault}")), "{error}");
+    }
     assert!(!cluster.log().contains("ker7"));
+}
+
+#[test]
+fn an_error_that_quotes_only_names_is_given_whole() {
+    let (cluster, mut db) = start();
+    cluster.enable_tls();
+    cluster.reload();
+    let loaded = std::fs::read(cluster.path("data/pg_hba.conf")).unwrap();
+    let mut assert_whole = |method: &str| {
+        let line = format!("host all all all {method}");
+        cluster.write("data/pg_hba.conf", &line);
+        let expected = db.value("SELECT error FROM pg_hba_file_rules");
+        cluster.write("data/pg_hba.conf", &loaded);
+        let error = db.fails(&call(&line), "F0000");
+        assert!(error.ends_with(&format!("line 1 is broken: {expected}")), "{line}: {error}");
+    };
+    assert_whole("md5 map=staff");
+    assert_whole("md5 clientcert=verify-ca");
+    assert_whole("md5 clientname=DN");
+    if cluster.major() < 19 {
+        assert_whole("radius radiusservers=127.0.0.1");
+        assert_whole("radius radiusservers=127.0.0.1 radiussecrets=\"a,b\"");
+    } else {
+        assert_whole("ldap ldapserver=127.0.0.1");
+        assert_whole("ldap ldapserver=127.0.0.1 ldapprefix=a ldapbasedn=b");
+        assert_whole("ldap ldapbasedn=a ldapsearchattribute=b ldapsearchfilter=c");
+        assert_whole("md5 validator.tenant=a");
+    }
+    if cluster.major() >= 18 {
+        assert_whole("oauth issuer=https://issuer.invalid scope=all");
+        cluster.configure("oauth_validator_libraries = validator");
+        cluster.reload();
+        assert_whole("oauth issuer=https://issuer.invalid scope=all validator=other");
+    }
 }
 
 #[test]

@@ -34,7 +34,7 @@ pub fn truncate_for_display(text: &str, most: usize) -> String {
     escape_controls(text[..end].trim_end_matches(|c: char| !c.is_ascii())) + "..."
 }
 
-/// The start of a panic's message, up to the first value in it. Digits are masked.
+/// The start of a message, up to the first value in it. Digits are masked.
 pub fn without_values(message: &str) -> String {
     let is_wording = |c: &char| c.is_ascii_alphanumeric() || " _-.,()".contains(*c);
     let wording = message.chars().take_while(is_wording).take(100);

@@ -115,7 +115,7 @@ pub struct Parsed {
     /// The address and its mask, if they are numbers.
     pub network: Option<(IpAddr, IpAddr)>,
     pub method: Option<String>,
-    /// The server's error, without the values that it quotes.
+    /// The server's error, without any password that it quotes.
     pub error: Option<String>,
 }
 

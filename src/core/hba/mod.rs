@@ -8,6 +8,7 @@ pub mod address;
 pub mod candidate;
 mod coverage;
 pub mod database_groups;
+pub mod errors;
 pub mod file;
 mod first_matches;
 pub mod hiding;
