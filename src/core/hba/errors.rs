@@ -6,7 +6,7 @@ use crate::base::text;
 const WITH_NAMES_ONLY: [&str; 9] = [
     "authentication method \"",
     "authentication option \"",
-    "cannot mix options ",
+    "cannot mix ",
     "cannot use ldap",
     "clientcert ",
     "clientname ",
