@@ -30,3 +30,21 @@ pub fn without_passwords(error: &str) -> String {
         text::without_values(error)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_long_list_of_ldap_options_in_postgresql_15_is_whole() {
+        let error = "cannot use ldapbasedn, ldapbinddn, ldapbindpasswd, ldapsearchattribute, \
+                     ldapsearchfilter, or ldapurl together with ldapprefix";
+        assert_eq!(without_passwords(error), error);
+    }
+
+    #[test]
+    fn a_long_name_is_cut_at_200_bytes_of_the_error() {
+        let error = format!("validator \"{}\" is not permitted", "v".repeat(1000));
+        assert_eq!(without_passwords(&error), format!("{}...", &error[..200]));
+    }
+}
