@@ -11,6 +11,8 @@ use pg_test::{Cluster, PgBouncer, Session, start_recording, wait_until};
 
 const QUERY: &str = "SELECT current_user || count(*) FROM mine";
 const CONSOLE: &str = "\"console\" \"console\"\n\"pooler\" \"pw\"\n";
+/// The old login's idle connections close after a second, instead of ten minutes.
+const POOLER_SETTINGS: &str = "admin_users = console\nserver_idle_timeout = 1";
 
 enum Route<'a> {
     /// From this address.
@@ -85,6 +87,26 @@ fn auth_file(logins: &[&NewLogin]) -> String {
     lines.collect::<String>() + CONSOLE
 }
 
+/// The manual's script, which takes the old login's name and the pooler's console.
+fn who_has_not_moved() -> String {
+    block("rotation.md", "sh", "SHOW CLIENTS")
+}
+
+/// A pooler that drops a connection in the middle of its login holds up the clients of that pool.
+#[test]
+fn asking_the_pooler_who_has_not_moved_leaves_its_connections_open() {
+    let (server, mut db) = start_recording("");
+    db.scram_role("pooler", "pw", 16);
+    let pooler = PgBouncer::start(&server, CONSOLE, "admin_users = console");
+    assert!(pooler.logs_in(&server, "pooler", "pw"));
+
+    server.shell(&who_has_not_moved(), &["app", &console(&pooler)]).unwrap();
+
+    let show_servers = "psql -XAtc 'SHOW SERVERS' \"$1\" -x";
+    let servers = server.shell(show_servers, &[&console(&pooler)]).unwrap();
+    assert!(servers.contains("close_needed|0"), "{servers}");
+}
+
 #[test]
 fn twenty_clients_go_through_three_rotations_with_no_failed_login_or_query() {
     let (primary, mut db) = start_recording("");
@@ -93,14 +115,15 @@ fn twenty_clients_go_through_three_rotations_with_no_failed_login_or_query() {
     let verifier = db.value("SELECT verifier FROM scram.set_password('app', 'pw', 16)");
     let mut old = NewLogin { name: "app".into(), password: "pw".into(), verifier };
     let standby = primary.standby();
-    let by_query = PgBouncer::start(&primary, CONSOLE, "admin_users = console\nauth_user = pooler");
-    let by_file = PgBouncer::start(&standby, &auth_file(&[&old]), "admin_users = console");
+    let by_query =
+        PgBouncer::start(&primary, CONSOLE, &format!("{POOLER_SETTINGS}\nauth_user = pooler"));
+    let by_file = PgBouncer::start(&standby, &auth_file(&[&old]), POOLER_SETTINGS);
     let reload = |logins: &[&NewLogin]| {
         standby.write("users.txt", auth_file(logins));
         standby.shell("psql -Xc RELOAD \"$1\"", &[&console(&by_file)]).unwrap();
     };
     let ask_pooler = |pooler, login: &NewLogin| {
-        primary.shell(&block("rotation.md", "sh", "SHOW CLIENTS"), &[&login.name, &console(pooler)])
+        primary.shell(&who_has_not_moved(), &[&login.name, &console(pooler)])
     };
     let client = |number: usize| Client {
         route: match number {
