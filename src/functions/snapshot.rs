@@ -97,9 +97,7 @@ fn count_sessions() -> BTreeMap<u32, usize> {
 }
 
 fn can_judge_lines(usage: &Usage, hba: &File) -> bool {
-    hba.loads()
-        && usage.why_nothing_is_unused(server::is_in_recovery()).is_none()
-        && usage.elsewhere.fault.is_none()
+    hba.loads() && usage.why_nothing_is_unused().is_none() && usage.elsewhere.fault.is_none()
 }
 
 fn configuration(roles: &Roles, databases: &Databases) -> Result<Configuration> {

@@ -26,6 +26,28 @@ fn only_time_as_a_primary_makes_a_role_unused() {
 }
 
 #[test]
+fn an_audit_that_spans_a_promotion_calls_nothing_unused() {
+    const UNUSED: &str = "SELECT code || ' ' || state FROM scram.checks \
+                          WHERE code IN ('unused_role', 'hba_unused') ORDER BY 1";
+    const IS_HELD_UP: &str = "SELECT FROM pg_locks WHERE NOT granted";
+    let (primary, mut db) = start_recording(SHORT);
+    let _in_use = primary.session("app");
+    let standby = primary.standby();
+    let [mut auditor, mut promoter] = [standby.admin(), standby.admin()];
+    wait_until("the standby has watched for long", || watched(&mut auditor, "app") > 3.0);
+
+    // The audit reads this catalog after the login record. The standby keeps the lock until its promotion.
+    let mut locker = primary.admin();
+    locker.run("BEGIN; LOCK pg_user_mapping");
+    db.run("CREATE ROLE sends_the_lock_on");
+    standby.catch_up_with(&mut db);
+    let audit = std::thread::spawn(move || auditor.rows(UNUSED));
+    wait_until("the audit waits for the lock", || !promoter.rows(IS_HELD_UP).is_empty());
+    promoter.run("SELECT pg_promote()");
+    assert_eq!(audit.join().unwrap(), ["hba_unused off", "unused_role off"]);
+}
+
+#[test]
 fn the_watch_of_a_role_starts_when_it_is_given_login() {
     let (cluster, mut db) = start_recording(SHORT);
     assert!(cluster.logs_in("app", "pw"));

@@ -95,10 +95,12 @@ impl Usage {
         }
     }
 
-    pub fn why_nothing_is_unused(&self, in_recovery: bool) -> Option<&'static str> {
+    /// This asks the record whether it is a standby's. The server may have been promoted since the
+    /// record was read.
+    pub fn why_nothing_is_unused(&self) -> Option<&'static str> {
         if self.limits.unused_after == 0 {
             Some("pg_scram.unused_after is 0.")
-        } else if in_recovery {
+        } else if self.tracking.is_standby() {
             Some("A standby does not see the primary's clients, so this is checked there.")
         } else if self.tracking.watched() < self.limits.unused_after {
             Some(

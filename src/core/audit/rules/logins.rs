@@ -90,7 +90,7 @@ fn judge_roles(
 /// The record, if it can tell what is unused. Otherwise the verdict that says why it cannot.
 pub(crate) fn usage_for_judging<'a>(context: &Context<'a>) -> Result<&'a Usage, Verdict> {
     let usage = context.snapshot.usage.as_ref().ok_or(Verdict::Off(NO_RECORD))?;
-    if let Some(reason) = usage.why_nothing_is_unused(context.snapshot.in_recovery) {
+    if let Some(reason) = usage.why_nothing_is_unused() {
         return Err(Verdict::Off(reason));
     }
     if let Some(fault) = &usage.elsewhere.fault {
