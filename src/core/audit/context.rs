@@ -8,13 +8,13 @@ use std::cell::OnceCell;
 use crate::audit::snapshot::Snapshot;
 use crate::cluster::roles::RoleId;
 use crate::hba::model::{LineReach, Model};
+use crate::scram::weakness::Weakness;
 
 pub struct Context<'a> {
     pub(crate) snapshot: &'a Snapshot,
     pub(crate) model: OnceCell<Model<'a>>,
     pub(crate) reach: OnceCell<Vec<LineReach>>,
-    /// The roles whose secrets have some weakness.
-    pub(crate) weak: OnceCell<Vec<RoleId>>,
+    pub(crate) weaknesses: OnceCell<Vec<(RoleId, Weakness)>>,
 }
 
 impl<'a> Context<'a> {

@@ -14,8 +14,8 @@ use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
 
 pub fn audit(snapshot: &Snapshot) -> Audit {
-    let (model, reach, weak) = Default::default();
-    let context = Context { snapshot, model, reach, weak };
+    let (model, reach, weaknesses) = Default::default();
+    let context = Context { snapshot, model, reach, weaknesses };
     Audit::new(|rule| judge(rule.code, &context))
 }
 

@@ -115,8 +115,9 @@ impl Buffer {
         // SAFETY: there is room up to `end` before the copy. `repalloc` refuses 1 GB and more.
         unsafe {
             if end > self.capacity {
-                self.start = pg_sys::repalloc(self.start.cast(), end + end / 4).cast();
-                self.capacity = end + end / 4;
+                let capacity = end.max(2 * self.capacity);
+                self.start = pg_sys::repalloc(self.start.cast(), capacity).cast();
+                self.capacity = capacity;
             }
             self.start.add(self.length).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
         }

@@ -33,7 +33,11 @@ impl<'a> Readers<'a> {
         let nobody = || memory::filled(false, roles.len());
         let mut readers =
             Self { roles, holds: nobody(), reaches: nobody(), exposures: HashMap::new() };
-        readers.spread(known::ROLES.iter().filter_map(|name| roles.find(name.as_bytes())), true);
+        // One pass costs less than the index of names that `Roles::find` would build.
+        let is_known = |&id: &RoleId| {
+            known::ROLES.iter().any(|name| name.as_bytes() == roles[id].name.as_bytes())
+        };
+        readers.spread((0..roles.len()).filter(is_known), true);
         // Before 16, a role with CREATEROLE may grant any role that is not a superuser.
         let can_become_anyone =
             |role: &Role| role.is_superuser || role.creates_roles && snapshot.version < 160_000;

@@ -10,7 +10,6 @@ use crate::audit::context::Context;
 use crate::audit::finding::{Finding, NAMES_SHOWN, Severity, sentence};
 use crate::audit::rules::table::Code;
 use crate::audit::rules::{hba_lines, hba_roles};
-use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
@@ -37,23 +36,29 @@ fn secrets<'a>(context: &Context<'a>) -> impl Iterator<Item = (RoleId, &'a Role,
     roles.filter_map(|(id, role)| Some((id, role, role.secret.as_ref()?)))
 }
 
+/// Every weakness of every secret. A secret has at most one for each code.
+fn all_weaknesses(context: &Context) -> Vec<(RoleId, Weakness)> {
+    let minimums = &context.snapshot.minimums;
+    let of_secret = |(id, role, secret): (RoleId, &Role, &Secret)| {
+        Weakness::all(secret, role.name.as_bytes(), minimums[id])
+            .map(move |weakness| (id, weakness))
+    };
+    secrets(context).flat_map(of_secret).collect_or_fail()
+}
+
 pub fn weaknesses(context: &Context, code: Code) -> Verdict {
-    let Snapshot { roles, minimums, .. } = context.snapshot;
-    let weak = context.weak.get_or_init(|| {
-        let is_weak = |&(id, role, secret): &(RoleId, &Role, &Secret)| {
-            Weakness::all(secret, role.name.as_bytes(), minimums[id]).next().is_some()
-        };
-        secrets(context).filter(is_weak).map(|(id, ..)| id).collect_or_fail()
-    });
-    Verdict::of(weak.iter().inspect(|_| check_for_interrupts()).filter_map(|&id| {
-        let role = &roles[id];
-        let mut all = Weakness::all(role.secret.as_ref()?, role.name.as_bytes(), minimums[id]);
-        let weakness = all.find(|&weakness| weigh(weakness).0 == code)?;
+    let all = context.weaknesses.get_or_init(|| all_weaknesses(context));
+    // With their number known, the findings are allocated once and never moved.
+    let with_code: Vec<_> =
+        all.iter().filter(|&&(_, weakness)| weigh(weakness).0 == code).collect_or_fail();
+    Verdict::of(with_code.into_iter().map(|&(id, weakness)| {
+        check_for_interrupts();
+        let role = &context.snapshot.roles[id];
         let mut detail = sentence(&weakness.describe());
         if role.has_md5() {
             describe_md5_use(context, id, role, &mut detail);
         }
-        Some(Finding::new(code, weigh(weakness).1, detail, REHASH).of_role(role))
+        Finding::new(code, weigh(weakness).1, detail, REHASH).of_role(role)
     }))
 }
 
