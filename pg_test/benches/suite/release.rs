@@ -47,7 +47,8 @@ pub fn run() {
         worst = worst.min(speed);
     }
     target("The lowest of these", worst, 0.95..);
-    let by_size = (1..=100).map(|size| speed(sessions, 25, &batch(size, 4096)));
+    // The worst of a hundred figures is mostly noise unless each has many rounds.
+    let by_size = (1..=100).map(|size| speed(sessions, 101, &batch(size, 4096)));
     target(
         "A batch at its worst size from 1 to 100",
         by_size.fold(f64::INFINITY, f64::min),

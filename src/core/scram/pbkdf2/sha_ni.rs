@@ -56,15 +56,16 @@ unsafe fn run<const N: usize>(lanes: &mut [Lane], rounds: u32, has_avx: bool) ->
         from_fn(|n| round_order(lanes[n].key.inner)),
         from_fn(|n| round_order(lanes[n].key.outer)),
     ];
-    let mut last: [Pair; N] = from_fn(|n| load(lanes[n].last));
-    let mut sum: [Pair; N] = from_fn(|n| load(lanes[n].sum));
-    let padding = load(DIGEST_PADDING);
     // With AVX, the compiler loads the keys through 256-bit registers. The SHA instructions exist
     // only in SSE's encoding, and while the upper half of any register is in use, recent Intel CPUs
-    // stall at each change of encoding. That would make the loop 200 times slower.
+    // stall at each change of encoding. That would make the loop 200 times slower. The compiler
+    // keeps no vector in a register across this call, so the chains are loaded after it.
     if has_avx {
         _mm256_zeroupper();
     }
+    let mut last: [Pair; N] = from_fn(|n| load(lanes[n].last));
+    let mut sum: [Pair; N] = from_fn(|n| load(lanes[n].sum));
+    let padding = load(DIGEST_PADDING);
     for _ in 0..rounds {
         for key in &keys {
             let mut state = *key;
