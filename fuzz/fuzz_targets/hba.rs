@@ -1,5 +1,5 @@
 //! pg_hba's text, and the other texts of the server's that the audit reads. A field must give the
-//! same tokens from the way in which it is shown.
+//! same tokens from the way in which it is shown, and an error must be passed on as one line.
 #![no_main]
 
 use std::path::{Path, PathBuf};
@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use scram_core::audit::conninfo;
 use scram_core::audit::readers::graph::{Graph, Object, Rights};
 use scram_core::audit::settings::command_line;
+use scram_core::base::text::from_bytes;
+use scram_core::hba::errors::without_passwords;
 use scram_core::hba::tokens::{Content, Files, Tokenizer, split};
 
 /// The file `/a` holds the text after the first NUL, and there are no others.
@@ -31,6 +33,8 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     for field in split(text) {
         assert!(split(&field.written).iter().map(|again| &again.tokens).eq([&field.tokens]));
     }
+    let error = without_passwords(&from_bytes(text));
+    assert!(!error.contains(|c: char| c.is_ascii_control()));
     conninfo::RemoteLogin::parse(text);
     command_line::parse(text, 19);
     let mut graph = Graph::default();
