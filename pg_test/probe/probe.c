@@ -14,6 +14,7 @@
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 
 PG_MODULE_MAGIC;
 
@@ -89,11 +90,14 @@ on_login(Port *port, int status)
 	SetConfigOption("application_name", matched_line(), PGC_USERSET, PGC_S_OVERRIDE);
 }
 
-/* One that does not is told the error's hint. */
+/*
+ * One that does not is told the error's hint. The matched line is in the postmaster's memory, which
+ * a backend frees once its client is in.
+ */
 static void
 on_log(ErrorData *error)
 {
-	if (error->elevel == FATAL && MyProcPort && MyProcPort->hba)
+	if (error->elevel == FATAL && PostmasterContext && MyProcPort && MyProcPort->hba)
 		error->hint = psprintf("%s|%s", matched_line(), error->detail_log ? error->detail_log : "");
 	if (next_log)
 		next_log(error);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
-use pg_test::{Answer, Cluster};
+use pg_test::{Answer, Cluster, Login};
 use proptest::prelude::*;
 
 use crate::generated::{self, ADDRESSES, ROLES};
@@ -119,4 +119,19 @@ fn differential_logins_agree_where_an_address_is_in_doubt() {
             compare(&cluster, &lines, &["ann"], Clients { addresses: &addresses, are_everywhere });
         }
     }
+}
+
+/// The server frees the matched line once a client is in, so neither log hook may read it later.
+#[test]
+fn a_session_that_is_ended_after_its_login_has_no_line() {
+    let cluster = Cluster::start("shared_preload_libraries = 'probe, pg_scram'");
+    let mut db = cluster.admin();
+    db.run("CREATE ROLE boss LOGIN SUPERUSER");
+    let mut session = Login::new("boss", "").via("socket").begin(&cluster);
+    assert_eq!(session.answer.line, "pg_hba.conf line 1");
+    // The audit uses the freed memory again.
+    session.query("SELECT count(*) FROM scram.findings");
+    db.run("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'boss'");
+    let ending = session.reply(b"");
+    assert_eq!((&*ending.state, &*ending.line), ("57P01", ""));
 }
