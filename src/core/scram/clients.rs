@@ -76,4 +76,12 @@ mod tests {
         assert_eq!(refusing(CLIENT_LIMIT + 1)[..3], ["pgjdbc", "node-postgres", "rust-postgres"]);
         assert_eq!(warning(CLIENT_LIMIT, &[Preparation::Untouched]), None);
     }
+
+    #[test]
+    fn pgmoneta_and_the_newest_pgbouncer_have_a_highest_count() {
+        for (name, highest) in [("pgmoneta", 100_000), ("PgBouncer", 1_000_000)] {
+            assert!(!refusing(highest).contains(&name), "{name} accepts {highest}");
+            assert!(refusing(highest + 1).contains(&name), "{name} refuses more than {highest}");
+        }
+    }
 }
