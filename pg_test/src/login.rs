@@ -174,6 +174,12 @@ pub fn password_message(password: &str) -> Vec<u8> {
     [b"p", &(password.len() as u32 + 5).to_be_bytes()[..], password.as_bytes(), b"\0"].concat()
 }
 
+/// One field of an error's message, by its letter.
+fn field_of(message: &[u8], letter: &str) -> String {
+    let text = String::from_utf8_lossy(&message[5..]);
+    text.split('\0').find_map(|field| field.strip_prefix(letter)).unwrap_or_default().into()
+}
+
 /// Without a token, it asks for the issuer.
 fn bearer_message(token: &[u8]) -> Vec<u8> {
     let scheme: &[u8] = if token.is_empty() { b"" } else { b"Bearer " };
@@ -211,6 +217,21 @@ impl Connection {
         }
     }
 
+    /// Runs SQL, and returns `ok` or the SQLSTATE of its error, which may have ended the connection.
+    #[track_caller]
+    pub fn state(&mut self, sql: &str) -> String {
+        send(&mut self.stream, b"Q", format!("{sql}\0").as_bytes()).unwrap();
+        let mut state = "ok".to_owned();
+        loop {
+            match self.receive() {
+                Ok(message) if message[0] == b'E' => state = field_of(&message, "C"),
+                Ok(message) if message[0] != b'Z' => {}
+                Err(error) if state == "ok" => panic!("{sql}: {error}"),
+                _ => return state,
+            }
+        }
+    }
+
     pub fn send_and_close(mut self, bytes: &[u8]) -> Answer {
         self.stream.write_all(bytes).unwrap();
         self.close()
@@ -243,17 +264,16 @@ impl Connection {
             let message = self.receive()?;
             let answer = &mut self.answer;
             let text = String::from_utf8_lossy(&message[5..]);
-            let field =
-                |key: &str| text.split('\0').find_map(|f| f.strip_prefix(key)).unwrap_or_default();
             let (challenge, reply) = match (message[0], &message[5..]) {
                 (b'Z', _) => {
                     answer.is_in = true;
                     return Ok(());
                 }
                 (b'E', _) => {
-                    let (line, reason) = field("H").split_once('|').unwrap_or_default();
-                    answer.message = field("M").into();
-                    answer.state = field("C").into();
+                    let hint = field_of(&message, "H");
+                    let (line, reason) = hint.split_once('|').unwrap_or_default();
+                    answer.message = field_of(&message, "M");
+                    answer.state = field_of(&message, "C");
                     answer.line = line.into();
                     answer.reason = reason.into();
                     return Ok(());

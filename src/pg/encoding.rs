@@ -1,46 +1,78 @@
 //! Converts text that may not be in this database's encoding.
 //!
-//! Roles and files are shared by all databases, so a name can be invalid here. The server's
-//! conversions raise an error then, which is caught and becomes `None`.
+//! Roles and files are shared by all databases, so a name can be invalid here. The server's usual
+//! conversions raise an error then. So we call the form that stops at such a character instead.
 
-use pgrx::{PgSqlErrorCode as State, PgTryBuilder, pg_sys};
+use std::ffi::c_int;
+
+use pgrx::pg_sys;
+use scram_core::base::memory::filled;
 use scram_core::base::name::Name;
 use zeroize::{Zeroize, Zeroizing};
 
 use crate::pg::runtime::memory;
 
-/// Runs a conversion, which holds no resources and so needs no subtransaction to fail in.
-fn convert<T>(conversion: impl FnOnce() -> T + std::panic::UnwindSafe) -> Option<T> {
-    PgTryBuilder::new(|| Some(conversion()))
-        .catch_when(State::ERRCODE_CHARACTER_NOT_IN_REPERTOIRE, |_| None)
-        .catch_when(State::ERRCODE_UNTRANSLATABLE_CHARACTER, |_| None)
-        .catch_when(State::ERRCODE_UNDEFINED_FUNCTION, |_| None)
-        .execute()
+type Encoding = c_int;
+
+const UTF8: Encoding = pg_sys::pg_enc::PG_UTF8 as Encoding;
+const SQL_ASCII: Encoding = pg_sys::pg_enc::PG_SQL_ASCII as Encoding;
+
+fn of_database() -> Encoding {
+    // SAFETY: it reads a global.
+    unsafe { pg_sys::GetDatabaseEncoding() }
+}
+
+fn is_valid(text: &[u8], encoding: Encoding) -> bool {
+    // SAFETY: it reads this many bytes.
+    unsafe { pg_sys::pg_verify_mbstr(encoding, text.as_ptr().cast(), text.len() as c_int, true) }
+}
+
+/// Returns `None` if some character cannot be converted. It does so for any text outside a running
+/// transaction, as in a commit's callback, because the conversion is looked up in the catalogs.
+fn convert(text: &[u8], from: Encoding, to: Encoding) -> Option<Zeroizing<Vec<u8>>> {
+    // SAFETY: the catalogs can be read in a transaction.
+    let conversion = unsafe {
+        pg_sys::IsTransactionState().then(|| pg_sys::FindDefaultConversionProc(from, to))
+    };
+    let conversion = conversion.filter(|&oid| oid != pg_sys::Oid::INVALID)?;
+    let room = text.len() * pg_sys::MAX_CONVERSION_GROWTH as usize + 1;
+    let mut converted = Zeroizing::new(filled(0, room));
+    // SAFETY: it only reads the text, and writes a terminated string of at most `room` bytes.
+    let consumed = unsafe {
+        pg_sys::pg_do_encoding_conversion_buf(
+            conversion,
+            from,
+            to,
+            text.as_ptr().cast_mut(),
+            c_int::try_from(text.len()).ok()?,
+            converted.as_mut_ptr(),
+            c_int::try_from(room).ok()?,
+            true,
+        )
+    };
+    let length = converted.iter().position(|&byte| byte == 0)?;
+    converted.truncate(length);
+    (consumed as usize == text.len()).then_some(converted)
 }
 
 /// A name is printable if it is valid in this database and can be converted for this client.
 pub fn name(bytes: &[u8]) -> Name {
-    let start = bytes.as_ptr().cast();
-    let length = bytes.len() as i32;
-    // SAFETY: both functions read `length` bytes.
-    let is_printable = bytes.is_ascii()
-        || unsafe {
-            pg_sys::pg_verifymbstr(start, length, true)
-                && convert(|| pg_sys::pg_server_to_client(start, length)).is_some()
-        };
-    Name::new(bytes, is_printable)
+    Name::new(bytes, bytes.is_ascii() || is_valid(bytes, of_database()) && reaches_client(bytes))
+}
+
+fn reaches_client(text: &[u8]) -> bool {
+    // SAFETY: it reads a global.
+    let client = unsafe { pg_sys::pg_get_client_encoding() };
+    match of_database() {
+        database if client == database || client == SQL_ASCII => true,
+        SQL_ASCII => is_valid(text, client),
+        database => convert(text, database, client).is_some(),
+    }
 }
 
 /// `text` converted to UTF-8, or `None` if it needs no conversion or cannot be converted.
 pub fn in_utf8(text: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
-    let start = text.as_ptr().cast();
-    let length = text.len() as i32;
-    // SAFETY: it reads `length` bytes, and returns either its input or a new terminated string.
-    unsafe {
-        let utf8 =
-            convert(|| pg_sys::pg_server_to_any(start, length, pg_sys::pg_enc::PG_UTF8 as i32))?;
-        (utf8.cast_const() != start).then(|| take_secret(utf8))
-    }
+    if is_utf8_or_unknown() { None } else { convert(text, of_database(), UTF8) }
 }
 
 /// Copies a string of the server's, then wipes and frees it.
@@ -58,9 +90,7 @@ pub(crate) unsafe fn take_secret(text: *mut std::ffi::c_char) -> Zeroizing<Vec<u
 }
 
 fn is_utf8_or_unknown() -> bool {
-    // SAFETY: it reads a global.
-    let encoding = unsafe { pg_sys::GetDatabaseEncoding() } as u32;
-    matches!(encoding, pg_sys::pg_enc::PG_UTF8 | pg_sys::pg_enc::PG_SQL_ASCII)
+    matches!(of_database(), UTF8 | SQL_ASCII)
 }
 
 /// Text of the database's encoding as Unicode, if it can be read.
@@ -75,13 +105,7 @@ pub fn from_utf8(text: &str) -> String {
     if text.is_ascii() || is_utf8_or_unknown() {
         return name(text.as_bytes()).to_string();
     }
-    let start = text.as_ptr().cast();
-    let length = text.len() as i32;
-    // SAFETY: it reads `length` bytes, and as the encodings differ returns a new terminated string.
-    let local = unsafe {
-        convert(|| pg_sys::pg_any_to_server(start, length, pg_sys::pg_enc::PG_UTF8 as i32))
-            .map(|local| take_secret(local))
-    };
+    let local = convert(text.as_bytes(), UTF8, of_database());
     local.map_or_else(|| Name::new(text.as_bytes(), false), |local| name(&local)).to_string()
 }
 

@@ -17,6 +17,7 @@ mod differential_readers;
 mod docs;
 mod dry_run;
 mod dry_run_candidate;
+mod errors;
 mod generated;
 mod hba_access;
 mod hba_lines;
