@@ -32,7 +32,8 @@ use crate::functions::{
 use crate::hooks::{policy, role_commands};
 use crate::login_record::{guesses, loading, maps, questions, saving, shared, writer};
 use crate::pg::hooks::{login, password_check, startup, utility, worker_start};
-use crate::pg::runtime::{exports, guard};
+use crate::pg::runtime::catching::contained;
+use crate::pg::runtime::exports;
 use crate::pg::{server, shared_memory, worker};
 
 pgrx::pg_module_magic!(name, version);
@@ -124,8 +125,8 @@ fn start_up() -> scram_core::Result<()> {
     shared_memory::create(saving::save_at_shutdown);
     // Every backend inherits the key, and so does not have to derive it during a login.
     shared::tag_key();
-    guard::contained("load the login record", loading::load);
-    guard::contained("load the marks of rehash at login", questions::load);
+    contained("load the login record", loading::load);
+    contained("load the marks of rehash at login", questions::load);
     if !worker::is_registered(WRITER) {
         shared::with(|record| record.note_no_writer());
     }

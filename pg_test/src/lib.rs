@@ -90,6 +90,18 @@ pub fn not_tested(what: &str) {
     std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
 }
 
+/// Reports something that cannot be tested on this cluster's version of PostgreSQL.
+pub fn not_tested_on(cluster: &Cluster, what: &str) {
+    not_tested(&format!("on PostgreSQL {}, {what}", cluster.major()));
+}
+
+/// A line of a process's /proc status, in kB, such as `RssAnon` or `VmHWM`.
+pub fn memory_kb(pid: &str, measure: &str) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find(|line| line.starts_with(measure)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse().unwrap()
+}
+
 /// Signals a process of the test's own cluster. It uses the shell's `kill`, which needs no package.
 pub fn signal(pid: &str, name: &str) -> Result<String, String> {
     attempt(command("sh").args(["-c", "kill -s \"$1\" \"$2\"", "sh", name, pid]))

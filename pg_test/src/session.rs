@@ -136,9 +136,6 @@ impl Session {
 
     /// A line of the backend's /proc status, in kB: `RssAnon` or `VmHWM`.
     pub fn memory_kb(&mut self, measure: &str) -> u64 {
-        let status = format!("/proc/{}/status", self.value("SELECT pg_backend_pid()"));
-        let status = std::fs::read_to_string(status).unwrap();
-        let line = status.lines().find(|line| line.starts_with(measure)).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse().unwrap()
+        crate::memory_kb(&self.value("SELECT pg_backend_pid()"), measure)
     }
 }

@@ -185,10 +185,13 @@ impl Run {
             Err(error) => return Ok(Outcome::Refused(error.message)),
         };
         let written = subtransaction::attempt(|| store_rehashed(&account, verifier.text(), count))?;
-        if let Err(Refusal(cause)) = written {
+        if let Err(Refusal { message, sqlstate }) = written {
             // Another extension's message may quote what it was given.
-            let verifier = text::from_bytes(verifier.text());
-            return Ok(Outcome::Refused(cause.replace(&verifier, "<redacted>")));
+            let cause = message.replace(&text::from_bytes(verifier.text()), "<redacted>");
+            message::log(&format!(
+                "could not rehash role \"{name}\": {cause} (SQLSTATE {sqlstate})"
+            ));
+            return Ok(Outcome::Refused(cause));
         }
         self.has_md5 |= account.role.has_md5();
         let tracked = self.known.tracked(account.role.oid);

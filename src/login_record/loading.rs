@@ -18,7 +18,7 @@ use scram_core::{Result, SqlState};
 
 use crate::login_record::disk::{self, MAX_FILE_MB, RECORD};
 use crate::login_record::{imports, shared};
-use crate::pg::runtime::guard::contained;
+use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::message;
 use crate::pg::server;
 

@@ -18,7 +18,7 @@ use scram_core::{Error, Result, SqlState};
 use crate::catalog::roles;
 use crate::catalog::settings::definitions::MAX_LOGINS;
 use crate::login_record::{marks, shared};
-use crate::pg::runtime::guard::contained;
+use crate::pg::runtime::catching::contained;
 use crate::pg::shared_memory::{self, Region};
 
 /// There is room for an answer from each client of the login record.

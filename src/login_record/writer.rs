@@ -14,8 +14,9 @@ use crate::catalog::roles::{self, RoleName};
 use crate::catalog::settings::definitions::TRACK_LOGINS;
 use crate::login_record::saving::{self, Saved};
 use crate::login_record::{imports, maps, questions, shared};
-use crate::pg::runtime::guard::{contained, wiping_stack};
-use crate::pg::{server, worker};
+use crate::pg::runtime::catching::contained;
+use crate::pg::runtime::guard::wiping_stack;
+use crate::pg::{server, subtransaction, worker};
 
 const TICK: Duration = Duration::from_secs(1);
 /// With the wait for the next tick and the save itself, news is on disk within ten seconds.
@@ -36,7 +37,7 @@ pub fn run() -> Result<()> {
         });
         worker.in_transaction(|worker| {
             if has_reloaded {
-                contained("read the user name maps", || {
+                subtransaction::contained("read the user name maps", || {
                     maps::remember();
                     Ok(())
                 });

@@ -3,18 +3,17 @@
 //! A verifier must be exactly what the server would store, so passwords are prepared by the
 //! server's own code.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::c_char;
 
 use pgrx::pg_sys;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use scram_core::{Error, Result, SqlState};
 use zeroize::Zeroizing;
 
-use crate::pg::encoding;
 use crate::pg::runtime::memory;
+use crate::pg::shim;
 
 unsafe extern "C-unwind" {
-    fn pg_saslprep(input: *const c_char, output: *mut *mut c_char) -> c_int;
     fn scram_verify_plain_password(
         role: *const c_char,
         password: *const c_char,
@@ -30,11 +29,13 @@ fn dummy_verifier(count: i32) -> String {
 
 pub fn saslprep(password: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
     let input = memory::secret_c_string(password);
-    let mut output = std::ptr::null_mut();
-    // SAFETY: the input is terminated, and on success the output is a new string.
+    // SAFETY: the input is terminated. The output is null, or a new string that nothing else uses.
     unsafe {
-        let status = pg_guard_ffi_boundary(|| pg_saslprep(input.as_ptr().cast(), &raw mut output));
-        (status == 0).then(|| encoding::take_secret(output))
+        let output = pg_guard_ffi_boundary(|| shim::shim_saslprep(input.as_ptr().cast()));
+        let prepared = Zeroizing::new(memory::c_bytes(output)?.to_vec());
+        memory::write_zeros(output.cast(), prepared.len());
+        pg_sys::pfree(output.cast());
+        Some(prepared)
     }
 }
 

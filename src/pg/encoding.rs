@@ -8,9 +8,7 @@ use std::ffi::c_int;
 use pgrx::pg_sys;
 use scram_core::base::memory::filled;
 use scram_core::base::name::Name;
-use zeroize::{Zeroize, Zeroizing};
-
-use crate::pg::runtime::memory;
+use zeroize::Zeroizing;
 
 type Encoding = c_int;
 
@@ -73,20 +71,6 @@ fn reaches_client(text: &[u8]) -> bool {
 /// `text` converted to UTF-8, or `None` if it needs no conversion or cannot be converted.
 pub fn in_utf8(text: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
     if is_utf8_or_unknown() { None } else { convert(text, of_database(), UTF8) }
-}
-
-/// Copies a string of the server's, then wipes and frees it.
-///
-/// # Safety
-/// `text` must be a terminated string from `palloc` that nothing else uses.
-pub(crate) unsafe fn take_secret(text: *mut std::ffi::c_char) -> Zeroizing<Vec<u8>> {
-    // SAFETY: passed on from the caller.
-    unsafe {
-        let copy = Zeroizing::new(memory::c_bytes(text).unwrap_or_default().to_vec());
-        std::slice::from_raw_parts_mut(text.cast::<u8>(), copy.len()).zeroize();
-        pg_sys::pfree(text.cast());
-        copy
-    }
 }
 
 fn is_utf8_or_unknown() -> bool {

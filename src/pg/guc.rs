@@ -127,6 +127,17 @@ pub(crate) fn with_values(values: &[(&str, String)], work: impl FnOnce()) {
     unsafe { pg_sys::AtEOXact_GUC(true, level) }
 }
 
+/// Runs `work` so that its debug messages reach neither the client nor the log.
+pub(crate) fn without_debug_messages(work: impl FnOnce()) {
+    // SAFETY: it reads plain globals.
+    if unsafe { pg_sys::message_level_is_interesting(pg_sys::DEBUG1 as i32) } {
+        let quiet =
+            ["client_min_messages", "log_min_messages"].map(|name| (name, "warning".into()));
+        return with_values(&quiet, work);
+    }
+    work()
+}
+
 /// The form of a text setting.
 pub trait Syntax {
     const HINT: &CStr;

@@ -9,6 +9,7 @@ use pgrx::pg_sys::{self, Datum, HeapTuple, Oid, Relation, TupleDesc};
 use scram_core::Result;
 use scram_core::base::interrupts::check_for_interrupts;
 
+use crate::pg::guc;
 use crate::pg::row::{Columns, Row};
 use crate::pg::runtime::memory::{self, Scratch};
 
@@ -183,7 +184,10 @@ unsafe fn function(
         // The declared columns, which have the names that the view shows.
         pg_sys::get_call_result_type(&raw mut fcinfo, null_mut(), &raw mut result.expectedDesc);
         let address = flinfo.fn_addr.expect("a built-in function has an address");
-        pg_sys::ffi::pg_guard_ffi_boundary(|| address(&raw mut fcinfo));
+        // The server reports what is wrong with a file as DEBUG3, and may quote a password from it.
+        guc::without_debug_messages(|| {
+            pg_sys::ffi::pg_guard_ffi_boundary(|| address(&raw mut fcinfo));
+        });
 
         let slot =
             pg_sys::MakeSingleTupleTableSlot(result.setDesc, &raw const pg_sys::TTSOpsMinimalTuple);

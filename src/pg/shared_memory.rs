@@ -9,7 +9,7 @@ use std::ffi::{CStr, c_int};
 use pgrx::pg_sys::{self, Datum, LWLock};
 
 use crate::pg::hooks::startup::Task;
-use crate::pg::runtime::guard::contained;
+use crate::pg::runtime::catching::contained;
 use crate::pg::version;
 
 const LOCKS_NAME: &CStr = c"pg_scram";
@@ -58,7 +58,10 @@ pub fn request(words: [usize; REGIONS]) {
     });
 }
 
-/// Makes the regions, as zeros. The postmaster runs `at_shutdown` once all its children are gone.
+/// Makes the regions. The postmaster runs `at_shutdown` once all its children are gone.
+///
+/// They are zeros, because the server maps new memory at each start and after each crash. Touching all
+/// their pages would take long, and the server mishandles a shutdown that comes during that time.
 ///
 /// It must be called from `startup::run_when_loaded`, which is checked as far as it can be.
 pub fn create(at_shutdown: Task) {
@@ -77,7 +80,6 @@ pub fn create(at_shutdown: Task) {
         for (index, length) in WORDS.get().into_iter().enumerate() {
             let start = pg_sys::ShmemInitStruct(NAMES[index].as_ptr(), 8 * length, &mut false)
                 .cast::<u64>();
-            start.write_bytes(0, length);
             let words = std::ptr::slice_from_raw_parts_mut(start, length);
             let lock = locks.add(index).cast();
             ATTACHED.with(|all| all[index].set(Some(Attached { words, lock })));
@@ -91,8 +93,8 @@ pub fn exists() -> bool {
     ATTACHED.with(|all| all.iter().any(|region| region.get().is_some()))
 }
 
-/// Runs `work` under the region's lock, where it must be quick and do no I/O. `None` if the library
-/// is not preloaded.
+/// Runs `work` under the region's lock, where it must be quick, do no I/O and call nothing of the
+/// server's. `None` if the library is not preloaded.
 pub fn with<T>(region: Region, work: impl FnOnce(&mut [u64]) -> T) -> Option<T> {
     struct Held {
         region: Region,
@@ -113,9 +115,10 @@ pub fn with<T>(region: Region, work: impl FnOnce(&mut [u64]) -> T) -> Option<T> 
     // SAFETY: the lock makes the reference exclusive. The postmaster cannot take one, and comes
     // here only while it has no children.
     unsafe {
-        let held = Held { region, attached, is_locked: pg_sys::IsUnderPostmaster };
-        if held.is_locked {
+        let mut held = Held { region, attached, is_locked: false };
+        if pg_sys::IsUnderPostmaster {
             pg_sys::LWLockAcquire(attached.lock, pg_sys::LWLockMode::LW_EXCLUSIVE);
+            held.is_locked = true;
         }
         Some(work(&mut *attached.words))
     }

@@ -45,18 +45,22 @@ extern uint32 gss_release_buffer(uint32 *minor, gss_buffer_desc *buffer);
 #include "catalog/pg_db_role_setting.h"
 #include "catalog/pg_type.h"
 #include "commands/event_trigger.h"
+#include "common/saslprep.h"
 #include "libpq/libpq.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker_internals.h"
+#include "postmaster/interrupt.h"
 #include "postmaster/postmaster.h"
 #include "regex/regex.h"
 #include "replication/walsender.h"
 #include "replication/walsender_private.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
+#include "tcop/tcopprot.h"
 #include "utils/array.h"
 #include "utils/backend_status.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/timeout.h"
 
@@ -270,6 +274,59 @@ shim_has_worker(const char *name)
 			return true;
 #endif
 	return false;
+}
+
+/* Gives a background worker the handlers of a backend, with which SIGTERM also ends a wait for a lock. */
+void
+shim_worker_handle_signals(void)
+{
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+}
+
+/*
+ * Returns the prepared password in the current memory context, or NULL if SASLprep rejects it.
+ *
+ * pg_saslprep() frees its copies in UTF-32 without wiping them. So it gets a generation context, which
+ * hands out one block from front to back, and keeps that block while any chunk of it is in use. All that
+ * pg_saslprep() allocates then lies between two chunks of ours, where we can wipe it.
+ */
+char *
+shim_saslprep(const char *password)
+{
+	/* A byte becomes at most 24, and a chunk may get a block of its own above a sixteenth of the size. */
+	const Size	size = 8192 + 512 * strlen(password);
+	MemoryContext caller = CurrentMemoryContext;
+#if PG_VERSION_NUM >= 150000
+	MemoryContext scratch = GenerationContextCreate(caller, "pg_scram SASLprep", 0, size, size);
+#else
+	MemoryContext scratch = GenerationContextCreate(caller, "pg_scram SASLprep", size);
+#endif
+	char	   *first = MemoryContextAlloc(scratch, 1);
+	char	   *last;
+	char	   *prepared;
+	char	   *copy = NULL;
+	bool		is_accepted;
+
+	MemoryContextSwitchTo(scratch);
+	is_accepted = pg_saslprep(password, &prepared) == SASLPREP_SUCCESS;
+	last = palloc(1);
+	MemoryContextSwitchTo(caller);
+	if (is_accepted)
+		copy = palloc_extended(strlen(prepared) + 1, MCXT_ALLOC_NO_OOM);
+	if (copy != NULL)
+		strcpy(copy, prepared);
+
+	/* A build that checks the chunks' headers needs them intact, and wipes whatever is freed. */
+#ifndef MEMORY_CONTEXT_CHECKING
+	if ((uintptr_t) last - (uintptr_t) first < size)
+		explicit_bzero(first, (uintptr_t) last - (uintptr_t) first);
+#endif
+	MemoryContextDelete(scratch);
+	if (is_accepted && copy == NULL)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+	return copy;
 }
 
 /* The text of a string in a parse tree. */

@@ -37,6 +37,8 @@ unsafe extern "C-unwind" {
     pub fn shim_is_reading_from_client() -> bool;
     pub fn shim_awaits_login_triggers() -> bool;
     pub fn shim_has_worker(name: *const c_char) -> bool;
+    pub fn shim_worker_handle_signals();
+    pub fn shim_saslprep(password: *const c_char) -> *mut c_char;
     pub fn shim_string_value(node: *mut c_void) -> *const c_char;
     pub fn shim_count_processes() -> c_int;
     pub fn shim_describe_session(number: c_int, session: *mut ShimSession) -> bool;

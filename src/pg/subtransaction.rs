@@ -1,41 +1,60 @@
-//! Runs a piece of work that may be refused without failing the statement.
+//! Runs a piece of work that may fail without failing the transaction.
 //!
-//! The work runs in a subtransaction, as in a PL/pgSQL block with EXCEPTION. A cancel, a deadlock or
-//! a lack of resources is no refusal, and still fails the statement.
+//! The work runs in a subtransaction, as in a PL/pgSQL block with EXCEPTION. Its abort releases whatever
+//! the work has held. An error in beginning or aborting the subtransaction itself is not caught, because
+//! nothing could put that right.
 
 use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::resume_unwind;
 
 use pgrx::pg_sys::panic::CaughtError;
 use pgrx::{PgSqlErrorCode as State, pg_sys};
 use scram_core::Result;
 
 use crate::pg::encoding;
+use crate::pg::runtime::catching::{Failure, catch};
+use crate::pg::runtime::message;
 
-/// The message of the error that the server or an extension raised.
-pub struct Refusal(pub String);
-
-/// Whatever `work` has done is undone unless it succeeds.
-pub fn attempt<T>(work: impl FnOnce() -> Result<T>) -> Result<std::result::Result<T, Refusal>> {
+/// Whatever `work` has done in the catalogs is undone unless it succeeds.
+fn run<T>(work: impl FnOnce() -> Result<T>) -> std::result::Result<T, Failure> {
     // SAFETY: the subtransaction ends below whatever happens, and the caller's memory context and
     // resource owner are then put back.
-    let outcome = unsafe {
+    unsafe {
         let context = pg_sys::CurrentMemoryContext;
         let owner = pg_sys::CurrentResourceOwner;
         pg_sys::BeginInternalSubTransaction(std::ptr::null());
-        let outcome = catch_unwind(AssertUnwindSafe(work));
-        if matches!(outcome, Ok(Ok(_))) {
-            pg_sys::ReleaseCurrentSubTransaction();
-        } else {
+        pg_sys::CurrentMemoryContext = context;
+        let outcome = catch(|| work().inspect(|_| pg_sys::ReleaseCurrentSubTransaction()));
+        if outcome.is_err() {
             pg_sys::RollbackAndReleaseCurrentSubTransaction();
         }
         pg_sys::CurrentMemoryContext = context;
         pg_sys::CurrentResourceOwner = owner;
         outcome
-    };
-    match outcome {
-        Ok(result) => result.map(Ok),
-        Err(payload) => Ok(Err(refusal_in(&*payload).unwrap_or_else(|| resume_unwind(payload)))),
+    }
+}
+
+/// For work that nobody has asked for, such as recording a login. Any failure, also a cancel, ends only
+/// `work`, and is logged as "could not `what`".
+pub fn contained<T>(what: &str, work: impl FnOnce() -> Result<T>) -> Option<T> {
+    run(work).map_err(|failure| failure.log(what)).ok()
+}
+
+/// The error that the server or an extension raised.
+pub struct Refusal {
+    pub message: String,
+    pub sqlstate: String,
+}
+
+/// For work that may be refused without failing the statement. A cancel, a deadlock or a lack of
+/// resources is no refusal, and still fails the statement.
+pub fn attempt<T>(work: impl FnOnce() -> Result<T>) -> Result<std::result::Result<T, Refusal>> {
+    match run(work) {
+        Ok(value) => Ok(Ok(value)),
+        Err(Failure::Returned(error)) => Err(error),
+        Err(Failure::Unwound(payload)) => {
+            Ok(Err(refusal_in(&*payload).unwrap_or_else(|| resume_unwind(payload))))
+        }
     }
 }
 
@@ -48,5 +67,8 @@ fn refusal_in(payload: &(dyn Any + Send)) -> Option<Refusal> {
         || is_in(State::ERRCODE_TRANSACTION_ROLLBACK)
         || is_in(State::ERRCODE_SYSTEM_ERROR)
         || error.sql_error_code() == State::ERRCODE_LOCK_NOT_AVAILABLE;
-    (!is_no_refusal).then(|| Refusal(encoding::from_utf8(error.message())))
+    (!is_no_refusal).then(|| Refusal {
+        message: encoding::from_utf8(error.message()),
+        sqlstate: message::code_of(error.sql_error_code()),
+    })
 }

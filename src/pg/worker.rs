@@ -2,17 +2,18 @@
 //!
 //! A [`Worker`] connects to no database, so it can read only the shared catalogs.
 
-use std::ffi::{c_char, c_int};
-use std::sync::atomic::AtomicBool;
+use std::ffi::{c_char, c_int, c_long};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::time::Duration;
 
-use pgrx::bgworkers::{BackgroundWorker, SignalWakeFlags};
+use pgrx::bgworkers::BackgroundWorker;
 use pgrx::pg_sys;
 use scram_core::Result;
 use scram_core::base::interrupts::check_for_interrupts;
 
 use crate::pg::runtime::memory;
+use crate::pg::scan::Catalog;
 use crate::pg::shim;
 
 /// Describes a worker that runs `function` of this library once.
@@ -68,9 +69,8 @@ impl Worker {
         extern "C-unwind" fn on_change(_: pg_sys::Datum, _: c_int, _: u32) {
             ROLES_HAVE_CHANGED.store(true, Relaxed);
         }
-        BackgroundWorker::attach_signal_handlers(
-            SignalWakeFlags::SIGHUP | SignalWakeFlags::SIGTERM,
-        );
+        // SAFETY: it only installs handlers.
+        unsafe { shim::shim_worker_handle_signals() };
         BackgroundWorker::connect_worker_to_spi(None, None);
         let cache = pg_sys::SysCacheIdentifier::AUTHOID as c_int;
         // SAFETY: the callback only sets a flag.
@@ -90,9 +90,15 @@ impl Worker {
         Ok(())
     }
 
-    /// Whether `pg_authid` may have changed since the last call.
+    /// Whether `pg_authid` may have changed since this last returned true. It is false while somebody
+    /// else keeps that catalog locked, as a prepared transaction can for ever. Otherwise the catalog can
+    /// be read without waiting until the transaction ends.
     pub fn take_role_changes(&self) -> bool {
-        ROLES_HAVE_CHANGED.swap(false, Relaxed)
+        let lock = pg_sys::AccessShareLock as c_int;
+        ROLES_HAVE_CHANGED.load(Relaxed)
+            // SAFETY: the transaction's end releases the lock.
+            && unsafe { pg_sys::ConditionalLockRelationOid(Catalog::AUTHID.oid(), lock) }
+            && ROLES_HAVE_CHANGED.swap(false, Relaxed)
     }
 
     /// Whether the configuration has been loaded since the last call.
@@ -100,15 +106,36 @@ impl Worker {
         std::mem::take(&mut self.has_reloaded)
     }
 
-    /// Sleeps, and takes in a reload. False when it is time to stop.
+    /// Sleeps, and takes in a reload. False when it is time to stop. A request to stop that comes while
+    /// the worker is busy ends it with a FATAL, as it would end a backend.
     pub fn wait(&mut self, time: Duration) -> bool {
-        let goes_on = BackgroundWorker::wait_latch(Some(time));
-        check_for_interrupts();
-        if BackgroundWorker::sighup_received() {
-            // SAFETY: this is outside any transaction.
-            unsafe { pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP) };
-            self.has_reloaded = true;
+        let events = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
+        // SAFETY: the latch and the flags are this process's own, and it is outside any transaction.
+        unsafe {
+            let milliseconds = time.as_millis() as c_long;
+            pg_sys::WaitLatch(
+                pg_sys::MyLatch,
+                events as c_int,
+                milliseconds,
+                pg_sys::PG_WAIT_EXTENSION,
+            );
+            pg_sys::ResetLatch(pg_sys::MyLatch);
+            if take_flag(&raw mut pg_sys::ProcDiePending) {
+                return false;
+            }
+            check_for_interrupts();
+            if take_flag(&raw mut pg_sys::ConfigReloadPending) {
+                pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP);
+                self.has_reloaded = true;
+            }
         }
-        goes_on
+        true
     }
+}
+
+/// # Safety
+/// `flag` must be a global that a signal handler sets.
+unsafe fn take_flag(flag: *mut c_int) -> bool {
+    // SAFETY: passed on from the caller.
+    unsafe { AtomicI32::from_ptr(flag) }.swap(0, Relaxed) != 0
 }

@@ -104,3 +104,28 @@ fn a_running_function_hides_its_statement_from_other_sessions() {
     }
     assert!(!cluster.log().contains(MARKER));
 }
+
+#[test]
+fn debug_messages_quote_nothing_of_a_broken_file() {
+    let cluster = Cluster::start("");
+    cluster.admin().run(
+        "CREATE ROLE monitor LOGIN; GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA scram TO monitor",
+    );
+    // Neither file is loaded, so the server itself says nothing of them.
+    cluster.configure("primary_conninfo = password=first Zq7-second");
+    cluster.configure("pg_scram.min_iterations = Zq7");
+    let hba = "local all all trust\nhost all all ::1/128 ldap ldapbindpasswd=first Zq7-second\n";
+    cluster.write("data/pg_hba.conf", hba);
+    for (user, options) in [("monitor", "client_min_messages"), ("postgres", "log_min_messages")] {
+        for call in
+            ["hba_lines()", "hba_access()", "audit()", "report()", "gate()", "verifier('p')"]
+        {
+            let mut session = cluster.session_with(user, "postgres", "-c pg_scram.max_logins=5");
+            session.run(&format!("SET {options} = debug5"));
+            let answer = session.attempt(&format!("SELECT scram.{call}"));
+            let said = format!("{answer:?}{:?}{}", session.notices(), cluster.log());
+            assert!(said.contains("DEBUG") && !said.contains("Zq7"), "{call}: {said}");
+            assert_eq!(session.value(&format!("SHOW {options}")), "debug5");
+        }
+    }
+}

@@ -236,6 +236,30 @@ fn the_password_is_not_left_in_the_backends_memory() {
 }
 
 #[test]
+fn saslprep_leaves_no_copy_in_utf_32() {
+    let (cluster, mut db) = start("shared_buffers = 2MB\njit = off");
+    let needle: Vec<u8> = MARKER.chars().flat_map(|c| u32::from(c).to_ne_bytes()).collect();
+    // The third grows the most under SASLprep, which then rejects it, as it does the fourth.
+    let longest = format!("{MARKER}{}", "\u{fdfa}".repeat(1350));
+    for password in [
+        format!("{:é<64.63}", MARKER.repeat(6)),
+        marker_password() + "é",
+        longest,
+        format!("{}\u{7}é", MARKER.repeat(6)),
+    ] {
+        db.run("DROP ROLE IF EXISTS asked");
+        db.plant("asked", "SUPERUSER LOGIN", &md5_secret(&password, "asked"));
+        let mut connection = Login::new("asked", &password).via("socket").begin(&cluster);
+        assert!(connection.answer.was_asked_again);
+        assert!(connection.reply(&password_message(&password)).is_in);
+        connection.query(&dump_memory(&cluster));
+        let memory = fs::read(cluster.path("memory")).unwrap();
+        assert!(!memory.windows(needle.len()).any(|window| window == needle), "{password:.70}");
+        assert_eq!(learned(&mut db, "asked", "learned_at IS NULL"), "f");
+    }
+}
+
+#[test]
 fn a_name_stays_text_in_the_log_and_in_the_detail() {
     let (cluster, mut db) = start("");
     let name = format!("{}\nLOG:  forged", crate::HOSTILE);

@@ -18,6 +18,7 @@ mod docs;
 mod dry_run;
 mod dry_run_candidate;
 mod errors;
+mod errors_injected;
 mod generated;
 mod hba_access;
 mod hba_lines;

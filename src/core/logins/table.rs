@@ -148,8 +148,11 @@ impl<'a, T: Pod> Table<'a, T> {
         (self.counts.first_free, self.counts.in_use) = (slot, self.counts.in_use - 1);
     }
 
+    /// The pages of an empty table stay untouched.
     pub fn clear(&mut self) {
+        if self.len() > 0 {
+            self.buckets.fill(0);
+        }
         *self.counts = Counts::zeroed();
-        self.buckets.fill(0);
     }
 }

@@ -9,7 +9,7 @@ use std::ffi::c_int;
 use pgrx::pg_sys::{self, Datum};
 
 use crate::pg::hooks::transaction::{self, TransactionEnd};
-use crate::pg::runtime::guard::contained;
+use crate::pg::runtime::catching::contained;
 use crate::pg::shim;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -13,11 +13,11 @@ use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result};
 
 use crate::pg::hooks::client::{self, Client};
-use crate::pg::runtime::guard::{contained, wiping_shallow_stack, wiping_stack};
+use crate::pg::runtime::guard::{raising, wiping_shallow_stack, wiping_stack};
 use crate::pg::runtime::{memory, message};
 use crate::pg::scan::Source;
 use crate::pg::sql::value::{FromDatum, Text};
-use crate::pg::{scan, shim, version};
+use crate::pg::{scan, shim, subtransaction, version};
 
 /// The result of authentication. The server may still refuse a client that has passed, for example
 /// for NOLOGIN.
@@ -67,12 +67,16 @@ pub fn install(observer: Observer) {
     }
 }
 
-fn observe(authentication: Authentication) {
+/// # Safety
+/// As for [`raising`].
+unsafe fn observe(authentication: Authentication) {
     let Some(observer) = OBSERVER.take() else { return };
-    contained("record a login", || {
+    let tell = || {
         wiping_shallow_stack(|| client::with_client(|client| observer(client, authentication)))
             .unwrap_or(Ok(()))
-    });
+    };
+    // SAFETY: passed on from the caller.
+    unsafe { raising(|| subtransaction::contained("record a login", tell)) };
 }
 
 /// Has `questioner` run at the end of this backend's authentication. The observer may call this.
@@ -83,30 +87,29 @@ pub fn finish_with(questioner: Questioner) {
 /// # Safety
 /// It may end the process, so no frame above may have anything to drop.
 unsafe fn question(questioner: Questioner) {
-    let mut next = Next::GoOn;
-    contained("learn a password at login", || {
-        next = wiping_stack(questioner)?;
-        Ok(())
-    });
-    match next {
-        Next::GoOn => {}
-        // SAFETY: the server does the same when a client hangs up.
-        Next::Exit => unsafe { pg_sys::proc_exit(0) },
-        Next::Refuse(error) => message::end_connection(&error),
+    let ask =
+        || subtransaction::contained("learn a password at login", || wiping_stack(questioner));
+    // SAFETY: passed on from the caller. The server also exits like this when a client hangs up.
+    unsafe {
+        raising(|| match ask() {
+            Some(Next::GoOn) | None => {}
+            Some(Next::Exit) => pg_sys::proc_exit(0),
+            Some(Next::Refuse(error)) => message::end_connection(&error),
+        });
     }
 }
 
 /// We record the login before we call the next hook, which may sleep or end the connection.
 unsafe extern "C-unwind" fn on_authentication(port: *mut c_void, status: c_int) {
     const STATUS_EOF: c_int = -2;
-    match status {
-        0 => observe(Authentication::Passed),
-        _ if may_be_oauth_discovery() => skip_oauth_discovery(),
-        STATUS_EOF => observe(Authentication::HungUp),
-        _ => observe(Authentication::Failed),
-    }
     // SAFETY: this frame has nothing to drop.
     unsafe {
+        match status {
+            0 => observe(Authentication::Passed),
+            _ if may_be_oauth_discovery() => skip_oauth_discovery(),
+            STATUS_EOF => observe(Authentication::HungUp),
+            _ => observe(Authentication::Failed),
+        }
         NEXT_AUTHENTICATION.get().inspect(|next| next(port, status));
         if let Some(questioner) = QUESTIONER.take() {
             question(questioner);
@@ -145,6 +148,8 @@ fn ending_of(sqlstate: c_int) -> Option<Authentication> {
     }
 }
 
+/// For any other message than the FATAL that ends a login, this calls nothing that can raise an error. While
+/// a FATAL is reported, the server makes every further error FATAL too, so none can unwind through it.
 unsafe extern "C-unwind" fn on_log(error: *mut pg_sys::ErrorData) {
     // SAFETY: the server is the caller. Those errors are raised where the catalogs can be read, and
     // this frame has nothing to drop.

@@ -1,14 +1,14 @@
 //! Tells listeners how each transaction ends.
 //!
-//! The server's callbacks are registered on first use. They run after the commit, when no error may
-//! be raised.
+//! The server's callbacks are registered on first use. They run after the commit or in the abort, when no
+//! error may be raised. So a listener may do only what `catching::contained` allows.
 
 use std::cell::RefCell;
 use std::ffi::c_void;
 
 use pgrx::pg_sys::{self, SubTransactionId, SubXactEvent, XactEvent};
 
-use crate::pg::runtime::guard::contained;
+use crate::pg::runtime::catching::contained;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TransactionEnd {

@@ -9,9 +9,9 @@ use std::ffi::c_void;
 use pgrx::pg_sys::{self, XactEvent};
 use scram_core::Result;
 
-use crate::pg::runtime::guard::{contained, wiping_stack};
+use crate::pg::runtime::guard::{raising, wiping_stack};
 use crate::pg::runtime::memory::c_bytes;
-use crate::pg::server;
+use crate::pg::{server, subtransaction};
 
 pub struct StartedWorker<'a> {
     pub role: &'a [u8],
@@ -29,7 +29,7 @@ thread_local! {
 
 pub fn install(observer: Observer) {
     if OBSERVER.replace(Some(observer)).is_none() {
-        // SAFETY: the callback raises no error and does not unwind.
+        // SAFETY: the callback does not unwind.
         unsafe { pg_sys::RegisterXactCallback(Some(on_transaction), std::ptr::null_mut()) }
     }
 }
@@ -43,7 +43,10 @@ extern "C-unwind" fn on_transaction(event: XactEvent::Type, _: *mut c_void) {
         && server::database() != pg_sys::Oid::INVALID
         && !server::is_parallel_worker()
     {
-        contained("record a worker", || wiping_stack(|| describe(observer)));
+        let tell = || wiping_stack(|| describe(observer));
+        // SAFETY: this frame has nothing to drop. Before the commit, an error may still be raised, and
+        // a subtransaction may still begin, as it does in a deferred trigger.
+        unsafe { raising(|| subtransaction::contained("record a worker", tell)) };
     }
 }
 

@@ -65,28 +65,20 @@ unsafe fn raise_unwinding(payload: Box<dyn Any + Send>) -> ! {
     unsafe {
         match panics::explain(payload) {
             Ok(error) => message::raise(error),
-            Err(payload) => pg_sys::panic::pgrx_extern_c_guard(|| resume_unwind(payload)),
+            Err(caught) => pg_sys::panic::pgrx_extern_c_guard(|| resume_unwind(caught)),
         }
     }
 }
 
-/// Runs `work` where no error may be raised, such as after a commit. A failure is logged as "could
-/// not `what`".
-pub fn contained(what: &str, work: impl FnOnce() -> Result<()>) {
-    // SAFETY: a plain global. Raising an error resets it, and whoever called us may have set it.
-    let held = unsafe { pg_sys::InterruptHoldoffCount };
-    reserve::refill();
-    // SAFETY: nothing unwinds or jumps out of `catch_unwind`.
-    let fault = match unsafe { hiding_statement(false, || catch_unwind(AssertUnwindSafe(work))) } {
-        Ok(Ok(())) => return,
-        Ok(Err(error)) => error.message,
-        Err(payload) => {
-            panics::explain(payload).map_or("the server raised an error".into(), |e| e.message)
-        }
-    };
-    // SAFETY: as above.
-    unsafe { pg_sys::InterruptHoldoffCount = held };
-    let _nothing_left_to_try = catch_unwind(|| message::log(&format!("could not {what}: {fault}")));
+/// Like [`guard`] for work that wipes its own stack, and that catches all but the errors with which a
+/// subtransaction fails to begin or to abort.
+///
+/// # Safety
+/// As for [`guard`].
+pub unsafe fn raising<T: Copy>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: passed on from the caller.
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|payload| unsafe { raise_unwinding(payload) })
 }
 
 /// Runs `work` with an error context callback. The callback releases the reserve of memory when an

@@ -2,6 +2,7 @@
 //!
 //! It ends the statement by unwinding, both for a cancel and when memory has run out.
 
+use pgrx::pg_sys;
 use scram_core::base::memory;
 
 use crate::pg::runtime::reserve;
@@ -11,4 +12,15 @@ pub fn process_interrupts() {
     if !reserve::refill() {
         memory::exhausted();
     }
+}
+
+/// Keeps a cancel or a termination waiting until `work` has returned, so `work` must not wait for
+/// anybody. After an unwinding, it is the error's catcher that puts the count right.
+pub fn held<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: a plain global.
+    unsafe { pg_sys::InterruptHoldoffCount += 1 };
+    let result = work();
+    // SAFETY: as above.
+    unsafe { pg_sys::InterruptHoldoffCount -= 1 };
+    result
 }

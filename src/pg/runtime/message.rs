@@ -12,7 +12,7 @@ use pgrx::{PgSqlErrorCode as State, pg_sys};
 use scram_core::base::text;
 use scram_core::{Error, SqlState};
 
-use crate::pg::runtime::memory;
+use crate::pg::runtime::{interrupts, memory};
 
 unsafe extern "C-unwind" {
     fn errstart(level: c_int, domain: *const c_char) -> bool;
@@ -25,7 +25,7 @@ unsafe extern "C-unwind" {
     fn errfinish(file: *const c_char, line: c_int, function: *const c_char);
 }
 
-fn sqlstate(sqlstate: SqlState) -> State {
+pub(super) fn sqlstate(sqlstate: SqlState) -> State {
     match sqlstate {
         SqlState::InvalidParameterValue => State::ERRCODE_INVALID_PARAMETER_VALUE,
         SqlState::ProgramLimitExceeded => State::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
@@ -48,6 +48,12 @@ fn sqlstate(sqlstate: SqlState) -> State {
         SqlState::SystemError => State::ERRCODE_SYSTEM_ERROR,
         SqlState::InternalError => State::ERRCODE_INTERNAL_ERROR,
     }
+}
+
+/// The five characters of a SQLSTATE. The server packs each into six bits.
+pub(crate) fn code_of(state: State) -> String {
+    let character = |place: i32| char::from(b'0' + (state as i32 >> (6 * place) & 0x3f) as u8);
+    (0..5).map(character).collect()
 }
 
 /// The first half of `ereport`, which copies the texts into the server's reserve for errors.
@@ -146,10 +152,12 @@ fn send(level: u32, state: State, message: &str, hint: Option<&str>) {
     }
 }
 
-/// One line, without the statement.
+/// One line, without the statement. It never raises a pending cancel.
 pub fn log(line: &str) {
     let line = format!("pg_scram: {}", text::escape_controls(line));
-    send(pg_sys::LOG_SERVER_ONLY, State::ERRCODE_SUCCESSFUL_COMPLETION, &line, None);
+    interrupts::held(|| {
+        send(pg_sys::LOG_SERVER_ONLY, State::ERRCODE_SUCCESSFUL_COMPLETION, &line, None)
+    });
 }
 
 pub fn notice(message: &str, hint: Option<&str>) {

@@ -4,6 +4,7 @@
 //! aborted. These files reconcile Rust with each of those.
 
 mod allocator;
+pub mod catching;
 pub mod exports;
 pub mod guard;
 pub mod interrupts;

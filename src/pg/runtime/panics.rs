@@ -27,12 +27,13 @@ pub fn note_panic(panic: &PanicHookInfo) {
     }
 }
 
-/// The error for an unwinding. If the server raised it, the payload is handed back instead.
+/// The error for an unwinding. If the server raised it, the server's error is handed back instead.
 #[cold]
-pub(super) fn explain(payload: Box<dyn Any + Send>) -> Result<Error, Box<dyn Any + Send>> {
-    if payload.is::<CaughtError>() {
-        return Err(payload);
-    }
+pub(super) fn explain(payload: Box<dyn Any + Send>) -> Result<Error, Box<CaughtError>> {
+    let payload = match payload.downcast() {
+        Ok(caught) => return Err(caught),
+        Err(payload) => payload,
+    };
     if payload.is::<OutOfMemory>() {
         let hint = "pg_scram needs more memory for this input than the server's process may have.";
         return Ok(Error::new(SqlState::OutOfMemory, "out of memory", hint));
