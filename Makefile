@@ -11,7 +11,7 @@ UPDATES := $(shell printf '%s\n' sql/pg_scram--*--*.sql | sort -V)
 LIBDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --pkglibdir)
 EXTDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --sharedir)/extension
 
-.PHONY: all install uninstall clean demo test test-full test-all test-long test-fresh test-arm test-pgrx
+.PHONY: all install uninstall clean demo test test-upgrades test-full test-all test-long test-fresh test-arm test-pgrx
 .PHONY: installcheck lint bench fuzz deb version
 
 all: $(LIBRARY)
@@ -41,6 +41,10 @@ demo:
 # SERVERS="14 17" tests those versions alone; FILTER=name runs only the tests with that in their name.
 test:
 	@pg_test/quick.sh $(SERVERS)
+
+# Upgrades from each release, and pg_upgrade, with the quick builds of `make test`.
+test-upgrades:
+	@pg_test/upgrades.sh $(SERVERS)
 
 # All that `make test` leaves out.
 test-full:

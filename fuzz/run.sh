@@ -22,8 +22,9 @@ cp pg_test/released/0.2.0.accepted.toml fuzz/corpus/accepted/seed
 printf 'host "a b",@a +g \\\n ::1/128 ldap x="y" # z\ninclude_dir d\ninclude a\0user=u password=p' >fuzz/corpus/hba/seed
 printf 'p\0\0\0\x0bpencil\0' >fuzz/corpus/learning/reply
 printf 'tls\n10.0.0.1\ndb\n' >fuzz/corpus/learning/mark
-printf '1-2-%040d' 3 >fuzz/corpus/learning/name
-printf 'pg_scram_ticket_1_%0274d' 0 >fuzz/corpus/learning/ticket
+printf '1-2-%040d.asked' 3 >fuzz/corpus/learning/name
+printf 'pg_scram_ticket_2_%0310d' 0 >fuzz/corpus/learning/ticket
+printf 'pg_scram_key_1_%064d\n' 0 >fuzz/corpus/learning/key
 
 (($#)) || set -- secret role_iterations banned record import accepted hba learning
 for target; do

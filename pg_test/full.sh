@@ -23,38 +23,29 @@ if (($# == 0)); then
 fi
 
 if [[ -z ${FILTER:-} ]]; then
-    say "Linting all that is not the workspace's Rust"
+    step "Linting all that is not the workspace's Rust"
     scripts/lint.sh others 2>&1 | tee -a "$WORK/results"
 fi
 
 is_debians_server() { [[ $1 == "$own" && $(command -v "$PG_CONFIG") == /usr/lib/postgresql/* ]]; }
 
 export PG_TEST_FULL=1
-declare -A staged first_release last_release
-
-# with_releases MAJOR COMMAND gives the command that server with 0.1.0, and with 0.2.0.
-with_releases() {
-    PG_TEST_RELEASED_BIN=${first_release[$1]} PG_TEST_LAST_RELEASE_BIN=${last_release[$1]} "${@:2}"
-}
+declare -A staged
 
 for major in "${majors[@]}"; do
     pg_config=$(pg_config_of "$major")
-    say "Tests on $("$pg_config" --version)"
+    step "Tests on $("$pg_config" --version)"
     stage_for_tests "$pg_config"
     staged[$major]=$PG_TEST_BIN
     # Debian's server has these run further down, on a build of its source with assertions.
     is_debians_server "$major" || run_tests --test server
     run_tests --test tools
     run_tests --test rehearsal
-    # No release supports a newer server, so users come to that by pg_upgrade, which is tested below.
-    if ((major <= 18)); then
-        first_release[$major]=$(stage_release "$pg_config" 0.1.0)
-        last_release[$major]=$(stage_release "$pg_config" 0.2.0)
-        with_releases "$major" run_tests --test release
-    fi
+    stage_releases "$pg_config"
+    run_tests --test release
 done
 
-say "Tests of the report in a browser"
+step "Tests of the report in a browser"
 has chromium || need_packages chromium fonts-dejavu-core
 run_tests --test browser
 
@@ -67,26 +58,28 @@ if [[ -z ${staged[18]:-}${staged[19]:-} && -n ${staged[$older]:-} && -x $CACHE/p
 fi
 for newer in 18 19; do
     if [[ -n ${staged[$newer]:-} && -n ${staged[$older]:-} ]] && ((older < newer)); then
-        say "Tests from PostgreSQL $older to $newer"
-        PG_TEST_BIN=${staged[$newer]} with_releases "$older" run_tests --test across
+        step "Tests from PostgreSQL $older to $newer"
+        stage_releases "$(pg_config_of "$older")"
+        PG_TEST_BIN=${staged[$newer]} run_tests --test across
     else
         not_tested "pg_upgrade to $newer and its logins with keys, because they need $newer and an older version in one run"
     fi
 done
 
 if [[ -n ${staged[$own]:-} ]] && is_debians_server "$own"; then
-    say "A failover under Patroni"
+    step "A failover under Patroni"
     need_patroni
     PG_TEST_BIN=${staged[$own]} run_tests --test patroni
 
     pg_config=$(pg_config_with_assertions)
-    say "Tests on $("$pg_config" --version) with assertions"
+    step "Tests on $("$pg_config" --version) with assertions"
     WORK=$WORK/assertions stage_for_tests "$pg_config"
     WORK=$WORK/assertions stage_other_extensions "$PG_CONFIG" "$pg_config"
     run_tests --test server
 
-    say "Tests of the Debian package, and of an install from a clone"
+    step "Tests of the Debian package, and of an install from a clone"
     need_packages dpkg-dev git lintian
+    for version in "${!RELEASES[@]}"; do release_source "$version" "target/released/$version"; done
     PG_TEST_BIN=$(WORK=$WORK/bare stage "$PG_CONFIG" --bare)
     PG_TEST_CONFIG=$PG_CONFIG run_tests --test package
 else

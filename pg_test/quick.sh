@@ -6,21 +6,25 @@ source "$(dirname "$0")/testing.sh"
 (($#)) || set -- "$(major_of "$PG_CONFIG")"
 
 if [[ -z ${FILTER:-} ]]; then
-    say "Linting with rustfmt and clippy"
+    step "Linting with rustfmt and clippy"
     scripts/lint.sh rust
 fi
 
+# The tests themselves are the same for every version, so they are built once, beside the first library.
+first=$(pg_config_of "$1")
 for major; do
     pg_config=$(pg_config_of "$major")
-    say "Building for $("$pg_config" --version)"
-    # One command builds everything, which keeps all cores busy.
-    stage_dev_build "$pg_config" --tests --test server
+    step "Building for $("$pg_config" --version)"
     if [[ $major == "$1" ]]; then
-        say "Tests that need no server"
-        PG_CONFIG=$pg_config run_tests
+        # One command builds everything, which keeps all cores busy.
+        stage_dev_build "$pg_config" --tests --test server
+        step "Tests that need no server"
+        PG_CONFIG=$first run_tests
+    else
+        stage_dev_build "$pg_config"
     fi
-    say "Tests on $("$pg_config" --version)"
-    PG_CONFIG=$pg_config run_tests --test server
+    step "Tests on $("$pg_config" --version)"
+    PG_CONFIG=$first run_tests --test server
 done
 
 finish "All tests passed on PostgreSQL $*. 'make test-full' runs the slower ones."

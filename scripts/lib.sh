@@ -114,26 +114,24 @@ build_probe() {
     done
 }
 
-declare -A RELEASES=([0.1.0]=0f92743 [0.2.0]=f745639)
+declare -A RELEASES=([0.1.0]=0f92743 [0.2.0]=f745639 [0.3.0]=8f8bbfc)
 
-# Unpacks the source of a released version from git, and prints its folder.
+# release_source VERSION FOLDER unpacks the source of a released version from git, unless it is there.
 release_source() {
-    local commit=${RELEASES[$1]} folder=target/released/$1
-    if [[ ! -d $folder ]]; then
-        git cat-file -e "$commit" 2>/dev/null || die "the tests build release $1; run git fetch --unshallow"
-        mkdir -p "$folder.new"
-        git archive "$commit" | tar -xmC "$folder.new"
-        mv "$folder.new" "$folder"
-    fi
-    echo "$folder"
+    [[ ! -d $2 ]] || return 0
+    git cat-file -e "${RELEASES[$1]}" 2>/dev/null || die "the tests build release $1; run git fetch --unshallow"
+    mkdir -p "$2.new"
+    git archive "${RELEASES[$1]}" | tar -xmC "$2.new"
+    mv "$2.new" "$2"
 }
 
-# stage_release PG_CONFIG VERSION is like `stage`, with that release in place of this checkout.
+# stage_release PG_CONFIG VERSION [FOLDER] is like `stage`, with that release in place of this checkout.
 # Releases are built apart from the checkout, because cargo gives all their libraries the same name.
 stage_release() {
-    local bin
+    local bin folder=${3:-target/released/$2}
+    release_source "$2" "$folder"
     bin=$(WORK=$WORK/$2 stage "$1" --bare)
-    CARGO_TARGET_DIR=$PWD/target/released/build make -s -C "$(release_source "$2")" install \
+    CARGO_TARGET_DIR=$PWD/target/released/build make -s -C "$folder" install \
         PG_CONFIG="$1" DESTDIR="$WORK/$2/pg$(major_of "$1")" >&2
     echo "$bin"
 }

@@ -30,7 +30,7 @@ use crate::functions::{
     logins, passwords, rehash_learned, servers, verifiers,
 };
 use crate::hooks::{policy, role_commands};
-use crate::login_record::{guesses, loading, maps, questions, saving, shared, writer};
+use crate::login_record::{guesses, keys, loading, maps, questions, saving, shared, writer};
 use crate::pg::hooks::{login, password_check, startup, utility, worker_start};
 use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::exports;
@@ -96,6 +96,11 @@ pgrx::extension_sql_file!(
     name = "update_0_3_0",
     requires = ["update_0_2_0"]
 );
+pgrx::extension_sql_file!(
+    "../sql/pg_scram--0.3.0--0.4.0.sql",
+    name = "update_0_4_0",
+    requires = ["update_0_3_0"]
+);
 
 exports::on_load!(load);
 exports::export_worker!(pg_scram_keep_record = writer::run);
@@ -123,8 +128,7 @@ fn load() -> scram_core::Result<()> {
 /// Runs in the postmaster once all libraries are preloaded, and again after a crash.
 fn start_up() -> scram_core::Result<()> {
     shared_memory::create(saving::save_at_shutdown);
-    // Every backend inherits the key, and so does not have to derive it during a login.
-    shared::tag_key();
+    keys::choose_own()?;
     contained("load the login record", loading::load);
     contained("load the marks of rehash at login", questions::load);
     if !worker::is_registered(WRITER) {

@@ -9,6 +9,7 @@ use scram_core::logins::servers::file::{self, Depth};
 use scram_core::logins::servers::imports::Imports;
 use scram_core::logins::servers::parse::parse;
 use scram_core::logins::servers::record::Size;
+use scram_core::logins::tags::TagKey;
 use scram_core::logins::tracking::Tracking;
 use serde_json::Value;
 
@@ -28,14 +29,15 @@ fn to_value(json: Json) -> Value {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Ok(value) = serde_json::from_slice::<Value>(input) else { return };
-    let mut export: Export = match parse(&value, NOW) {
+    let key = &TagKey::new(&[1; 32], &[2; 32]);
+    let mut export: Export = match parse(&value, NOW, Some(key)) {
         Ok(export) => export,
         Err(error) => {
             let is_plain = error.message.bytes().all(|byte| matches!(byte, b' '..=b'~'));
             return assert!(is_plain && error.message.len() < 1000);
         }
     };
-    let again = parse(&to_value(export.clone().into_json()), NOW).unwrap();
+    let again = parse(&to_value(export.clone().into_json()), NOW, None).unwrap();
     assert!(again.servers.iter().map(|r| r.size()).eq(export.servers.iter().map(|r| r.size())));
 
     let tracking = Tracking::default();
@@ -43,7 +45,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     imports.merge(export.servers.clone(), &tracking, NOW, Size::LIMIT);
     imports.quiet_by_role(&tracking, NOW);
     let bytes = file::write(&imports, tracking.server);
-    assert_eq!(file::read(&bytes, tracking.server, Depth::Whole), Ok(imports));
+    assert_eq!(file::read(&bytes, tracking.server, key, Depth::Whole), Ok(imports));
 
     let networks = Networks::parse(b"10.0.0.0/8, ::/0").unwrap();
     export.servers.iter_mut().for_each(|record| networks.group(&mut record.clients));

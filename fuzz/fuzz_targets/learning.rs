@@ -1,10 +1,10 @@
-//! Everything that rehash at login reads from outside: a client's reply, a ticket and a mark.
+//! Everything that rehash at login reads from outside: a client's reply, a ticket, a key and a mark.
 #![no_main]
 
 use scram_core::logins::learning::mark::{self, Mark};
 use scram_core::logins::learning::reply;
 use scram_core::logins::learning::ticket::Ticket;
-use scram_core::scram::hmac::HmacKey;
+use scram_core::logins::tags::TagKey;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut rest = input;
@@ -13,7 +13,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         assert_eq!([b"p", &length[..], &password, b"\0", rest].concat(), input);
         assert!(!password.contains(&0));
     }
-    assert!(Ticket::open(input, &HmacKey::new(b"cluster")).is_err());
+    assert!(Ticket::open(input, &TagKey::new(&[1; 32], &[2; 32])).is_err());
+    if let Some(key) = TagKey::from_file(input, &[2; 32]) {
+        assert!(key.to_file().trim().as_bytes().eq_ignore_ascii_case(input.trim_ascii()));
+    }
     if let Some(client) = mark::client_in(1, input) {
         assert_eq!(
             mark::client_in(1, &mark::content(&client)).map(|again| again.transport()),

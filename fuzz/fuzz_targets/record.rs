@@ -10,6 +10,7 @@ use scram_core::logins::networks::Networks;
 use scram_core::logins::record::{Now, Record, RecordLock};
 use scram_core::logins::servers::file::{self as imports_file, Depth};
 use scram_core::logins::servers::record::ServerRecord;
+use scram_core::logins::tags::TagKey;
 use scram_core::logins::tracking::{ServerId, Tracking};
 use scram_core::logins::{changes, contents, failing, file};
 use sha2::{Digest, Sha256};
@@ -36,9 +37,9 @@ fn blocks(mut input: &[u8]) -> Vec<u8> {
     bytes
 }
 
-fn load_and_use(bytes: &[u8]) {
-    let Ok((loaded, origin)) = file::read(bytes, ID) else { return };
-    ServerRecord::new(loaded.clone(), origin.server_name, origin.saved_at);
+fn load_and_use(bytes: &[u8], key: &TagKey) {
+    let Ok((loaded, origin)) = file::read(bytes, ID, key) else { return };
+    ServerRecord::new(loaded.clone(), origin.server_name, origin.saved_at, origin.key);
     let region = &mut Region(vec![0; Record::words(3)]);
     region.with(|record| record.restore(loaded.clone()));
     let mut copy = contents::copy(region);
@@ -62,21 +63,25 @@ fn load_and_use(bytes: &[u8]) {
     let emptied = contents::copy(region);
     assert!(emptied.roles.is_empty() && emptied.clients.is_empty());
 
-    let (again, _) = file::read(&file::write(&copy, origin), ID).unwrap();
+    let (again, _) = file::read(&file::write(&copy, origin), ID, key).unwrap();
     assert_eq!((again.tracking, again.clients.len()), (copy.tracking, copy.clients.len()));
     Networks::parse(b"0.0.0.0/1, ::/1").unwrap().group(&mut copy.clients);
     failing::by_role(&copy, 1);
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    load_and_use(input);
+    let key = &TagKey::new(&[1; 32], &[2; 32]);
+    load_and_use(input, key);
     // Version 1 has one checksum, at its end.
-    load_and_use(&[input, &Sha256::digest(input)].concat());
-    load_and_use(&[&b"pg_scram_log\x02\0\0\0"[..], &blocks(input)].concat());
-
-    let bytes = [&b"pg_scram_imp\x01\0\0\0"[..], &blocks(input)].concat();
-    if let Ok(imports) = imports_file::read(&bytes, ID, Depth::Whole) {
-        imports.quiet_by_role(&Tracking::default(), 1);
-        assert!(imports_file::read(&imports_file::write(&imports, ID), ID, Depth::Whole).is_ok());
+    load_and_use(&[input, &Sha256::digest(input)].concat(), key);
+    for header in [b"pg_scram_log\x02\0\0\0", b"pg_scram_log\x03\0\0\0"] {
+        load_and_use(&[&header[..], &blocks(input)].concat(), key);
+    }
+    for header in [b"pg_scram_imp\x01\0\0\0", b"pg_scram_imp\x02\0\0\0"] {
+        let read = |bytes: &[u8]| imports_file::read(bytes, ID, key, Depth::Whole);
+        if let Ok(imports) = read(&[&header[..], &blocks(input)].concat()) {
+            imports.quiet_by_role(&Tracking::default(), 1);
+            assert!(read(&imports_file::write(&imports, ID)).is_ok());
+        }
     }
 });

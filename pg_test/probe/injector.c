@@ -43,6 +43,9 @@ this_process(void)
 static void
 count_call(const char *function)
 {
+	/* The other processes lock shared memory after reading the clock, which is call enough. */
+	if (IsUnderPostmaster && strcmp(function, "GetCurrentTimestamp") == 0)
+		return;
 	if (order->countdown > 0 && strcmp(order->process, this_process()) == 0 && --order->countdown == 0)
 		ereport(ERROR, errcode(ERRCODE_RAISE_EXCEPTION), errmsg("injected in place of %s", function));
 }
@@ -54,6 +57,7 @@ count_call(const char *function)
 #define FUNCTIONS(X) \
 	X(AllocSetContextCreateInternal) X(CommandCounterIncrement) X(ConditionalLockRelationOid) \
 	X(FindDefaultConversionProc) X(GenerationContextCreate) X(GetUserNameFromId) X(LWLockAcquire) \
+	X(GetCurrentTimestamp) X(GetMockAuthenticationNonce) X(GetSystemIdentifier) X(pg_strong_random) \
 	X(ProcessUtility) X(RegisterSubXactCallback) X(RegisterXactCallback) X(ReleaseCurrentSubTransaction) \
 	X(SearchSysCache1) X(SysCacheGetAttr) X(before_shmem_exit) X(errfinish) X(get_database_name) \
 	X(get_role_oid) X(is_member_of_role_nosuper) X(palloc0) X(pg_regcomp) X(pg_saslprep) \

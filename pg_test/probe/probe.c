@@ -87,6 +87,8 @@ on_login(Port *port, int status)
 {
 	if (next_login)
 		next_login(port, status);
+	if (status != STATUS_OK)
+		elog(LOG, "the probe saw a failed login");
 	SetConfigOption("application_name", matched_line(), PGC_USERSET, PGC_S_OVERRIDE);
 }
 

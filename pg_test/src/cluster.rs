@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use tempfile::TempDir;
 
-use crate::{Session, attempt, command, output, path_from, wait_until};
+use crate::{Session, attempt, command, not_tested, output, path_from, wait_until};
 
 const NOBODY: u32 = 65534;
 /// The socket is private and open to all roles; a login over TCP needs SCRAM.
@@ -52,6 +52,18 @@ pub struct Server(pub PathBuf);
 impl Server {
     pub fn under_test() -> Self {
         Self(path_from("PG_TEST_BIN"))
+    }
+
+    /// A server with that release of pg_scram. It is `None`, and is reported as not tested, if the release
+    /// does not support this version of PostgreSQL.
+    pub fn with_release(version: &str) -> Option<Self> {
+        let path = path_from(&format!("PG_TEST_BIN_{}", version.replace('.', "_")));
+        if path.as_os_str().is_empty() {
+            let major = Self::under_test().major();
+            not_tested(&format!("on PostgreSQL {major}, upgrades from {version}, which lacks it"));
+            return None;
+        }
+        Some(Self(path))
     }
 
     pub fn major(&self) -> u32 {
@@ -200,8 +212,11 @@ impl Cluster {
     }
 
     pub fn launch(&self, options: &str) {
+        self.try_launch(options).unwrap_or_else(|error| panic!("{error}{}", self.log()));
+    }
+
+    pub fn try_launch(&self, options: &str) -> Result<String, String> {
         self.pg_ctl(&["-o", options, "start"])
-            .unwrap_or_else(|error| panic!("{error}{}", self.log()));
     }
 
     pub fn stop(&self) {
@@ -303,6 +318,15 @@ impl Cluster {
 
     pub fn major(&self) -> u32 {
         fs::read_to_string(self.path("data/PG_VERSION")).unwrap().trim().parse().unwrap()
+    }
+
+    /// Whether this is at least that major version. If it is not, `what` is reported as not tested.
+    pub fn can_test(&self, what: &str, first_major: u32) -> bool {
+        let major = self.major();
+        if major < first_major {
+            not_tested(&format!("on PostgreSQL {major}, {what}, which came with {first_major}"));
+        }
+        major >= first_major
     }
 
     pub fn admin(&self) -> Session {

@@ -28,6 +28,8 @@ pub use session::Session;
 pub const PENCIL: &str = "SCRAM-SHA-256$4096:W22ZaJ0SNY7soEsUEjb6gQ==$\
     WG5d8oPm3OtcPnkdi4Uo7BkeZkBFzpcXkuLmtbsT4qY=:wfPLwcE6nTWhTAmQ7tl2KeoiWGPlZqQxSrmfPwDl2dU=";
 
+pub const RELEASES: [&str; 3] = ["0.1.0", "0.2.0", "0.3.0"];
+
 /// No rows, for comparing with a query's result.
 pub const NONE: [&str; 0] = [];
 
@@ -88,11 +90,6 @@ pub fn not_tested(what: &str) {
     // `eprintln!` would be captured, and never shown for a test that passes.
     let line = format!("NOT TESTED: {what}\n");
     std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
-}
-
-/// Reports something that cannot be tested on this cluster's version of PostgreSQL.
-pub fn not_tested_on(cluster: &Cluster, what: &str) {
-    not_tested(&format!("on PostgreSQL {}, {what}", cluster.major()));
 }
 
 /// A line of a process's /proc status, in kB, such as `RssAnon` or `VmHWM`.

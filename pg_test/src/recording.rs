@@ -5,9 +5,10 @@ use std::net::Ipv4Addr;
 use scram_core::logins::contents::Contents;
 use scram_core::logins::file::{self, Origin};
 use scram_core::logins::key::ClientKey;
+use scram_core::logins::tags::TagKey;
 use scram_core::logins::tracking::ServerId;
 
-use crate::{Cluster, Session, literal};
+use crate::{Cluster, Session, literal, wait_until};
 
 pub const FILE: &str = "data/pg_stat/pg_scram.logins";
 
@@ -32,7 +33,12 @@ pub fn recorded(db: &mut Session, columns: &str) -> Vec<String> {
 
 /// The record as it is in its file.
 pub fn saved(cluster: &Cluster) -> (Contents, Origin) {
-    file::read(&std::fs::read(cluster.path(FILE)).unwrap(), ServerId(0)).unwrap()
+    read_record(&std::fs::read(cluster.path(FILE)).unwrap())
+}
+
+/// The tags that it gives for an older release's file are of no use.
+pub fn read_record(bytes: &[u8]) -> (Contents, Origin) {
+    file::read(bytes, ServerId(0), &TagKey::new(&[0; 32], &[0; 32])).unwrap()
 }
 
 /// A stopped cluster whose file holds one login of `app` from each of this many addresses.
@@ -81,6 +87,19 @@ pub fn watched(db: &mut Session, role: &str) -> f64 {
     db.value(&sql).parse().unwrap()
 }
 
+/// Returns once the writer has begun and finished a round of its work.
+pub fn wait_for_writer(db: &mut Session) {
+    // No hook sees this role get LOGIN, so only the writer starts to watch it. The first of the two may be
+    // seen by a round that had begun already.
+    for _ in 0..2 {
+        db.run(
+            "CREATE ROLE unseen; UPDATE pg_authid SET rolcanlogin = true WHERE rolname = 'unseen'",
+        );
+        wait_until("the writer has seen the role", || watched(db, "unseen") > 0.0);
+        db.run("DROP ROLE unseen");
+    }
+}
+
 /// Restarts a primary with a record that has watched for 100 days, and has seen nobody in them.
 pub fn let_100_days_pass(primary: &Cluster) {
     primary.stop();
@@ -88,4 +107,13 @@ pub fn let_100_days_pass(primary: &Cluster) {
     contents.tracking.clock += 100 * scram_core::base::time::DAY as u64;
     primary.write(FILE, file::write(&contents, origin));
     primary.launch("");
+}
+
+/// The addresses of the clients, on any server, of whose password the dry run is not sure. It tries them on
+/// a pg_hba that differs from any real one, so that none is left out as unchanged.
+pub fn in_doubt(db: &mut Session) -> Vec<String> {
+    db.rows(
+        "SELECT DISTINCT host(address) FROM scram.dry_run('hostssl all all all md5 clientname=CN\nhost all all all md5')
+         WHERE address IS NOT NULL AND detail ~ 'password|secret' ORDER BY 1",
+    )
 }

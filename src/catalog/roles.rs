@@ -133,8 +133,8 @@ pub fn by_oid_at(moment: Moment) -> Result<RolesByOid> {
 
 /// Calls `each` with the OID and the secret of every role that has one. A secret in the TOAST table
 /// is left out, so that this also works in a process that has no database.
-pub fn for_each_secret(mut each: impl FnMut(u32, Secret)) -> Result<()> {
-    scan::rows(Source::All(Catalog::AUTHID), &["oid", "rolpassword"], &mut |row| {
+pub fn for_each_secret(moment: Moment, mut each: impl FnMut(u32, Secret)) -> Result<()> {
+    scan::rows(Source::AllAt(Catalog::AUTHID, moment), &["oid", "rolpassword"], &mut |row| {
         if !row.is_out_of_line(1)
             && let Some(text) = row.get::<Option<Text>>(1)?
         {

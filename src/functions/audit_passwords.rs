@@ -19,7 +19,7 @@ use scram_core::{Error, Result};
 use crate::catalog::settings::values::Settings;
 use crate::functions::audit::FindingRow;
 use crate::functions::{arguments, audit, snapshot};
-use crate::login_record::{guesses, shared};
+use crate::login_record::{guesses, keys};
 use crate::pg::role::rights::{self, RoleOid};
 use crate::pg::runtime::message;
 use crate::pg::sql::array::Array;
@@ -75,7 +75,7 @@ pub fn find(
     let kernel = settings.kernel()?;
     let depth = FIRST_GUESSES + banned.count();
     let search = Search { kernel, saslprep: crypto::saslprep, banned: &banned, depth };
-    let share = memory.as_ref().map(|memory| audit.resume(&search, memory, shared::tag_key()));
+    let share = memory.as_ref().map(|memory| audit.resume(&search, memory, keys::own()));
     let total = audit.work(&search) as f64;
     let expected = if total > 0.0 { total * cost::batch_seconds(kernel) } else { 0.0 };
     if expected.min(limit) > QUIET_SECONDS {

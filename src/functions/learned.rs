@@ -15,7 +15,7 @@ use crate::catalog::settings::values::Settings;
 use crate::functions::arguments;
 use crate::functions::learning::{KnownClients, named_weak_roles, progress_of, subject_of};
 use crate::functions::password_request::{alterable_account, current_secret};
-use crate::login_record::{imports, marks, questions, shared};
+use crate::login_record::{imports, keys, marks, questions};
 use crate::pg::runtime::message;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Text, Timestamp};
@@ -65,6 +65,7 @@ pub fn learned_ticket(role_name: Option<Text>) -> Result<Option<String>> {
     questions::require()?;
     let name = arguments::role_name(&arguments::required(role_name, "role_name")?)?;
     let account = alterable_account(&name, false)?;
+    let key = keys::cluster()?;
     let settings = Settings::get()?;
     let minimum = current_secret(&account, settings).minimum;
     let Some(subject) = subject_of(&account.role, minimum) else { return Ok(None) };
@@ -75,16 +76,19 @@ pub fn learned_ticket(role_name: Option<Text>) -> Result<Option<String>> {
     let state = KnownClients::read(settings)?.assess(&subject, &progress).state;
     let mut nonce = [0; NONCE_BYTES];
     crypto::fill_random(&mut nonce)?;
-    Ok(Some(Ticket { verifier, state }.seal(shared::tag_key(), nonce)))
+    Ok(Some(Ticket { verifier, state }.seal(&key, nonce)))
 }
 
 pub fn ask_again(role_name: Option<Text>) -> Result<()> {
     questions::require()?;
     let name = arguments::role_name(&arguments::required(role_name, "role_name")?)?;
     let role = Account::read(name.as_bytes())?.ok_or_else(arguments::no_such_role)?.role;
-    imports::edit(|record| record.answers.retain(|answer| answer.client.key.role != role.oid))?;
-    let obsolete = questions::with(|all| all.forget(role.oid))?;
-    let user = server::current_user();
-    message::log(&format!("rehash at login of role \"{name}\" reset by \"{user}\""));
-    obsolete.map_or(Ok(()), |mark| marks::remove(&mark))
+    let update =
+        imports::edit(|record| record.answers.retain(|answer| answer.client.key.role != role.oid))?;
+    let line =
+        format!("rehash at login of role \"{name}\" reset by \"{}\"", server::current_user());
+    message::log_and_do(&line, || {
+        update.commit()?;
+        questions::with(|all| all.forget(role.oid))?.map_or(Ok(()), |mark| marks::remove(&mark))
+    })
 }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use scram_core::Result;
 use scram_core::base::memory::CollectOrFail;
 use scram_core::cluster::roles::{Role, Roles};
-use scram_core::logins::learning::identity::{Fingerprint, Subject};
+use scram_core::logins::learning::identity::Subject;
 use scram_core::logins::learning::known::{self, Known};
 use scram_core::logins::learning::questions::Progress;
 use scram_core::logins::learning::state::{Assessment, Evidence};
@@ -19,18 +19,19 @@ use crate::catalog::sessions;
 use crate::catalog::settings::values::Settings;
 use crate::functions::logins::shown;
 use crate::functions::records;
-use crate::login_record::{questions, shared};
+use crate::login_record::{keys, questions, shared};
 use crate::pg::server;
 use crate::pg::sessions::connected_standbys;
 
 /// Returns `None` for a role without a secret.
 pub fn subject_of(role: &Role, minimum: i32) -> Option<Subject> {
     let secret = role.secret.as_ref()?;
-    Some(Subject::new(role.oid, role.name.as_bytes(), secret, minimum, shared::tag_key()))
+    Some(Subject::new(role.oid, role.name.as_bytes(), secret, minimum, keys::own()))
 }
 
 pub fn progress_of(role: &Role) -> Result<Progress> {
-    let secret = role.secret.as_ref().map(|secret| Fingerprint::of(secret, shared::tag_key()));
+    let key = keys::own();
+    let secret = role.secret.as_ref().map(|secret| key.fingerprint(role.oid, &key.digest(secret)));
     questions::with(|all| all.progress(role.oid, secret))
 }
 
@@ -90,7 +91,7 @@ impl KnownClients {
     pub fn assess(&self, subject: &Subject, progress: &Progress) -> Assessment {
         let unseen = Known::default();
         let role = self.by_role.as_ref().map(|all| all.get(&subject.role).unwrap_or(&unseen));
-        let imported = &role.unwrap_or(&unseen).answers_about(&subject.secret, shared::tag_key());
+        let imported = &role.unwrap_or(&unseen).answers_about(&subject.digest, keys::own());
         let known = role.map(|role| &role.clients[..]);
         Evidence { subject, progress, known, imported, show: shown }.assess()
     }

@@ -8,13 +8,15 @@ use std::collections::HashMap;
 use ipnet::IpNet;
 use scram_core::Result;
 use scram_core::base::memory::CollectOrFail;
+use scram_core::base::name::Name;
 use scram_core::logins::entries::{Change, ClientEntry};
 use scram_core::logins::key::FixedName;
+use scram_core::logins::tracking::Tracking;
 
 use crate::catalog::account::Account;
 use crate::catalog::roles::{self, RoleName, RolesByOid};
 use crate::functions::arguments;
-use crate::login_record::{imports, shared, writer};
+use crate::login_record::{imports, questions, shared, writer};
 use crate::pg::runtime::message;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Interval, Text, Timestamp};
@@ -46,8 +48,6 @@ row! {
         password_changed: Option<Timestamp>,
         watched: Interval,
     }
-
-
 }
 
 /// The record has 0 for a time that is not known.
@@ -144,21 +144,33 @@ pub fn activity() -> Result<SetOf<'static, ActivityRow>> {
 
 pub fn reset_logins(role_name: Option<Text>) -> Result<()> {
     shared::require()?;
-    let whose = match role_name {
-        None => {
-            imports::reset_with_record()?;
-            writer::compare_with_catalog()?;
-            "all roles".into()
-        }
-        Some(name) => {
-            let role = Account::read(arguments::role_name(&name)?.as_bytes())?
-                .ok_or_else(arguments::no_such_role)?
-                .role;
-            imports::edit(|record| record.retain_roles(|known| known.role != role.oid))?;
-            shared::apply(&Change::Restart { role: role.oid, name: FixedName::new(&name) });
-            format!("role \"{}\"", role.name)
-        }
-    };
-    message::log(&format!("login record of {whose} reset by \"{}\"", server::current_user()));
-    Ok(())
+    match role_name {
+        None => reset_all_roles(),
+        Some(name) => reset_role(&arguments::role_name(&name)?),
+    }
+}
+
+/// Removes all imports, and starts this server's record again under a new id.
+fn reset_all_roles() -> Result<()> {
+    let tracking = Tracking::after_reset(shared::new_id()?);
+    let line = format!("login record of all roles reset by \"{}\"", server::current_user());
+    let update = imports::remove_all()?;
+    message::log_and_do(&line, || {
+        update.commit()?;
+        shared::with(|record| record.clear(tracking));
+        questions::forget_clients(None)?;
+        imports::remove_damaged_files()
+    })?;
+    writer::compare_with_catalog()
+}
+
+fn reset_role(name: &Name) -> Result<()> {
+    let role = Account::read(name.as_bytes())?.ok_or_else(arguments::no_such_role)?.role.oid;
+    let line = format!("login record of role \"{name}\" reset by \"{}\"", server::current_user());
+    let update = imports::edit(|record| record.retain_roles(|known| known.role != role))?;
+    message::log_and_do(&line, || {
+        update.commit()?;
+        shared::apply(&Change::Restart { role, name: FixedName::new(name.as_bytes()) });
+        questions::forget_clients(Some(role))
+    })
 }

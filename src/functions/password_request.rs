@@ -23,7 +23,7 @@ use crate::catalog::settings::values::Settings;
 use crate::catalog::twins;
 use crate::functions::{arguments, client_warnings};
 use crate::hooks::{policy, role_changes};
-use crate::login_record::shared;
+use crate::login_record::keys;
 use crate::pg::hooks::password_check::{self, NewPassword};
 use crate::pg::role::alter_role::{self, AlterRole};
 use crate::pg::runtime::message;
@@ -82,8 +82,8 @@ pub fn current_secret(account: &Account, settings: Settings) -> CurrentSecret<'_
 /// Arranges for the log and the login record to hear of a write, if the transaction commits.
 fn announce(plan: Plan, status: &str, before: &Role, after: &Role, is_known_to_differ: bool) {
     let role = after.oid;
-    let old = shared::tag(before.secret.as_ref());
-    let new = shared::tag(after.secret.as_ref());
+    let old = keys::own().tag_of(before);
+    let new = keys::own().tag_of(after);
     let line = role_changes::log_line(after, status);
     let (change, line) = match plan {
         Plan::Rehash(_) => (Some(Change::Rehash { role, old, new }), line),

@@ -5,20 +5,25 @@
 use std::collections::HashSet;
 
 use scram_core::Result;
+use scram_core::base::memory::ReserveOrFail;
 use scram_core::base::text::escape_controls;
 use scram_core::logins::contents::Contents;
 use scram_core::logins::credential::Credential;
 use scram_core::logins::entries::ClientEntry;
 use scram_core::logins::key::FixedName;
 use scram_core::logins::servers::file::Depth;
+use scram_core::logins::servers::keys::Secrets;
 use scram_core::logins::servers::record::ServerRecord;
 use scram_core::logins::sessions::{self, OpenSession};
+use scram_core::logins::tags::TagKey;
 use scram_core::logins::tracking::ServerId;
 
+use crate::catalog::roles;
 use crate::catalog::sessions::{open as open_sessions, subscriptions};
 use crate::catalog::settings::values::client_networks;
 use crate::functions::coverage::Period;
-use crate::login_record::{imports, shared};
+use crate::login_record::{imports, keys, shared};
+use crate::pg::scan::Moment;
 use crate::pg::{encoding, server};
 
 /// This server's record, with these sessions as clients. A login is recorded just after its session
@@ -88,14 +93,36 @@ pub fn labels(servers: impl Iterator<Item = (FixedName, ServerId)>) -> Vec<Strin
 
 /// This server's record as other servers would know it.
 pub fn as_of_now(contents: Contents) -> ServerRecord {
-    ServerRecord::new(contents, server::name(), server::now())
+    ServerRecord::new(contents, server::name(), server::now(), keys::own().id())
 }
 
-/// Newest first.
+/// Newest first. Their tags are under this server's own key, or else their clients are flagged.
 pub fn imported() -> Result<Vec<ServerRecord>> {
     let networks = client_networks();
     let imports = imports::read(Depth::Whole)?.0.into_iter();
     let mut records: Vec<ServerRecord> = imports.map(|import| import.record).collect();
-    records.iter_mut().for_each(|record| networks.group(&mut record.clients));
+    if let Ok(cluster) = keys::cluster() {
+        change_key(&mut records, &cluster, keys::own())?;
+    }
+    for record in &mut records {
+        networks.group(&mut record.clients);
+        record.flag_other_key(keys::own());
+    }
     Ok(records)
+}
+
+/// Converts the records that were made with the key `from`.
+pub fn change_key(records: &mut [ServerRecord], from: &TagKey, to: &TagKey) -> Result<()> {
+    if from.id() == to.id() || records.iter().all(|record| record.server.key != Some(from.id())) {
+        return Ok(());
+    }
+    let mut secrets = Secrets::new();
+    // The dry run also asks about the secrets that this transaction has replaced.
+    for moment in [Moment::Now, Moment::BeforeTransaction] {
+        roles::for_each_secret(moment, |role, secret| {
+            secrets.reserve_or_fail(1).entry(role).or_default().push(from.digest(&secret));
+        })?;
+    }
+    records.iter_mut().for_each(|record| record.change_key(from, to, &secrets));
+    Ok(())
 }

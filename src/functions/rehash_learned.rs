@@ -26,7 +26,7 @@ use crate::functions::password_request::{
     alterable_account, current_secret, require_writable, store_rehashed,
 };
 use crate::hooks::policy;
-use crate::login_record::{questions, shared};
+use crate::login_record::{keys, questions};
 use crate::pg::role::rights::RoleOid;
 use crate::pg::runtime::message;
 use crate::pg::server;
@@ -81,7 +81,7 @@ pub fn rehash_learned(
 ) -> Result<SetOf<'static, RehashRow>> {
     questions::require()?;
     require_writable()?;
-    let ticket = ticket.map(|text| Ticket::open(&text, shared::tag_key())).transpose()?;
+    let ticket = ticket.map(|text| Ticket::open(&text, &keys::cluster()?)).transpose()?;
     let settings = Settings::get()?;
     let mut run =
         Run { settings, known: KnownClients::read(settings)?, has_md5: false, tracked: None };

@@ -8,14 +8,15 @@ use scram_core::base::json::Json;
 use scram_core::logins::servers::export::Export;
 use scram_core::logins::servers::file::Depth;
 use scram_core::logins::servers::parse::parse;
-use scram_core::logins::servers::record::{ServerRecord, ServerSummary};
+use scram_core::logins::servers::record::{Server, ServerRecord, ServerSummary};
 use scram_core::{Result, SqlState};
 
 use crate::catalog::roles::{self, RolesByOid};
 use crate::catalog::sessions;
 use crate::functions::logins::{application_name, count, in_order, shown, timestamp};
 use crate::functions::{arguments, records};
-use crate::login_record::{imports, questions, shared};
+use crate::login_record::{imports, keys, questions, shared};
+use crate::pg::role::rights;
 use crate::pg::runtime::message;
 use crate::pg::server;
 use crate::pg::sql::jsonb_argument::Jsonb;
@@ -58,7 +59,7 @@ row! {
 pub fn export_logins() -> Result<Json<'static>> {
     shared::require()?;
     let mut own = records::as_of_now(records::contents_with(&sessions::open()?)?);
-    own.answers = questions::signed_answers()?;
+    own.answers = questions::signed_answers(&own.server)?;
     let imported = match imports::read(Depth::Whole) {
         // An error would stop the very exchange that mends the file.
         Err(error) if error.sqlstate == SqlState::DataCorrupted => {
@@ -69,7 +70,22 @@ pub fn export_logins() -> Result<Json<'static>> {
     };
     let roles = roles::by_oid()?;
     let imported = imported.into_iter().map(|import| with_names(import.record, &roles));
-    Ok(Export::new(with_names(own, &roles), imported)?.into_json())
+    let (mut export, left_out) = Export::new(with_names(own, &roles), imported.collect())?;
+    match keys::cluster() {
+        Ok(cluster) => records::change_key(&mut export.servers, keys::own(), &cluster)?,
+        Err(error) => {
+            let text = format!("other servers cannot check the export's tags: {}", error.message);
+            message::warning(&text, &error.hint);
+        }
+    }
+    for server in left_out {
+        message::warning(
+            &format!("the export leaves out the record of server {}", records::label(server.name)),
+            "The export has no room for it, or it is dated in the future. Import that server's own export \
+             where it is needed.",
+        );
+    }
+    Ok(export.into_json())
 }
 
 /// Gives each role its present name, and leaves out those that have been dropped.
@@ -90,8 +106,9 @@ fn with_names(mut record: ServerRecord, roles: &RolesByOid) -> ServerRecord {
 
 pub fn import_logins(logins: Option<Jsonb>) -> Result<SetOf<'static, ImportRow>> {
     shared::require()?;
+    let key_for_digests = rights::caller_may_read_secrets().then(keys::own);
     let Export { made_by, mut servers } =
-        parse(arguments::required(logins, "logins")?, server::now())?;
+        parse(arguments::required(logins, "logins")?, server::now(), key_for_digests)?;
     imports::follow_promotion();
     let own = shared::tracking().server;
     let roles = roles::by_oid()?;
@@ -105,15 +122,18 @@ pub fn import_logins(logins: Option<Jsonb>) -> Result<SetOf<'static, ImportRow>>
         let clients = record.clients.len() as i32;
         rows.push(ImportRow { server: label, clients, skipped: total - clients });
     }
-    let evicted = imports::merge(servers)?;
-
-    message::log(&format!(
+    let described: Vec<Server> = servers.iter().map(|record| record.server).collect();
+    let line = format!(
         "logins imported by \"{}\": servers {}, clients {}, skipped {}",
         server::current_user(),
         rows.len(),
         rows.iter().map(|row| row.clients).sum::<i32>(),
         rows.iter().map(|row| row.skipped).sum::<i32>()
-    ));
+    );
+    let (update, evicted) = imports::merge(servers)?;
+    message::log_and_do(&line, || update.commit())?;
+
+    described.iter().filter(|server| server.id != own).for_each(notice_other_key);
     if made_by == own {
         message::notice(
             "the export was made under this server's own id, so the record of its maker is skipped",
@@ -134,6 +154,26 @@ pub fn import_logins(logins: Option<Jsonb>) -> Result<SetOf<'static, ImportRow>>
         );
     }
     Ok(SetOf::new(rows))
+}
+
+fn notice_other_key(server: &Server) {
+    let usable = [Some(keys::own().id()), keys::cluster().ok().map(|key| key.id())];
+    let hint = match server.key {
+        None => {
+            "It comes from pg_scram 0.3.0, whose tags count only if the caller may read pg_authid. Update \
+                 pg_scram there, or import its export as a superuser."
+        }
+        key if usable.contains(&key) => return,
+        Some(_) => {
+            "It was made with another key. The servers of one cluster must all have the primary's file \
+                    pg_stat/pg_scram.key."
+        }
+    };
+    let name = records::label(server.name);
+    message::notice(
+        &format!("the record of server {name} cannot show which secrets its clients have"),
+        Some(hint),
+    );
 }
 
 fn labels(records: &[ServerRecord]) -> Vec<String> {

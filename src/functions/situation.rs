@@ -19,7 +19,7 @@ use scram_core::logins::entries::RoleActivity;
 
 use crate::catalog::databases::Databases;
 use crate::catalog::{hba, roles, tls};
-use crate::login_record::{maps, shared};
+use crate::login_record::{keys, maps};
 use crate::pg::reload;
 use crate::pg::scan::Moment;
 
@@ -144,7 +144,7 @@ impl Situation {
         work(Conditions {
             model: &Model::new(file, &self.roles, &open),
             roles: &self.roles,
-            tag_key: shared::tag_key(),
+            tag_key: keys::own(),
             tls: self.tls,
             mapped: mapped.as_ref(),
             refusal: &|role, client| admission.refusal(role, client),

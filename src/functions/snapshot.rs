@@ -27,7 +27,7 @@ use crate::catalog::settings::values::Settings;
 use crate::catalog::{exposures, hba, roles, sessions, stored_passwords};
 use crate::functions::records::Cluster;
 use crate::functions::{learning, records};
-use crate::login_record::{imports, shared};
+use crate::login_record::{imports, keys, shared};
 use crate::pg::hooks::password_check;
 use crate::pg::sessions::{connected_standbys, open_sessions};
 use crate::pg::{reload, server};
@@ -133,8 +133,13 @@ fn elsewhere(tracking: &Tracking, now: i64) -> Elsewhere {
             has_imports: !imports.0.is_empty(),
             lacks_a_standby: lacks_a_standby(imports.records(), connected_standbys(), now),
             fault: None,
+            key_fault: keys::fault(imports.key_of_primary()),
         },
-        Err(error) => Elsewhere { fault: Some(error.message), ..Elsewhere::default() },
+        Err(error) => Elsewhere {
+            fault: Some(error.message),
+            key_fault: keys::fault(None),
+            ..Elsewhere::default()
+        },
     }
 }
 

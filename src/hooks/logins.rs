@@ -16,7 +16,7 @@ use scram_core::logins::key::{ClientKey, FixedName};
 
 use crate::catalog::settings::values::{asks_any_role, client_networks};
 use crate::hooks::rehash_at_login;
-use crate::login_record::shared;
+use crate::login_record::{keys, shared};
 use crate::pg::hooks::admission::{self, Admission};
 use crate::pg::hooks::client::Client;
 use crate::pg::hooks::login::{self, Authentication, LoginRole};
@@ -79,7 +79,7 @@ fn note(client: &Client, authentication: Authentication, role: &LoginRole) -> Re
         transport: client.transport,
         method: client.method.with(secret),
         credential: Credential {
-            secret_tag: shared::tag(secret),
+            secret_tag: keys::own().tag(role.oid, secret),
             options_tag: options_tag_of(client.line),
             flags: credential_flags(client),
         },

@@ -28,7 +28,7 @@ use scram_core::{Error, Result, SqlState};
 use crate::catalog::account::Account;
 use crate::catalog::settings::values::Settings;
 use crate::hooks::policy;
-use crate::login_record::{marks, questions, shared};
+use crate::login_record::{keys, marks, questions};
 use crate::pg::hooks::admission::{self, Admission};
 use crate::pg::hooks::client::Client;
 use crate::pg::hooks::connection::Connection;
@@ -75,7 +75,7 @@ pub fn consider(client: &Client, role: u32, secret: &Secret) -> Result<bool> {
     {
         return Ok(false);
     }
-    let subject = Subject::new(role, client.role, secret, current.minimum, shared::tag_key());
+    let subject = Subject::new(role, client.role, secret, current.minimum, keys::own());
     let wanted = questions::with(|all| all.may_ask(&subject, &id).then(|| all.moment()))?;
     if let Some(moment) = wanted {
         let name = encoding::name(client.role);
@@ -113,7 +113,7 @@ fn ask() -> Result<Next> {
 /// began to authenticate, because that client's answer would then prove nothing.
 fn unchanged_account(Candidate { name, subject, .. }: &Candidate) -> Result<Option<Account>> {
     Ok(Account::read(name.as_bytes())?.filter(|Account { role, .. }| {
-        let key = shared::tag_key();
+        let key = keys::own();
         let now = |secret| Subject::new(role.oid, name.as_bytes(), secret, subject.minimum, key);
         role.can_login && role.secret.as_ref().map(now) == Some(*subject)
     }))
@@ -191,7 +191,7 @@ fn learn(
         splits_drivers: matches!(current.secret, Some(Secret::Md5(_)))
             && password.preparation() != Preparation::Untouched,
     };
-    Ok(LearnedVerifier::new(subject, count, &text, traits))
+    Ok(LearnedVerifier::new(subject.binding, count.get(), text.as_bytes(), traits))
 }
 
 fn settle(admission: Admission) {

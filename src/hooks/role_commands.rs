@@ -16,7 +16,7 @@ use scram_core::scram::secret::types::Secret;
 use crate::catalog::account::Account;
 use crate::catalog::settings::values::Settings;
 use crate::hooks::role_changes::{at_commit, log_line, track_at_commit};
-use crate::login_record::shared;
+use crate::login_record::{keys, shared};
 use crate::pg::hooks::utility::RoleCommand;
 use crate::pg::role::alter_role;
 use crate::pg::{crypto, version};
@@ -60,7 +60,7 @@ pub fn on_command(command: RoleCommand) -> Result<()> {
             at_commit(Some(Change::Rename { role: role.oid, name }), None);
             // The name is an md5 secret's salt, so the server clears it.
             if role.has_md5() {
-                let tag = shared::tag(None);
+                let tag = keys::own().tag(role.oid, None);
                 let change = Change::Password { role: role.oid, tag, is_known_to_differ: false };
                 at_commit(Some(change), Some(log_line(role, "removed")));
             }
@@ -73,7 +73,7 @@ pub fn on_command(command: RoleCommand) -> Result<()> {
 fn remember(account: &Account, supplied: Option<&[u8]>) -> Result<()> {
     let before = Before {
         role: account.role.oid,
-        tag: shared::tag(account.role.secret.as_ref()),
+        tag: keys::own().tag_of(&account.role),
         keeps_password: supplied.map_or(Ok(None), |text| is_present_password(account, text))?,
     };
     // A command that failed has left its entry behind.
@@ -101,7 +101,7 @@ fn is_present_password(Account { oid, role, .. }: &Account, text: &[u8]) -> Resu
 }
 
 fn note_password(role: &Role, before: Option<Before>) {
-    let new = shared::tag(role.secret.as_ref());
+    let new = keys::own().tag_of(role);
     let change = match before {
         Some(before) if before.tag == new => None,
         Some(Before { tag: old, keeps_password: Some(true), .. }) if role.secret.is_some() => {

@@ -27,12 +27,17 @@ impl Replacement {
         Ok(Self { file: File::create_new(unfinished(path))?, path })
     }
 
-    pub fn finish(mut self, bytes: &[u8]) -> io::Result<()> {
+    /// This can be cancelled, and has no effect on the present file.
+    pub fn write(mut self, bytes: &[u8]) -> io::Result<Self> {
         for part in bytes.chunks(1 << 20) {
             check_for_interrupts();
             self.file.write_all(part)?;
         }
         self.file.sync_all()?;
+        Ok(self)
+    }
+
+    pub fn finish(self) -> io::Result<()> {
         fs::rename(unfinished(self.path), self.path)?;
         sync_folder()
     }
@@ -48,6 +53,15 @@ fn unfinished(path: &str) -> String {
     format!("{path}.new")
 }
 
+fn aside(path: &str) -> String {
+    format!("{path}.bad")
+}
+
+/// Removes the version of a file that was set aside.
+pub fn remove_aside(path: &str) -> io::Result<()> {
+    remove(&aside(path))
+}
+
 pub fn sync_folder() -> io::Result<()> {
     File::open(FOLDER)?.sync_all()
 }
@@ -61,17 +75,21 @@ pub fn remove(path: &str) -> io::Result<()> {
 /// Renames a file that has this fault, and returns a clause that says so.
 pub fn set_aside(path: &str, fault: &str) -> scram_core::Result<String> {
     let problem = format!("cannot use \"{path}\" because {fault}");
-    match fs::rename(path, format!("{path}.bad")) {
-        Ok(()) => Ok(format!("{problem}, so it was renamed to \"{path}.bad\"")),
+    match fs::rename(path, aside(path)) {
+        Ok(()) => Ok(format!("{problem}, so it was renamed to \"{}\"", aside(path))),
         Err(error) => Err(io_error(format!("{problem}, and cannot rename it: {error}"))),
     }
+}
+
+pub fn read_error(path: &str, error: &Error) -> Error {
+    io_error(format!("cannot read \"{path}\": {}", error.message))
 }
 
 pub fn write_error(path: &str, error: &io::Error) -> Error {
     io_error(format!("cannot write \"{path}\": {error}"))
 }
 
-pub fn io_error(message: String) -> Error {
+fn io_error(message: String) -> Error {
     let hint = "The server must be able to read and write in pg_stat, which needs free space.";
     Error::new(SqlState::IoError, message, hint)
 }

@@ -2,21 +2,28 @@
 //!
 //! They are not in shared memory, so they take no room from this server's clients and no login waits
 //! for them. Each change replaces the whole file, so readers need no lock.
+//!
+//! A change has two steps. The first does all the work, and can be cancelled. It returns an [`Update`],
+//! which the caller commits in one short step with its line in the log.
 
+use std::collections::HashSet;
 use std::fs::{File, TryLockError};
+use std::io::Read;
+use std::path::Path;
 use std::time::Duration;
 
 use scram_core::base::file::read as read_bytes;
 use scram_core::base::interrupts::check_for_interrupts;
+use scram_core::base::memory::CollectOrFail;
 use scram_core::logins::servers::file::{self, Depth};
 use scram_core::logins::servers::imports::Imports;
 use scram_core::logins::servers::record::{Server, ServerRecord, Size};
 use scram_core::logins::servers::succession;
-use scram_core::logins::tracking::Tracking;
 use scram_core::{Error, Result, SqlState};
 
+use crate::catalog::roles;
 use crate::login_record::disk::{self, MAX_FILE_MB, Replacement};
-use crate::login_record::shared;
+use crate::login_record::{keys, shared};
 use crate::pg::runtime::message;
 use crate::pg::server;
 
@@ -26,9 +33,9 @@ const LOCK_FILE: &str = "pg_stat/pg_scram.imports.lock";
 /// The inner error says why the file cannot be used.
 fn load(depth: Depth) -> Result<std::result::Result<Imports, &'static str>> {
     match read_bytes(FILE.as_ref(), MAX_FILE_MB) {
-        Ok(bytes) => Ok(file::read(&bytes, shared::tracking().server, depth)),
+        Ok(bytes) => Ok(file::read(&bytes, shared::tracking().server, keys::own(), depth)),
         Err(error) if error.sqlstate == SqlState::UndefinedFile => Ok(Ok(Imports::default())),
-        Err(error) => Err(disk::io_error(format!("cannot read \"{FILE}\": {}", error.message))),
+        Err(error) => Err(disk::read_error(FILE, &error)),
     }
 }
 
@@ -37,7 +44,7 @@ pub fn read(depth: Depth) -> Result<Imports> {
         Error::new(
             SqlState::DataCorrupted,
             format!("cannot use \"{FILE}\" because {fault}"),
-            "Import the logins of the other servers again.",
+            "Import the logins of the other servers again, or delete the file if there are none.",
         )
     })
 }
@@ -55,23 +62,38 @@ fn lock() -> Result<File> {
     }
 }
 
-fn change<T>(work: impl FnOnce(&mut Imports, &Tracking) -> T) -> Result<T> {
-    let _lock = lock()?;
-    let mut imports = match load(Depth::Whole)? {
-        Ok(imports) => imports,
-        Err(fault) => {
-            message::log(&format!("the imports start again: {}", disk::set_aside(FILE, fault)?));
-            Imports::default()
-        }
-    };
-    let tracking = shared::tracking();
-    let result = work(&mut imports, &tracking);
-    let bytes = file::write(&imports, tracking.server);
-    Replacement::begin(FILE)
-        .and_then(|new| new.finish(&bytes))
-        .map_err(|error| disk::write_error(FILE, &error))?;
-    inherit(&imports);
-    Ok(result)
+/// A change to the imports that has not taken effect. Nobody else can make one until it is dropped.
+#[must_use]
+pub struct Update {
+    effect: Effect,
+    _lock: Option<File>,
+}
+
+enum Effect {
+    None,
+    Replace(Replacement, Imports),
+    Remove,
+}
+
+impl Update {
+    const NONE: Self = Self { effect: Effect::None, _lock: None };
+
+    fn to(imports: Imports, lock: File) -> Result<Self> {
+        let bytes = file::write(&imports, shared::tracking().server);
+        let new = Replacement::begin(FILE).and_then(|new| new.write(&bytes));
+        let new = new.map_err(|error| disk::write_error(FILE, &error))?;
+        Ok(Self { effect: Effect::Replace(new, imports), _lock: Some(lock) })
+    }
+
+    /// It waits for nobody.
+    pub fn commit(self) -> Result<()> {
+        let outcome = match self.effect {
+            Effect::None => Ok(()),
+            Effect::Replace(new, imports) => new.finish().map(|()| inherit(&imports)),
+            Effect::Remove => disk::remove(FILE).and_then(|()| disk::sync_folder()),
+        };
+        outcome.map_err(|error| disk::write_error(FILE, &error))
+    }
 }
 
 fn inherit(imports: &Imports) {
@@ -80,30 +102,71 @@ fn inherit(imports: &Imports) {
     }
 }
 
-/// Returns the servers that have gone for want of room.
-pub fn merge(records: Vec<ServerRecord>) -> Result<Vec<Server>> {
-    change(|imports, tracking| imports.merge(records, tracking, server::now(), Size::LIMIT))
+/// It also returns the servers that must go for want of room. A damaged file is set aside.
+pub fn merge(records: Vec<ServerRecord>) -> Result<(Update, Vec<Server>)> {
+    let lock = lock()?;
+    let mut imports = match load(Depth::Whole)? {
+        Ok(imports) => imports,
+        Err(fault) => {
+            message::log(&format!("the imports start again: {}", disk::set_aside(FILE, fault)?));
+            Imports::default()
+        }
+    };
+    let evicted = imports.merge(records, &shared::tracking(), server::now(), Size::LIMIT);
+    Ok((Update::to(imports, lock)?, evicted))
 }
 
 /// Changes each import, if there are any.
-pub fn edit(each: impl Fn(&mut ServerRecord)) -> Result<()> {
-    if !std::path::Path::new(FILE).exists() {
-        return Ok(());
+pub fn edit(each: impl Fn(&mut ServerRecord)) -> Result<Update> {
+    if !Path::new(FILE).exists() {
+        return Ok(Update::NONE);
     }
-    change(|imports, _| imports.records_mut().for_each(each))
+    let lock = lock()?;
+    let mut imports = read(Depth::Whole)?;
+    imports.records_mut().for_each(each);
+    Update::to(imports, lock)
 }
 
-/// Removes all imports, and starts this server's record again under a new id.
-pub fn reset_with_record() -> Result<()> {
-    let tracking = Tracking::after_reset(shared::new_id()?);
-    let has_imports = std::path::Path::new(FILE).exists();
-    let _lock = has_imports.then(lock).transpose()?;
-    if has_imports {
-        let removed = disk::remove(FILE).and_then(|()| disk::sync_folder());
-        removed.map_err(|error| disk::write_error(FILE, &error))?;
+pub fn remove_all() -> Result<Update> {
+    if !Path::new(FILE).exists() {
+        return Ok(Update::NONE);
     }
-    shared::with(|record| record.clear(tracking));
-    Ok(())
+    Ok(Update { effect: Effect::Remove, _lock: Some(lock()?) })
+}
+
+/// Removes the files that were set aside as damaged. They hold addresses too.
+pub fn remove_damaged_files() -> Result<()> {
+    let remove = |path| disk::remove_aside(path).map_err(|error| disk::write_error(path, &error));
+    [FILE, disk::RECORD].into_iter().try_for_each(remove)
+}
+
+/// Replaces a file of version 1, so that its digests do not stay on disk.
+pub fn migrate() -> Result<()> {
+    let mut header = file::Header::default();
+    let has_header = File::open(FILE).and_then(|mut file| file.read_exact(&mut header)).is_ok();
+    if !has_header || !file::is_of_version_1(&header) {
+        return Ok(());
+    }
+    keys::save()?;
+    edit(|_| ())?.commit()
+}
+
+/// Erases the roles that have been dropped, with their clients and their answers.
+pub fn forget_dropped_roles() -> Result<()> {
+    // This comes before the scan, so that a role that is created and imported meanwhile does not look
+    // dropped. The audit reports a file that cannot be used.
+    let imports = read(Depth::RolesOnly).unwrap_or_default();
+    let imported = imports.records().flat_map(|record| &record.roles);
+    let mut dropped: HashSet<u32> = imported.map(|known| known.role).collect_or_fail();
+    if !dropped.is_empty() {
+        for role in roles::names()? {
+            dropped.remove(&role.oid);
+        }
+    }
+    if dropped.is_empty() {
+        return Ok(());
+    }
+    edit(|record| record.retain_roles(|known| !dropped.contains(&known.role)))?.commit()
 }
 
 /// Notices a promotion, and then takes over the former primary's watch. Readers call this too, so

@@ -17,7 +17,7 @@ use scram_core::logins::tracking::Tracking;
 use scram_core::{Result, SqlState};
 
 use crate::login_record::disk::{self, MAX_FILE_MB, RECORD};
-use crate::login_record::{imports, shared};
+use crate::login_record::{imports, keys, shared};
 use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::message;
 use crate::pg::server;
@@ -32,8 +32,9 @@ pub fn load() -> Result<()> {
         // This stands unless the load shows that nothing was lost.
         record.note_loss();
     });
+    keys::require_own()?;
     match read_bytes(RECORD.as_ref(), MAX_FILE_MB) {
-        Ok(bytes) => match file::read(&bytes, shared::new_id()?) {
+        Ok(bytes) => match file::read(&bytes, shared::new_id()?, keys::own()) {
             Ok((contents, origin)) if is_from_another_server(origin, is_standby) => {
                 shared::with(|record| record.clear(beginning));
                 adopt(contents, origin);
@@ -52,15 +53,14 @@ pub fn load() -> Result<()> {
                 shared::with(|record| record.clear(beginning));
             }
         }
-        Err(error) => {
-            return Err(disk::io_error(format!("cannot read \"{RECORD}\": {}", error.message)));
-        }
+        Err(error) => return Err(disk::read_error(RECORD, &error)),
     }
     shared::with(|record| {
         // A standby may be promoted before the writer first looks.
         record.note_recovery(is_standby);
         record.note_loaded();
     });
+    contained("migrate the imports", imports::migrate);
     Ok(())
 }
 
@@ -81,9 +81,18 @@ fn adopt(contents: Contents, origin: Origin) {
     // Another cluster's OIDs mean nothing here.
     if origin.system_identifier == server::system_identifier() {
         contained("import the login record of another server", || {
-            let mut record = ServerRecord::new(contents, origin.server_name, origin.saved_at);
+            let Origin { server_name, saved_at, key, .. } = origin;
+            let mut record = ServerRecord::new(contents, server_name, saved_at, key);
             record.server.is_from_backup = true;
-            imports::merge(vec![record]).map(drop)
+            keys::save()?;
+            let (update, evicted) = imports::merge(vec![record])?;
+            for server in evicted {
+                message::log(&format!(
+                    "the imports have no room for the record with id {}",
+                    server.id
+                ));
+            }
+            update.commit()
         });
     }
     let _replaced_soon_anyway = fs::remove_file(RECORD);

@@ -13,6 +13,7 @@ use scram_core::logins::learning::identity::ClientId;
 use scram_core::logins::learning::mark::{self, Mark};
 use scram_core::{Error, Result, SqlState};
 
+use crate::login_record::keys;
 use crate::pg::server;
 
 const PARENT: &str = "pg_stat";
@@ -44,18 +45,38 @@ pub fn remove(mark: &Mark) -> Result<()> {
         .map_err(|error| io_error("remove a file from", &error))
 }
 
-/// Every mark, in no particular order. Other files are ignored.
-pub fn list() -> Result<Vec<Mark>> {
-    let mut marks = Vec::new();
+/// Empties a mark, which then still counts, but names no client.
+pub fn erase_client(mark: &Mark) -> Result<()> {
+    let emptied = File::options().write(true).truncate(true).open(path(mark));
+    ignoring(ErrorKind::NotFound, emptied.map(drop)).map_err(|error| io_error("write to", &error))
+}
+
+fn file_names() -> Result<Vec<String>> {
+    let mut names = Vec::new();
     let mut read_folder = || {
         for entry in fs::read_dir(FOLDER)? {
-            if let Some(mark) = entry?.file_name().to_str().and_then(Mark::from_file_name) {
-                marks.push_or_fail(mark);
-            }
+            names.reserve_or_fail(1).extend(entry?.file_name().into_string());
         }
         Ok(())
     };
     ignoring(ErrorKind::NotFound, read_folder()).map_err(|error| io_error("read", &error))?;
+    Ok(names)
+}
+
+/// Every mark, in no particular order. Other files are ignored. The marks of pg_scram 0.3.0 are renamed,
+/// so that their digests do not stay on disk. If a power cut undoes that, the next start does it again.
+pub fn list() -> Result<Vec<Mark>> {
+    let mut marks = Vec::new();
+    for name in file_names()? {
+        if let Some(mark) = Mark::from_name_with_digest(&name, keys::own()) {
+            keys::save()?;
+            fs::rename(Path::new(FOLDER).join(&name), path(&mark))
+                .map_err(|error| io_error("rename a file in", &error))?;
+            marks.push_or_fail(mark);
+        } else if let Some(mark) = Mark::from_file_name(&name) {
+            marks.push_or_fail(mark);
+        }
+    }
     Ok(marks)
 }
 

@@ -10,15 +10,17 @@ use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::logins::entries::Change;
 use scram_core::logins::learning::answer::SignedAnswer;
-use scram_core::logins::learning::identity::Fingerprint;
 use scram_core::logins::learning::mark::Mark;
-use scram_core::logins::learning::questions::Questions;
+use scram_core::logins::learning::questions::{LeftBehind, Questions};
+use scram_core::logins::servers::record::Server;
+use scram_core::logins::tags::SecretDigest;
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::roles;
 use crate::catalog::settings::definitions::MAX_LOGINS;
-use crate::login_record::{marks, shared};
+use crate::login_record::{keys, marks};
 use crate::pg::runtime::catching::contained;
+use crate::pg::scan::Moment;
 use crate::pg::shared_memory::{self, Region};
 
 /// There is room for an answer from each client of the login record.
@@ -47,21 +49,42 @@ pub fn require() -> Result<()> {
     with(|_| ())
 }
 
-/// The answers of all roles, for an export.
-pub fn signed_answers() -> Result<Vec<SignedAnswer>> {
-    let mut answers = Vec::new();
-    for role in with(|questions| questions.roles())? {
-        check_for_interrupts();
-        let (secret, progress) = with(|questions| {
-            let secret = questions.secret_of(role);
-            (secret, questions.progress(role, secret))
+/// The digest of the present secret of each of these roles, or `None` if it has none.
+fn present_secrets(roles: Vec<u32>) -> Result<HashMap<u32, Option<SecretDigest>>> {
+    let mut secrets: HashMap<_, _> = roles.into_iter().map(|role| (role, None)).collect_or_fail();
+    if !secrets.is_empty() {
+        roles::for_each_secret(Moment::Now, |role, secret| {
+            if let Some(digest) = secrets.get_mut(&role) {
+                *digest = Some(keys::own().digest(&secret));
+            }
         })?;
-        if let Some(secret) = secret {
-            let signed = SignedAnswer::all_of(&progress, &secret, shared::tag_key());
-            signed.into_iter().collect_into_or_fail(&mut answers);
-        }
     }
+    Ok(secrets)
+}
+
+/// The answers of all roles, for the export of `server`, which is this one.
+pub fn signed_answers(server: &Server) -> Result<Vec<SignedAnswer>> {
+    let mut answers = Vec::new();
+    for (role, secret) in present_secrets(with(|questions| questions.roles())?)? {
+        check_for_interrupts();
+        let Some(secret) = secret else { continue };
+        let fingerprint = keys::own().fingerprint(role, &secret);
+        let progress = with(|questions| questions.progress(role, Some(fingerprint)))?;
+        let signed = server.signer(keys::own()).sign_all(&progress, &secret);
+        signed.into_iter().collect_into_or_fail(&mut answers);
+    }
+    answers.sort_unstable();
     Ok(answers)
+}
+
+/// Forgets the clients of one role, or of all. A role that has declined is still not asked.
+pub fn forget_clients(role: Option<u32>) -> Result<()> {
+    let roles = role.map_or_else(|| with(|questions| questions.roles()), |role| Ok(vec![role]))?;
+    roles.into_iter().try_for_each(|role| match with(|all| all.forget_clients(role))? {
+        Some(LeftBehind::Obsolete(mark)) => marks::remove(&mark),
+        Some(LeftBehind::Declined(mark)) => marks::erase_client(&mark),
+        None => Ok(()),
+    })
 }
 
 /// Removes a mark that is obsolete. If that fails, the role shows as declined after the next start.
@@ -73,6 +96,7 @@ pub fn discard(mark: Option<Mark>) {
 
 /// Runs in the postmaster, at its start and after a crash. If it fails, nobody is asked.
 pub fn load() -> Result<()> {
+    keys::require_own()?;
     let mut found = marks::list()?;
     found.sort_unstable_by_key(|mark| Reverse(mark.number));
     let mut restored = HashSet::new();
@@ -108,17 +132,8 @@ pub fn apply(change: &Change) {
 /// Forgets what was made obsolete by changes that no hook has reported, as on a standby.
 pub fn compare_with_catalog() -> Result<()> {
     let (roles, moment) = with(|questions| (questions.roles(), questions.moment()))?;
-    if roles.is_empty() {
-        return Ok(());
-    }
-    let mut secrets: HashMap<u32, Option<Fingerprint>> =
-        roles.into_iter().map(|role| (role, None)).collect_or_fail();
-    roles::for_each_secret(|role, secret| {
-        if let Some(fingerprint) = secrets.get_mut(&role) {
-            *fingerprint = Some(Fingerprint::of(&secret, shared::tag_key()));
-        }
-    })?;
-    for (role, current) in secrets {
+    for (role, secret) in present_secrets(roles)? {
+        let current = secret.map(|secret| keys::own().fingerprint(role, &secret));
         discard(with(|questions| questions.outdate(role, moment, |old| Some(*old) == current))?);
     }
     Ok(())

@@ -2,7 +2,7 @@
 //!
 //! Most saves append what has changed. News goes into every save, but entries in which only counts and
 //! times have changed wait for a budget of bytes. When the file has grown to three times its first size, it
-//! is written afresh.
+//! is written afresh. So it is after a role is dropped or reset, which erases the addresses of its clients.
 //!
 //! A good file is only ever extended, or replaced by a whole and newer one: nothing is saved unless the
 //! record in memory descends from the file. See `Storage::NotLoaded`.
@@ -14,9 +14,11 @@ use std::time::{Duration, Instant};
 
 use scram_core::Result;
 use scram_core::logins::file::{self, Origin};
+use scram_core::logins::record::RecordLock;
 use scram_core::logins::tracking::ServerId;
 
 use crate::login_record::disk::{self, RECORD, Replacement};
+use crate::login_record::keys;
 use crate::login_record::shared::{self, Lock};
 use crate::pg::server;
 
@@ -28,7 +30,7 @@ const COUNT_BYTES_PER_SECOND: u64 = 8 << 10;
 /// However large the record is, the counts wait no longer than this.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
-/// When the counts may be saved again, after a save of this many bytes.
+/// When the counts may be saved again, after a save of this many bytes. Erasing has the same budget.
 fn next_turn(bytes: usize) -> Instant {
     Instant::now() + Duration::from_secs(bytes as u64 / COUNT_BYTES_PER_SECOND).min(LONGEST_WAIT)
 }
@@ -41,14 +43,26 @@ pub struct Saved {
     length: u64,
     max_length: u64,
     counts_due: Instant,
+    /// `Record::erasures` when the file was last written afresh.
+    erasures: u64,
+    /// Some sites drop a role every few seconds. A further erasure waits until this time.
+    erasing_due: Instant,
+}
+
+impl Saved {
+    pub fn must_erase(&self) -> bool {
+        Instant::now() >= self.erasing_due
+            && shared::with(|record| record.erasures()) != Some(self.erasures)
+    }
 }
 
 /// `previous` is the result of the last save, if that was this process's and has succeeded.
 pub fn save(previous: Option<Saved>) -> Result<Option<Saved>> {
     let Some(mut lock) = shared::lock() else { return Ok(None) };
-    let appended = previous.map_or(Ok(None), |previous| append(&mut lock, previous));
-    let saved = match appended {
-        Ok(None) => replace(&mut lock, false),
+    keys::save()?;
+    let appendable = previous.filter(|previous| !previous.must_erase());
+    let saved = match appendable.map_or(Ok(None), |previous| append(&mut lock, previous)) {
+        Ok(None) => replace(&mut lock, previous, false),
         other => other,
     };
     saved.map_err(|error| disk::write_error(RECORD, &error))
@@ -57,7 +71,8 @@ pub fn save(previous: Option<Saved>) -> Result<Option<Saved>> {
 /// Runs in the postmaster, when no login can follow.
 pub fn save_at_shutdown() -> Result<()> {
     let Some(mut lock) = shared::lock() else { return Ok(()) };
-    replace(&mut lock, true).map(drop).map_err(|error| disk::write_error(RECORD, &error))
+    keys::save()?;
+    replace(&mut lock, None, true).map(drop).map_err(|error| disk::write_error(RECORD, &error))
 }
 
 fn origin(inode: u64, is_final: bool) -> Origin {
@@ -67,22 +82,27 @@ fn origin(inode: u64, is_final: bool) -> Origin {
         is_final,
         saved_at: server::now(),
         server_name: server::name(),
+        key: keys::own().id(),
     }
 }
 
-fn replace(lock: &mut Lock, is_final: bool) -> io::Result<Option<Saved>> {
+fn replace(lock: &mut Lock, previous: Option<Saved>, is_final: bool) -> io::Result<Option<Saved>> {
+    let erasures = lock.with(|record| record.erasures());
     let new = Replacement::begin(RECORD)?;
     let inode = new.file.metadata()?.ino();
     let Some(encoded) = file::encode_all(lock, origin(inode, is_final)) else { return Ok(None) };
-    new.finish(&encoded.bytes)?;
+    new.write(&encoded.bytes)?.finish()?;
     let length = encoded.bytes.len() as u64;
     let counts_due = next_turn(encoded.bytes.len());
+    let has_erased = previous.is_some_and(|previous| previous.erasures != erasures);
     Ok(Some(Saved {
         server: encoded.server,
         inode,
         length,
         max_length: 3 * length + SLACK,
         counts_due,
+        erasures,
+        erasing_due: if has_erased { counts_due } else { Instant::now() },
     }))
 }
 

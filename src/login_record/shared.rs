@@ -3,7 +3,7 @@
 //! One lock guards the whole record, and logins wait for it. So a reader copies what it needs, a
 //! little at a time, and works on the copy.
 
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 use std::time::Instant;
 
 use scram_core::logins::attempt::{Attempt, Outcome};
@@ -12,8 +12,6 @@ use scram_core::logins::entries::Change;
 use scram_core::logins::record::{Now, Record, RecordLock};
 use scram_core::logins::tracking::{ServerId, Tracking};
 use scram_core::logins::{changes, counting};
-use scram_core::scram::hmac::HmacKey;
-use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::settings::definitions::{MAX_LOGINS, TRACK_LOGINS};
@@ -21,23 +19,12 @@ use crate::catalog::settings::values::client_networks;
 use crate::pg::shared_memory::Region;
 use crate::pg::{crypto, server, shared_memory};
 
-// The postmaster initialises both of these, so they are the same in all of its children.
+/// The postmaster initialises it, so it is the same in all of its children.
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-static TAG_KEY: OnceLock<HmacKey> = OnceLock::new();
 
 /// The size of the shared memory, in 8-byte words.
 pub fn words() -> usize {
     Record::words(MAX_LOGINS.get() as usize)
-}
-
-/// The key for `Secret::tag`. It comes from the server's control file, so our own file alone gives
-/// nothing to guess against.
-pub fn tag_key() -> &'static HmacKey {
-    TAG_KEY.get_or_init(|| HmacKey::new(&[&server::cluster_nonce()[..], b"pg_scram"].concat()))
-}
-
-pub fn tag(secret: Option<&Secret>) -> u32 {
-    Secret::tag(secret, tag_key())
 }
 
 /// Microseconds on a clock that all processes share, and that is never 0.

@@ -1,7 +1,8 @@
 //! The background writer of the login record.
 //!
-//! Once a second it advances the tracking clock, notices a promotion, compares the record's roles with `pg_authid` if
-//! that has changed, and saves the record if a save is due. After a reload it reads `pg_ident.conf`.
+//! Once a second it advances the tracking clock, notices a promotion, compares the record's roles and the
+//! imported ones with `pg_authid` if that has changed, and saves the record if a save is due. After a reload
+//! it reads `pg_ident.conf`.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 use scram_core::Result;
 use scram_core::base::memory::CollectOrFail;
 use scram_core::logins::entries::Change;
+use scram_core::logins::tracking::ServerId;
 
 use crate::catalog::roles::{self, RoleName};
 use crate::catalog::settings::definitions::TRACK_LOGINS;
@@ -16,7 +18,8 @@ use crate::login_record::saving::{self, Saved};
 use crate::login_record::{imports, maps, questions, shared};
 use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::guard::wiping_stack;
-use crate::pg::{server, subtransaction, worker};
+use crate::pg::worker::Worker;
+use crate::pg::{server, subtransaction};
 
 const TICK: Duration = Duration::from_secs(1);
 /// With the wait for the next tick and the save itself, news is on disk within ten seconds.
@@ -25,9 +28,9 @@ const SAVE_LOGINS: Duration = Duration::from_secs(8);
 const SAVE_CLOCK: Duration = Duration::from_secs(50);
 
 pub fn run() -> Result<()> {
-    let mut worker = worker::Worker::start();
+    let mut worker = Worker::start();
     let mut saver = Saver::default();
-    let mut next_comparison = Instant::now();
+    let mut comparer = Comparer { due: Instant::now(), server: shared::tracking().server };
     loop {
         let sequence = tick();
         let has_reloaded = worker.take_reload();
@@ -42,21 +45,43 @@ pub fn run() -> Result<()> {
                     Ok(())
                 });
             }
-            let start = Instant::now();
-            if start >= next_comparison && worker.take_role_changes() {
-                compare_with_catalog()?;
-                wiping_stack(questions::compare_with_catalog)?;
-                // However many roles there are, comparing takes at most a twentieth of a core.
-                next_comparison = start + 20 * start.elapsed();
-            }
-            Ok(())
+            if Instant::now() >= comparer.due { comparer.compare(worker) } else { Ok(()) }
         })?;
         if saver.is_due(sequence) {
             saver.save(sequence);
         }
         if !worker.wait(TICK) {
-            return Ok(());
+            // A role that was dropped just before a shutdown must not stay in the files.
+            return worker.in_transaction(|worker| comparer.compare(worker));
         }
+    }
+}
+
+/// Keeps all that knows roles in step with the catalog.
+struct Comparer {
+    /// However many roles there are, comparing takes at most a twentieth of a core.
+    due: Instant,
+    /// The record's id. After a reset it has another, and knows no role.
+    server: ServerId,
+}
+
+impl Comparer {
+    fn compare(&mut self, worker: &Worker) -> Result<()> {
+        let start = Instant::now();
+        let server = shared::tracking().server;
+        if std::mem::replace(&mut self.server, server) != server {
+            worker.note_role_changes();
+        }
+        if worker.take_role_changes() {
+            compare_with_catalog()?;
+            wiping_stack(questions::compare_with_catalog)?;
+            subtransaction::contained(
+                "erase dropped roles from the imports",
+                imports::forget_dropped_roles,
+            );
+            self.due = start + 20 * start.elapsed();
+        }
+        Ok(())
     }
 }
 
@@ -83,7 +108,8 @@ struct Saver {
 impl Saver {
     fn is_due(&self, sequence: Option<u64>) -> bool {
         let Some(last_attempt) = self.last_attempt else { return true };
-        if self.is_failing || sequence != self.saved_sequence {
+        let must_erase = self.file.is_some_and(|file| file.must_erase());
+        if self.is_failing || must_erase || sequence != self.saved_sequence {
             last_attempt.elapsed() >= SAVE_LOGINS
         } else {
             TRACK_LOGINS.get() && last_attempt.elapsed() >= SAVE_CLOCK

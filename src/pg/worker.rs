@@ -90,6 +90,10 @@ impl Worker {
         Ok(())
     }
 
+    pub fn note_role_changes(&self) {
+        ROLES_HAVE_CHANGED.store(true, Relaxed);
+    }
+
     /// Whether `pg_authid` may have changed since this last returned true. It is false while somebody
     /// else keeps that catalog locked, as a prepared transaction can for ever. Otherwise the catalog can
     /// be read without waiting until the transaction ends.

@@ -20,7 +20,7 @@ fn speed(sessions: &mut [Session; 2], rounds: usize, sql: &str) -> f64 {
 pub fn run() {
     let settings =
         "jit = off\nmax_parallel_workers_per_gather = 0\nautovacuum = off\nshared_buffers = 256MB";
-    let clusters = [Server(path_from("PG_TEST_RELEASED_BIN")), Server::under_test()]
+    let clusters = [Server(path_from("PG_TEST_BIN_0_2_0")), Server::under_test()]
         .map(|server| server.start(settings));
     let sessions = &mut clusters.each_ref().map(|cluster| {
         let mut db = cluster.admin();

@@ -1,11 +1,11 @@
 //! What needs PostgreSQL 18 or newer, and the releases on an older version.
 
 use pg_test::stored::InUse;
-use pg_test::{Cluster, PRELOAD, Server, attempt, output, path_from};
+use pg_test::{Cluster, PRELOAD, RELEASES, Server, attempt, output};
 
 /// The older server, with 0.1.0.
 fn old_server() -> Server {
-    Server(path_from("PG_TEST_RELEASED_BIN"))
+    Server::with_release("0.1.0").unwrap()
 }
 
 /// Stops the old cluster, and starts what pg_upgrade makes of it.
@@ -26,7 +26,7 @@ fn upgraded(old: &Cluster, old_server: &Server, settings: &str) -> Cluster {
 
 #[test]
 fn what_was_stored_with_a_release_carries_over_pg_upgrade() {
-    for release in [old_server(), Server(path_from("PG_TEST_LAST_RELEASE_BIN"))] {
+    for release in RELEASES.map(|version| Server::with_release(version).unwrap()) {
         let mut in_use = InUse::start(&release);
         let new = upgraded(&in_use.cluster, &release, "");
         in_use.put_files_into(&new);

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use pg_test::stored::InUse;
-use pg_test::{Cluster, Server, attempt, checkout, command, output, path_from};
+use pg_test::{Cluster, RELEASES, Server, attempt, checkout, command, output, path_from};
 
 /// Has `install` put pg_scram into the staged server, uses it, and has `remove` take it away.
 fn assert_works(shell: impl Fn(&str) -> String, install: &str, remove: &str) {
@@ -28,7 +28,7 @@ fn assert_works(shell: impl Fn(&str) -> String, install: &str, remove: &str) {
             "SELECT source FROM pg_extension_update_paths('pg_scram') WHERE target = '{}' AND path IS NOT NULL ORDER BY 1",
             env!("CARGO_PKG_VERSION")
         )),
-        ["0.1.0", "0.2.0"]
+        RELEASES
     );
     shell(remove);
     assert_eq!(shell(leftovers), "");
@@ -90,7 +90,7 @@ fn the_package_and_an_install_from_a_clone_outlive_the_checkout() {
     let install = format!("{dpkg} -i ./*.deb");
     let remove = format!("{dpkg} -r postgresql-{major}-pg-scram");
     assert_works(shell, &install, &remove);
-    for release in ["0.1.0", "0.2.0"] {
+    for release in RELEASES {
         shell(&format!(
             "released=$SOURCE/target/released
              CARGO_TARGET_DIR=$released/build make -C \"$released/{release}\" deb
@@ -124,10 +124,11 @@ fn the_demo_prints_the_readmes_audit_and_logs_in() {
 
 #[test]
 fn a_filter_that_matches_no_test_fails() {
-    let servers = format!("SERVERS={}", Server::under_test().major());
-    let mut make = make(&path_from("PG_TEST_CONFIG"));
-    let printed =
-        attempt(make.args(["test", &servers, "FILTER=nothing_is_called_this"])).unwrap_err();
+    let script =
+        "source pg_test/testing.sh; echo 'test result: ok. 0 passed' >$WORK/results; finish ok";
+    let mut shell = command("bash");
+    shell.current_dir(checkout()).env("FILTER", "nothing_is_called_this");
+    let printed = attempt(shell.args(["-c", script])).unwrap_err();
     assert!(printed.contains("no test has 'nothing_is_called_this' in its name"), "{printed}");
 }
 

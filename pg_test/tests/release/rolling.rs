@@ -1,12 +1,15 @@
-//! Servers of one cluster on different releases, and the way back to the last release.
+//! Servers of one cluster on different releases, and the way back to a release.
 
 use pg_test::recording::{export, import_sql};
 use pg_test::{Cluster, NONE, PRELOAD, Server, recorded};
 
-use crate::last_release;
+/// Those that keep a login record.
+fn releases() -> impl Iterator<Item = Server> {
+    ["0.2.0", "0.3.0"].into_iter().filter_map(Server::with_release)
+}
 
-fn on_last_release() -> Cluster {
-    let cluster = last_release().start(PRELOAD);
+fn start_on(release: &Server) -> Cluster {
+    let cluster = release.start(PRELOAD);
     cluster.admin().scram_role("app", "pw", 100);
     cluster
 }
@@ -21,8 +24,8 @@ fn assert_serves(server: &Cluster, logins: &str) {
 
 #[test]
 fn either_server_can_be_upgraded_first() {
-    for upgraded in [0, 1] {
-        let primary = on_last_release();
+    for (release, upgraded) in releases().flat_map(|release| [(release.clone(), 0), (release, 1)]) {
+        let primary = start_on(&release);
         let standby = primary.standby();
         let servers = [&primary, &standby];
         servers.iter().for_each(|server| assert_serves(server, "1"));
@@ -37,7 +40,8 @@ fn either_server_can_be_upgraded_first() {
 
 #[test]
 fn an_update_that_comes_too_early_costs_the_standby_only_the_new_functions() {
-    let primary = on_last_release();
+    let Some(release) = Server::with_release("0.2.0") else { return };
+    let primary = start_on(&release);
     let standby = primary.standby();
     primary.restart_on(&Server::under_test());
     primary.admin().run("ALTER EXTENSION pg_scram UPDATE");
@@ -48,13 +52,17 @@ fn an_update_that_comes_too_early_costs_the_standby_only_the_new_functions() {
 
 #[test]
 fn going_back_sets_the_record_aside_and_an_export_keeps_its_clients() {
+    releases().for_each(assert_can_go_back_to);
+}
+
+fn assert_can_go_back_to(release: Server) {
     let cluster = Cluster::start(PRELOAD);
     cluster.admin().scram_role("app", "pw", 100);
     assert_serves(&cluster, "1");
     let logins = export(&mut cluster.admin());
     cluster.admin().run("DROP EXTENSION pg_scram");
 
-    cluster.restart_on(&last_release());
+    cluster.restart_on(&release);
     cluster.admin().run("CREATE EXTENSION pg_scram");
     assert_eq!(recorded(&mut cluster.admin(), "logins"), NONE);
     assert!(cluster.path("data/pg_stat/pg_scram.logins.bad").exists());

@@ -3,10 +3,11 @@
 use pg_test::stored::{InUse, ON_CATALOGS};
 use pg_test::{Cluster, Server, output};
 
-use crate::{RELEASED_FILES, last_release, released};
+use crate::FIRST_RELEASE_FILES;
 
-fn assert_carries_over(release: &Server) {
-    let in_use = InUse::start(release);
+fn assert_carries_over(version: &str) {
+    let Some(release) = Server::with_release(version) else { return };
+    let in_use = InUse::start(&release);
     let cluster = &in_use.cluster;
     let dump = output(&mut cluster.client("pg_dumpall")).replace("CREATE ROLE postgres;", "");
     cluster.restart_on(&Server::under_test());
@@ -22,11 +23,16 @@ fn assert_carries_over(release: &Server) {
 
 #[test]
 fn what_was_stored_with_0_1_0_carries_over() {
-    let _files = RELEASED_FILES.read();
-    assert_carries_over(&released());
+    let _files = FIRST_RELEASE_FILES.read();
+    assert_carries_over("0.1.0");
 }
 
 #[test]
 fn what_was_stored_with_0_2_0_carries_over() {
-    assert_carries_over(&last_release());
+    assert_carries_over("0.2.0");
+}
+
+#[test]
+fn what_was_stored_with_0_3_0_carries_over() {
+    assert_carries_over("0.3.0");
 }

@@ -4,14 +4,14 @@ use std::path::Path;
 
 use pg_test::{Cluster, Server, Session, command, output};
 
-use crate::{RELEASED_FILES, released};
+use crate::FIRST_RELEASE_FILES;
 
 const SURFACE: &str = include_str!("../server/surface.sql");
 const GRANTS: &str = "GRANT EXECUTE ON FUNCTION scram.roles, scram.audit TO monitor;
     REVOKE EXECUTE ON FUNCTION scram.pbkdf2 FROM PUBLIC; REVOKE SELECT ON scram.summary FROM PUBLIC";
 
-fn in_use() -> Cluster {
-    let cluster = released().start("");
+fn in_use(release: &Server) -> Cluster {
+    let cluster = release.start("");
     cluster.admin().run(&format!(
         "CREATE ROLE monitor LOGIN; SELECT scram.set_password('monitor', 'pw', 15000); {GRANTS};
          CREATE VIEW mine AS SELECT * FROM scram.findings; CREATE EXTENSION postgres_fdw;
@@ -42,8 +42,9 @@ fn assert_still_works(db: &mut Session) {
 
 #[test]
 fn the_update_keeps_what_users_built_and_gives_out_no_new_right() {
-    let _files = RELEASED_FILES.read();
-    let cluster = in_use();
+    let Some(release) = Server::with_release("0.1.0") else { return };
+    let _files = FIRST_RELEASE_FILES.read();
+    let cluster = in_use(&release);
     cluster.restart_on(&Server::under_test());
     let mut db = cluster.admin();
     assert_still_works(&mut db);
@@ -64,8 +65,9 @@ fn the_update_keeps_what_users_built_and_gives_out_no_new_right() {
 
 #[test]
 fn a_dump_of_the_release_restores() {
-    let _files = RELEASED_FILES.read();
-    let (old, new) = (in_use(), Cluster::start(""));
+    let Some(release) = Server::with_release("0.1.0") else { return };
+    let _files = FIRST_RELEASE_FILES.read();
+    let (old, new) = (in_use(&release), Cluster::start(""));
     new.admin().run("DROP EXTENSION pg_scram");
     let dump = output(&mut old.client("pg_dumpall")).replace("CREATE ROLE postgres;", "");
     output(new.psql().arg("-f").arg(new.write("dump.sql", dump)));
@@ -75,8 +77,9 @@ fn a_dump_of_the_release_restores() {
 
 #[test]
 fn with_the_old_library_still_preloaded_the_update_says_to_restart() {
-    let _files = RELEASED_FILES.write();
-    let cluster = released().start("shared_preload_libraries = pg_scram");
+    let Some(release) = Server::with_release("0.1.0") else { return };
+    let _files = FIRST_RELEASE_FILES.write();
+    let cluster = release.start("shared_preload_libraries = pg_scram");
     let folders = |cluster: &Cluster| {
         let sql = "SELECT setting || CASE name WHEN 'SHAREDIR' THEN '/extension' ELSE '' END FROM pg_config
             WHERE name IN ('PKGLIBDIR', 'SHAREDIR') ORDER BY name";
@@ -100,14 +103,21 @@ fn with_the_old_library_still_preloaded_the_update_says_to_restart() {
             "{error}"
         );
     }
-    cluster.restart_on(&released());
+    cluster.restart_on(&release);
     cluster.admin().run("ALTER EXTENSION pg_scram UPDATE; TABLE scram.logins");
     move_files("rm pg_scram*; mv aside/* .; rmdir aside");
 }
 
 #[test]
-fn the_login_record_of_the_last_release_carries_on() {
-    let cluster = crate::last_release().start(pg_test::PRELOAD);
+fn the_login_record_of_each_release_carries_on() {
+    ["0.2.0", "0.3.0"]
+        .into_iter()
+        .filter_map(Server::with_release)
+        .for_each(assert_record_carries_on);
+}
+
+fn assert_record_carries_on(release: Server) {
+    let cluster = release.start(pg_test::PRELOAD);
     let mut db = cluster.admin();
     db.md5_role("old", "pw");
     db.scram_role("app", "pw", 1);

@@ -47,7 +47,7 @@ fn every_fix_sql_leaves_dumps_backups_the_pooler_and_the_audit_trail_working() {
     let withheld = "SELECT bool_and(fix ~ 'REVOKE|ALTER') FROM scram.findings WHERE code IN ('reads_secrets', 'password_logging')";
     assert_eq!(db.value(withheld), "t");
 
-    if cluster.major() >= 17 {
+    if cluster.can_test("allow_alter_system", 17) {
         cluster.configure("allow_alter_system = off\ndebug_print_plan = on");
         cluster.reload();
         assert_eq!(db.rows("SELECT fix_sql FROM scram.findings WHERE fix_sql IS NOT NULL"), NONE);
@@ -66,7 +66,7 @@ fn stored_passwords_are_found_and_never_shown() {
          CREATE SUBSCRIPTION sub CONNECTION 'postgresql://copier:s3cret@127.0.0.1:1/d' PUBLICATION p WITH (connect = false);
          CREATE SUBSCRIPTION sound CONNECTION 'user=copier passfile=/p' PUBLICATION p WITH (connect = false)",
     );
-    if cluster.major() >= 19 {
+    if cluster.can_test("a subscription through a foreign server", 19) {
         db.run(
             "CREATE EXTENSION postgres_fdw; CREATE SERVER west FOREIGN DATA WRAPPER postgres_fdw;
              CREATE USER MAPPING FOR postgres SERVER west;

@@ -64,8 +64,10 @@ fn every_setting_that_names_code_counts_as_a_way_to_the_secrets() {
          AND name ~ 'librar|_command$|provider|^extension_|^hosts_file$'",
     );
     assert!(names.len() >= 10 && names.iter().all(|name| SETTINGS.contains(&&**name)), "{names:?}");
-    // PostgreSQL 14 cannot grant ALTER SYSTEM.
-    for name in names.iter().filter(|_| cluster.major() >= 15) {
+    if !cluster.can_test("GRANT ALTER SYSTEM", 15) {
+        return;
+    }
+    for name in names {
         db.run(&format!("BEGIN; CREATE ROLE r LOGIN; GRANT ALTER SYSTEM ON PARAMETER {name} TO r"));
         assert_eq!(db.findings("reads_secrets"), ["medium|r|"], "{name}");
         db.run("ROLLBACK");

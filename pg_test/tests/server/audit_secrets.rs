@@ -213,7 +213,7 @@ fn enumerable_roles_differ_from_the_real_decoy() {
     assert_eq!(db.findings("enumerable_roles"), NONE);
     db.scram_role("high", "pw", 9000);
     db.plant("salty", "LOGIN", "scram.verifier('pw', 4096, 'seventeen bytes..')");
-    if cluster.major() >= 16 {
+    if cluster.can_test("scram_iterations", 16) {
         cluster.configure("scram_iterations = 9000");
         cluster.reload();
     }

@@ -93,7 +93,7 @@ fn differential_logs_agree_for_every_setting() {
     assignments.extend(
         classes.iter().filter(|_| has_pgaudit).map(|class| format!("pgaudit.log = '{class}'")),
     );
-    if cluster.major() >= 19 {
+    if cluster.can_test("a log level for each type of process", 19) {
         assignments.extend(LEVELS_BY_PROCESS.map(|list| format!("log_min_messages = '{list}'")));
     }
     let recording = assignments.iter().filter(|one| agree(&cluster, &mut db, &[one])).count();
@@ -134,8 +134,7 @@ fn differential_logs_agree_for_every_setting() {
 #[test]
 fn a_level_for_one_type_of_process_counts_if_that_type_runs_statements() {
     let (cluster, mut db) = start("");
-    if cluster.major() < 19 {
-        db.fails("SET log_min_messages = 'fatal, backend:warning'", "22023");
+    if !cluster.can_test("a log level for each type of process", 19) {
         return;
     }
     for (levels, records) in [("fatal, backend:warning", true), ("fatal, archiver:info", false)] {

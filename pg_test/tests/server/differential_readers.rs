@@ -232,7 +232,7 @@ fn replication_other_databases_and_alter_system_are_routes_too() {
     let detail = "SELECT detail FROM scram.findings WHERE code = 'reads_secrets'";
     assert!(db.value(detail).ends_with("a grant on pg_shadow in database other."));
     other.run("REVOKE SELECT ON pg_shadow FROM u");
-    if cluster.major() >= 15 {
+    if cluster.can_test("GRANT ALTER SYSTEM", 15) {
         db.run("GRANT ALTER SYSTEM ON PARAMETER work_mem TO u");
         assert_eq!(db.findings("reads_secrets"), NONE);
         db.run("GRANT ALTER SYSTEM ON PARAMETER archive_command TO u");

@@ -1,6 +1,6 @@
 //! What `dry_run` leaves out, when it is certain, and when it warns. Each verdict is then tried.
 
-use pg_test::recording::{carry, let_100_days_pass};
+use pg_test::recording::{carry, let_100_days_pass, wait_for_writer};
 use pg_test::{Cluster, Login, NONE, Session, literal, output, start_recording, wait_until};
 
 const OWN_LINES: &str = "local all postgres peer map=tests\nlocal replication all trust\n";
@@ -126,7 +126,7 @@ fn a_mapping_is_followed_through_an_edit_an_include_and_a_group() {
         cluster.reload();
         assert!(!gets_in());
     }
-    if cluster.major() < 16 {
+    if !cluster.can_test("groups and include in pg_ident.conf", 16) {
         return;
     }
     db.run("CREATE ROLE staff ROLE app");
@@ -155,14 +155,10 @@ fn an_edit_of_the_mappings_puts_only_the_roles_in_doubt_that_may_lose_one() {
         ("tests /.* app\ntests /.* \\1\ntests /.* new".into(), &["new|unknown|f"], [true, false]),
     ];
     for (edited, expected, logins) in cases {
-        // The writer needs a moment after the reload to read the file.
-        wait_until("an added line names nobody", || {
-            write(loaded);
-            cluster.reload();
-            assert!(gets_in("app") && gets_in("new"));
-            write(&format!("{loaded}tests colleague new"));
-            rows(&mut db, "", "").is_empty()
-        });
+        write(loaded);
+        cluster.reload();
+        wait_for_writer(&mut db);
+        assert!(gets_in("app") && gets_in("new"));
         write(&edited);
         assert_eq!(rows(&mut db, "", ""), expected, "{edited}");
         cluster.reload();
@@ -179,8 +175,7 @@ fn an_edit_of_the_mappings_puts_only_the_roles_in_doubt_that_may_lose_one() {
 #[test]
 fn with_sni_the_certificates_come_from_pg_hosts() {
     let (cluster, mut db) = start_recording("");
-    if cluster.major() < 19 {
-        db.fails("SHOW ssl_sni", "42704");
+    if !cluster.can_test("pg_hosts.conf", 19) {
         return;
     }
     cluster.enable_tls();
@@ -242,7 +237,7 @@ fn an_empty_answer_comes_with_a_warning_unless_the_records_cover_the_time() {
 
     let standby = primary.standby();
     let replaying = "SELECT count(replay_lsn) FROM pg_stat_replication";
-    pg_test::wait_until("the standby streams", || db.value(replaying) == "1");
+    wait_until("the standby streams", || db.value(replaying) == "1");
     assert!(standby.logs_in("app", "pw"));
     let missing = "WARNING: a standby's login record is missing, or over a day old";
     assert_eq!(notices(&mut db, "dry_run()"), [missing]);

@@ -106,7 +106,7 @@ fn an_error_that_quotes_only_names_is_given_whole() {
         assert_whole("ldap ldapbasedn=a ldapsearchattribute=b ldapsearchfilter=c");
         assert_whole("md5 validator.tenant=a");
     }
-    if cluster.major() >= 18 {
+    if cluster.can_test("OAuth", 18) {
         assert_whole("oauth issuer=https://issuer.invalid scope=all");
         cluster.configure("oauth_validator_libraries = validator");
         cluster.reload();
@@ -133,7 +133,7 @@ fn a_caller_who_may_not_read_files_learns_nothing_about_them() {
     cluster.write("data/names", "app");
     let mut ci = cluster.session("ci");
     let mut texts = vec!["host all @NAME all reject", "host all all all @NAME", "@NAME"];
-    if cluster.major() >= 16 {
+    if cluster.can_test("include in pg_hba", 16) {
         texts.extend(["include NAME", "include_if_exists NAME", "include_dir NAME"]);
     }
     for text in texts {

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use pg_test::learning::{self, client};
-use pg_test::recording::FILE;
+use pg_test::recording::{FILE, wait_for_writer};
 use pg_test::{Cluster, Connection, Login, Server, Session, password_message, wait_until};
 
 use crate::record_file::{signal_writer, writer};
@@ -71,7 +71,9 @@ impl Injector {
             let caught = line.split_once("could not ").and_then(|(_, rest)| rest.split_once(':'));
             places.extend(caught.map(|(what, _)| what.to_owned()));
         }
-        self.cluster.stop();
+        if self.cluster.is_running() {
+            self.cluster.stop();
+        }
         places.into_iter().collect()
     }
 
@@ -218,9 +220,39 @@ fn the_writer_goes_on_or_starts_again_after_an_error_anywhere() {
     assert_eq!(
         places,
         [
+            "erase dropped roles from the imports",
             "read the user name maps",
             "save the login record",
             "take over the former primary's watch"
         ]
     );
+}
+
+#[test]
+fn an_error_in_the_postmaster_fails_the_start_cleanly_or_is_logged() {
+    let (injector, mut db) = Injector::start();
+    let cluster = &injector.cluster;
+    // The file of a base backup is imported at the start.
+    wait_for_writer(&mut db);
+    cluster.stop();
+    let of_primary = std::fs::read(cluster.path(FILE)).unwrap();
+    cluster.write("data/standby.signal", "");
+    let places = injector.at_each_call(|call| {
+        cluster.write("copy", &of_primary);
+        std::fs::rename(cluster.path("copy"), cluster.path(FILE)).unwrap();
+        injector.arm("postmaster", call);
+        if cluster.try_launch("").is_ok() {
+            assert_eq!(cluster.admin().value("SELECT held_interrupts()"), "0 0 0");
+            cluster.stop();
+        }
+        injector.disarm()
+    });
+    // In the save at its exit, the server makes any error FATAL, and goes on with its own cleanup.
+    let expected = [
+        "import the login record of another server",
+        "load the login record",
+        "load the marks of rehash at login",
+        "save the keys",
+    ];
+    assert_eq!(places, expected);
 }

@@ -107,7 +107,7 @@ pub fn lines() -> impl Strategy<Value = Vec<String>> {
 /// written to files that have `stem` in their name, which is `hba` or `next`.
 pub fn text(cluster: &Cluster, lines: &[String], stem: &str) -> String {
     let mut text = lines.join("\n");
-    if cluster.major() >= 16 && lines.len() > 4 {
+    if cluster.can_test("include in pg_hba", 16) && lines.len() > 4 {
         cluster.write(&format!("data/{stem}.d/b.conf"), lines[3..].join("\r\n"));
         cluster.write(&format!("data/{stem}.d/a.conf"), &lines[2]);
         cluster.write(&format!("data/{stem}.conf"), &lines[1]);

@@ -73,7 +73,7 @@ fn no_change_on_disk_passes_until_it_is_loaded() {
     });
     fs::remove_file(&hba).unwrap();
 
-    if cluster.major() >= 16 {
+    if cluster.can_test("include in pg_hba", 16) {
         fs::create_dir(cluster.path("data/hba.d")).unwrap();
         let comment_out: fn(&str) = |path| fs::write(path, format!("# {TRUST}")).unwrap();
         let remove: fn(&str) = |path| fs::remove_file(path).unwrap();

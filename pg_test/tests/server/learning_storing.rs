@@ -1,9 +1,7 @@
 //! `scram.rehash_learned`: its rights, its races, refusals, and tickets from a standby.
 
-use pg_test::learning::{client, is_asked, leave, rehash, start, start_on, state};
-use pg_test::{
-    Cluster, Login, NONE, Server, Session, literal, output, password_message, wait_until,
-};
+use pg_test::learning::{client, is_asked, leave, rehash, start, state};
+use pg_test::{Cluster, Login, NONE, Session, literal, password_message, wait_until};
 
 const ALL: &str = "SELECT role_name, status FROM scram.rehash_learned()";
 
@@ -230,11 +228,7 @@ fn a_ticket_carries_a_verifier_from_a_standby_to_the_primary() {
         .map(|role| there.value(&format!("SELECT scram.learned_ticket('{role}')")));
     assert!(ticket != again && ticket.len() == declined.len());
 
-    // The other clusters of the tests are copies of one, and so share their key.
-    let foreign = Server::under_test().vacant();
-    output(foreign.as_owner("initdb").args(["-D", "data", "-U", "postgres", "-N", "--no-locale"]));
-    foreign.make_private();
-    let (foreign, mut foreign_db) = start_on(foreign, "");
+    let (foreign, mut foreign_db) = start("");
     assert!(is_asked(&foreign, &client("app", 1)));
     let secret = db.secret_of("app");
     let swapped = ticket.replacen(['a', 'b', 'c'], "d", 9);

@@ -80,7 +80,7 @@ fn plaintext_is_judged_by_the_hashing_that_it_will_get() {
     assert_eq!(alter(&mut db, "sound"), "22023");
     db.fails("CREATE ROLE joiner PASSWORD 'sound' IN ROLE team", "22023");
     db.run("CREATE ROLE outsider PASSWORD 'sound'");
-    if cluster.major() >= 16 {
+    if cluster.can_test("scram_iterations", 16) {
         db.run("SET scram_iterations = 9000; ALTER ROLE someone PASSWORD 'sound'; SET scram_iterations = 1");
         db.fails("ALTER ROLE outsider PASSWORD 'sound'", "22023");
     }

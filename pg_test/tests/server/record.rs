@@ -1,6 +1,7 @@
 //! What the login record notes of real clients.
 
-use pg_test::{Cluster, Login, PRELOAD, PgBouncer, Session, recorded, start_recording, wait_until};
+use pg_test::recording::{saved, wait_for_writer};
+use pg_test::{Cluster, Login, PRELOAD, PgBouncer, recorded, start_recording, wait_until};
 
 use crate::NONE;
 
@@ -258,36 +259,34 @@ fn unused_and_stale_go_by_watched_time() {
                 .ends_with(", by md5.")
         );
     }
+}
 
-    // Neither time with tracking off nor time with the server down counts.
-    let watched = |db: &mut Session| {
-        db.value("SELECT extract(epoch FROM max(watched)) FROM scram.activity")
-            .parse::<f64>()
-            .unwrap()
-    };
-    let (before, start) = (watched(&mut db), std::time::Instant::now());
-    let pause = || std::thread::sleep(std::time::Duration::from_secs(2));
+#[test]
+fn neither_time_with_tracking_off_nor_time_with_the_server_down_counts() {
+    let (cluster, mut db) = start_recording("");
+    assert!(cluster.logs_in("app", "pw"));
+    wait_for_writer(&mut db);
     cluster.configure("pg_scram.track_logins = off");
-    cluster.reload();
-    pause();
-    assert!(cluster.logs_in("new", "pw"));
     cluster.stop();
-    pause();
+    let before = saved(&cluster).0.tracking.clock;
+
+    cluster.launch("");
+    assert!(cluster.logs_in("new", "pw"));
+    wait_until("the writer has saved", || !saved(&cluster).1.is_final);
+    cluster.stop();
+    assert!(before > 0 && saved(&cluster).0.tracking.clock == before);
+
     cluster.launch("-c pg_scram.track_logins=on");
-    let mut db = cluster.admin();
-    assert!((before..before + start.elapsed().as_secs_f64() - 3.5).contains(&watched(&mut db)));
-    assert_eq!(recorded(&mut db, "role_name"), ["app", "busy"]);
+    assert_eq!(recorded(&mut cluster.admin(), "role_name"), ["app"]);
 }
 
 #[test]
 fn other_hooks_are_called_in_either_order() {
     for libraries in ["auth_delay, probe, pg_scram", "pg_scram, probe, auth_delay"] {
-        let (cluster, mut db) = start_recording(&format!(
-            "shared_preload_libraries = '{libraries}'\nauth_delay.milliseconds = 300"
-        ));
-        let start = std::time::Instant::now();
+        let (cluster, mut db) =
+            start_recording(&format!("shared_preload_libraries = '{libraries}'"));
         assert_eq!(Login::new("app", "wrong").at(&cluster).line, "pg_hba.conf line 4");
-        assert!(start.elapsed().as_millis() >= 300);
+        assert_eq!(cluster.log().matches("the probe saw a failed login").count(), 1);
         assert_eq!(Login::new("app", "pw").at(&cluster).line, "pg_hba.conf line 4");
         assert_eq!(recorded(&mut db, "logins, failures"), ["1|1"]);
     }

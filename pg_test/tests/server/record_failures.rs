@@ -78,8 +78,7 @@ fn a_login_event_trigger_has_the_last_word() {
              IF session_user = 'app' THEN RAISE 'not today'; END IF;
          END $$",
     );
-    if cluster.major() < 17 {
-        db.fails(create, "42601");
+    if !cluster.can_test("a login event trigger", 17) {
         return;
     }
     db.run(create);
@@ -95,8 +94,7 @@ fn a_login_event_trigger_has_the_last_word() {
 #[test]
 fn an_oauth_client_that_only_asks_for_the_issuer_is_not_counted() {
     let (cluster, mut db) = start_recording("");
-    if cluster.major() < 18 {
-        db.fails("SHOW oauth_validator_libraries", "42704");
+    if !cluster.can_test("OAuth", 18) {
         return;
     }
     cluster.configure("oauth_validator_libraries = validator");

@@ -7,9 +7,7 @@ use pg_test::{
     Cluster, Login, Session, checkout, command, output, recorded, start_recording, wait_until,
 };
 
-use pg_test::recording::{FILE, saved, stopped_with_clients};
-use scram_core::logins::file;
-use scram_core::logins::tracking::ServerId;
+use pg_test::recording::{FILE, read_record, saved, stopped_with_clients};
 use sha2::{Digest, Sha256};
 
 use crate::NONE;
@@ -161,7 +159,7 @@ fn the_file_of_each_release_opens_whole() {
         ("0.2.0", &["postgres  local peer psql 3", "billing  local md5 psql 2"][..]),
         ("0.3.0", &["billing 127.0.0.0/24 plain md5 psql 2", "postgres  local trust psql 2"]),
     ] {
-        let (contents, _) = file::read(&released(version), ServerId(0)).unwrap();
+        let (contents, _) = read_record(&released(version));
         let shown = contents.clients.iter().map(|client| {
             let role = client.role_name.as_bytes().escape_ascii();
             let address = client.key.address_text().unwrap_or_default();
@@ -174,10 +172,10 @@ fn the_file_of_each_release_opens_whole() {
 }
 
 #[test]
-fn a_file_of_version_1_stays_until_one_of_version_2_is_on_disk() {
+fn a_file_of_version_1_stays_until_a_new_one_is_on_disk() {
     let (cluster, mut db) = start_recording("");
     let mut bytes = released("0.2.0");
-    let oid = file::read(&bytes, ServerId(0)).unwrap().0.clients[1].key.role;
+    let oid = read_record(&bytes).0.clients[1].key.role;
     db.run(&format!(
         "DROP ROLE app, new; CREATE ROLE billing LOGIN; UPDATE pg_authid SET oid = {oid} WHERE rolname = 'billing'"
     ));
@@ -189,7 +187,7 @@ fn a_file_of_version_1_stays_until_one_of_version_2_is_on_disk() {
     cluster.write(FILE, &bytes);
 
     let mut seen = Vec::new();
-    for (mode, version) in [(0o500, 1), (0o700, 2), (0o700, 2)] {
+    for (mode, version) in [(0o500, 1), (0o700, 3), (0o700, 3)] {
         let permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);
         fs::set_permissions(cluster.path("data/pg_stat"), permissions).unwrap();
         cluster.launch("");

@@ -100,7 +100,7 @@ fn wrong_input_is_refused_and_changes_nothing() {
         (json!(good.to_string()).to_string(), "not a JSON object"),
         ("{}".into(), "missing field `format`"),
         (
-            "{\"format\": \"pg_scram logins\", \"version\": 2, \"servers\": 5}".into(),
+            "{\"format\": \"pg_scram logins\", \"version\": 3, \"servers\": 5}".into(),
             "newer than ours",
         ),
         (with("/servers", &deep), "server 1: it is not a JSON object"),
@@ -237,6 +237,48 @@ fn damaged_imports_are_unknown_and_never_nothing() {
     assert!(db.notices().concat().contains("the export has no imports"));
     db.run(&import_sql(&json));
     assert!(unused(&mut db).len() == 2 && cluster.path(&format!("{IMPORTS}.bad")).exists());
+}
+
+#[test]
+fn the_audit_reports_any_damage_to_the_imports_with_the_cure() {
+    let (cluster, mut db) = start();
+    let json = from_other(&mut db, 1);
+    db.run(&import_sql(&json));
+    let whole = fs::read(cluster.path(IMPORTS)).unwrap();
+    let mut flipped = whole.clone();
+    flipped[whole.len() - 40] ^= 1;
+    for damaged in [&whole[..whole.len() - 1], &[], &flipped] {
+        assert_eq!(db.findings("record_inactive"), NONE);
+        cluster.write(IMPORTS, damaged);
+        // Nothing but the cure makes the finding go away.
+        db.run("CREATE ROLE passing LOGIN; DROP ROLE passing");
+        db.attempt("SELECT scram.ask_again('app')").ok();
+        let finding =
+            db.value("SELECT severity, fix FROM scram.findings WHERE code = 'record_inactive'");
+        assert!(
+            finding.starts_with("medium|") && finding.contains("import the logins"),
+            "{finding}"
+        );
+        db.run(&import_sql(&json));
+    }
+}
+
+#[test]
+fn an_export_names_each_server_that_it_has_no_room_for() {
+    let (_cluster, mut db) = start();
+    let json = from_other(&mut db, 1);
+    db.run(&format!("CREATE TABLE model AS SELECT '{json}'::jsonb AS j"));
+    for number in 1..=3 {
+        db.run(&format!(
+            "SELECT scram.import_logins(jsonb_set(j, '{{servers,0}}', j #> '{{servers,0}}' || jsonb_build_object(
+                 'id', '000000000000000{number}', 'name', 'other{number}', 'as_of', '2026-01-0{number}T00:00:00Z',
+                 'clients', (SELECT jsonb_agg(client) FROM jsonb_path_query_first(j, '$.servers[0].clients[0]') client, generate_series(1, 100000)))))
+             FROM model"
+        ));
+    }
+    assert_eq!(db.notices(), NONE);
+    assert_eq!(db.value("SELECT jsonb_array_length(scram.export_logins() -> 'servers')"), "3");
+    assert_eq!(db.notices(), ["WARNING: the export leaves out the record of server other1"]);
 }
 
 #[test]

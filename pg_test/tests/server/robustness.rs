@@ -52,7 +52,8 @@ fn no_argument_gives_an_internal_error_or_a_crash() {
         "SELECT proname, CASE WHEN provariadic <> 0 THEN 'VARIADIC ' END, oidvectortypes(proargtypes)
          FROM pg_proc WHERE pronamespace = 'scram'::regnamespace",
     );
-    assert!(functions.len() >= 18);
+    let exported = include_str!("../../../src/lib.rs").matches(" handles ").count();
+    assert_eq!(functions.len(), exported);
     for function in functions {
         let [name, variadic, types] = function.split('|').collect::<Vec<_>>()[..] else {
             panic!("{function}")

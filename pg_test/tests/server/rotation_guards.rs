@@ -256,7 +256,7 @@ fn a_twin_cannot_be_forged() {
     assert_eq!(admin.rows("TABLE scram.rotations"), NONE);
     forger.fails("SELECT scram.finish_rotation('mine', true)", "55000");
     // Before 16, CREATEROLE gives every right over such a role anyway.
-    if cluster.major() >= 16 {
+    if cluster.can_test("the need for ADMIN OPTION", 16) {
         forger.run("GRANT mine TO mine_twin");
         forger.fails("SELECT scram.finish_rotation('mine', true)", "55000");
     }

@@ -86,10 +86,10 @@ fn libpq_answers() {
 #[test]
 fn libpq_leaves_if_it_was_told_which_methods_to_accept() {
     let (cluster, mut db) = start("pg_scram.min_iterations = 5000");
-    // The client is that of the server's version, and `require_auth` came with 16.
+    // The client is that of the server's version.
+    let count = if cluster.can_test("libpq's require_auth", 16) { 2 } else { 1 };
     let options = ["channel_binding=require", "require_auth=scram-sha-256"];
-    for (number, option) in options[..if cluster.major() >= 16 { 2 } else { 1 }].iter().enumerate()
-    {
+    for (number, option) in options[..count].iter().enumerate() {
         let role = format!("strict{number}");
         db.scram_role(&role, "pw", 4096);
         let option = format!("sslmode=require {option}");

@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::Error;
 use crate::base::memory::CollectOrFail;
 use crate::base::time;
 use crate::cluster::roles::Role;
@@ -44,6 +45,8 @@ pub struct Elsewhere {
     pub lacks_a_standby: bool,
     /// Why the imports cannot be read, if they cannot.
     pub fault: Option<String>,
+    /// Why this server does not have the cluster's key, if it does not.
+    pub key_fault: Option<Error>,
 }
 
 /// Both are in microseconds, and 0 turns the rule off.

@@ -3,6 +3,9 @@
 //! A file starts with 12 bytes that name its kind, and 4 with its version. Blocks follow. A block has 4
 //! bytes with the length of its items, those items in postcard's wire format, and the SHA-256 of both.
 //! All numbers are little-endian.
+//!
+//! Each item starts with the number of its kind. So a file can gain a kind of item while all others, and
+//! the code that reads them, stay as they are.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -14,6 +17,7 @@ use crate::base::memory::ReserveOrFail;
 pub type Fault = &'static str;
 
 pub const DAMAGED: Fault = "it is damaged";
+pub const HEADER_BYTES: usize = 16;
 const LENGTH_BYTES: usize = 4;
 const CHECKSUM_BYTES: usize = 32;
 /// No item is as long as this.
@@ -29,14 +33,14 @@ impl Format {
         [&self.magic[..], &self.version.to_le_bytes()].concat()
     }
 
-    /// What follows the header.
-    pub fn open<'a>(&self, file: &'a [u8]) -> Result<&'a [u8], Fault> {
+    /// The file's version, which may be an older one, and what follows the header.
+    pub fn open<'a>(&self, file: &'a [u8]) -> Result<(u32, &'a [u8]), Fault> {
         let rest = file.strip_prefix(&self.magic).ok_or(DAMAGED)?;
         let (&version, blocks) = rest.split_first_chunk().ok_or(DAMAGED)?;
         match u32::from_le_bytes(version) {
-            version if version == self.version => Ok(blocks),
+            0 => Err(DAMAGED),
             version if version > self.version => Err("a newer pg_scram wrote it"),
-            _ => Err(DAMAGED),
+            version => Ok((version, blocks)),
         }
     }
 }

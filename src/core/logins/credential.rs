@@ -1,31 +1,17 @@
 //! What a client has shown at its logins, which the dry run compares with what a pg_hba line asks for.
 //!
-//! The files hold the fields and the flags as they are given here.
+//! The files hold the flags by the numbers that are given here.
 
 use bytemuck::{Pod, Zeroable};
-use serde::{Deserialize, Serialize};
 
 use crate::hba::line::password_option;
 use crate::logins::key::hash;
 
 /// What a client showed in its latest login.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Pod,
-    Zeroable,
-    Serialize,
-    Deserialize,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(C)]
 pub struct Credential {
-    /// `Secret::tag` of the role's secret at that login. A rehash replaces it with the new
+    /// `TagKey::tag` of the role's secret at that login. A rehash replaces it with the new
     /// secret's.
     pub secret_tag: u32,
     /// [`options_tag`] of the line that let it in.
@@ -48,6 +34,9 @@ impl Credential {
     pub const HAS_SESSION: u32 = 64;
     /// Every login of this client was for replication.
     pub const ONLY_REPLICATES: u32 = 128;
+    /// `secret_tag` was made with a key that this server lacks, and so says nothing. Only a copy of an
+    /// import has this flag.
+    pub const HAS_OTHER_KEY: u32 = 256;
 
     pub fn has(self, flag: u32) -> bool {
         self.flags & flag != 0

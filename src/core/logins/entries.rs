@@ -1,20 +1,18 @@
 //! The entries of the login record: one for each client, and one for each role.
 //!
-//! They are plain bytes with no pointers, because they live in shared memory. The files hold their
-//! fields in the order given here, so a field can change only with the files' versions.
+//! They are plain bytes with no pointers, because they live in shared memory. `stored.rs` has
+//! their form in the files.
 
 use bytemuck::{Pod, Zeroable};
-use serde::{Deserialize, Serialize};
 
 use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
 use crate::logins::credential::Credential;
 use crate::logins::key::{ClientKey, FixedName};
+use crate::logins::tags::TagKey;
 
 /// One client. Each time is in microseconds since 2000, or 0 for none.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable, Serialize, Deserialize,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(C)]
 pub struct ClientEntry {
     pub key: ClientKey,
@@ -60,6 +58,11 @@ impl ClientEntry {
     /// No two entries of one record have the same.
     pub(crate) fn identity(&self) -> (ClientKey, u8, u8) {
         (self.key, self.transport, self.method)
+    }
+
+    /// Turns the digest that an older release has stored in `secret_tag` into a tag.
+    pub(super) fn sign_digest(&mut self, key: &TagKey) {
+        self.credential.secret_tag = key.tag_of_digest(self.key.role, self.credential.secret_tag);
     }
 
     /// Takes note of a change to its role's secret.
@@ -116,16 +119,14 @@ pub(super) fn method_named(name: &str) -> Option<u8> {
 
 /// What is known of one role. The fields that end in `since` are on the tracking clock, which
 /// stands still while logins are not tracked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct RoleActivity {
     pub role: u32,
     pub(crate) name_hash: u32,
     /// The slot of the client that logged in last, and the number of its clients. A load works both
     /// out again.
-    #[serde(skip)]
     pub(crate) latest: u32,
-    #[serde(skip)]
     pub(crate) clients: u32,
     pub since: u64,
     /// Its last login, or the last moment at which it had a session.
@@ -164,7 +165,7 @@ impl RoleActivity {
     }
 }
 
-/// What a committed statement did to a role. Tags are `Secret::tag`.
+/// What a committed statement did to a role. Tags are `TagKey::tag`.
 #[derive(Clone, Copy, Debug)]
 pub enum Change {
     /// The role was created or reset, so its tracking starts again.

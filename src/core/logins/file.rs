@@ -1,8 +1,10 @@
-//! The format of the login record's file, version 2.
+//! The format of the login record's file, version 3.
 //!
 //! The first block has the whole record. Each later block has the slots that changed after the one
 //! before it, so a save writes only what has changed. A crash can leave the last block unfinished, and
 //! the file then counts up to that block. `blocks.rs` has the form of a block.
+//!
+//! Version 2 differs in two things. It names no key, and it has digests in place of tags; see `tags.rs`.
 
 use std::collections::HashMap;
 
@@ -16,12 +18,14 @@ use crate::logins::entries::{ClientEntry, RoleActivity};
 use crate::logins::file_version_1;
 use crate::logins::key::FixedName;
 use crate::logins::record::{RecordLock, Storage};
+use crate::logins::stored::{StoredClient, StoredRole, StoredTracking};
+use crate::logins::tags::{KeyId, TagKey};
 use crate::logins::tracking::{ServerId, Tracking};
 
-const FORMAT: Format = Format { magic: file_version_1::MAGIC, version: 2 };
+const FORMAT: Format = Format { magic: file_version_1::MAGIC, version: 3 };
 
 /// Whose record it is, and how it came to be written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Origin {
     pub system_identifier: u64,
     /// The file's own inode. A copy of the file has another.
@@ -30,24 +34,55 @@ pub struct Origin {
     pub is_final: bool,
     pub saved_at: i64,
     pub server_name: FixedName,
+    /// The key of its tags.
+    pub key: KeyId,
 }
 
 /// A variant's position here is its number in the file.
 #[derive(Serialize, Deserialize)]
 enum Item {
-    Head { origin: Origin, tracking: Tracking },
-    Role { slot: u32, entry: RoleActivity },
-    Client { slot: u32, entry: ClientEntry },
+    Head(Head),
+    Role { slot: u32, entry: StoredRole },
+    Client { slot: u32, entry: StoredClient },
     FreeRole { slot: u32 },
     FreeClient { slot: u32 },
+    Key { id: u64 },
 }
 
-fn role_item(slot: u32, &entry: &RoleActivity) -> Item {
-    if entry.role == 0 { Item::FreeRole { slot } } else { Item::Role { slot, entry } }
+#[derive(Serialize, Deserialize)]
+struct Head {
+    system_identifier: u64,
+    inode: u64,
+    is_final: bool,
+    saved_at: i64,
+    server_name: FixedName,
+    tracking: StoredTracking,
 }
 
-fn client_item(slot: u32, &entry: &ClientEntry) -> Item {
-    if entry.key.role == 0 { Item::FreeClient { slot } } else { Item::Client { slot, entry } }
+fn role_item(slot: u32, role: &RoleActivity) -> Item {
+    if role.role == 0 { Item::FreeRole { slot } } else { Item::Role { slot, entry: role.into() } }
+}
+
+fn client_item(slot: u32, client: &ClientEntry) -> Item {
+    match client.key.role {
+        0 => Item::FreeClient { slot },
+        _ => Item::Client { slot, entry: client.into() },
+    }
+}
+
+fn finish_block(mut block: BlockWriter, origin: Origin, tracking: &Tracking) {
+    let Origin { system_identifier, inode, is_final, saved_at, server_name, key } = origin;
+    let tracking = tracking.into();
+    block.push(&Item::Key { id: key.0 });
+    block.push(&Item::Head(Head {
+        system_identifier,
+        inode,
+        is_final,
+        saved_at,
+        server_name,
+        tracking,
+    }));
+    block.finish();
 }
 
 /// What a save must write.
@@ -90,8 +125,7 @@ fn encode(
         }
         // Otherwise the record has been reset meanwhile.
         if tracking.server == server {
-            block.push(&Item::Head { origin, tracking });
-            block.finish();
+            finish_block(block, origin, &tracking);
             return Some(Encoded { bytes, server });
         }
     }
@@ -103,8 +137,7 @@ pub fn write(contents: &Contents, origin: Origin) -> Vec<u8> {
     let mut block = BlockWriter::new(&mut bytes);
     (1..).zip(&contents.clients).for_each(|(slot, entry)| block.push(&client_item(slot, entry)));
     (1..).zip(&contents.roles).for_each(|(slot, entry)| block.push(&role_item(slot, entry)));
-    block.push(&Item::Head { origin, tracking: contents.tracking });
-    block.finish();
+    finish_block(block, origin, &contents.tracking);
     bytes
 }
 
@@ -128,12 +161,26 @@ impl<T> Slots<T> {
     }
 }
 
-/// Reads a file of either version. One of version 1 has no id, and gets `new_id`.
-pub fn read(file: &[u8], new_id: ServerId) -> Result<(Contents, Origin), Fault> {
-    if file_version_1::is_one(file) {
-        return file_version_1::read(file, new_id).map(migrate);
-    }
-    let mut blocks = FORMAT.open(file)?;
+/// Reads a file of any version. One of version 1 has no id, and gets `new_id`. The digests of versions 1
+/// and 2 become tags under `key`.
+pub fn read(file: &[u8], new_id: ServerId, key: &TagKey) -> Result<(Contents, Origin), Fault> {
+    let (mut contents, origin) = if file_version_1::is_one(file) {
+        let old = file_version_1::read(file, new_id)?;
+        let origin = origin_of_version_1(&old, key.id());
+        (old.contents, origin)
+    } else {
+        match FORMAT.open(file)? {
+            (2, blocks) => read_blocks(blocks, Some(key.id()))?,
+            (_, blocks) => return read_blocks(blocks, None),
+        }
+    };
+    contents.clients.iter_mut().for_each(|client| client.sign_digest(key));
+    Ok((contents, origin))
+}
+
+/// The blocks must name their key, unless it is given as `unnamed_key`.
+fn read_blocks(mut blocks: &[u8], unnamed_key: Option<KeyId>) -> Result<(Contents, Origin), Fault> {
+    let mut key = None;
     let mut roles = Slots::new();
     let mut clients = Slots::new();
     let mut head = None;
@@ -145,35 +192,38 @@ pub fn read(file: &[u8], new_id: ServerId) -> Result<(Contents, Origin), Fault> 
         };
         while !items.is_empty() {
             match items.read()? {
-                Item::Head { origin, tracking } => head = Some((origin, tracking)),
-                Item::Role { slot, entry } => roles.set(slot, entry),
-                Item::Client { slot, entry } => clients.set(slot, entry),
+                Item::Head(latest) => head = Some(latest),
+                Item::Role { slot, entry } => roles.set(slot, entry.into()),
+                Item::Client { slot, entry } => clients.set(slot, entry.into()),
                 Item::FreeRole { slot } => roles.set(slot, RoleActivity::zeroed()),
                 Item::FreeClient { slot } => clients.set(slot, ClientEntry::zeroed()),
+                Item::Key { id } => key = Some(KeyId(id)),
             }
         }
     }
-    let (origin, tracking) = head.ok_or(DAMAGED)?;
+    let (head, key) = head.zip(key.xor(unnamed_key)).ok_or(DAMAGED)?;
+    let Head { system_identifier, inode, is_final, saved_at, server_name, tracking } = head;
     let mut contents = Contents {
-        tracking,
+        tracking: tracking.into(),
         roles: roles.entries,
         clients: clients.entries,
         ..Contents::default()
     };
     contents.roles.retain(|activity| activity.role != 0);
     contents.clients.retain(|client| client.key.role != 0);
-    Ok((contents, Origin { is_final: origin.is_final && is_whole, ..origin }))
+    let is_final = is_final && is_whole;
+    Ok((contents, Origin { system_identifier, inode, is_final, saved_at, server_name, key }))
 }
 
 /// Version 1 does not say when or where it was written.
-fn migrate(old: file_version_1::File) -> (Contents, Origin) {
+fn origin_of_version_1(old: &file_version_1::File, key: KeyId) -> Origin {
     let latest_login = old.contents.roles.iter().map(|activity| activity.last_login).max();
-    let origin = Origin {
+    Origin {
         system_identifier: old.system_identifier,
         inode: old.inode,
         is_final: old.is_final,
         saved_at: latest_login.unwrap_or(0),
         server_name: FixedName::new(b"a server with pg_scram 0.2.0"),
-    };
-    (old.contents, origin)
+        key,
+    }
 }

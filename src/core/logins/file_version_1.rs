@@ -3,8 +3,6 @@
 //! That file has a head, the roles' entries, the clients' entries, and the SHA-256 of all that. They
 //! are laid out as the structs here, in the machine's byte order.
 
-use std::net::IpAddr;
-
 use bytemuck::{Pod, Zeroable};
 use sha2::{Digest, Sha256};
 
@@ -13,7 +11,8 @@ use crate::logins::blocks::{DAMAGED, Fault};
 use crate::logins::contents::Contents;
 use crate::logins::credential::Credential;
 use crate::logins::entries::{ClientEntry, RoleActivity};
-use crate::logins::key::{ClientKey, FixedName};
+use crate::logins::key::FixedName;
+use crate::logins::stored::StoredKey;
 use crate::logins::tracking::{ServerId, Tracking, phase};
 
 pub const MAGIC: [u8; 12] = *b"pg_scram_log";
@@ -61,7 +60,9 @@ struct Client {
     transport: u8,
     method: u8,
     misses: u16,
-    credential: Credential,
+    secret_tag: u32,
+    options_tag: u32,
+    flags: u32,
     logins: u64,
     failures: u64,
     hangups: u64,
@@ -143,17 +144,13 @@ fn role(old: Role) -> RoleActivity {
 }
 
 fn client(old: Client) -> ClientEntry {
-    let address = match old.family {
-        0 => None,
-        4 => Some(IpAddr::from(old.address).to_canonical()),
-        _ => Some(IpAddr::from(old.address)),
-    };
+    let Client { role, address, database, secret_tag, options_tag, flags, .. } = old;
     ClientEntry {
-        key: ClientKey::new(old.role, Some(old.database.as_bytes()), address),
+        key: StoredKey { role, family: old.family as u16, host_bits: 0, address, database }.into(),
         transport: old.transport,
         method: old.method,
         misses: old.misses,
-        credential: old.credential,
+        credential: Credential { secret_tag, options_tag, flags },
         logins: old.logins,
         failures: old.failures,
         hangups: old.hangups,

@@ -1,7 +1,6 @@
 //! What the login record knows a client by: its role, its database and its address.
 //!
-//! These are plain bytes in shared memory and in the files, so a field can change only with the files'
-//! versions.
+//! These are plain bytes, because they live in shared memory.
 
 use std::net::IpAddr;
 
@@ -50,9 +49,7 @@ pub(crate) fn hash<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> u32 {
 }
 
 /// A role, a database and an address. Clients with the same key differ in transport or method.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable, Serialize, Deserialize,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub struct ClientKey {
     pub role: u32,

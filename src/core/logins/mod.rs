@@ -25,7 +25,9 @@ mod region;
 pub mod rotation;
 pub mod servers;
 pub mod sessions;
+mod stored;
 mod table;
+pub mod tags;
 #[cfg(test)]
 pub(crate) mod tests;
 pub mod tracking;

@@ -57,6 +57,7 @@ pub(super) struct Header {
     /// The last tick on the steady clock, or 0 while tracking is off.
     last_tick: u64,
     pub(super) sequence: u64,
+    pub(super) erasures: u64,
     /// The slot at which the search for a role to evict continues.
     next_victim: u32,
     /// This is 1 while a process works on the record, and stays 1 if that process is killed.
@@ -202,6 +203,12 @@ impl<'a> Record<'a> {
     /// A number that changes whenever there is more to save than the clock.
     pub fn sequence(&self) -> u64 {
         self.header.sequence
+    }
+
+    /// A number that changes whenever a role is dropped or reset. The file must then be written afresh,
+    /// or its older blocks would keep the addresses of that role's clients.
+    pub fn erasures(&self) -> u64 {
+        self.header.erasures
     }
 
     pub fn tracking(&self) -> Tracking {

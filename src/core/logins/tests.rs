@@ -17,15 +17,27 @@ use crate::logins::entries::Change;
 use crate::logins::file::{self, Origin};
 use crate::logins::key::{ClientKey, FixedName};
 use crate::logins::record::{Now, Record, RecordLock, Storage};
+use crate::logins::tags::{KEY_BYTES, TagKey};
 use crate::logins::tracking::{ServerId, Tracking};
+
+pub fn key(number: u8) -> TagKey {
+    TagKey::new(&[number; KEY_BYTES], &[0; 32])
+}
 
 pub fn origin() -> Origin {
     let server_name = FixedName::new(b"db:5432");
-    Origin { system_identifier: 1, inode: 2, is_final: true, saved_at: 3, server_name }
+    Origin {
+        system_identifier: 1,
+        inode: 2,
+        is_final: true,
+        saved_at: 3,
+        server_name,
+        key: key(1).id(),
+    }
 }
 
 fn read(bytes: &[u8]) -> Result<Contents, &'static str> {
-    file::read(bytes, ServerId(0)).map(|(contents, _)| contents)
+    file::read(bytes, ServerId(0), &key(1)).map(|(contents, _)| contents)
 }
 
 pub struct Region {
@@ -157,7 +169,7 @@ fn any_damage_to_the_file_shows_and_the_blocks_before_it_still_count() {
     region.note(&attempt(2, 1), Outcome::Login);
     let whole = [first.clone(), file::encode_changes(region, origin()).unwrap().bytes].concat();
     let outcome = |bytes: &[u8]| {
-        let (contents, origin) = file::read(bytes, ServerId(0)).ok()?;
+        let (contents, origin) = file::read(bytes, ServerId(0), &key(1)).ok()?;
         Some((contents.clients.len(), origin.is_final))
     };
     assert_eq!(outcome(&whole), Some((2, true)));

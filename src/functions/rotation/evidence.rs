@@ -17,7 +17,7 @@ use crate::catalog::sessions::open as open_sessions;
 use crate::catalog::settings::values::{Settings, client_networks};
 use crate::functions::logins::shown;
 use crate::functions::records;
-use crate::login_record::shared;
+use crate::login_record::{keys, shared};
 use crate::pg::server;
 use crate::pg::sessions::connected_standbys;
 
@@ -60,10 +60,5 @@ pub fn with_evidence<T>(pairs: &[Pair], judge: impl FnOnce(&Evidence) -> Result<
 
 pub fn rotation_of(pair: Pair, started: i64) -> Rotation {
     let (old, new) = (pair.current(), pair.next());
-    Rotation {
-        old: old.oid,
-        new: new.oid,
-        new_secret_tag: shared::tag(new.secret.as_ref()),
-        started,
-    }
+    Rotation { old: old.oid, new: new.oid, new_secret_tag: keys::own().tag_of(new), started }
 }

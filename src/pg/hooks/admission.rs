@@ -26,6 +26,10 @@ thread_local! {
 /// Calls `listener` once, where it cannot read catalogs. Listeners are called in the order given.
 pub fn listen(listener: fn(Admission)) {
     transaction::listen(on_transaction_end);
+    if LISTENERS.with_borrow(Vec::is_empty) {
+        // SAFETY: the callback does not unwind.
+        unsafe { pg_sys::before_shmem_exit(Some(on_exit), Datum::null()) };
+    }
     LISTENERS.with_borrow_mut(|all| all.push(listener));
 }
 
@@ -34,23 +38,19 @@ fn tell(admission: Admission) {
 }
 
 fn on_transaction_end(end: TransactionEnd) {
-    // SAFETY: the first reads plain globals, and the callback raises no error.
-    unsafe {
-        match end {
-            TransactionEnd::RollbackTo(1..) => {}
-            TransactionEnd::Commit if shim::shim_awaits_login_triggers() => {
-                // The backend may exit before the triggers' transaction begins.
-                pg_sys::before_shmem_exit(Some(on_exit), Datum::null());
-            }
-            TransactionEnd::Commit => tell(Admission::Admitted),
-            _ => tell(Admission::Refused),
-        }
+    // SAFETY: it reads plain globals.
+    if end == TransactionEnd::Commit && unsafe { !shim::shim_awaits_login_triggers() } {
+        tell(Admission::Admitted);
     }
 }
 
+/// Each refusal is a FATAL. This runs before the server aborts the transaction, and not inside that abort,
+/// because any error during an exit is FATAL too, and would skip the rest of the abort.
 extern "C-unwind" fn on_exit(_: c_int, _: Datum) {
-    contained("record a login", || {
-        tell(Admission::Refused);
-        Ok(())
-    });
+    if !LISTENERS.with_borrow(Vec::is_empty) {
+        contained("record a login", || {
+            tell(Admission::Refused);
+            Ok(())
+        });
+    }
 }

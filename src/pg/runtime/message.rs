@@ -160,6 +160,15 @@ pub fn log(line: &str) {
     });
 }
 
+/// For `work` that no rollback undoes. No cancel can come between the line and the work, and nothing is
+/// done unless the line was written.
+pub fn log_and_do<T>(line: &str, work: impl FnOnce() -> T) -> T {
+    interrupts::held(|| {
+        log(line);
+        work()
+    })
+}
+
 pub fn notice(message: &str, hint: Option<&str>) {
     send(pg_sys::NOTICE, State::ERRCODE_SUCCESSFUL_COMPLETION, message, hint);
 }

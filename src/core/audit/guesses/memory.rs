@@ -7,8 +7,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::base::time::SECOND;
-use crate::logins::learning::identity::Fingerprint;
-use crate::scram::hmac::HmacKey;
+use crate::logins::tags::TagKey;
 use crate::scram::secret::types::Secret;
 
 /// An entry can be in any of this many neighbouring slots.
@@ -22,9 +21,8 @@ pub const CLAIM_LASTS: u64 = 2 * SECOND;
 pub struct Digest([u8; 16]);
 
 impl Digest {
-    pub fn new(role: &[u8], secret: &Secret, list: &[u8; 32], key: &HmacKey) -> Self {
-        let secret = Fingerprint::of(secret, key);
-        let mac = key.mac(&[b"guesses", &list[..], bytemuck::bytes_of(&secret), role].concat());
+    pub fn new(role: &[u8], secret: &Secret, list: &[u8; 32], key: &TagKey) -> Self {
+        let mac = key.sign("guesses", &[list, &key.digest(secret).to_bytes(), role]);
         Self(bytemuck::pod_read_unaligned(&mac[..16]))
     }
 }

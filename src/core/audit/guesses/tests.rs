@@ -10,7 +10,6 @@ use crate::audit::guesses::memory::{CLAIM_LASTS, Digest, Memory};
 use crate::audit::guesses::sharing::{MemoryLock, Share};
 use crate::scram::banned::Banned;
 use crate::scram::guess::{FIRST_GUESSES, Guess, Search, Target};
-use crate::scram::hmac::HmacKey;
 use crate::scram::iterations::Iterations;
 use crate::scram::password::Password;
 use crate::scram::pbkdf2::kernel::Kernel;
@@ -80,7 +79,7 @@ impl Server {
             .clone()
             .map(|(name, secret)| Target::new(name, secret, 9).unwrap().unwrap())
             .collect();
-        let (list, key) = (banned.file_digest(), HmacKey::new(b"key"));
+        let (list, key) = (banned.file_digest(), crate::logins::tests::key(1));
         let digests = roles.map(|(name, secret)| Digest::new(name, secret, &list, &key)).collect();
         let mut work = 0;
         let mut proceed = |so_far| {

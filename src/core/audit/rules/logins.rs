@@ -3,12 +3,13 @@
 //! Their details name no address and no database, because EXECUTE on the audit gives no right to
 //! read the record.
 
+use crate::Error;
 use crate::audit::context::Context;
 use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
 use crate::audit::rules::rotation::for_both_logins;
 use crate::audit::rules::secrets::ROTATE;
 use crate::audit::rules::table::Code;
-use crate::audit::usage::{Usage, span};
+use crate::audit::usage::{Elsewhere, Usage, span};
 use crate::audit::verdict::Verdict;
 use crate::base::memory::ReserveOrFail;
 use crate::base::text::list_some;
@@ -193,8 +194,35 @@ fn judge_password_age(usage: &Usage, _: &Role, activity: &RoleActivity) -> Judge
 
 pub fn record_inactive(context: &Context) -> Verdict {
     let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
+    let Elsewhere { fault, key_fault, .. } = &usage.elsewhere;
+    let imports = fault.as_deref().map(imports_are_lost);
+    let key = key_fault.as_ref().map(key_is_missing);
+    Verdict::of([storage_is_failing(usage.storage), imports, key].into_iter().flatten())
+}
+
+fn imports_are_lost(fault: &str) -> Finding {
+    let detail = format!(
+        "The records of the other servers are not known: {fault}. So the dry run, rotations and rehash \
+         at login raise an error."
+    );
+    let fix = "If the file is damaged, import the logins of the other servers again, or delete it if there \
+               are none. Otherwise let the server's operating system user read it.";
+    Finding::new(Code::RecordInactive, Severity::Medium, detail, fix).of_object("pg_scram.imports")
+}
+
+fn key_is_missing(fault: &Error) -> Finding {
+    let detail = format!(
+        "This server does not have the cluster's key: {}. So it can exchange no ticket, and the servers \
+         cannot check each other's tags.",
+        fault.message
+    );
+    Finding::new(Code::RecordInactive, Severity::Low, detail, fault.hint.clone())
+        .of_object("pg_scram.key")
+}
+
+fn storage_is_failing(storage: Storage) -> Option<Finding> {
     let finding = |detail, fix| Finding::new(Code::RecordInactive, Severity::Medium, detail, fix);
-    Verdict::of(match usage.storage {
+    match storage {
         Storage::Working => None,
         Storage::Failing => Some(finding(
             "The login record cannot be saved, so a restart would lose its latest logins.",
@@ -212,5 +240,5 @@ pub fn record_inactive(context: &Context) -> Verdict {
              saved, so a restart loses all logins since the last start.",
             "Look for the cause in the server's log, correct it, and restart the server.",
         )),
-    })
+    }
 }

@@ -13,8 +13,8 @@ use crate::audit::verdict::Verdict;
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::cluster::roles::Role;
+use crate::logins::tags::TagKey;
 use crate::scram::guess::{Guess, Search, Target};
-use crate::scram::hmac::HmacKey;
 
 /// The verdict of the rules about passwords, unless a [`PasswordAudit`] has given another.
 pub fn not_run() -> Verdict {
@@ -62,7 +62,7 @@ impl<'a> PasswordAudit<'a> {
         &mut self,
         search: &Search,
         lock: &'l L,
-        key: &HmacKey,
+        key: &TagKey,
     ) -> Share<'l, L> {
         let list = search.banned.file_digest();
         let digests = self.roles.iter().inspect(|_| check_for_interrupts()).filter_map(|role| {

@@ -7,8 +7,7 @@ use crate::hba::line::Line;
 use crate::logins::dry_run::reason::Reason;
 use crate::logins::dry_run::verdict::{Obstacle, Verdict};
 use crate::logins::entries::ClientEntry;
-use crate::scram::hmac::HmacKey;
-use crate::scram::secret::types::Secret;
+use crate::logins::tags::TagKey;
 
 /// Where a client was recorded. Each server has a pg_hba of its own, and we know only this one's.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,7 +27,7 @@ pub struct Comparison<'v, 'a> {
     pub before: &'v Verdict<'a>,
     pub after: &'v Verdict<'a>,
     pub recorded: Recorded,
-    pub tag_key: &'v HmacKey,
+    pub tag_key: &'v TagKey,
 }
 
 impl<'a> Comparison<'_, 'a> {
@@ -65,9 +64,7 @@ impl<'a> Comparison<'_, 'a> {
     fn is_unchanged(&self) -> bool {
         let Self { before, after, .. } = self;
         let secret = |verdict: &Verdict| {
-            verdict
-                .role
-                .map(|role| (Secret::tag(role.secret.as_ref(), self.tag_key), role.is_expired))
+            verdict.role.map(|role| (self.tag_key.tag_of(role), role.is_expired))
         };
         // A session whose login is not recorded is in doubt only if its line or its secret changes.
         let known = |reason: Option<Reason>| reason.filter(|&reason| reason != Reason::UNRECORDED);

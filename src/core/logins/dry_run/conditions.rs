@@ -8,14 +8,13 @@ use crate::hba::maps::MappedRoles;
 use crate::hba::model::Model;
 use crate::logins::dry_run::reason::Reason;
 use crate::logins::entries::ClientEntry;
-use crate::scram::hmac::HmacKey;
+use crate::logins::tags::TagKey;
 
 #[derive(Clone, Copy)]
 pub struct Conditions<'a> {
     pub model: &'a Model<'a>,
     pub roles: &'a Roles,
-    /// The key for `Secret::tag`.
-    pub tag_key: &'a HmacKey,
+    pub tag_key: &'a TagKey,
     pub tls: Tls,
     /// `None` if what `pg_ident.conf` says is not known.
     pub mapped: Option<&'a MappedRoles<'a>>,

@@ -12,7 +12,6 @@ use crate::logins::dry_run::clients::Replayed;
 use crate::logins::dry_run::conditions::Conditions;
 use crate::logins::dry_run::reason::Reason;
 use crate::logins::entries::ClientEntry;
-use crate::scram::secret::types::Secret;
 
 /// Which client certificate a line asks for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,10 +81,11 @@ impl Conditions<'_> {
     /// Judges a client that gave the role's password last time, and would be asked for it again.
     fn by_secret(&self, client: &ClientEntry, role: &Role, line: &Line) -> Option<Reason> {
         let shown = client.credential;
-        if !line.method.checks_secret()
-            || !client.method().checks_secret()
-            || Secret::tag(role.secret.as_ref(), self.tag_key) == shown.secret_tag
-        {
+        if !line.method.checks_secret() || !client.method().checks_secret() {
+            None
+        } else if shown.has(Credential::HAS_OTHER_KEY) {
+            Some(Reason::OTHER_KEY)
+        } else if self.tag_key.tag_of(role) == shown.secret_tag {
             None
         } else if shown.has(Credential::IS_OUTDATED) {
             Some(Reason::PASSWORD_CHANGED)

@@ -102,6 +102,10 @@ impl Reason {
         "unknown",
         "The secret has changed, but not by a statement on this server. The password may have changed too.",
     );
+    pub const OTHER_KEY: Self = Self::new(
+        "unknown",
+        "The client's record was made with another key, so it is not known whether it has the present password.",
+    );
     pub const OTHER_OPTIONS: Self =
         Self::new("unknown", "The line's options have changed since the client last logged in.");
     pub const OTHER_MAPS: Self = Self::new(

@@ -13,8 +13,7 @@ use crate::logins::dry_run::conditions::{Conditions, Tls};
 use crate::logins::dry_run::reason::Reason;
 use crate::logins::entries::Change;
 use crate::logins::line_use;
-use crate::logins::tests::{Region, attempt};
-use crate::scram::hmac::HmacKey;
+use crate::logins::tests::{Region, attempt, key};
 use crate::scram::secret::parse::Dialect;
 use crate::scram::secret::types::Secret;
 
@@ -25,7 +24,7 @@ fn roles() -> Roles {
 }
 
 fn secret_tag() -> u32 {
-    Secret::tag(roles()[0].secret.as_ref(), &HmacKey::new(b"key"))
+    key(1).tag(1, roles()[0].secret.as_ref())
 }
 
 fn log_in_by_scram(region: &mut Region) {
@@ -36,7 +35,7 @@ fn log_in_by_scram(region: &mut Region) {
 /// What the change from one file to another puts in the way of the record's one client.
 fn reason(region: &mut Region, files: [&str; 2], recorded: Recorded) -> Option<Reason> {
     let roles = &roles();
-    let tag_key = &HmacKey::new(b"key");
+    let tag_key = &key(1);
     let files = files.map(File::sample);
     let models = files.each_ref().map(|file| Model::new(file, roles, &[]));
     let clients = region.contents().clients;

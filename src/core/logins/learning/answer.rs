@@ -1,18 +1,18 @@
 //! A client's answer, as an export carries it to the cluster's other servers.
 //!
-//! A keyed tag binds the answer to its client and to the role's secret. So it counts only in this
-//! cluster and only while that secret lasts, and editing the export cannot turn a wrong answer into a
-//! right one.
-
-use serde::{Deserialize, Serialize};
+//! A tag binds the answer to its client, to the server that got it, and to the role's secret. So it
+//! counts only in this cluster and only while that secret lasts. Editing the export can neither turn a
+//! wrong answer into a right one, nor move it to another server.
 
 use crate::base::memory::CollectOrFail;
-use crate::logins::learning::identity::{ClientId, Fingerprint};
+use crate::logins::key::FixedName;
+use crate::logins::learning::identity::ClientId;
 use crate::logins::learning::questions::{Progress, Question};
-use crate::scram::hmac::HmacKey;
+use crate::logins::stored::StoredKey;
+use crate::logins::tags::{SecretDigest, TagKey};
+use crate::logins::tracking::ServerId;
 
-/// A variant's position here is its number in the file of imports.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Answer {
     Right,
     Wrong,
@@ -20,6 +20,13 @@ pub enum Answer {
 }
 
 impl Answer {
+    /// An answer's position here is its number in a tag and in the file of imports.
+    pub(crate) const ALL: [Self; 3] = [Self::Right, Self::Wrong, Self::Left];
+
+    pub(crate) fn number(self) -> u8 {
+        Self::ALL.iter().position(|&answer| answer == self).unwrap_or(0) as u8
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Right => "right",
@@ -29,28 +36,42 @@ impl Answer {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        [Self::Right, Self::Wrong, Self::Left].into_iter().find(|answer| answer.name() == name)
+        Self::ALL.into_iter().find(|answer| answer.name() == name)
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SignedAnswer {
     pub client: ClientId,
     pub answer: Answer,
     pub tag: [u8; 16],
 }
 
-impl SignedAnswer {
-    /// `key` is that of `Secret::tag`.
-    pub fn new(client: ClientId, answer: Answer, secret: &Fingerprint, key: &HmacKey) -> Self {
+/// A server, with the key of its record's tags.
+#[derive(Clone, Copy)]
+pub struct Signer<'a> {
+    pub server: ServerId,
+    pub name: FixedName,
+    pub key: &'a TagKey,
+}
+
+impl Signer<'_> {
+    pub fn sign(&self, client: ClientId, answer: Answer, secret: &SecretDigest) -> SignedAnswer {
+        let (key, transport) = (StoredKey::from(&client.key), client.transport() as u8);
+        let fields = ("answer", secret.to_bytes(), key, transport, answer.number());
         let buffer = &mut [0; 256];
-        let signed = postcard::to_slice(&("answer", secret.0, client, answer), buffer);
-        let mac = key.mac(signed.expect("all of them are short"));
-        Self { client, answer, tag: mac.as_chunks().0[0] }
+        let bytes = postcard::to_slice(&fields, buffer).expect("all of them are short");
+        SignedAnswer { client, answer, tag: self.tag_of_digest(&self.key.digest_bytes(bytes)) }
+    }
+
+    /// The second step of a tag; see `tags.rs`.
+    pub(crate) fn tag_of_digest(&self, digest: &[u8; 16]) -> [u8; 16] {
+        let parts = [digest, &self.server.0.to_be_bytes()[..], self.name.as_bytes()];
+        self.key.sign("answer", &parts).as_chunks().0[0]
     }
 
     /// The answers of one role, which are about `secret`.
-    pub fn all_of(progress: &Progress, secret: &Fingerprint, key: &HmacKey) -> Vec<Self> {
+    pub fn sign_all(&self, progress: &Progress, secret: &SecretDigest) -> Vec<SignedAnswer> {
         let right = progress.right.iter().map(|&client| (client, Answer::Right));
         let wrong = progress.wrong.iter().map(|&client| (client, Answer::Wrong));
         let left = match progress.question {
@@ -58,10 +79,10 @@ impl SignedAnswer {
             _ => None,
         };
         let all = right.chain(wrong).chain(left);
-        all.map(|(client, answer)| Self::new(client, answer, secret, key)).collect_or_fail()
+        all.map(|(client, answer)| self.sign(client, answer, secret)).collect_or_fail()
     }
 
-    pub fn is_about(&self, secret: &Fingerprint, key: &HmacKey) -> bool {
-        *self == Self::new(self.client, self.answer, secret, key)
+    pub fn has_signed(&self, signed: &SignedAnswer, secret: &SecretDigest) -> bool {
+        *signed == self.sign(signed.client, signed.answer, secret)
     }
 }

@@ -1,21 +1,18 @@
 //! Tells clients apart, and tells whether a role and its secret are still the same.
 //!
-//! The digests are keyed, so they give nothing to guess a password against. Marks and tickets hold
-//! them, so the way in which they are made must never change.
+//! `tags.rs` has the digests and the fingerprints of secrets.
 
 use bytemuck::{Pod, Zeroable};
 use ipnet::IpNet;
-use serde::{Deserialize, Serialize};
 
 use crate::hba::listeners::Transport;
 use crate::logins::key::{ClientKey, FixedName, hash};
-use crate::scram::hmac::HmacKey;
+use crate::logins::tags::{Fingerprint, SecretDigest, TagKey};
+use crate::scram::hmac::sha256;
 use crate::scram::secret::types::Secret;
 
 /// A role, a database, an address and a transport.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable, Serialize, Deserialize,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub struct ClientId {
     pub key: ClientKey,
@@ -81,41 +78,17 @@ impl ClientId {
     }
 }
 
-/// Stands for one secret. It starts with `Secret::tag`, by which the login record knows a secret.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+/// Stands for a role's OID, name and secret together. It is the same on all servers of a cluster,
+/// because it is not signed. So it leaves shared memory only inside a ticket.
+#[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Fingerprint(pub(super) [u8; 20]);
-
-impl Fingerprint {
-    /// `key` is that of `Secret::tag`.
-    pub fn of(secret: &Secret, key: &HmacKey) -> Self {
-        let fields = match secret {
-            Secret::Scram(v) => {
-                [&v.count.to_be_bytes()[..], &v.stored_key, &v.server_key, &v.salt].concat()
-            }
-            Secret::Md5(secret) => secret.0.into(),
-            Secret::Plaintext { .. } => Vec::new(),
-        };
-        let mut bytes = [0; 20];
-        bytes[..4].copy_from_slice(&Secret::tag(Some(secret), key).to_be_bytes());
-        bytes[4..].copy_from_slice(&key.mac(&[&b"fingerprint"[..], &fields].concat())[..16]);
-        Self(bytes)
-    }
-
-    pub fn tag(&self) -> u32 {
-        u32::from_be_bytes(self.0.as_chunks().0[0])
-    }
-}
-
-/// Stands for a role's OID, name and secret together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-#[repr(transparent)]
-pub struct Binding([u8; 16]);
+pub struct Binding(pub(super) [u8; 16]);
 
 /// A role as it is now, with all that decides whether what was learned still applies to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Subject {
     pub role: u32,
+    pub digest: SecretDigest,
     pub secret: Fingerprint,
     pub binding: Binding,
     /// The role's minimum iteration count.
@@ -123,9 +96,10 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn new(role: u32, name: &[u8], secret: &Secret, minimum: i32, key: &HmacKey) -> Self {
-        let secret = Fingerprint::of(secret, key);
-        let mac = key.mac(&[&b"binding"[..], &role.to_be_bytes(), &secret.0, name].concat());
-        Self { role, secret, binding: Binding(mac.as_chunks().0[0]), minimum }
+    pub fn new(role: u32, name: &[u8], secret: &Secret, minimum: i32, key: &TagKey) -> Self {
+        let digest = key.digest(secret);
+        let hash = sha256(&[&role.to_be_bytes()[..], &digest.to_bytes(), name].concat());
+        let binding = Binding(hash.as_chunks().0[0]);
+        Self { role, digest, secret: key.fingerprint(role, &digest), binding, minimum }
     }
 }

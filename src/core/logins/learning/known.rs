@@ -9,15 +9,15 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::base::memory::ReserveOrFail;
 use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
 use crate::logins::entries::ClientEntry;
 use crate::logins::key::FixedName;
 use crate::logins::learning::answer::{Answer, SignedAnswer};
-use crate::logins::learning::identity::{ClientId, Fingerprint};
-use crate::logins::servers::record::ServerRecord;
-use crate::scram::hmac::HmacKey;
+use crate::logins::learning::identity::ClientId;
+use crate::logins::servers::record::{Server, ServerRecord};
+use crate::logins::tags::{SecretDigest, TagKey};
 
 /// A client, and the server on which it was seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,16 +48,36 @@ pub struct KnownClient {
 #[derive(Default)]
 pub struct Known {
     pub clients: Vec<KnownClient>,
-    imported_answers: Vec<(Option<FixedName>, SignedAnswer)>,
+    imported_answers: Vec<ImportedAnswer>,
+}
+
+struct ImportedAnswer {
+    seen: Sighting,
+    signed: SignedAnswer,
+    server: Server,
+}
+
+/// The answers that other servers have had from the clients of one role.
+#[derive(Default)]
+pub struct Imported {
+    /// Those that are about the role's present secret.
+    pub checked: Vec<(Sighting, Answer)>,
+    /// Those whose tags were made with another key. They may be about any secret, or be forged.
+    pub unchecked: Vec<(Sighting, Answer)>,
 }
 
 impl Known {
-    /// The imported answers that are about the role's present secret.
-    pub fn answers_about(&self, secret: &Fingerprint, key: &HmacKey) -> Vec<(Sighting, Answer)> {
-        let valid = self.imported_answers.iter().filter(|(_, signed)| signed.is_about(secret, key));
-        valid
-            .map(|&(server, signed)| (Sighting { id: signed.client, server }, signed.answer))
-            .collect_or_fail()
+    pub fn answers_about(&self, secret: &SecretDigest, key: &TagKey) -> Imported {
+        let mut imported = Imported::default();
+        for ImportedAnswer { seen, signed, server } in &self.imported_answers {
+            check_for_interrupts();
+            if server.key != Some(key.id()) {
+                imported.unchecked.push_or_fail((*seen, signed.answer));
+            } else if server.signer(key).has_signed(signed, secret) {
+                imported.checked.push_or_fail((*seen, signed.answer));
+            }
+        }
+        imported
     }
 }
 
@@ -82,8 +102,14 @@ pub fn by_role(records: &[ServerRecord], earliest: i64) -> HashMap<u32, Known> {
             }
         }
         for &signed in &record.answers {
-            let role = known.reserve_or_fail(1).entry(signed.client.key.role).or_default();
-            role.imported_answers.push_or_fail((server, signed));
+            // Two servers can have one name, so only this server can vouch for its own socket's clients.
+            let is_own_socket = server.is_none() && signed.client.transport() == Transport::Local;
+            if !is_own_socket || signed.answer != Answer::Right {
+                let role = known.reserve_or_fail(1).entry(signed.client.key.role).or_default();
+                let seen = Sighting { id: signed.client, server };
+                let answer = ImportedAnswer { seen, signed, server: record.server };
+                role.imported_answers.push_or_fail(answer);
+            }
         }
     }
     known

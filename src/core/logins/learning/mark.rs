@@ -2,12 +2,19 @@
 //!
 //! A mark that is still there at the server's start stands for a client that left. All that matters
 //! is in the file's name, so a file that a crash has cut short still counts. The name is
-//! `<role's OID>-<question's number>-<fingerprint of the secret, in hex>`. The content names the
+//! `<role's OID>-<question's number>-<fingerprint of the secret, in hex>.asked`. The content names the
 //! client in three lines: its transport, its address and its database.
+//!
+//! The names that pg_scram 0.3.0 gave have no ending, and a digest in place of the fingerprint.
+
+use hex::FromHex;
 
 use crate::hba::listeners::Transport;
 use crate::logins::key::ClientKey;
-use crate::logins::learning::identity::{ClientId, Fingerprint};
+use crate::logins::learning::identity::ClientId;
+use crate::logins::tags::{Fingerprint, SecretDigest, TagKey};
+
+const ENDING: &str = ".asked";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mark {
@@ -19,22 +26,24 @@ pub struct Mark {
 
 impl Mark {
     pub fn file_name(&self) -> String {
-        let secret: String = self.secret.0.iter().map(|byte| format!("{byte:02x}")).collect();
-        format!("{}-{}-{secret}", self.role, self.number)
+        format!("{}-{}-{}{ENDING}", self.role, self.number, hex::encode(self.secret.0))
     }
 
     /// Returns `None` for any name that `file_name` would not give.
     pub fn from_file_name(name: &str) -> Option<Self> {
-        let mut parts = name.split('-');
+        let mut parts = name.strip_suffix(ENDING)?.split('-');
         let role = parts.next()?.parse().ok().filter(|&role| role != 0)?;
         let number = parts.next()?.parse().ok().filter(|number| (1..1 << 62).contains(number))?;
-        let hex = parts.next()?;
-        let mut secret = Fingerprint([0; 20]);
-        for (index, byte) in secret.0.iter_mut().enumerate() {
-            *byte = u8::from_str_radix(hex.get(2 * index..2 * index + 2)?, 16).ok()?;
-        }
+        let secret = Fingerprint(FromHex::from_hex(parts.next()?).ok()?);
         let mark = Self { role, number, secret };
         (secret.0 != [0; 20] && mark.file_name() == name).then_some(mark)
+    }
+
+    /// The mark that stands for a file of pg_scram 0.3.0, if the name is that of one.
+    pub fn from_name_with_digest(name: &str, key: &TagKey) -> Option<Self> {
+        let old = Self::from_file_name(&format!("{name}{ENDING}"))?;
+        let secret = key.fingerprint(old.role, &SecretDigest::from_bytes(old.secret.0));
+        Some(Self { secret, ..old })
     }
 }
 

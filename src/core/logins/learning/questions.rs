@@ -11,11 +11,12 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
-use crate::logins::learning::identity::{ClientId, Fingerprint, Subject};
+use crate::logins::learning::identity::{ClientId, Subject};
 use crate::logins::learning::mark::Mark;
 use crate::logins::learning::verifier::LearnedVerifier;
 use crate::logins::region::{self, RegionSplitter};
 use crate::logins::table::Table;
+use crate::logins::tags::Fingerprint;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -94,6 +95,13 @@ pub enum Ending {
     Wrong,
     /// It comes with a verifier if `Opening::Granted` asked for one.
     Right(Option<Box<LearnedVerifier>>),
+}
+
+/// The mark of a role whose clients have been forgotten.
+pub enum LeftBehind {
+    Obsolete(Mark),
+    /// It stays, but must no longer name its client.
+    Declined(Mark),
 }
 
 /// A copy of what is known about one role's present secret.
@@ -220,6 +228,17 @@ impl<'a> Questions<'a> {
         entry.mark()
     }
 
+    /// Forgets all about a role but that it has declined. Then no client of it is named any more.
+    pub fn forget_clients(&mut self, role: u32) -> Option<LeftBehind> {
+        let is_declined = self.entry(role)?.is_declined != 0;
+        let mark = self.forget(role)?;
+        if is_declined {
+            self.restore(mark, None);
+            return Some(LeftBehind::Declined(mark));
+        }
+        Some(LeftBehind::Obsolete(mark))
+    }
+
     /// Forgets what is known of a role's secret unless `is_current` accepts that secret, and returns
     /// the mark that is then obsolete. `is_current` knows the catalog as it was after `moment`.
     pub fn outdate(
@@ -258,11 +277,6 @@ impl<'a> Questions<'a> {
     pub fn roles(&mut self) -> Vec<u32> {
         let entries = self.roles.slots().iter().filter(|entry| !entry.is_outdated());
         entries.map(|entry| entry.role).collect_or_fail()
-    }
-
-    /// The secret that the role's answers are about.
-    pub fn secret_of(&mut self, role: u32) -> Option<Fingerprint> {
-        self.entry(role).filter(|entry| !entry.is_outdated()).map(|entry| entry.secret)
     }
 
     /// `secret` is the role's present one.

@@ -11,7 +11,7 @@ use crate::base::text::list_some;
 use crate::logins::key::FixedName;
 use crate::logins::learning::answer::Answer;
 use crate::logins::learning::identity::{ClientId, Subject};
-use crate::logins::learning::known::{KnownClient, Sighting};
+use crate::logins::learning::known::{Imported, KnownClient, Sighting};
 use crate::logins::learning::questions::{Progress, Question};
 
 /// The most clients that one sentence names.
@@ -53,8 +53,7 @@ pub struct Evidence<'a> {
     pub progress: &'a Progress,
     /// `None` while the login record is off.
     pub known: Option<&'a [KnownClient]>,
-    /// The answers that other servers have had.
-    pub imported: &'a [(Sighting, Answer)],
+    pub imported: &'a Imported,
     /// Turns a name into text.
     pub show: fn(&[u8]) -> String,
 }
@@ -79,6 +78,7 @@ impl Evidence<'_> {
         let silent: Vec<Sighting> = silent.collect_or_fail();
 
         let mut obstacles = self.dangers(is_learned);
+        obstacles.extend(self.doubt(&silent));
         if !matches!(progress.question, Question::Declined(_)) {
             obstacles.extend(self.delays(is_learned, &silent));
         }
@@ -98,7 +98,7 @@ impl Evidence<'_> {
 
     /// The clients that gave `answer`: those `here`, and those of other servers.
     fn with_imported(&self, here: &[ClientId], answer: Answer) -> Vec<Sighting> {
-        let imported = self.imported.iter().filter(|(_, given)| *given == answer);
+        let imported = self.imported.checked.iter().filter(|(_, given)| *given == answer);
         let here = here.iter().copied().map(Sighting::here);
         here.chain(imported.map(|&(seen, _)| seen)).collect_or_fail()
     }
@@ -137,6 +137,22 @@ impl Evidence<'_> {
             found.push(Obstacle { state: State::Declined, sentence });
         }
         found
+    }
+
+    /// The answers that would change the state, if they could be checked.
+    fn doubt(&self, silent: &[Sighting]) -> Option<Obstacle> {
+        let silent: HashSet<Sighting> = silent.iter().map(|seen| seen.program()).collect_or_fail();
+        let weighty = (self.imported.unchecked.iter())
+            .filter(|(seen, answer)| *answer != Answer::Right || silent.contains(&seen.program()));
+        let weighty: Vec<Sighting> = weighty.map(|&(seen, _)| seen).collect_or_fail();
+        (!weighty.is_empty()).then(|| Obstacle {
+            state: State::Waiting,
+            sentence: format!(
+                "An answer cannot be checked, because its record was made with another key: {}. \
+                 Give every server the primary's key, and import that record again.",
+                self.list(&weighty)
+            ),
+        })
     }
 
     /// `silent` are the known clients that have not answered.

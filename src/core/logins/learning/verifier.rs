@@ -1,16 +1,15 @@
 //! A verifier that was made from a client's answer, with what the policy must know of its password.
 //!
 //! The password itself is wiped during the login, so everything that needs it is worked out then.
-//! The struct is only bytes, because it lives in shared memory and is the content of a ticket.
+//! The struct is only bytes, because it lives in shared memory.
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::logins::learning::identity::{Binding, Subject};
 use crate::scram::guess::Guess;
-use crate::scram::iterations::Iterations;
 
 /// A verifier with a salt of 16 bytes has at most 139 characters.
-const TEXT_BYTES: usize = 140;
+pub(super) const TEXT_BYTES: usize = 140;
 
 /// What was seen of the password.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,21 +26,21 @@ pub struct Traits {
 #[repr(C)]
 pub struct LearnedVerifier {
     /// The role and the secret that it is to replace.
-    binding: Binding,
-    count: [u8; 4],
+    pub(super) binding: Binding,
+    count: i32,
     text: [u8; TEXT_BYTES],
-    characters: [u8; 2],
+    characters: u16,
     guess: u8,
     splits_drivers: u8,
 }
 
 impl LearnedVerifier {
-    pub fn new(subject: &Subject, count: Iterations, text: &str, traits: Traits) -> Self {
+    pub fn new(binding: Binding, count: i32, text: &[u8], traits: Traits) -> Self {
         let mut learned = Self {
-            binding: subject.binding,
-            count: count.get().to_be_bytes(),
+            binding,
+            count,
             text: [0; TEXT_BYTES],
-            characters: traits.characters.to_be_bytes(),
+            characters: traits.characters,
             guess: match traits.guess {
                 None => 0,
                 Some(Guess::Name) => 1,
@@ -49,7 +48,7 @@ impl LearnedVerifier {
             },
             splits_drivers: traits.splits_drivers.into(),
         };
-        learned.text[..text.len()].copy_from_slice(text.as_bytes());
+        learned.text[..text.len()].copy_from_slice(text);
         learned
     }
 
@@ -58,7 +57,7 @@ impl LearnedVerifier {
     }
 
     pub fn count(&self) -> i32 {
-        i32::from_be_bytes(self.count)
+        self.count
     }
 
     pub fn text(&self) -> &[u8] {
@@ -67,7 +66,7 @@ impl LearnedVerifier {
 
     pub fn traits(&self) -> Traits {
         Traits {
-            characters: u16::from_be_bytes(self.characters),
+            characters: self.characters,
             guess: match self.guess {
                 0 => None,
                 1 => Some(Guess::Name),

@@ -127,7 +127,7 @@ impl<'a> Clients<'a> {
 pub struct Rotation {
     pub old: u32,
     pub new: u32,
-    /// `Secret::tag` of the new login's secret.
+    /// `TagKey::tag` of the new login's secret.
     pub new_secret_tag: u32,
     pub started: i64,
 }
@@ -136,6 +136,13 @@ impl Rotation {
     pub fn has_new_secret(self, client: &Client) -> bool {
         client.latest.key.role == self.new
             && client.latest.credential.secret_tag == self.new_secret_tag
+    }
+
+    /// Whether a client of the new login may have its secret, although its tag cannot show that.
+    pub fn may_have_new_secret(self, client: &Client) -> bool {
+        client.latest.credential.has(Credential::HAS_OTHER_KEY)
+            && client.uses_password()
+            && client.latest.last_login >= self.started
     }
 
     /// A session in an older record may be long gone. It counts only as a login at the record's time.

@@ -110,6 +110,12 @@ impl Evidence<'_> {
             Some("A standby's login record has not been imported since the rotation started.")
         } else if !recent.clone().any(|server| server.is_primary) {
             Some("The primary's login record has not been imported since the rotation started.")
+        } else if self.clients.of(rotation.new).iter().any(|new| rotation.may_have_new_secret(new))
+        {
+            Some(
+                "A record was made with another key, so it is not known which password its clients gave. \
+                 Give every server the primary's key, and import that record again.",
+            )
         } else {
             None
         }

@@ -13,12 +13,12 @@ use crate::logins::entries::ClientEntry;
 use crate::logins::key::ClientKey;
 use crate::logins::learning::answer::SignedAnswer;
 use crate::logins::servers::imports::is_from_the_future;
-use crate::logins::servers::record::{RoleUse, ServerRecord, Size};
+use crate::logins::servers::record::{RoleUse, Server, ServerRecord, Size};
 use crate::logins::tracking::ServerId;
 use crate::{Error, Result, SqlState};
 
 pub const FORMAT: &str = "pg_scram logins";
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
 
 /// The flags of a [`Credential`] that an export carries.
 pub(super) const FLAGS: [(&str, u32); 7] = [
@@ -39,7 +39,8 @@ pub struct Export {
 
 impl Export {
     /// Takes `own`, and as many of the `imported` as another server will accept, from the first on.
-    pub fn new(own: ServerRecord, imported: impl Iterator<Item = ServerRecord>) -> Result<Self> {
+    /// It also returns the servers that are left out.
+    pub fn new(own: ServerRecord, imported: Vec<ServerRecord>) -> Result<(Self, Vec<Server>)> {
         if let Some(excess) = own.size().excess(Size::LIMIT) {
             return Err(Error::new(
                 SqlState::ProgramLimitExceeded,
@@ -47,12 +48,12 @@ impl Export {
                 "Put changing addresses into pg_scram.client_networks, or lower pg_scram.max_logins.",
             ));
         }
-        let own_server = own.server;
-        let mut servers = vec![own];
-        servers
-            .extend(imported.filter(|other| !is_from_the_future(&other.server, own_server.as_of)));
-        servers.truncate(Size::LIMIT.holds(servers.iter().map(ServerRecord::size)));
-        Ok(Self { made_by: own_server.id, servers })
+        let Server { id: made_by, as_of: now, .. } = own.server;
+        let (mut servers, mut left_out): (Vec<_>, Vec<_>) = ([own].into_iter().chain(imported))
+            .partition(|record| !is_from_the_future(&record.server, now));
+        let fitting = Size::LIMIT.holds(servers.iter().map(ServerRecord::size));
+        left_out.extend(servers.drain(fitting..));
+        Ok((Self { made_by, servers }, left_out.iter().map(|record| record.server).collect()))
     }
 
     pub fn into_json(self) -> Json<'static> {
@@ -95,6 +96,7 @@ fn server(ServerRecord { server, roles, mut clients, answers }: ServerRecord) ->
         ("is_from_backup", Json::Bool(server.is_from_backup)),
         ("watched_seconds", count(server.watched_seconds)),
         ("last_loss", time(server.last_loss)),
+        ("key_id", Json::text_or_null(server.key.map(|key| key.to_string()))),
         ("roles", Json::array(roles.into_iter().map(role))),
         ("clients", Json::array(clients.into_iter().map(client))),
         ("answers", Json::array(answers.into_iter().map(answer))),

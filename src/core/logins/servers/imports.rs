@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 use crate::base::memory::ReserveOrFail;
 use crate::base::time::{DAY, SECOND, microseconds};
 use crate::logins::servers::record::{Server, ServerRecord, Size};
+use crate::logins::tags::KeyId;
 use crate::logins::tracking::Tracking;
 
 /// How far another server's clock may be ahead of ours.
@@ -71,6 +72,11 @@ impl Imports {
 
     pub fn records_mut(&mut self) -> impl Iterator<Item = &mut ServerRecord> {
         self.0.iter_mut().map(|import| &mut import.record)
+    }
+
+    /// The key of the server that was the primary last, if its record has one.
+    pub fn key_of_primary(&self) -> Option<KeyId> {
+        self.records().find(|record| record.server.is_primary)?.server.key
     }
 
     /// For each role that another server has seen, the microseconds since its last use there.

@@ -2,12 +2,13 @@
 //!
 //! The servers do not talk to each other. One writes an `export`, somebody carries it, and another
 //! has `parse` read it. An export holds a `record` for each server that its maker knows. `imports`
-//! keeps the newest of each, and `file` saves them. After a promotion, `succession` takes over the
-//! former primary's watch.
+//! keeps the newest of each, and `file` saves them. `keys` takes a record's tags from one key to
+//! another. After a promotion, `succession` takes over the former primary's watch.
 
 pub mod export;
 pub mod file;
 pub mod imports;
+pub mod keys;
 pub mod parse;
 pub mod record;
 pub mod succession;

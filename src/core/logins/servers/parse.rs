@@ -28,10 +28,18 @@ use crate::logins::learning::identity::ClientId;
 use crate::logins::servers::export::{Export, FLAGS, FORMAT, VERSION};
 use crate::logins::servers::imports::is_from_the_future;
 use crate::logins::servers::record::{RoleUse, Server, ServerRecord, Size};
+use crate::logins::tags::{KeyId, TagKey};
 use crate::logins::tracking::ServerId;
 use crate::{Error, Result, SqlState};
 
-pub fn parse<'de>(json: impl Deserializer<'de> + Copy, now: i64) -> Result<Export> {
+/// Version 1 has digests in place of tags; see `tags.rs`. They become tags under `key_for_digests`, and are
+/// removed if there is none. Anybody can make the digest of a guess, so a caller who may not read the
+/// secrets must get no key. It would learn from the tag whether its guess was right.
+pub fn parse<'de>(
+    json: impl Deserializer<'de> + Copy,
+    now: i64,
+    key_for_digests: Option<&TagKey>,
+) -> Result<Export> {
     let version = VersionJson::deserialize(json).map_err(malformed)?;
     if version.format != FORMAT || version.version == 0 {
         return Err(malformed("its format or its version is not ours"));
@@ -48,7 +56,10 @@ pub fn parse<'de>(json: impl Deserializer<'de> + Copy, now: i64) -> Result<Expor
     check_size(sizes.into_iter().fold(Size::default(), Size::plus))?;
 
     let export = ExportJson::deserialize(json).map_err(malformed)?;
-    let servers = export.servers.0;
+    let mut servers = export.servers.0;
+    if version.version == 1 {
+        servers.iter_mut().for_each(|record| record.sign_digests(key_for_digests));
+    }
     if let Some(record) = servers.iter().find(|record| is_from_the_future(&record.server, now)) {
         return Err(Error::invalid(
             format!(
@@ -58,7 +69,7 @@ pub fn parse<'de>(json: impl Deserializer<'de> + Copy, now: i64) -> Result<Expor
             "Correct the clock of this server or of that one, and export again.",
         ));
     }
-    Ok(Export { made_by: id(export.made_by).map_err(malformed)?, servers })
+    Ok(Export { made_by: ServerId(id(export.made_by).map_err(malformed)?), servers })
 }
 
 /// serde's messages quote the input, so they are shortened and escaped.
@@ -201,6 +212,7 @@ struct ServerJson<'a> {
     is_from_backup: bool,
     watched_seconds: u32,
     last_loss: Option<&'a str>,
+    key_id: Option<&'a str>,
     roles: List<RoleUse>,
     clients: List<ClientEntry>,
     answers: List<SignedAnswer>,
@@ -213,13 +225,14 @@ impl<'de> Element<'de> for ServerRecord {
     fn check(json: ServerJson) -> Checked<Self> {
         let as_of = time(Some(json.as_of))?;
         let server = Server {
-            id: id(json.id)?,
+            id: ServerId(id(json.id)?),
             name: name(json.name)?,
             as_of,
             is_primary: json.is_primary,
             is_from_backup: json.is_from_backup,
             watched_seconds: json.watched_seconds,
             last_loss: time(json.last_loss)?.min(as_of),
+            key: json.key_id.map(id).transpose()?.map(KeyId),
         };
         let mut record =
             Self { server, roles: json.roles.0, clients: json.clients.0, answers: json.answers.0 };
@@ -364,9 +377,9 @@ fn client_id(
     Ok(ClientId::new(key.at(network.map_err(|_| "its address is not valid")?), transport))
 }
 
-fn id(text: &str) -> Checked<ServerId> {
+fn id(text: &str) -> Checked<u64> {
     let bytes = hex::FromHex::from_hex(text).map_err(|_| "an id is not 16 hex digits")?;
-    Ok(ServerId(u64::from_be_bytes(bytes)))
+    Ok(u64::from_be_bytes(bytes))
 }
 
 fn name(text: &str) -> Checked<FixedName> {

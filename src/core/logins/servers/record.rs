@@ -1,11 +1,8 @@
 //! One server's login record at one moment, as other servers know it.
 //!
-//! The file of imports holds the fields in the order given here, so they can change only with that
-//! file's version.
+//! `export.rs` writes it as JSON, and `file.rs` into the file of imports.
 
 use std::collections::HashSet;
-
-use serde::{Deserialize, Serialize};
 
 use crate::base::memory::CollectOrFail;
 use crate::base::time::whole_seconds;
@@ -13,10 +10,11 @@ use crate::logins::contents::Contents;
 use crate::logins::credential::Credential;
 use crate::logins::entries::ClientEntry;
 use crate::logins::key::FixedName;
-use crate::logins::learning::answer::SignedAnswer;
+use crate::logins::learning::answer::{SignedAnswer, Signer};
+use crate::logins::tags::{KeyId, TagKey};
 use crate::logins::tracking::ServerId;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Server {
     pub id: ServerId,
     pub name: FixedName,
@@ -27,9 +25,17 @@ pub struct Server {
     pub watched_seconds: u32,
     /// The time of the latest login that may be missing, or 0.
     pub last_loss: i64,
+    /// The key with which the record's tags were made. It is `None` if they have been removed.
+    pub key: Option<KeyId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+impl Server {
+    pub fn signer<'a>(&self, key: &'a TagKey) -> Signer<'a> {
+        Signer { server: self.id, name: self.name, key }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RoleUse {
     pub role: u32,
     pub name: FixedName,
@@ -50,7 +56,7 @@ pub struct ServerRecord {
 
 impl ServerRecord {
     /// The roles have no names yet, because the login record knows them by OID.
-    pub fn new(contents: Contents, name: FixedName, as_of: i64) -> Self {
+    pub fn new(contents: Contents, name: FixedName, as_of: i64, key: KeyId) -> Self {
         let tracking = contents.tracking;
         let roles = contents.roles.iter().map(|activity| RoleUse {
             role: activity.role,
@@ -67,6 +73,7 @@ impl ServerRecord {
             is_from_backup: false,
             watched_seconds: whole_seconds(tracking.watched()),
             last_loss: tracking.last_loss,
+            key: Some(key),
         };
         let mut record = Self {
             server,

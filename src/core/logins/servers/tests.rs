@@ -16,21 +16,25 @@ use crate::logins::record::RecordLock;
 use crate::logins::servers::export::Export;
 use crate::logins::servers::file::{self, Depth};
 use crate::logins::servers::imports::{Imports, MAX_CLOCK_SKEW};
-use crate::logins::servers::parse::parse;
+use crate::logins::servers::parse;
 use crate::logins::servers::record::{ServerRecord, Size};
 use crate::logins::servers::succession::inherit;
-use crate::logins::tests::{Region, attempt};
+use crate::logins::tests::{Region, attempt, key};
 use crate::logins::tracking::{ServerId, Tracking};
 
 const NOW: i64 = 1000 * DAY;
 /// The id of the server that imports.
 const OWN: u64 = 0;
 
+fn parse(json: &Value, now: i64) -> crate::Result<Export> {
+    parse::parse(json, now, None)
+}
+
 fn record(id: u64, as_of: i64, clients: u8) -> ServerRecord {
     let region = &mut Region::new(9);
     region.with(|record| record.clear(Tracking::after_reset(ServerId(id))));
     (0..clients).for_each(|host| region.note(&attempt(1, host), Outcome::Login));
-    ServerRecord::new(region.contents(), FixedName::new(b"db:5432"), as_of)
+    ServerRecord::new(region.contents(), FixedName::new(b"db:5432"), as_of, key(1).id())
 }
 
 fn merged(exports: &[Vec<ServerRecord>], room: Size) -> Imports {
@@ -53,7 +57,7 @@ fn to_value(json: Json) -> Value {
 }
 
 fn exported(record: &ServerRecord) -> Value {
-    to_value(Export::new(record.clone(), [].into_iter()).unwrap().into_json())
+    to_value(Export::new(record.clone(), vec![]).unwrap().0.into_json())
 }
 
 fn exports() -> impl Strategy<Value = Vec<Vec<ServerRecord>>> {
@@ -85,7 +89,7 @@ proptest! {
         prop_assert_eq!(imports.records().map(|r| r.server.as_of).collect::<Vec<_>>(), expected);
 
         let bytes = file::write(&imports, ServerId(OWN));
-        prop_assert_eq!(file::read(&bytes, ServerId(OWN), Depth::Whole), Ok(imports));
+        prop_assert_eq!(file::read(&bytes, ServerId(OWN), &key(1), Depth::Whole), Ok(imports));
     }
 
     #[test]
@@ -95,18 +99,23 @@ proptest! {
         prefix in 0..=128_u8,
     ) {
         let network = ipnet::IpNet::new(address, prefix).unwrap_or(address.into());
-        let key = ClientKey::new(1, Some(&name), None).at(network);
+        let (tag_key, key) = (key(1), ClientKey::new(1, Some(&name), None).at(network));
         let name = FixedName::new(&name);
         let region = &mut Region::new(9);
         let attempt = Attempt { key, role_name: name, application_name: name, ..attempt(1, 1) };
         region.note(&attempt, Outcome::Login);
-        let mut record = ServerRecord::new(region.contents(), name, NOW);
+        let mut record = ServerRecord::new(region.contents(), name, NOW, tag_key.id());
         record.clients[0].sequence = 1;
         let client = ClientId::new(key, Transport::Tls);
         record.answers.push(SignedAnswer { client, answer: Answer::Left, tag: [prefix; 16] });
         let value = exported(&record);
         prop_assert!(value.to_string().is_ascii());
-        prop_assert_eq!(parse(&value, NOW).unwrap().servers, [record]);
+        prop_assert_eq!(parse(&value, NOW).unwrap().servers, [record.clone()]);
+
+        record.server.id = ServerId(OWN + 1);
+        let imports = merged(&[vec![record]], Size::LIMIT);
+        let bytes = file::write(&imports, ServerId(OWN));
+        prop_assert_eq!(file::read(&bytes, ServerId(OWN), &tag_key, Depth::Whole), Ok(imports));
     }
 }
 
@@ -123,8 +132,8 @@ fn a_record_from_the_future_is_refused_and_a_stored_one_loses() {
     assert!(parse(&exported(&ahead), NOW).unwrap_err().message.contains("in the future"));
     assert!(parse(&exported(&ahead), NOW + 1).is_ok());
 
-    let passed_on = Export::new(record(2, NOW, 1), [ahead.clone()].into_iter()).unwrap();
-    assert_eq!(passed_on.servers.len(), 1);
+    let (passed_on, left_out) = Export::new(record(2, NOW, 1), vec![ahead.clone()]).unwrap();
+    assert_eq!((passed_on.servers.len(), left_out), (1, vec![ahead.server]));
     let sound = record(1, NOW - DAY, 1);
     assert!(merged(&[vec![ahead], vec![sound.clone()]], Size::LIMIT).records().eq([&sound]));
 }
@@ -133,10 +142,11 @@ fn a_record_from_the_future_is_refused_and_a_stored_one_loses() {
 fn each_wrong_value_is_refused_with_its_place() {
     let good = exported(&record(1, NOW, 2));
     for (pointer, value, message) in [
-        ("/version", json!(2), "newer than ours"),
+        ("/version", json!(3), "newer than ours"),
         ("/format", json!("other"), "is not ours"),
         ("/servers", json!({}), "expected an array"),
         ("/servers/0/id", json!("12"), "server 1: an id"),
+        ("/servers/0/key_id", json!("12"), "server 1: an id"),
         ("/servers/0/as_of", json!("infinity"), "server 1: a time"),
         ("/servers/0/name", json!("a%00b"), "server 1: a name"),
         ("/servers/0/roles/0/name", json!("a".repeat(64)), "role 1: a name"),
@@ -163,7 +173,9 @@ fn any_damage_to_the_file_of_imports_shows() {
         let mut flipped = whole.clone();
         flipped[at] ^= 4;
         for damaged in [&flipped[..], &whole[..at]] {
-            assert!(file::read(damaged, ServerId(OWN), Depth::Whole).is_err(), "{at}");
+            for depth in [Depth::RolesOnly, Depth::Whole] {
+                assert!(file::read(damaged, ServerId(OWN), &key(1), depth).is_err(), "{at}");
+            }
         }
     }
 }
@@ -190,7 +202,7 @@ fn pass(region: &mut Region, seconds: u64, is_standby: bool) {
 }
 
 fn snapshot(region: &mut Region) -> ServerRecord {
-    ServerRecord::new(region.contents(), FixedName::new(b""), region.now.time)
+    ServerRecord::new(region.contents(), FixedName::new(b""), region.now.time, key(1).id())
 }
 
 /// The watched seconds of the server, and then the quiet ones of each role.

@@ -6,7 +6,6 @@ use md5::{Digest, Md5};
 use subtle::ConstantTimeEq;
 use zeroize::ZeroizeOnDrop;
 
-use crate::scram::hmac::HmacKey;
 use crate::scram::iterations::Iterations;
 use crate::scram::keys::Keys;
 use crate::scram::password::Password;
@@ -52,17 +51,6 @@ impl Secret {
             Self::Md5(_) => "md5",
             Self::Plaintext { .. } => "plaintext",
         }
-    }
-
-    /// A number that tells whether a role's secret is still the same. Without `key` it gives
-    /// nothing to guess against.
-    pub fn tag(secret: Option<&Self>, key: &HmacKey) -> u32 {
-        let mac = match secret {
-            Some(Self::Scram(verifier)) => key.mac(&verifier.stored_key),
-            Some(Self::Md5(secret)) => key.mac(&secret.0),
-            Some(Self::Plaintext { .. }) | None => return 0,
-        };
-        u32::from_be_bytes(mac.as_chunks().0[0])
     }
 
     pub fn verifier(&self) -> Option<&Verifier> {

@@ -19,8 +19,14 @@ fn assess(subject: &Subject, progress: &Progress, clients: &[ClientId]) -> Asses
     let known: Vec<_> = (clients.iter())
         .map(|&id| KnownClient { seen: Sighting::here(id), application_name: FixedName::new(b"") })
         .collect();
-    Evidence { subject, progress, known: Some(&known), imported: &[], show: text::from_bytes }
-        .assess()
+    Evidence {
+        subject,
+        progress,
+        known: Some(&known),
+        imported: &Default::default(),
+        show: text::from_bytes,
+    }
+    .assess()
 }
 
 /// What the manual says is known of one role, kept in the plainest way.

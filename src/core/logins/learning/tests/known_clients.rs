@@ -7,7 +7,7 @@ use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
 use crate::logins::attempt::{Attempt, Outcome};
 use crate::logins::key::{ClientKey, FixedName};
-use crate::logins::learning::answer::{Answer, SignedAnswer};
+use crate::logins::learning::answer::Answer;
 use crate::logins::learning::identity::{ClientId, Subject};
 use crate::logins::learning::known;
 use crate::logins::learning::questions::Progress;
@@ -17,8 +17,8 @@ use crate::logins::learning::verifier::Traits;
 use crate::logins::networks::Networks;
 use crate::logins::servers::record::ServerRecord;
 use crate::logins::sessions::{self, OpenSession};
-use crate::logins::tests::{Region, attempt};
-use crate::scram::hmac::HmacKey;
+use crate::logins::tests::{Region, attempt, key};
+use crate::logins::tracking::ServerId;
 
 #[test]
 fn a_client_is_known_by_its_latest_method_and_by_a_recent_login_or_a_session() {
@@ -44,7 +44,7 @@ fn a_client_is_known_by_its_latest_method_and_by_a_recent_login_or_a_session() {
     });
     let mut contents = region.contents();
     sessions::add(&mut contents.clients, &open, &Networks::default());
-    let record = ServerRecord::new(contents, FixedName::new(b"here"), region.now.time);
+    let record = ServerRecord::new(contents, FixedName::new(b"here"), region.now.time, key(1).id());
     let known = known::by_role(&[record], earliest);
     let known: HashSet<ClientId> = known[&1].clients.iter().map(|known| known.seen.id).collect();
     assert_eq!(known, [2, 3, 6].map(|host| client(1, host)).into());
@@ -52,7 +52,7 @@ fn a_client_is_known_by_its_latest_method_and_by_a_recent_login_or_a_session() {
 
 #[test]
 fn an_answer_elsewhere_counts_for_its_secret_and_not_for_another_machines_socket() {
-    let key = &HmacKey::new(b"k");
+    let (key, other_key) = (&key(1), &key(2));
     let now = subject(1, 1, 1, 1);
     let socket = ClientId::new(ClientKey::new(1, Some(b"db"), None), Transport::Local);
     let record = |name: &[u8], answers: &[(ClientId, Answer)], about: &Subject| {
@@ -61,16 +61,16 @@ fn an_answer_elsewhere_counts_for_its_secret_and_not_for_another_machines_socket
             let attempt = Attempt { key: id.key, transport: id.transport(), ..attempt(1, 1) };
             region.note(&attempt, Outcome::Login);
         }
-        let sign = |&(id, answer)| SignedAnswer::new(id, answer, &about.secret, key);
-        let answers = answers.iter().map(sign).collect();
-        ServerRecord { answers, ..ServerRecord::new(region.contents(), FixedName::new(name), 9) }
+        let record = ServerRecord::new(region.contents(), FixedName::new(name), 9, key.id());
+        let sign = |&(id, answer)| record.server.signer(key).sign(id, answer, &about.digest);
+        ServerRecord { answers: answers.iter().map(sign).collect(), ..record }
     };
     let verifier =
         Some(verifier(&now, Traits { characters: 9, guess: None, splits_drivers: false }));
     let progress = &Progress { verifier, right: vec![socket], ..Progress::default() };
     let state = |other: ServerRecord| {
         let known = &known::by_role(&[record(b"here", &[], &now), other], 0)[&1];
-        let imported = &known.answers_about(&now.secret, key);
+        let imported = &known.answers_about(&now.digest, key);
         let known = Some(&known.clients[..]);
         Evidence { subject: &now, progress, known, imported, show: text::from_bytes }.assess().state
     };
@@ -85,4 +85,20 @@ fn an_answer_elsewhere_counts_for_its_secret_and_not_for_another_machines_socket
     let mut forged = record(b"there", &both(Answer::Wrong), &now);
     forged.answers[1].answer = Answer::Right;
     assert_eq!(state(forged), State::Waiting);
+    let mut renamed = record(b"there", &both(Answer::Right), &now);
+    renamed.server.name = FixedName::new(b"elsewhere");
+    assert_eq!(state(renamed), State::Waiting);
+    let mut renumbered = record(b"there", &both(Answer::Right), &now);
+    renumbered.server.id = ServerId(7);
+    assert_eq!(state(renumbered), State::Waiting);
+
+    // Under another key an answer gives doubt, and under its own it counts again.
+    let secrets = [(1, vec![now.digest])].into();
+    for (answer, expected) in [(Answer::Right, State::Ready), (Answer::Wrong, State::Held)] {
+        let mut converted = record(b"there", &both(answer), &now);
+        converted.change_key(key, other_key, &secrets);
+        assert_eq!(state(converted.clone()), State::Waiting);
+        converted.change_key(other_key, key, &secrets);
+        assert_eq!(state(converted), expected);
+    }
 }

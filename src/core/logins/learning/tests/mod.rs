@@ -10,8 +10,7 @@ use crate::hba::listeners::Transport;
 use crate::logins::key::ClientKey;
 use crate::logins::learning::identity::{ClientId, Subject};
 use crate::logins::learning::verifier::{LearnedVerifier, Traits};
-use crate::scram::hmac::HmacKey;
-use crate::scram::iterations::Iterations;
+use crate::logins::tests::key;
 use crate::scram::secret::types::{Md5Secret, Secret};
 
 /// Host 0 uses plain TCP, and the others TLS.
@@ -21,10 +20,9 @@ fn client(role: u32, host: u8) -> ClientId {
 }
 
 fn subject(role: u32, name: u8, secret: u8, minimum: i32) -> Subject {
-    Subject::new(role, &[name], &Secret::Md5(Md5Secret([secret; 16])), minimum, &HmacKey::new(b"k"))
+    Subject::new(role, &[name], &Secret::Md5(Md5Secret([secret; 16])), minimum, &key(1))
 }
 
 fn verifier(subject: &Subject, traits: Traits) -> LearnedVerifier {
-    let count = Iterations::new(subject.minimum, i32::MAX).unwrap();
-    LearnedVerifier::new(subject, count, "SCRAM-SHA-256$text", traits)
+    LearnedVerifier::new(subject.binding, subject.minimum, b"SCRAM-SHA-256$text", traits)
 }

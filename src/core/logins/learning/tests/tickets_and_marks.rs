@@ -10,9 +10,9 @@ use crate::logins::learning::mark::{self, Mark};
 use crate::logins::learning::state::State;
 use crate::logins::learning::tests::{subject, verifier};
 use crate::logins::learning::ticket::Ticket;
-use crate::logins::learning::verifier::Traits;
+use crate::logins::learning::verifier::{LearnedVerifier, Traits};
+use crate::logins::tests::key;
 use crate::scram::guess::Guess;
-use crate::scram::hmac::HmacKey;
 
 proptest! {
     #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
@@ -21,7 +21,7 @@ proptest! {
     fn a_ticket_opens_only_unchanged_and_in_its_own_cluster(nonce: [u8; 24], at: usize, byte: u8) {
         let traits = Traits { characters: 300, guess: Some(Guess::Name), splits_drivers: true };
         let subject = subject(1, 1, 1, 5000);
-        let key = HmacKey::new(b"cluster");
+        let (key, other_key) = (key(1), key(2));
         let text = Ticket { verifier: verifier(&subject, traits), state: State::Held }.seal(&key, nonce);
         let opened = Ticket::open(format!(" {text}\r\n").as_bytes(), &key).unwrap();
         prop_assert!(opened.verifier.suits(&subject));
@@ -29,7 +29,7 @@ proptest! {
             (opened.state, opened.verifier.traits(), opened.verifier.text()),
             (State::Held, traits, &b"SCRAM-SHA-256$text"[..])
         );
-        prop_assert!(Ticket::open(text.as_bytes(), &HmacKey::new(b"another")).is_err());
+        prop_assert!(Ticket::open(text.as_bytes(), &other_key).is_err());
 
         let at = at % text.len();
         let mut damaged = text.clone().into_bytes();
@@ -40,15 +40,20 @@ proptest! {
 }
 
 #[test]
-fn a_ticket_of_0_3_0_still_opens() {
+fn a_ticket_of_0_3_0_is_refused_with_advice() {
     let sample = include_bytes!("../../../../../pg_test/released/0.3.0.ticket");
-    let Ticket { verifier, state } = Ticket::open(sample, &HmacKey::new(b"cluster")).unwrap();
-    let traits = Traits { characters: 300, guess: Some(Guess::Name), splits_drivers: true };
-    assert!(verifier.suits(&subject(1, 1, 1, 5000)));
-    assert_eq!(
-        (state, verifier.traits(), verifier.text()),
-        (State::Held, traits, &b"SCRAM-SHA-256$text"[..])
-    );
+    let error = Ticket::open(sample, &key(1)).err().unwrap();
+    assert!(error.message.contains("0.3.0") && error.hint.contains("make a new one"));
+}
+
+#[test]
+fn all_tickets_have_one_length() {
+    let length = |count, text: &[u8], characters| {
+        let traits = Traits { characters, ..Traits::default() };
+        let verifier = LearnedVerifier::new(subject(1, 1, 1, 1).binding, count, text, traits);
+        Ticket { verifier, state: State::Ready }.seal(&key(1), [0; 24]).len()
+    };
+    assert_eq!(length(1, b"short", 1), length(i32::MAX, &[b'x'; 140], u16::MAX));
 }
 
 #[test]
