@@ -2,7 +2,7 @@
 //!
 //! A failure is recorded at once. A client that passes authentication can still be refused, so its
 //! attempt waits for the server's decision. This runs before the client is trusted, and an error
-//! here must never fail the login.
+//! here must not fail the login.
 
 use std::cell::Cell;
 
@@ -21,25 +21,45 @@ use crate::pg::hooks::admission::{self, Admission};
 use crate::pg::hooks::client::Client;
 use crate::pg::hooks::login::{self, Authentication, LoginRole};
 use crate::pg::hooks::worker_start::StartedWorker;
+use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::guard::wiping_stack;
+use crate::pg::subtransaction;
 
 thread_local! {
     static AUTHENTICATED: Cell<Option<Attempt>> = const { Cell::new(None) };
 }
 
-pub fn on_authentication(client: Client, authentication: Authentication) -> Result<()> {
+pub fn on_authentication(client: Client, authentication: Authentication) {
+    const WHAT: &str = "record a login";
     let may_ask = authentication == Authentication::Passed && asks_any_role();
     if !shared::is_on() && !may_ask {
-        return Ok(());
+        return;
     }
     // People type passwords where the role's name belongs, so an unknown name is never kept. This
     // comes before any other look at the catalogs, so the secret is the one that was just checked.
-    let Some(role) = login::role(client.role) else { return Ok(()) };
+    // An error in it is not caught, because no login gets in without the same lookup.
+    let Some(role) = login::role(client.role) else { return };
+    // Most logins read no other catalog, and a subtransaction would cost them several page faults.
+    if authentication == Authentication::Passed && role.can_login && !may_ask {
+        contained(WHAT, || note(&client, authentication, &role));
+    } else {
+        subtransaction::contained(WHAT, || {
+            note_and_consider(&client, authentication, &role, may_ask)
+        });
+    }
+}
+
+fn note_and_consider(
+    client: &Client,
+    authentication: Authentication,
+    role: &LoginRole,
+    may_ask: bool,
+) -> Result<()> {
     if shared::is_on() {
-        note(&client, authentication, &role)?;
+        note(client, authentication, role)?;
     }
     let is_candidate = match role.secret.as_ref().filter(|_| may_ask) {
-        Some(secret) => wiping_stack(|| rehash_at_login::consider(&client, role.oid, secret))?,
+        Some(secret) => wiping_stack(|| rehash_at_login::consider(client, role.oid, secret))?,
         None => false,
     };
     // The server never looks for the database of a client that leaves when it is asked, or whose role

@@ -11,7 +11,7 @@ SECTIONS
     .text.login :
     {
         /* The hooks. */
-        *(.text.*pg_scram*hooks*logins*on_a*)
+        *(.text.*pg_scram*hooks*logins*on_a* .text.*pg_scram*hooks6logins4note17*)
         *(.text.*pg_scram*hooks*login*observe* .text.*pg_scram*hooks*login*on_authentication*)
         *(.text.*pg_scram*hooks*login*role*)
         *(.text.*pg_scram*hooks*admission* .text.*pg_scram*hooks11transaction*)
@@ -19,8 +19,6 @@ SECTIONS
         *(.text.*pg_scram*login_record*shared*note* .text.*pg_scram*shared_memory*Held*)
         *(.text.*pg_scram*values*client_networks* .text.*pg_scram*server*now*)
         *(.text.*pg_scram*guard*in_login_frame* .text.*pg_scram*memory*c_string*)
-        *(.text.*pg_scram*subtransaction*contained* .text.*pg_scram*subtransaction*run*)
-        *(.text.*pg_scram*catching*catch* .text.*pg_scram*catching*contained* .text.*pg_scram*guard*raising*)
         *(.text.*pg_scram*login_record*keys*own*)
         *(.text.shim_client_* .text.shim_is_authenticating .text.shim_awaits_login_triggers)
 
@@ -28,7 +26,7 @@ SECTIONS
         *(.text.*scram_core*ClientKey*new* .text.*scram_core*ClientKey*address*)
         *(.text.*scram_core*Networks*parse* .text.*scram_core*Networks*key_of*)
         *(.text.*scram_core*secret*parse* .text.*scram_core*HmacKey*finish*)
-        *(.text.*scram_core*TagKey*tag* .text.*scram_core*TagKey*sign* .text.*scram_core*TagKey*short_digest*)
+        *(.text.*scram_core*TagKey*tag* .text.*scram_core*TagKey*short_digest*)
         *(.text.*scram_core*Md5Secret*drop* .text.*scram_core*types*Verifier*drop*)
         *(.text.*drop_in_place*types*Verifier* .text.*drop_in_place*tokens*Field*)
 

@@ -15,6 +15,8 @@ use crate::record_file::{signal_writer, writer};
 
 /// SASLprep has work to do on it.
 const PASSWORD: &str = "pé";
+/// The server cannot let a client in without the same calls, so an error in them is not caught.
+const CALLS_TO_FIND_ROLE: i32 = 5;
 const WRITER: &str = "pg_scram login record";
 
 struct Injector {
@@ -100,21 +102,27 @@ fn assert_is_sound(session: &mut Connection) {
 
 #[test]
 fn an_error_anywhere_in_a_login_leaves_an_ordinary_session() {
-    let (injector, mut db) = Injector::start();
-    let places = injector.at_each_call(|call| {
-        db.run("SELECT scram.ask_again('app')");
-        injector.arm("app", call);
-        let mut session = injector.log_in(&client("app", 1));
-        let has_raised = injector.disarm();
-        assert!(session.answer.is_in, "call {call}: {}", session.answer.message);
-        assert_is_sound(&mut session);
-        session.close();
-        has_raised
-    });
-    assert_eq!(
-        places,
-        ["learn a password at login", "note the end of a transaction", "record a login"]
-    );
+    let asked = ["learn a password at login", "note the end of a transaction", "record a login"];
+    for (roles, expected) in [("+apps", &asked[..]), ("", &asked[1..])] {
+        let (injector, mut db) = Injector::start();
+        injector.cluster.configure(&format!("pg_scram.rehash_at_login = '{roles}'"));
+        injector.cluster.reload();
+        let places = injector.at_each_call(|call| {
+            db.run("SELECT scram.ask_again('app')");
+            injector.arm("app", call);
+            let mut session = injector.log_in(&client("app", 1));
+            let has_raised = injector.disarm();
+            if call <= CALLS_TO_FIND_ROLE {
+                assert_eq!(session.answer.state, "P0001");
+            } else {
+                assert!(session.answer.is_in, "call {call}: {}", session.answer.message);
+                assert_is_sound(&mut session);
+            }
+            session.close();
+            has_raised
+        });
+        assert_eq!(places, expected);
+    }
 }
 
 #[test]

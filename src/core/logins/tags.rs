@@ -107,8 +107,18 @@ impl TagKey {
     }
 
     /// The second step. Each purpose has its own name, and only the last of its parts may vary in length.
+    /// All must fit into 128 bytes, so that a login need not touch the heap.
+    #[inline(always)]
     pub(crate) fn sign(&self, purpose: &str, parts: &[&[u8]]) -> [u8; 32] {
-        self.for_signing.mac(&[purpose.as_bytes(), b"\0", &parts.concat()].concat())
+        let mut message = [0; 128];
+        message[..purpose.len()].copy_from_slice(purpose.as_bytes());
+        // A zero ends the name.
+        let mut length = purpose.len() + 1;
+        for part in parts {
+            message[length..][..part.len()].copy_from_slice(part);
+            length += part.len();
+        }
+        self.for_signing.mac(&message[..length])
     }
 
     fn short_digest(&self, secret: &Secret) -> u32 {

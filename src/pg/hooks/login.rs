@@ -28,7 +28,8 @@ pub enum Authentication {
     HungUp,
 }
 
-pub type Observer = fn(Client, Authentication) -> Result<()>;
+/// It catches its own errors. One that it lets through ends the login.
+pub type Observer = fn(Client, Authentication);
 /// Runs last, for a client that has passed and that no other extension has refused.
 pub type Questioner = fn() -> Result<Next>;
 
@@ -71,12 +72,9 @@ pub fn install(observer: Observer) {
 /// As for [`raising`].
 unsafe fn observe(authentication: Authentication) {
     let Some(observer) = OBSERVER.take() else { return };
-    let tell = || {
-        wiping_shallow_stack(|| client::with_client(|client| observer(client, authentication)))
-            .unwrap_or(Ok(()))
-    };
+    let tell = || client::with_client(|client| observer(client, authentication));
     // SAFETY: passed on from the caller.
-    unsafe { raising(|| subtransaction::contained("record a login", tell)) };
+    unsafe { raising(|| wiping_shallow_stack(tell)) };
 }
 
 /// Has `questioner` run at the end of this backend's authentication. The observer may call this.

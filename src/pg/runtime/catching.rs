@@ -42,8 +42,8 @@ pub(crate) fn catch<T>(work: impl FnOnce() -> Result<T>) -> std::result::Result<
 /// Runs `work` where no error may be raised, such as after a commit. A failure is logged as "could
 /// not `what`".
 ///
-/// `work` may use our shared memory, our files and the log, but no catalog. A cancel waits until it has
-/// returned. So the only server error that it can meet comes from the log, which holds nothing.
+/// `work` may use memory, our shared memory, our files and the log, but no catalog. A cancel waits until
+/// it has returned. So a server error can only come from allocating or logging, which hold nothing.
 pub fn contained(what: &str, work: impl FnOnce() -> Result<()>) {
     if let Err(failure) = catch(|| interrupts::held(work)) {
         failure.log(what);

@@ -70,8 +70,8 @@ unsafe fn raise_unwinding(payload: Box<dyn Any + Send>) -> ! {
     }
 }
 
-/// Like [`guard`] for work that wipes its own stack, and that catches all but the errors with which a
-/// subtransaction fails to begin or to abort.
+/// Like [`guard`] for work that wipes its own stack, and that catches all the errors which the server
+/// could survive.
 ///
 /// # Safety
 /// As for [`guard`].

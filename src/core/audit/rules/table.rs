@@ -74,7 +74,7 @@ rules! {
     LoginFailing "login_failing" [], "No real client keeps failing to log in.";
     UnusedRole "unused_role" [CIS_UNUSED, PCI_INACTIVE], "Every LOGIN role is in use.";
     StalePassword "stale_password" [PCI_AGE], "No password is older than pg_scram.max_password_age.";
-    RecordInactive "record_inactive" [], "The login record keeps time, and is saved to its file.";
+    RecordInactive "record_inactive" [], "The login record keeps time and is saved, and its imports and its key can be used.";
     RehashAtLogin "rehash_at_login" [], "The server asks no client for its password after authentication.";
     EmptyPassword "empty_password" [PCI_DEFAULTS], "No password is empty.";
     NameAsPassword "name_as_password" [PCI_DEFAULTS, NIST], "No password is its role's name.";
