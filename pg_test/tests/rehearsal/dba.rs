@@ -62,6 +62,16 @@ impl<'a> Dba<'a> {
         }
     }
 
+    pub fn copy_key(&mut self) {
+        self.statements += 1;
+        let script = format!(
+            "primary_data=$1 standby_data=data\n{}",
+            block("fleet.md", "sh", "pg_scram.key")
+        );
+        let primary_data = self.site.primary().path("data");
+        self.site.standby().shell(&script, &[primary_data.to_str().unwrap()]).unwrap();
+    }
+
     pub fn create_courier(&mut self) {
         let primary = self.site.primary();
         self.run(primary, &block("fleet.md", "sql", "CREATE ROLE courier"));

@@ -45,6 +45,7 @@ fn start_tracking(site: &Site, dba: &mut Dba) -> Outage {
     let restart = outage(|| site.restart());
     assert!(dba.run(site.primary(), &sql("CREATE EXTENSION")).contains("md5_secret"));
     site.primary().admin().fails("SELECT scram.gate('medium', false)", "23514");
+    dba.copy_key();
     dba.create_courier();
     dba.wait_for(site.primary(), &sql("FROM scram.servers"), &[1], &["f", "t"]);
     site.both().iter().for_each(|server| drop(dba.run(server, &sql("md5_default"))));
