@@ -249,7 +249,8 @@ fn an_error_in_the_postmaster_fails_the_start_cleanly_or_is_logged() {
         cluster.write("copy", &of_primary);
         std::fs::rename(cluster.path("copy"), cluster.path(FILE)).unwrap();
         injector.arm("postmaster", call);
-        if cluster.try_launch("").is_ok() {
+        // A newer pg_ctl takes the failed start of a standby for the end of its recovery.
+        if cluster.try_launch("").is_ok() && cluster.is_running() {
             assert_eq!(cluster.admin().value("SELECT held_interrupts()"), "0 0 0");
             cluster.stop();
         }

@@ -33,7 +33,7 @@ fn assert_doubts(cluster: &Cluster, idle: &mut Session, change: impl FnOnce()) {
         db.run("TABLE scram.hba_access");
         assert!(db.notices().concat().ends_with("may have changed after the last reload"));
     }
-    idle.run("SELECT pg_reload_conf()");
+    cluster.reload();
     assert_eq!(idle.value(passed), "t");
     assert_eq!(idle.findings("not_checked"), NONE);
     assert!(!Login::new("postgres", "").at(cluster).is_in);
