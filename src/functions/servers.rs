@@ -161,12 +161,12 @@ fn notice_other_key(server: &Server) {
     let hint = match server.key {
         None => {
             "It comes from pg_scram 0.3.0, whose tags count only if the caller may read pg_authid. Update \
-                 pg_scram there, or import its export as a superuser."
+             pg_scram there, or import its export as a superuser."
         }
         key if usable.contains(&key) => return,
         Some(_) => {
             "It was made with another key. The servers of one cluster must all have the primary's file \
-                    pg_stat/pg_scram.key."
+             pg_stat/pg_scram.key."
         }
     };
     let name = records::label(server.name);

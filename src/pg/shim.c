@@ -60,6 +60,7 @@ extern uint32 gss_release_buffer(uint32 *minor, gss_buffer_desc *buffer);
 #include "utils/array.h"
 #include "utils/backend_status.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/timeout.h"
@@ -297,6 +298,7 @@ shim_saslprep(const char *password)
 {
 	/* A byte becomes at most 24, and a chunk may get a block of its own above a sixteenth of the size. */
 	const Size	size = 8192 + 512 * strlen(password);
+	const bool	has_assertions = strcmp(GetConfigOption("debug_assertions", false, false), "on") == 0;
 	MemoryContext caller = CurrentMemoryContext;
 #if PG_VERSION_NUM >= 150000
 	MemoryContext scratch = GenerationContextCreate(caller, "pg_scram SASLprep", 0, size, size);
@@ -318,11 +320,9 @@ shim_saslprep(const char *password)
 	if (copy != NULL)
 		strcpy(copy, prepared);
 
-	/* A build that checks the chunks' headers needs them intact, and wipes whatever is freed. */
-#ifndef MEMORY_CONTEXT_CHECKING
-	if ((uintptr_t) last - (uintptr_t) first < size)
+	/* A server with assertions wipes whatever is freed, and needs the chunks' headers intact. */
+	if (!has_assertions && (uintptr_t) last - (uintptr_t) first < size)
 		explicit_bzero(first, (uintptr_t) last - (uintptr_t) first);
-#endif
 	MemoryContextDelete(scratch);
 	if (is_accepted && copy == NULL)
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
