@@ -10,6 +10,7 @@ use std::os::unix::fs::FileExt;
 use pg_test::learning::{self, client};
 use pg_test::recording::{FILE, wait_for_writer};
 use pg_test::{Cluster, Connection, Login, Server, Session, password_message, wait_until};
+use sha2::{Digest, Sha256};
 
 use crate::record_file::{signal_writer, writer};
 
@@ -135,7 +136,7 @@ fn an_error_anywhere_in_a_failed_login_lets_its_backend_exit() {
         let (injector, mut db) = Injector::start();
         injector.cluster.set_hba("host all all 127.0.0.0/8 md5");
         let mut errors = 0;
-        injector.at_each_call(|call| {
+        let places = injector.at_each_call(|call| {
             db.run("SELECT scram.ask_again('app')");
             injector.arm("app", call);
             let answer = login.begin(&injector.cluster).close();
@@ -143,7 +144,11 @@ fn an_error_anywhere_in_a_failed_login_lets_its_backend_exit() {
             errors = call - 1;
             injector.disarm()
         });
-        assert!(errors > 5, "{login:?}");
+        // The log hook sees a client without a line, and there the server makes each error FATAL.
+        assert!(
+            errors > CALLS_TO_FIND_ROLE && places.is_empty() == login.from.is_none(),
+            "{login:?}"
+        );
     }
 }
 
@@ -264,4 +269,26 @@ fn an_error_in_the_postmaster_fails_the_start_cleanly_or_is_logged() {
         "save the keys",
     ];
     assert_eq!(places, expected);
+}
+
+#[test]
+fn an_error_in_migrating_the_imports_leaves_them_for_the_next_start() {
+    let (injector, _) = Injector::start();
+    let cluster = &injector.cluster;
+    cluster.stop();
+    // Its one block has two bytes: the owner 0, and no imports.
+    let block = [2, 0, 0, 0, 0, 0];
+    let version_1 = [&b"pg_scram_imp\x01\0\0\0"[..], &block, &Sha256::digest(block)].concat();
+    let places = injector.at_each_call(|call| {
+        cluster.write("data/pg_stat/pg_scram.imports", &version_1);
+        injector.arm("postmaster", call);
+        let has_started = cluster.try_launch("").is_ok();
+        let has_raised = injector.disarm();
+        if has_started {
+            assert_eq!(cluster.admin().value("SELECT count(*) FROM scram.servers"), "1");
+            cluster.stop();
+        }
+        has_raised
+    });
+    assert!(places.contains(&"migrate the imports".into()), "{places:?}");
 }
