@@ -92,6 +92,12 @@ fn an_answer_elsewhere_counts_for_its_secret_and_not_for_another_machines_socket
     renumbered.server.id = ServerId(7);
     assert_eq!(state(renumbered), State::Waiting);
 
+    // A server of the same name signs its answers soundly, but its socket is still not ours.
+    let namesake = record(b"here", &both(Answer::Right), &now);
+    let known = &known::by_role(&[record(b"here", &[], &now), namesake], 0)[&1];
+    let counted = known.answers_about(&now.digest, key).checked;
+    assert!(counted.iter().map(|(seen, _)| seen.id).eq([client(1, 1)]));
+
     // Under another key an answer gives doubt, and under its own it counts again.
     let secrets = [(1, vec![now.digest])].into();
     for (answer, expected) in [(Answer::Right, State::Ready), (Answer::Wrong, State::Held)] {
