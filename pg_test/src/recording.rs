@@ -64,6 +64,17 @@ pub fn export(db: &mut Session) -> String {
     db.value("SELECT scram.export_logins()")
 }
 
+/// The names and the contents of all our files in `pg_stat`, and an export if the server is running.
+pub fn all_that_is_stored(cluster: &Cluster) -> Vec<u8> {
+    let mut find = cluster.as_owner("/usr/bin/find");
+    find.args(["data/pg_stat", "-type", "f", "-path", "*pg_scram*"]);
+    let mut bytes = find.args(["-print", "-exec", "cat", "{}", ";"]).output().unwrap().stdout;
+    if cluster.is_running() {
+        bytes.extend(export(&mut cluster.admin()).bytes());
+    }
+    bytes
+}
+
 /// The statement that imports this JSON.
 pub fn import_sql(json: impl ToString) -> String {
     format!("SELECT * FROM scram.import_logins({})", literal(&json.to_string()))

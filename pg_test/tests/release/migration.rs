@@ -3,7 +3,7 @@
 use std::fs;
 
 use pg_test::learning::{self, client, is_asked, learned, leave, state};
-use pg_test::recording::{carry, export, import_sql, in_doubt};
+use pg_test::recording::{all_that_is_stored, carry, export, import_sql, in_doubt};
 use pg_test::{Cluster, NONE, Server, Session, wait_until};
 use serde_json::Value;
 
@@ -60,20 +60,7 @@ fn digests_in(export: &str) -> Vec<Vec<u8>> {
 }
 
 fn count_in_files(cluster: &Cluster, digests: &[Vec<u8>]) -> usize {
-    let mut dump = cluster.as_owner("/usr/bin/find");
-    dump.args([
-        "data/pg_stat",
-        "-type",
-        "f",
-        "-path",
-        "*pg_scram*",
-        "-print",
-        "-exec",
-        "cat",
-        "{}",
-        ";",
-    ]);
-    let bytes = [dump.output().unwrap().stdout, export(&mut cluster.admin()).into()].concat();
+    let bytes = all_that_is_stored(cluster);
     digests
         .iter()
         .filter(|digest| bytes.windows(digest.len()).any(|window| window == *digest))

@@ -1,7 +1,7 @@
 //! A reset or a dropped role leaves no address behind, and nothing is erased or imported without a log line.
 
 use pg_test::learning::{self, client, is_asked, learned, leave};
-use pg_test::recording::{FILE, export, import_sql, saved};
+use pg_test::recording::{FILE, all_that_is_stored, export, import_sql, saved};
 use pg_test::{Cluster, NONE, Session, start_recording, wait_until};
 
 /// The clients of `app` and `leaver` come from these addresses, and that of `other` from the last.
@@ -9,12 +9,7 @@ const HOSTS: [u8; 5] = [101, 102, 103, 104, 105];
 
 /// The addresses that any of our files holds, as text or as bytes, or that an export does.
 fn addresses_left(cluster: &Cluster) -> Vec<u8> {
-    let mut dump = cluster.as_owner("/usr/bin/find");
-    dump.args(["data/pg_stat", "-type", "f", "-path", "*pg_scram*", "-exec", "cat", "{}", "+"]);
-    let mut bytes = dump.output().unwrap().stdout;
-    if cluster.is_running() {
-        bytes.extend(export(&mut cluster.admin()).bytes());
-    }
+    let bytes = all_that_is_stored(cluster);
     let holds = |needle: &[u8]| bytes.windows(needle.len()).any(|window| window == needle);
     let is_left = |&host: &u8| {
         holds(&[0xff, 0xff, 127, 0, 0, host]) || holds(format!("127.0.0.{host}").as_bytes())

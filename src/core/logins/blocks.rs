@@ -4,8 +4,8 @@
 //! bytes with the length of its items, those items in postcard's wire format, and the SHA-256 of both.
 //! All numbers are little-endian.
 //!
-//! Each item starts with the number of its kind. So a file can gain a kind of item while all others, and
-//! the code that reads them, stay as they are.
+//! An entry is an item that starts with the number of its kind. So a file can gain a kind of item while
+//! all others, and the code that reads them, stay as they are.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -73,31 +73,19 @@ impl<'a> BlockWriter<'a> {
     }
 }
 
-/// A block whose checksum has not been compared yet.
-pub struct Block<'a> {
-    checked: &'a [u8],
-    checksum: &'a [u8],
-}
-
-impl<'a> Block<'a> {
-    /// Takes the first block off `bytes`.
-    pub fn take(bytes: &mut &'a [u8]) -> Result<Self, Fault> {
-        let length = u32::from_le_bytes(*bytes.first_chunk().ok_or(DAMAGED)?) as usize;
-        let checked = bytes.split_off(..LENGTH_BYTES + length).ok_or(DAMAGED)?;
-        let checksum = bytes.split_off(..CHECKSUM_BYTES).ok_or(DAMAGED)?;
-        Ok(Self { checked, checksum })
-    }
-
-    pub fn verify(self) -> Result<Items<'a>, Fault> {
-        let is_whole = Sha256::digest(self.checked)[..] == *self.checksum;
-        is_whole.then(|| Items(&self.checked[LENGTH_BYTES..])).ok_or(DAMAGED)
-    }
-}
-
 /// The items of a block that are still to be read.
 pub struct Items<'a>(&'a [u8]);
 
-impl Items<'_> {
+impl<'a> Items<'a> {
+    /// Takes the first block off `bytes`, and compares its checksum.
+    pub fn take_block(bytes: &mut &'a [u8]) -> Result<Self, Fault> {
+        let length = u32::from_le_bytes(*bytes.first_chunk().ok_or(DAMAGED)?) as usize;
+        let block = bytes.split_off(..LENGTH_BYTES + length).ok_or(DAMAGED)?;
+        let checksum = bytes.split_off(..CHECKSUM_BYTES).ok_or(DAMAGED)?;
+        let is_whole = Sha256::digest(block)[..] == *checksum;
+        is_whole.then(|| Self(&block[LENGTH_BYTES..])).ok_or(DAMAGED)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

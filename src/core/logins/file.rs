@@ -12,7 +12,7 @@ use bytemuck::Zeroable;
 use serde::{Deserialize, Serialize};
 
 use crate::base::memory::ReserveOrFail;
-use crate::logins::blocks::{Block, BlockWriter, DAMAGED, Fault, Format};
+use crate::logins::blocks::{BlockWriter, DAMAGED, Fault, Format, Items};
 use crate::logins::contents::{self, Contents, Selection};
 use crate::logins::entries::{ClientEntry, RoleActivity};
 use crate::logins::file_version_1;
@@ -186,7 +186,7 @@ fn read_blocks(mut blocks: &[u8], unnamed_key: Option<KeyId>) -> Result<(Content
     let mut head = None;
     let mut is_whole = true;
     while !blocks.is_empty() {
-        let Ok(mut items) = Block::take(&mut blocks).and_then(Block::verify) else {
+        let Ok(mut items) = Items::take_block(&mut blocks) else {
             is_whole = false;
             break;
         };

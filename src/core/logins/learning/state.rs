@@ -141,6 +141,9 @@ impl Evidence<'_> {
 
     /// The answers that would change the state, if they could be checked.
     fn doubt(&self, silent: &[Sighting]) -> Option<Obstacle> {
+        if self.imported.unchecked.is_empty() {
+            return None;
+        }
         let silent: HashSet<Sighting> = silent.iter().map(|seen| seen.program()).collect_or_fail();
         let weighty = (self.imported.unchecked.iter())
             .filter(|(seen, answer)| *answer != Answer::Right || silent.contains(&seen.program()));

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::ReserveOrFail;
 use crate::hba::listeners::Transport;
-use crate::logins::blocks::{self, Block, BlockWriter, DAMAGED, Fault, Format, Items};
+use crate::logins::blocks::{self, BlockWriter, DAMAGED, Fault, Format, Items};
 use crate::logins::entries::ClientEntry;
 use crate::logins::key::FixedName;
 use crate::logins::learning::answer::{Answer, SignedAnswer};
@@ -141,7 +141,7 @@ pub fn is_of_version_1(header: &Header) -> bool {
 /// a base backup were, count as coming from a backup. The digests of version 1 become tags under `key`.
 pub fn read(file: &[u8], own: ServerId, key: &TagKey, depth: Depth) -> Result<Imports, Fault> {
     let (version, mut blocks) = FORMAT.open(file)?;
-    let mut next_block = || Block::take(&mut blocks)?.verify();
+    let mut next_block = || Items::take_block(&mut blocks);
     let head: Head = next_block()?.read()?;
     if head.imports > Size::LIMIT.servers {
         return Err(DAMAGED);
