@@ -10,50 +10,42 @@ fn declare(db: &mut Session, signature: &str, symbol: &str) {
 }
 
 #[test]
-fn a_declaration_may_lack_arguments_and_columns_at_the_end() {
-    let cluster = Cluster::start("");
-    let mut db = cluster.admin();
-    declare(&mut db, "(text) RETURNS text", "verifier");
-    assert_eq!(db.value("SELECT iterations FROM scram.parse(f('p'))"), "4096");
-    db.run("CREATE TYPE narrow AS (kind text)");
-    declare(&mut db, "(text) RETURNS SETOF narrow", "parse");
-    assert_eq!(db.value("SELECT * FROM f('x')"), "plaintext");
-}
-
-#[test]
-fn any_other_difference_is_an_error_at_the_first_call() {
+fn any_difference_from_the_code_is_an_error_at_the_first_call() {
     let cluster = Cluster::start("");
     let mut db = cluster.admin();
     db.run(
-        "CREATE TYPE other_type AS (kind int); CREATE TYPE other_name AS (problem text);
+        "CREATE TYPE other_type AS (scram_client_key text, scram_server_key bytea);
+         CREATE TYPE other_name AS (scram_client_key text, other text);
+         CREATE TYPE narrower AS (scram_client_key text);
          CREATE TYPE wider AS (scram_client_key text, scram_server_key text, more text);
-         CREATE TYPE holed AS (gone text, kind text); ALTER TYPE holed DROP ATTRIBUTE gone",
+         CREATE TYPE holed AS (gone text, scram_client_key text, scram_server_key text);
+         ALTER TYPE holed DROP ATTRIBUTE gone",
     );
     for (signature, symbol, arguments) in [
-        ("(int) RETURNS text", "verifier", "7"),
-        ("(text, text) RETURNS text", "verifier", "'p', 'q'"),
+        ("(int, int, bytea) RETURNS text", "verifier", "7, 1, 's'"),
+        ("(text, int) RETURNS text", "verifier", "'p', 1"),
         ("(text, int, bytea, int) RETURNS text", "verifier", "'p', 1, 's', 1"),
-        ("(anyelement) RETURNS text", "verifier", "7"),
-        ("(VARIADIC \"any\") RETURNS text", "verifier", "7, 8"),
-        ("(text) RETURNS int", "verifier", "'p'"),
-        ("(text) RETURNS SETOF text", "verifier", "'p'"),
-        ("(int[]) RETURNS text[]", "verifier_batch", "'{1}'"),
-        ("(bytea) RETURNS bytea", "hmac", "'data'"),
+        ("(anyelement, int, bytea) RETURNS text", "verifier", "7, 1, 's'"),
+        ("(VARIADIC \"any\") RETURNS text", "verifier", "7, 8, 9"),
+        ("(text, int, bytea) RETURNS int", "verifier", "'p', 1, 's'"),
+        ("(text, int, bytea) RETURNS SETOF text", "verifier", "'p', 1, 's'"),
+        ("(int[], int) RETURNS text[]", "verifier_batch", "'{1}', 1"),
         ("(bytea, bytea) RETURNS bytea", "hmac", "'data', NULL"),
         ("(text) RETURNS scram.parsed_secret", "parse", "'x'"),
         ("(text) RETURNS SETOF text", "parse", "'x'"),
-        ("(text) RETURNS SETOF other_type", "parse", "'x'"),
-        ("(text) RETURNS SETOF other_name", "parse", "'x'"),
-        ("(text) RETURNS SETOF holed", "parse", "'x'"),
+        ("(text, text) RETURNS SETOF other_type", "client_keys", "'p', 's'"),
+        ("(text, text) RETURNS SETOF other_name", "client_keys", "'p', 's'"),
+        ("(text, text) RETURNS SETOF narrower", "client_keys", "'p', 's'"),
         ("(text, text) RETURNS SETOF wider", "client_keys", "'p', 's'"),
-        ("() RETURNS text", "report", ""),
+        ("(text, text) RETURNS SETOF holed", "client_keys", "'p', 's'"),
+        ("(int) RETURNS text", "report", "1"),
     ] {
         declare(&mut db, signature, symbol);
         db.fails(&format!("SELECT * FROM f({arguments})"), "42804");
     }
     // The check comes before the work.
-    declare(&mut db, "(text, text) RETURNS SETOF other_type", "set_password");
-    db.fails("SELECT f('nobody', 'pw')", "42804");
+    declare(&mut db, "(text, text, int) RETURNS SETOF other_type", "rehash");
+    db.fails("SELECT f('nobody', 'pw', 1)", "42804");
 }
 
 #[test]

@@ -43,18 +43,10 @@ impl CallSite<'_> {
     }
 }
 
-/// The SQL argument that a parameter stands for.
-#[derive(Clone, Copy)]
-pub struct Argument {
-    sql_type: Oid,
-    /// It may be NULL, and so an older declaration may lack it.
-    is_optional: bool,
-}
-
 /// A parameter of a Rust function that SQL calls.
 pub trait Parameter<'a>: Sized {
     /// `None` for a parameter that is not an SQL argument.
-    fn declared() -> Option<Argument>;
+    const SQL_TYPE: Option<Oid>;
 
     /// # Safety
     /// The call site must have been checked, with this parameter at `index`.
@@ -62,17 +54,15 @@ pub trait Parameter<'a>: Sized {
 }
 
 impl<'a, T: Nullable<'a>> Parameter<'a> for T {
-    fn declared() -> Option<Argument> {
-        Some(Argument { sql_type: T::Value::TYPE, is_optional: T::of(None).is_some() })
-    }
+    const SQL_TYPE: Option<Oid> = Some(T::Value::TYPE);
 
     #[inline(always)]
     unsafe fn take(call: &'a Call, index: usize) -> Result<Self> {
         // SAFETY: there are `nargs` arguments, of the checked types. The caller's context holds the
         // copies, and outlives the call.
         let value = unsafe {
-            let arguments = (*call.fcinfo).args.as_slice((*call.fcinfo).nargs as usize);
-            arguments.get(index).filter(|argument| !argument.isnull).map(|argument| {
+            let argument = (*call.fcinfo).args.as_slice((*call.fcinfo).nargs as usize)[index];
+            (!argument.isnull).then(|| {
                 let datum = T::Value::expand(argument.value);
                 if datum != argument.value {
                     call.copies[index].set(Some(Detoasted::new(datum)));
@@ -85,9 +75,7 @@ impl<'a, T: Nullable<'a>> Parameter<'a> for T {
 }
 
 impl<'a> Parameter<'a> for CallSite<'a> {
-    fn declared() -> Option<Argument> {
-        None
-    }
+    const SQL_TYPE: Option<Oid> = None;
 
     #[inline(always)]
     unsafe fn take(call: &'a Call, _: usize) -> Result<Self> {
@@ -109,7 +97,7 @@ pub trait Output {
 pub trait Function<'a, Parameters> {
     type Output: Output;
 
-    fn parameters() -> Vec<Argument>;
+    fn argument_types() -> Vec<Oid>;
 
     /// # Safety
     /// The call site must have been checked against this function.
@@ -124,8 +112,8 @@ macro_rules! functions {
         {
             type Output = R;
 
-            fn parameters() -> Vec<Argument> {
-                let all: &[Option<Argument>] = &[$($P::declared()),*];
+            fn argument_types() -> Vec<Oid> {
+                let all: &[Option<Oid>] = &[$($P::SQL_TYPE),*];
                 // An argument after a `CallSite` would be read at the wrong index.
                 assert!(all.iter().rev().skip(1).all(Option::is_some));
                 all.iter().flatten().copied().collect()
@@ -156,7 +144,7 @@ impl Call {
     pub unsafe fn run<'a, P, F: Function<'a, P>>(&'a self, function: F) -> Result<Option<Datum>> {
         let checked = match self.checked() {
             Some(checked) => checked,
-            None => self.check(&F::parameters(), F::Output::fits)?,
+            None => self.check(&F::argument_types(), F::Output::fits)?,
         };
         // SAFETY: the site has been checked against this function.
         unsafe { function.apply(self)?.deliver(self, checked.columns) }
@@ -168,10 +156,9 @@ impl Call {
         unsafe { (*self.fcinfo).flinfo.as_ref()?.fn_extra.cast::<Checked>().as_ref() }
     }
 
-    /// Compares the declaration in the catalog with the code. An older one may lack arguments at
-    /// the end, if they can be NULL.
+    /// Compares the declaration in the catalog with the code.
     #[cold]
-    fn check(&self, parameters: &[Argument], fits: Fits) -> Result<&Checked> {
+    fn check(&self, argument_types: &[Oid], fits: Fits) -> Result<&Checked> {
         unsafe extern "C-unwind" fn drop_checked(checked: *mut c_void) {
             // SAFETY: it was written below, and the callback runs once.
             unsafe { checked.cast::<Checked>().drop_in_place() }
@@ -188,11 +175,7 @@ impl Call {
             let mut count = 0;
             let result = pg_sys::get_func_signature(oid, &raw mut types, &raw mut count);
             let declared = std::slice::from_raw_parts(types, count as usize);
-            let agree = parameters.split_at_checked(declared.len()).is_some_and(|(given, rest)| {
-                given.iter().map(|argument| &argument.sql_type).eq(declared)
-                    && rest.iter().all(|argument| argument.is_optional)
-            });
-            if !agree || i32::from((*self.fcinfo).nargs) != count {
+            if declared != argument_types || i32::from((*self.fcinfo).nargs) != count {
                 return Err(mismatch("has different arguments"));
             }
             let mut row = null_mut();

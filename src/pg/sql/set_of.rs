@@ -78,11 +78,10 @@ impl<'a, R> SetOf<'a, R> {
 }
 
 impl<R: ResultRow> Output for SetOf<'_, R> {
-    /// An older declaration may lack columns at the end.
     fn fits(_: Oid, is_set: bool, columns: &[(Vec<u8>, Oid)]) -> bool {
         let ours = R::COLUMNS.iter().map(|&(name, sql_type)| (name.as_bytes(), sql_type));
         let declared = columns.iter().map(|(name, sql_type)| (&name[..], *sql_type));
-        is_set && !columns.is_empty() && declared.eq(ours.take(columns.len()))
+        is_set && declared.eq(ours)
     }
 
     unsafe fn deliver(self, call: &Call, columns: pg_sys::TupleDesc) -> Result<Option<Datum>> {
