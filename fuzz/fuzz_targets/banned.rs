@@ -9,10 +9,9 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     assert_eq!(list.words().count(), list.count());
     for word in list.words() {
         assert!(!word.is_empty() && !word.contains(&b'\n') && !word.contains(&b'\r'));
-        assert!(check_length(&word).is_ok());
+        assert!(check_length(word).is_ok());
     }
-    // With a NUL it was read as UTF-16 in the first place.
-    if let Some(text) = str::from_utf8(file).ok().filter(|text| !text.contains('\0')) {
+    if let Ok(text) = str::from_utf8(file) {
         let marked = format!("\u{feff}{}", text.strip_prefix('\u{feff}').unwrap_or(text));
         let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let words = |list: &Banned| list.words().map(|word| word.to_vec()).collect::<Vec<_>>();

@@ -63,7 +63,7 @@ pub fn find(
     let settings = Settings::get()?;
     // A caller's own words say nothing about the configured list.
     let memory = guesses::lock().filter(|_| banned.is_none());
-    let banned = banned.map_or_else(|| configured_list(settings), Ok)?;
+    let banned = banned.map_or_else(|| settings.banned(), Ok)?;
     let reads_all = rights::caller_may_read_secrets();
     let mut audit = PasswordAudit::default();
     for id in ids {
@@ -102,23 +102,4 @@ pub fn find(
         }
         elapsed < limit
     })
-}
-
-/// An empty file, or one of another shape, matches nothing. That draws a warning, so that it does not
-/// look like a pass.
-fn configured_list(settings: Settings) -> Result<Banned<'static>> {
-    let banned = settings.banned()?;
-    if settings.has_banned_file() && banned.own_count() == 0 {
-        message::warning(
-            "the banned passwords file holds no password",
-            "Only the built-in list is tried. Check pg_scram.banned_passwords_file.",
-        );
-    }
-    if let Some(shape) = banned.odd_shape() {
-        message::warning(
-            &format!("the banned passwords file may not be a list of passwords: {shape}"),
-            "Each whole line is tried as a password. Keep one password on each line, and nothing else.",
-        );
-    }
-    Ok(banned)
 }

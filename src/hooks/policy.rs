@@ -7,6 +7,7 @@
 use scram_core::base::name::Name;
 use scram_core::cluster::policy::{self, Attempt, Guessed, Hashing};
 use scram_core::logins::learning::verifier::Traits;
+use scram_core::scram::banned::Doubt;
 use scram_core::scram::guess::Guess;
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result};
@@ -17,7 +18,7 @@ use crate::pg::hooks::password_check::{NewPassword, PasswordCheck};
 use crate::pg::hooks::utility;
 use crate::pg::role::alter_role;
 use crate::pg::role::rights::RoleOid;
-use crate::pg::runtime::message;
+use crate::pg::runtime::message::{self, PerStatement};
 use crate::pg::{crypto, encoding, guc, version};
 
 pub const CHECK: PasswordCheck =
@@ -77,6 +78,9 @@ fn judge(attempt: &Attempt, settings: Settings, report: fn(Error) -> Result<()>)
         Ok(banned) => banned,
         Err(error) => return report(error),
     };
+    if let Some(doubt) = banned.doubt() {
+        warn_of_doubt(doubt);
+    }
     let supplied = attempt.supplied;
     let is_foreign = matches!(attempt.secret, Secret::Plaintext { .. }) && !supplied.is_ascii();
     let in_utf8 = is_foreign.then(|| encoding::in_utf8(supplied)).flatten();
@@ -84,6 +88,15 @@ fn judge(attempt: &Attempt, settings: Settings, report: fn(Error) -> Result<()>)
         Guessed::Refused(error) => report(error),
         Guessed::Partly(caveat) => warn(caveat),
         Guessed::Clean => Ok(()),
+    }
+}
+
+fn warn_of_doubt(Doubt { cause, cure }: &Doubt) {
+    static WARNED: PerStatement = PerStatement::new();
+    if WARNED.count() == 1 {
+        let text =
+            format!("some words of the banned passwords file may be missed, because {cause}");
+        message::warning(&text, cure);
     }
 }
 

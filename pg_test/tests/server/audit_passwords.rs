@@ -1,6 +1,6 @@
 //! `scram.audit_passwords`: what it finds, who may run it, and how it reads the banned file.
 
-use pg_test::{Cluster, Session, literal, reference_verifier};
+use pg_test::{Cluster, PRELOAD, Session, literal, reference_verifier};
 
 use crate::NONE;
 
@@ -144,16 +144,10 @@ fn the_file_is_read_anew_however_it_was_saved() {
         "\u{feff}a\r\n\r\nzwei Wörter".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let million =
         (0..1_000_000).map(|n| format!("word{n}\n")).collect::<String>() + "zwei Wörter\n";
-    for file in
-        ["\u{feff}zwei Wörter\r\n".as_bytes(), &utf16, b"zwei W\xf6rter", million.as_bytes()]
-    {
+    for file in ["\u{feff}zwei Wörter\r\n".as_bytes(), &utf16, million.as_bytes()] {
         cluster.write("data/banned.txt", file);
         assert_eq!(audit(&mut db, ""), both);
     }
-    db.notices();
-    cluster.write("data/banned.txt", "\r\n");
-    assert_eq!(audit(&mut db, ""), both[..1]);
-    assert!(db.notices().concat().contains("holds no password"));
     for padded in ["zwei Wörter \n", "\tzwei Wörter\t\r\n", "zwei Wörter\u{a0}"] {
         cluster.write("data/banned.txt", padded);
         assert_eq!(audit(&mut db, ""), both);
@@ -169,4 +163,39 @@ fn the_file_is_read_anew_however_it_was_saved() {
     std::fs::remove_file(&path).unwrap();
     pg_test::output(pg_test::command("mkfifo").arg(&path));
     assert!(db.fails(call, "58030").ends_with("not a regular file"));
+}
+
+#[test]
+fn a_doubtful_file_is_no_pass_and_its_readable_words_are_still_tried() {
+    let cluster = Cluster::start(&format!(
+        "{PRELOAD}pg_scram.policy = enforce\npg_scram.banned_passwords_file = 'banned.txt'"
+    ));
+    let mut db = cluster.admin();
+    cluster.set_hba("host all all 127.0.0.1/32 scram-sha-256");
+    cluster.write("data/banned.txt", "nothing of note");
+    db.run("CREATE ROLE r LOGIN PASSWORD 'Winter2026 in Oslo'; SELECT scram.gate('high')");
+    let unmarked: Vec<u8> = "пароль\nhunter2\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (file, cause) in [
+        (&b"\r\n"[..], "it holds no password"),
+        (b"Winter2026 in Oslo 12\nhunter2 3\n", "line 1 ends in a count"),
+        (b"hunter2\n\xef\xe0\xf0\xee\xeb\xfc\n", "line 2 is not text in UTF-8"),
+        (&unmarked, "line 1 is not text in UTF-8"),
+    ] {
+        cluster.write("data/banned.txt", file);
+        db.notices();
+        assert!(db.fails("SELECT scram.gate('high')", "23514").contains(cause));
+        let page = db.value("SELECT scram.report_html(true)");
+        assert!(page.contains("Incomplete") && page.contains(cause));
+        assert_eq!(audit(&mut db, ""), ["medium|not_checked|"]);
+        assert_eq!(audit(&mut db, "'{given}'"), NONE);
+
+        db.notices();
+        db.run("SELECT scram.set_random_password('r') FROM generate_series(1, 2)");
+        let notices = db.notices();
+        assert!(notices.len() == 1 && notices[0].ends_with(cause), "{notices:?}");
+    }
+    db.run("ALTER ROLE r PASSWORD 'Winter2026 in Oslo'");
+    cluster.write("data/banned.txt", b"caf\xe9\nWinter2026 in Oslo");
+    assert_eq!(audit(&mut db, ""), ["high|banned_password|r", "medium|not_checked|"]);
+    assert!(db.fails("ALTER ROLE r PASSWORD 'Winter2026 in Oslo'", "22023").contains("banned"));
 }

@@ -42,14 +42,16 @@ fn the_gate_and_the_reports_name_the_databases_that_they_could_not_see_into() {
 }
 
 #[test]
-fn a_word_list_of_another_shape_draws_a_warning_that_quotes_none_of_it() {
+fn a_word_list_of_another_shape_is_not_checked_and_none_of_it_is_quoted() {
     let cluster = Cluster::start("pg_scram.banned_passwords_file = 'words'");
     let mut db = cluster.admin();
     db.scram_role("r", "Winter2026", 1);
     cluster.write("data/words", "     12 Winter2026\r\n      3 Summer2026\r\n");
-    assert_eq!(db.rows("SELECT code FROM scram.audit_passwords()"), NONE);
-    let warnings = db.notices().concat();
-    assert!(warnings.contains("uniq -c") && !warnings.contains("2026"), "{warnings}");
+    let row = db.value("SELECT code, detail, fix FROM scram.audit_passwords()");
+    assert!(
+        row.starts_with("not_checked|") && row.contains("uniq -c") && !row.contains("2026"),
+        "{row}"
+    );
     cluster.write("data/words", "Winter2026\r\nSummer2026\r\n");
     assert_eq!(db.rows("SELECT code FROM scram.audit_passwords()"), ["banned_password"]);
     assert_eq!(db.notices(), NONE);

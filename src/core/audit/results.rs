@@ -45,7 +45,10 @@ impl Audit {
             found.extract_if(.., |f| f.code == Code::NotChecked).collect_or_fail();
         for code in Code::OF_PASSWORDS {
             let own = found.extract_if(.., |finding| finding.code == code);
-            let unchecked = unchecked.iter().inspect(|_| check_for_interrupts()).cloned();
+            // A row that names no role is about the banned file.
+            let applies = |row: &&Finding| row.role_name.is_some() || code == Code::BannedPassword;
+            let unchecked = unchecked.iter().filter(applies);
+            let unchecked = unchecked.inspect(|_| check_for_interrupts()).cloned();
             self.verdicts[code as usize] = Verdict::with_unchecked(own, unchecked);
         }
     }

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use encoding_rs::{UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8};
 use zeroize::Zeroizing;
 
 use crate::base::interrupts::check_for_interrupts;
@@ -51,24 +51,16 @@ pub fn read(path: &Path, max_mb: u64) -> Result<Zeroizing<Vec<u8>>> {
     Ok(bytes)
 }
 
-/// Converts a UTF-16 file to UTF-8, and returns any other file as it is. UTF-16 shows in its byte
-/// order mark, or in the zero bytes of its first characters.
-pub fn utf16_to_utf8(file: Zeroizing<Vec<u8>>) -> Result<Zeroizing<Vec<u8>>> {
-    let encoding = match file[..] {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, _, 0, ..] => UTF_16LE,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, _, ..] => UTF_16BE,
-        _ => return Ok(file),
+/// Converts a file that has the byte order mark of UTF-16 to UTF-8, and returns any other as it is.
+pub fn in_utf8(file: Zeroizing<Vec<u8>>) -> Result<Zeroizing<Vec<u8>>> {
+    let Some((encoding, _)) = Encoding::for_bom(&file).filter(|&(found, _)| found != UTF_8) else {
+        return Ok(file);
     };
     memory::require_free(2 * file.len());
-    let (text, _, is_malformed) = encoding.decode(&file);
-    let text = Zeroizing::new(text.into_owned().into_bytes());
-    if is_malformed {
-        return Err(Error::invalid(
-            "it starts as UTF-16 but is not valid UTF-16",
-            "Save the file as UTF-8.",
-        ));
-    }
-    Ok(text)
+    let text = encoding.decode_without_bom_handling_and_without_replacement(&file);
+    text.map(|text| text.into_owned().into_bytes().into()).ok_or_else(|| {
+        Error::invalid("it starts as UTF-16 but is not valid UTF-16", "Save the file as UTF-8.")
+    })
 }
 
 /// The first 64 kB of a file under `/proc`, whose size shows as 0.

@@ -6,7 +6,7 @@
 
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::name::Name;
-use crate::scram::banned::{Banned, Word};
+use crate::scram::banned::Banned;
 use crate::scram::guess::{FIRST_GUESSES, Guess, Search, Target};
 use crate::scram::iterations::Iterations;
 use crate::scram::password::{self, Password, SaslPrep};
@@ -193,9 +193,9 @@ pub fn look_up(
 ) -> Result<Option<Guess>> {
     let Ok(password) = Password::new(plaintext, saslprep) else { return Ok(None) };
     let listed = banned.words().map(|word| (Guess::Banned, word));
-    for (guess, word) in [(Guess::Name, Word::Borrowed(role))].into_iter().chain(listed) {
+    for (guess, word) in [(Guess::Name, role)].into_iter().chain(listed) {
         check_for_interrupts();
-        if Password::new(&word, saslprep)?.prepared() == password.prepared() {
+        if Password::new(word, saslprep)?.prepared() == password.prepared() {
             return Ok(Some(guess));
         }
     }

@@ -1,10 +1,9 @@
 //! The list of banned passwords: either an array that the caller gives, or a file followed by the
 //! built-in list.
 //!
-//! A file may have 64 MB, so it is held only once, as it was read. Its words are worked out a line
-//! at a time, whenever they are needed.
+//! A file may have 64 MB, so it is held only once, as it was read. Its words are found a line at a time,
+//! whenever they are needed.
 
-use std::ops::Deref;
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
@@ -27,22 +26,15 @@ pub struct Banned<'a> {
     has_built_in: bool,
     /// The words of the array or the file.
     own_count: usize,
+    doubt: Option<Doubt>,
 }
 
-pub enum Word<'a> {
-    Borrowed(&'a [u8]),
-    Owned(Zeroizing<Vec<u8>>),
-}
-
-impl Deref for Word<'_> {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Borrowed(word) => word,
-            Self::Owned(word) => word,
-        }
-    }
+/// Why the words of a file may not be the passwords that its author meant.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Doubt {
+    /// A clause, which names the line but never quotes it.
+    pub cause: String,
+    pub cure: &'static str,
 }
 
 fn built_in<'a>() -> impl Iterator<Item = &'a [u8]> {
@@ -53,7 +45,7 @@ fn built_in<'a>() -> impl Iterator<Item = &'a [u8]> {
 impl<'a> Banned<'a> {
     pub fn built_in() -> Self {
         let (given, file) = Default::default();
-        Self { given, file, has_built_in: true, own_count: 0 }
+        Self { given, file, has_built_in: true, own_count: 0, doubt: None }
     }
 
     /// These words and no others.
@@ -77,23 +69,34 @@ impl<'a> Banned<'a> {
     }
 
     pub fn parse(file: Zeroizing<Vec<u8>>) -> Result<Self> {
-        let file = file::utf16_to_utf8(file)?;
+        let file = file::in_utf8(file)?;
         let mut own_count = 0;
-        for line in lines(&file) {
-            own_count += readings(line?).count();
+        let mut first_not_text = None;
+        for (number, line) in lines(&file) {
+            password::check_length(line).map_err(|error| Error {
+                message: format!("line {number} is too long for a password"),
+                ..error
+            })?;
+            first_not_text = first_not_text.or_else(|| (!is_text(line)).then_some(number));
+            own_count += words_of(line).count();
         }
-        Ok(Self { file, own_count, ..Self::built_in() })
+        let doubt = match first_not_text {
+            Some(number) => Some(Doubt {
+                cause: format!("line {number} is not text in UTF-8"),
+                cure: "Convert the banned passwords file to UTF-8, for example with iconv.",
+            }),
+            None if own_count == 0 => Some(Doubt {
+                cause: "it holds no password".into(),
+                cure: "Put one password on each line of that file, or empty \
+                       pg_scram.banned_passwords_file.",
+            }),
+            None => doubt_about_shape(&file),
+        };
+        Ok(Self { file, own_count, doubt, ..Self::built_in() })
     }
 
-    /// The number of words without the built-in list.
-    pub fn own_count(&self) -> usize {
-        self.own_count
-    }
-
-    /// What the file looks like, if that is not one password on each line.
-    pub fn odd_shape(&self) -> Option<&'static str> {
-        let sample = lines(&self.file).flatten().take(SAMPLE_LINES);
-        shape_of(&sample.filter_map(|line| str::from_utf8(line).ok()).collect::<Vec<_>>())
+    pub fn doubt(&self) -> Option<&Doubt> {
+        self.doubt.as_ref()
     }
 
     /// Tells one file from another. The built-in list changes only with the library.
@@ -110,24 +113,23 @@ impl<'a> Banned<'a> {
         self.own_count + if self.has_built_in { built_in().count() } else { 0 }
     }
 
-    pub fn words(&self) -> impl Iterator<Item = Word<'_>> {
-        let given = self.given.iter().copied().map(Word::Borrowed);
-        let in_file = lines(&self.file).flatten().flat_map(readings);
-        given.chain(in_file).chain(built_in().filter(|_| self.has_built_in).map(Word::Borrowed))
+    pub fn words(&self) -> impl Iterator<Item = &[u8]> {
+        let in_file = lines(&self.file).flat_map(|(_, line)| words_of(line));
+        self.given.iter().copied().chain(in_file).chain(built_in().filter(|_| self.has_built_in))
     }
 }
 
-/// The lines that are not blank. A line ends in LF, CRLF or a lone CR.
-fn lines(file: &[u8]) -> impl Iterator<Item = Result<&[u8]>> {
+/// The lines that are not blank, with their numbers. A line ends in LF, CRLF or a lone CR.
+fn lines(file: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     let lines = file
         .split(|&byte| byte == b'\n')
         .flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'));
-    lines.zip(1_usize..).filter_map(|(line, number)| {
+    (1_usize..).zip(lines).filter_map(|(number, line)| {
         if number.is_multiple_of(LINES_PER_CHECK) {
             check_for_interrupts();
         }
         let line = without_byte_order_marks(line);
-        (!line.trim_ascii().is_empty()).then(|| check_line(line, number))
+        (!line.trim_ascii().is_empty()).then_some((number, line))
     })
 }
 
@@ -139,33 +141,26 @@ fn without_byte_order_marks(mut line: &[u8]) -> &[u8] {
     line
 }
 
-fn check_line(line: &[u8], number: usize) -> Result<&[u8]> {
-    if line.contains(&0) {
-        let hint = "Save the file as UTF-8 text, with one password on each line.";
-        return Err(Error::invalid(format!("line {number} holds a NUL byte"), hint));
-    }
-    match password::check_length(line) {
-        Ok(()) => Ok(line),
-        Err(error) => {
-            Err(Error { message: format!("line {number} is too long for a password"), ..error })
-        }
-    }
+/// Control characters are valid UTF-8, but they show a binary file, or UTF-16 without a byte order mark.
+fn is_text(line: &[u8]) -> bool {
+    let is_binary = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    !line.iter().any(is_binary) && str::from_utf8(line).is_ok()
 }
 
-/// The passwords that one line may stand for. A line that is not UTF-8 most likely comes from
-/// Windows, while clients send UTF-8, so it also counts as Windows-1252. Each reading also counts
-/// trimmed.
-fn readings(line: &[u8]) -> impl Iterator<Item = Word<'_>> {
-    let converted = str::from_utf8(line).is_err().then(|| {
-        let (text, _) = encoding_rs::WINDOWS_1252.decode_without_bom_handling(line);
-        Word::Owned(text.into_owned().into_bytes().into())
-    });
-    let converted = converted.filter(|word| password::check_length(word).is_ok());
-    [Some(Word::Borrowed(line)), converted].into_iter().flatten().flat_map(|word| {
-        let trimmed =
-            str::from_utf8(&word).map_or(word.trim_ascii(), |text| text.trim().as_bytes());
-        let is_different = (1..word.len()).contains(&trimmed.len());
-        let trimmed = is_different.then(|| Word::Owned(trimmed.to_vec().into()));
-        [Some(word), trimmed].into_iter().flatten()
+fn doubt_about_shape(file: &[u8]) -> Option<Doubt> {
+    let sample = lines(file).take(SAMPLE_LINES);
+    let sample = sample.filter_map(|(number, line)| Some((number, str::from_utf8(line).ok()?)));
+    let (number, shape) = shape_of(sample)?;
+    Some(Doubt {
+        cause: format!("line {number} {shape}"),
+        cure: "Each whole line of the banned passwords file is tried as a password. Keep one password \
+               on each line, and nothing else.",
     })
+}
+
+/// A line counts both as it is and trimmed. No password holds a NUL byte.
+fn words_of(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let trimmed = str::from_utf8(line).map_or(line.trim_ascii(), |text| text.trim().as_bytes());
+    let trimmed = (1..line.len()).contains(&trimmed.len()).then_some(trimmed);
+    [line].into_iter().chain(trimmed).filter(|word| !word.contains(&0))
 }

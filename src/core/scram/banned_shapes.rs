@@ -9,32 +9,32 @@ pub const SAMPLE_LINES: usize = 1000;
 type Test = fn(&str) -> bool;
 
 const SHAPES: [(&str, Test); 7] = [
-    ("each line starts with a number, as from uniq -c", starts_with_number),
-    (
-        "each line starts with a hash, as in the lists of hashcat or Pwned Passwords",
-        starts_with_hash,
-    ),
-    ("each line ends in a count", ends_in_count),
-    ("each line is in quotes, as in JSON or CSV", is_quoted),
-    ("each line is an item of a YAML or Markdown list", is_list_item),
-    ("each line has a name and a colon before the password", |line| line.contains(':')),
-    ("each line has several columns", |line| line.contains([',', ';', '\t', '|'])),
+    ("starts with a number, as the output of uniq -c does", starts_with_number),
+    ("starts with a hash, as the lists of hashcat and Pwned Passwords do", starts_with_hash),
+    ("ends in a count", ends_in_count),
+    ("is in quotes, as in JSON or CSV", is_quoted),
+    ("is an item of a YAML or Markdown list", is_list_item),
+    ("has a name and a colon before the password", |line| line.contains(':')),
+    ("has several columns", |line| line.contains([',', ';', '\t', '|'])),
 ];
 
-/// What the file looks like, if four in five of its lines share a shape.
-pub fn shape_of(lines: &[&str]) -> Option<&'static str> {
-    let lines: Vec<&str> = lines
-        .iter()
-        .map(|line| line.trim())
-        .filter(|line| !["[", "]", "---"].contains(line))
+/// If four in five of these numbered lines share a shape, the first that has it and what is odd about it.
+pub fn shape_of<'a>(
+    lines: impl Iterator<Item = (usize, &'a str)>,
+) -> Option<(usize, &'static str)> {
+    let lines: Vec<(usize, &str)> = lines
+        .map(|(number, line)| (number, line.trim()))
+        .filter(|(_, line)| !["[", "]", "---"].contains(line))
         .collect();
-    if let [only] = lines[..] {
+    if let [(number, only)] = lines[..] {
         let is_list = only.split([',', ';']).count() >= 3;
-        return is_list.then_some("its only line is a list");
+        return is_list.then_some((number, "is the only line, and is a list"));
     }
-    let is_common =
-        |test: Test| 5 * lines.iter().filter(|line| test(line)).count() >= 4 * lines.len();
-    SHAPES.into_iter().find(|&(_, test)| !lines.is_empty() && is_common(test)).map(|shape| shape.0)
+    SHAPES.into_iter().find_map(|(shape, test)| {
+        let mut matching = lines.iter().filter(|(_, line)| test(line));
+        let is_common = 5 * matching.clone().count() >= 4 * lines.len();
+        matching.next().filter(|_| is_common).map(|&(number, _)| (number, shape))
+    })
 }
 
 fn is_number(word: &str) -> bool {
@@ -73,7 +73,7 @@ mod tests {
 
     #[test]
     fn a_tools_output_is_named_and_a_plain_list_is_not() {
-        let shape = |text: &str| shape_of(&text.lines().collect::<Vec<_>>());
+        let shape = |text: &str| shape_of((1..).zip(text.lines())).map(|(_, shape)| shape);
         for (text, word) in [
             ("     12 Winter2026\n      3 hunter2", "uniq -c"),
             ("1. Winter2026\n2. hunter2", "number"),

@@ -7,7 +7,7 @@
 use crate::Result;
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::CollectOrFail;
-use crate::scram::banned::{Banned, Word};
+use crate::scram::banned::Banned;
 use crate::scram::hmac::HmacKey;
 use crate::scram::iterations::Iterations;
 use crate::scram::keys::Keys;
@@ -107,8 +107,7 @@ impl Search<'_> {
             (0..targets.len()).filter(|&index| starts[index] < self.depth).collect_or_fail();
         let pool = Pool::new(self.kernel);
         let mut run = Run { pool, targets, proceed, work: 0, unchecked_bytes: 0 };
-        let first: [_; FIRST_GUESSES] =
-            [Guess::Empty, Guess::Name].map(|g| (g, Word::Borrowed(b"")));
+        let first: [_; FIRST_GUESSES] = [Guess::Empty, Guess::Name].map(|g| (g, &b""[..]));
         let listed = self.banned.words().map(|word| (Guess::Banned, word));
         let guesses = first.into_iter().chain(listed).take(self.depth).enumerate();
         for (position, (guess, word)) in guesses {
@@ -124,7 +123,7 @@ impl Search<'_> {
                 check_for_interrupts();
                 continue;
             }
-            let mut candidate = self.candidate(&word)?;
+            let mut candidate = self.candidate(word)?;
             for index in due {
                 if guess == Guess::Name {
                     candidate = self.candidate(run.targets[index].role)?;

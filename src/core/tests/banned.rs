@@ -5,10 +5,18 @@ use scram_core::scram::banned::Banned;
 
 const WORDS: [&str; 5] = ["hunter2", "two words", " padded ", "pässwörd€", "#not a comment"];
 
+fn parse(file: &[u8]) -> Banned<'static> {
+    Banned::parse(file.to_vec().into()).unwrap()
+}
+
 fn words(file: &[u8]) -> Vec<Vec<u8>> {
-    let list = Banned::parse(file.to_vec().into()).unwrap();
-    assert_eq!(list.count(), list.own_count() + Banned::built_in().count());
-    list.words().take(list.own_count()).map(|word| word.to_vec()).collect()
+    let list = parse(file);
+    assert_eq!(list.count(), list.words().count());
+    list.words().take(list.count() - Banned::built_in().count()).map(Vec::from).collect()
+}
+
+fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(order).collect()
 }
 
 #[test]
@@ -24,8 +32,9 @@ fn every_way_of_saving_gives_the_same_words() {
         ("\n\u{feff}\u{feff}", "\u{feff}\u{feff}\u{feff}", "\n\u{feff}\u{feff}"),
     ] {
         let text = format!("{start}{}{end}", WORDS.join(newline));
-        let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-        for file in [text.as_bytes().to_vec(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        let marked = |order| utf16(&format!("\u{feff}{text}"), order);
+        for file in [text.as_bytes().to_vec(), marked(u16::to_le_bytes), marked(u16::to_be_bytes)] {
+            assert_eq!(parse(&file).doubt(), None);
             let expected = [&WORDS[..3], &["padded"], &WORDS[3..]].concat();
             assert!(words(&file).iter().eq(expected.iter().map(|w| w.as_bytes())), "{text:?}");
         }
@@ -34,8 +43,18 @@ fn every_way_of_saving_gives_the_same_words() {
 }
 
 #[test]
-fn a_windows_1252_line_counts_in_both_readings() {
-    assert_eq!(words(b"a\r\np\xe4ss\x80\r\n"), [b"a", &b"p\xe4ss\x80"[..], "päss€".as_bytes()]);
+fn a_doubtful_file_names_its_line_and_its_words_are_tried_as_their_bytes() {
+    assert_eq!(words(b"a\r\np\xe4ss\r\nt\0o\r\nz"), [b"a", &b"p\xe4ss"[..], b"z"]);
+    for (file, cause) in [
+        (&b"a\r\n\r\n\xef\xe0\xf0\xee\xeb\xfc"[..], "line 3 is not text in UTF-8"),
+        (&utf16("hunter2\n", u16::to_be_bytes), "line 1 is not text in UTF-8"),
+        (&utf16("пароль", u16::to_le_bytes), "line 1 is not text in UTF-8"),
+        (b"\x1f\x8b\x08\0", "line 1 is not text in UTF-8"),
+        (b"\xef\xbb\xbf \r\n", "it holds no password"),
+        (b"word count\na 1\nb 2\nc 3\nd 4", "line 2 ends in a count"),
+    ] {
+        assert_eq!(parse(file).doubt().unwrap().cause, cause);
+    }
 }
 
 #[test]
@@ -43,10 +62,6 @@ fn what_is_not_a_list_is_refused_with_its_line() {
     let error = |file: &[u8]| {
         Banned::parse(file.to_vec().into()).err().map(|e| (e.sqlstate, e.message)).unwrap()
     };
-    assert_eq!(
-        error(b"one\r\nt\0o\r\n"),
-        (SqlState::InvalidParameterValue, "line 2 holds a NUL byte".into())
-    );
     assert_eq!(
         error(&[b'x'; 65_536]),
         (SqlState::ProgramLimitExceeded, "line 1 is too long for a password".into())

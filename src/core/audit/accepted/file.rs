@@ -64,14 +64,16 @@ fn line_at(text: &[u8], offset: usize) -> usize {
 }
 
 fn decode(bytes: &[u8]) -> Result<String, String> {
-    let bytes = file::utf16_to_utf8(bytes.to_vec().into())
+    let bytes = file::in_utf8(bytes.to_vec().into())
         .map_err(|error| format!("line 1: {}", error.message))?;
-    let text = str::from_utf8(&bytes).map_err(|error| {
-        format!(
-            "line {}: it is not UTF-8; save the file as UTF-8",
-            line_at(&bytes, error.valid_up_to())
-        )
-    })?;
+    let not_utf8 = |offset| {
+        format!("line {}: it is not UTF-8; save the file as UTF-8", line_at(&bytes, offset))
+    };
+    // UTF-16 without a byte order mark has these, and TOML never does.
+    if let Some(offset) = bytes.iter().position(|&byte| byte == 0) {
+        return Err(not_utf8(offset));
+    }
+    let text = str::from_utf8(&bytes).map_err(|error| not_utf8(error.valid_up_to()))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
@@ -161,7 +163,8 @@ mod tests {
                 " host\ta, b   all all md5 clientcert=verify-ca # why",
             ),
         ] {
-            let utf16 = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
+            let marked = format!("\u{feff}{text}");
+            let utf16 = |order: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(order).collect();
             for bytes in
                 [text.as_bytes().to_vec(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
             {
@@ -190,6 +193,7 @@ mod tests {
             let error = read(PLAIN.replace(old, new).as_bytes()).unwrap_err();
             assert!(error.starts_with(start) && error.len() < 300, "{new:.20}: {error}");
         }
+        assert!(read(b"[\0[\0a\0").unwrap_err().starts_with("line 1: it is not UTF-8"));
         assert!(read(b"\n# caf\xe9").unwrap_err().starts_with("line 2: it is not UTF-8"));
     }
 }

@@ -14,6 +14,7 @@ use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::cluster::roles::Role;
 use crate::logins::tags::TagKey;
+use crate::scram::banned::Doubt;
 use crate::scram::guess::{Guess, Search, Target};
 
 /// The verdict of the rules about passwords, unless a [`PasswordAudit`] has given another.
@@ -22,6 +23,11 @@ pub fn not_run() -> Verdict {
         "Guessing passwords takes time, so only audit_passwords(), gate() and report_html(true) \
          do it.",
     )
+}
+
+fn doubtful_file(Doubt { cause, cure }: &Doubt) -> Finding {
+    let detail = format!("Some words of the banned passwords file may be missed, because {cause}.");
+    Finding::not_checked(detail, *cure).of_object("pg_scram.banned_passwords_file")
 }
 
 /// The roles to try, and the findings for those that cannot be.
@@ -112,6 +118,7 @@ impl<'a> PasswordAudit<'a> {
             };
             self.findings.push_or_fail(finding);
         }
+        self.findings.extend(search.banned.doubt().map(doubtful_file));
         Ok(self.findings)
     }
 }
