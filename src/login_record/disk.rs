@@ -11,7 +11,7 @@ use scram_core::{Error, SqlState};
 
 const FOLDER: &str = "pg_stat";
 pub const RECORD: &str = "pg_stat/pg_scram.logins";
-/// The largest record, with all that can be appended to it, takes less than this.
+/// The largest record of any release takes less than this.
 pub const MAX_FILE_MB: u64 = 2048;
 
 /// The next version of a file. It is removed unless it is finished.

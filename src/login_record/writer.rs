@@ -14,18 +14,20 @@ use scram_core::logins::tracking::ServerId;
 
 use crate::catalog::roles::{self, RoleName};
 use crate::catalog::settings::definitions::TRACK_LOGINS;
-use crate::login_record::saving::{self, Saved};
-use crate::login_record::{imports, maps, questions, shared};
+use crate::login_record::{imports, maps, questions, saving, shared};
 use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::guard::wiping_stack;
 use crate::pg::worker::Worker;
 use crate::pg::{server, subtransaction};
 
 const TICK: Duration = Duration::from_secs(1);
-/// With the wait for the next tick and the save itself, news is on disk within ten seconds.
-const SAVE_LOGINS: Duration = Duration::from_secs(8);
-/// The time between saves while only the clock changes.
-const SAVE_CLOCK: Duration = Duration::from_secs(50);
+/// A record that has changed is saved again after a pause in which this rate would write it.
+const BYTES_PER_SECOND: u64 = 16 << 10;
+const SHORTEST_PAUSE: Duration = Duration::from_secs(8);
+/// With the wait for the next tick and the save itself, a new client is on disk within a minute.
+const LONGEST_PAUSE: Duration = Duration::from_secs(55);
+/// If only the tracking clock has changed, a crash merely makes the watched time shorter.
+const PAUSE_WHILE_IDLE: Duration = Duration::from_secs(600);
 
 pub fn run() -> Result<()> {
     let mut worker = Worker::start();
@@ -100,36 +102,36 @@ struct Saver {
     last_attempt: Option<Instant>,
     /// The record's sequence number at the last save that succeeded.
     saved_sequence: Option<u64>,
-    /// After a failure this is `None`, so that the next save writes the whole record.
-    file: Option<Saved>,
+    /// The size of the file that it wrote.
+    saved_bytes: usize,
     is_failing: bool,
 }
 
 impl Saver {
     fn is_due(&self, sequence: Option<u64>) -> bool {
         let Some(last_attempt) = self.last_attempt else { return true };
-        let must_erase = self.file.is_some_and(|file| file.must_erase());
-        if self.is_failing || must_erase || sequence != self.saved_sequence {
-            last_attempt.elapsed() >= SAVE_LOGINS
+        if self.is_failing || sequence != self.saved_sequence {
+            let pause = Duration::from_secs(self.saved_bytes as u64 / BYTES_PER_SECOND);
+            last_attempt.elapsed() >= pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
         } else {
-            TRACK_LOGINS.get() && last_attempt.elapsed() >= SAVE_CLOCK
+            TRACK_LOGINS.get() && last_attempt.elapsed() >= PAUSE_WHILE_IDLE
         }
     }
 
     /// Of a series of failures, only the first is logged.
     fn save(&mut self, sequence: Option<u64>) {
+        self.last_attempt = Some(Instant::now());
         let was_failing = std::mem::replace(&mut self.is_failing, true);
-        contained("save the login record", || match saving::save(self.file.take()) {
-            Ok(file) => {
-                self.file = file;
-                self.is_failing = false;
+        contained("save the login record", || match saving::save() {
+            Ok(bytes) => {
+                self.saved_bytes = bytes;
                 self.saved_sequence = sequence;
+                self.is_failing = false;
                 Ok(())
             }
             Err(_) if was_failing => Ok(()),
             Err(error) => Err(error),
         });
-        self.last_attempt = Some(Instant::now());
         shared::with(|record| record.note_save(!self.is_failing));
     }
 }

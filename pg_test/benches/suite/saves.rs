@@ -27,5 +27,5 @@ pub fn run() {
     let per_second = (written() - before) / PERIOD.as_secs_f64();
     assert!(per_second > 0.0, "this file system does not count what is written");
     println!("{logins} logins in ten minutes wrote {:.1} kB a second.", per_second / 1e3);
-    target("GB a day", per_second * 86_400.0 / 1e9, ..=2.0);
+    target("GB a day", per_second * 86_400.0 / 1e9, ..=4.0);
 }

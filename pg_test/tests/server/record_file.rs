@@ -131,22 +131,33 @@ fn a_damaged_or_newer_file_is_set_aside() {
 }
 
 #[test]
-fn a_save_appends_what_has_changed_and_half_a_save_costs_only_itself() {
-    let cluster = stopped_with_clients(5000);
+fn a_new_client_of_a_large_record_is_saved_without_a_shutdown() {
+    let cluster = stopped_with_clients(2000);
     cluster.launch("");
     wait_until("the writer has saved", || !saved(&cluster).1.is_final);
-    let before = fs::read(cluster.path(FILE)).unwrap();
     assert!(cluster.logs_in("new", "pw"));
     let has_new = || saved(&cluster).0.clients.iter().any(|c| c.role_name.as_bytes() == b"new");
     wait_until("the new client is saved", has_new);
-    let after = fs::read(cluster.path(FILE)).unwrap();
-    assert!(after.starts_with(&before) && after.len() - before.len() < 1000, "{}", after.len());
 
-    cluster.stop();
-    cluster.write(FILE, [&after[..], &after[before.len()..after.len() - 9]].concat());
-    cluster.launch("");
-    assert_eq!(recorded(&mut cluster.admin(), "role_name").len(), 5001);
+    signal_writer(&mut cluster.admin(), "KILL");
+    wait_until("it is back", || cluster.log().matches("ready to accept connections").count() > 2);
+    cluster.take_log();
+    assert_eq!(recorded(&mut cluster.admin(), "role_name").len(), 2001);
     assert!(has_lost_logins(&cluster));
+}
+
+#[test]
+fn a_file_of_version_2_counts_up_to_its_last_whole_block() {
+    let whole = released("0.3.0-appended");
+    let clients = |bytes: &[u8]| {
+        let clients = read_record(bytes).0.clients.into_iter();
+        let shown = clients.map(|client| (client.key.address_text(), client.logins));
+        shown
+            .filter_map(|(address, logins)| Some(format!("{} {logins}", address?)))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(clients(&whole), ["127.0.0.3 1", "127.0.0.2 2"]);
+    assert_eq!(clients(&whole[..whole.len() - 9]), ["127.0.0.1 1", "127.0.0.2 1"]);
 }
 
 fn released(version: &str) -> Vec<u8> {

@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
+use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::ReserveOrFail;
 
 /// A clause that says what is wrong with a file.
@@ -64,7 +65,11 @@ impl<'a> BlockWriter<'a> {
         self.bytes.reserve_or_fail(item.len()).extend_from_slice(item);
     }
 
-    pub fn finish(self) {
+    pub fn finish_with(mut self, items: impl IntoIterator<Item = impl Serialize>) {
+        for item in items {
+            check_for_interrupts();
+            self.push(&item);
+        }
         let block = &mut self.bytes[self.start..];
         let length = (block.len() - LENGTH_BYTES) as u32;
         block[..LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());

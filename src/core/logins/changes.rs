@@ -47,8 +47,6 @@ impl Record<'_> {
             return Some(step + 1);
         }
         if forgets {
-            // Even a role without clients may have had some, which were evicted.
-            self.header.erasures += u64::from(self.role_slot(role).is_some());
             self.release_role(role);
         }
         self.change_role(change);

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use bytemuck::Pod;
 
 use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
+use crate::base::memory::{self, CollectOrFail};
 use crate::logins::entries::{ClientEntry, RoleActivity};
 use crate::logins::record::{Record, RecordLock, Storage};
 use crate::logins::table::{STEP, Table};
@@ -25,79 +25,25 @@ pub struct Contents {
     pub storage: Storage,
 }
 
-/// The slots that a walk visits. They include free ones, which hold zeros.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Selection {
-    AllToRead,
-    /// This and the next two are for a save. They count the slots as unchanged from then on.
-    AllToSave,
-    Changed,
-    /// Those in which more has changed than counts and times.
-    News,
-}
-
-/// The kind of entry that one of the record's tables holds.
-pub(super) trait Entry: Pod {
-    fn table<'r, 'a>(record: &'r mut Record<'a>) -> &'r mut Table<'a, Self>;
-}
-
-impl Entry for RoleActivity {
-    fn table<'r, 'a>(record: &'r mut Record<'a>) -> &'r mut Table<'a, Self> {
-        &mut record.roles
-    }
-}
-
-impl Entry for ClientEntry {
-    fn table<'r, 'a>(record: &'r mut Record<'a>) -> &'r mut Table<'a, Self> {
-        &mut record.clients
-    }
-}
-
-/// Calls `each` with the selected slots and their entries, outside the lock.
-pub(super) fn walk<T: Entry>(
+/// Copies the entries that are in use. A free slot holds zeros.
+fn copy_table<T: Pod>(
     lock: &mut impl RecordLock,
-    selection: Selection,
-    mut each: impl FnMut(u32, &T),
-) {
-    // Its pages are touched here, and not under the lock.
-    let mut batch = memory::filled((u32::MAX, T::zeroed()), STEP as usize);
-    for step in 0.. {
-        batch.clear();
-        let is_past_end = lock.with(|record| {
-            let table = T::table(record);
-            let slots = table.step(step);
-            for slot in slots.clone() {
-                let is_selected = match selection {
-                    Selection::AllToRead => true,
-                    Selection::AllToSave => {
-                        table.take_change(slot);
-                        true
-                    }
-                    Selection::Changed => table.take_change(slot),
-                    Selection::News => table.has_news(slot) && table.take_change(slot),
-                };
-                if is_selected {
-                    batch.push((slot, *table.get(slot)));
-                }
-            }
-            slots.is_empty()
-        });
-        if is_past_end {
-            return;
-        }
-        batch.iter().for_each(|(slot, entry)| each(*slot, entry));
-    }
-}
-
-fn copy_table<T: Entry>(lock: &mut impl RecordLock, is_used: fn(&T) -> bool) -> Vec<T> {
-    let length = lock.with(|record| T::table(record).len());
+    table: for<'r, 'a> fn(&'r Record<'a>) -> &'r Table<'a, T>,
+    is_used: fn(&T) -> bool,
+) -> Vec<T> {
+    let length = lock.with(|record| table(record).len());
     let mut entries: Vec<T> = memory::with_capacity(length + STEP as usize);
-    walk(lock, Selection::AllToRead, |_, entry| {
+    // Its pages are touched here, and not under the lock.
+    let mut batch = memory::filled(T::zeroed(), STEP as usize);
+    for step in 0.. {
         check_for_interrupts();
-        if is_used(entry) {
-            entries.push_or_fail(*entry);
+        batch.clear();
+        lock.with(|record| batch.extend(table(record).step(step).map(|at| *table(record).get(at))));
+        if batch.is_empty() {
+            break;
         }
-    });
+        batch.iter().copied().filter(is_used).collect_into_or_fail(&mut entries);
+    }
     entries
 }
 
@@ -105,10 +51,10 @@ pub fn copy(lock: &mut impl RecordLock) -> Contents {
     loop {
         let (server, sequence) = lock.with(|record| (record.tracking().server, record.sequence()));
         // The clients go first, so that the role of each is there.
-        let mut clients = copy_table(lock, |client: &ClientEntry| client.key.role != 0);
+        let mut clients = copy_table(lock, |record| &record.clients, |client| client.key.role != 0);
         let contents = copy_without_clients(lock);
         if contents.tracking.server == server {
-            remove_superseded(&mut clients, sequence);
+            remove_duplicates(&mut clients, sequence);
             return Contents { clients, ..contents };
         }
     }
@@ -117,7 +63,7 @@ pub fn copy(lock: &mut impl RecordLock) -> Contents {
 pub fn copy_without_clients(lock: &mut impl RecordLock) -> Contents {
     loop {
         let server = lock.with(|record| record.tracking().server);
-        let roles = copy_table(lock, |activity: &RoleActivity| activity.role != 0);
+        let roles = copy_table(lock, |record| &record.roles, |activity| activity.role != 0);
         let (tracking, is_crowded, storage) =
             lock.with(|record| (record.tracking(), record.roles.is_full(), record.storage()));
         if tracking.server == server {
@@ -127,7 +73,7 @@ pub fn copy_without_clients(lock: &mut impl RecordLock) -> Contents {
 }
 
 /// A client that was evicted after `sequence` and came back in a later slot has been copied twice.
-fn remove_superseded(clients: &mut Vec<ClientEntry>, sequence: u64) {
+fn remove_duplicates(clients: &mut Vec<ClientEntry>, sequence: u64) {
     let recent = clients.iter().filter(|client| client.sequence > sequence);
     let recent: HashMap<_, u64> =
         recent.map(|client| (client.identity(), client.sequence)).collect_or_fail();
@@ -165,8 +111,8 @@ impl Record<'_> {
             self.set_latest(role, 0);
         }
         let is_same = |other: &ClientEntry| other.identity() == client.identity();
-        if let Some(superseded) = self.clients.find(client.key.hash(), is_same) {
-            self.remove_client(superseded);
+        if let Some(duplicate) = self.clients.find(client.key.hash(), is_same) {
+            self.remove_client(duplicate);
         }
         if let Some(slot) = self.add_client(client, is_login).filter(|_| is_latest) {
             self.set_latest(role, slot);

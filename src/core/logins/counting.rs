@@ -5,16 +5,12 @@
 
 use bytemuck::Zeroable;
 
-use crate::base::time::SECOND;
 use crate::hba::listeners::Transport;
 use crate::logins::attempt::{Attempt, Outcome};
 use crate::logins::changes;
 use crate::logins::credential::Credential;
 use crate::logins::entries::{Change, ClientEntry};
 use crate::logins::record::{Record, RecordLock, rank};
-
-/// A client that has been quiet for this long is news when it comes back.
-const QUIET: i64 = 3600 * SECOND as i64;
 
 pub fn note(lock: &mut impl RecordLock, attempt: &Attempt, outcome: Outcome) {
     let role = attempt.key.role;
@@ -40,28 +36,10 @@ impl Record<'_> {
         self.header.sequence += 1;
         let Some(role_slot) = self.role_slot(role) else { return };
         let client_slot = self.find_or_add_client(attempt, is_login);
-        let is_repeat = client_slot.is_none_or(|slot| self.is_repeat(slot, attempt, outcome));
-        self.roles.is_counting = is_repeat;
-        self.clients.is_counting = is_repeat;
         self.count_misses(attempt, is_login);
         self.note_for_role(role_slot, attempt, outcome);
         if let Some(slot) = client_slot {
             self.note_for_client(slot, attempt, outcome);
-        }
-        self.roles.is_counting = false;
-        self.clients.is_counting = false;
-    }
-
-    /// Whether the client has just done the same, so that only its counts and times change.
-    fn is_repeat(&self, slot: u32, attempt: &Attempt, outcome: Outcome) -> bool {
-        let client = self.clients.get(slot);
-        let is_recent = |time: i64| time != 0 && self.now.time.saturating_sub(time) < QUIET;
-        match outcome {
-            Outcome::Login => {
-                is_recent(client.last_login)
-                    && attempt.credential.after(client.credential) == client.credential
-            }
-            _ => is_recent(client.last_miss),
         }
     }
 

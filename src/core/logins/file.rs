@@ -1,10 +1,9 @@
 //! The format of the login record's file, version 3.
 //!
-//! The first block has the whole record. Each later block has the slots that changed after the one
-//! before it, so a save writes only what has changed. A crash can leave the last block unfinished, and
-//! the file then counts up to that block. `blocks.rs` has the form of a block.
+//! The file has one block with the whole record; `blocks.rs` has the form of a block.
 //!
-//! Version 2 differs in two things. It names no key, and it has digests in place of tags; see `tags.rs`.
+//! Version 2 names no key, and has digests in place of tags; see `tags.rs`. Its first block may be followed
+//! by more, each of which replaces the entries in some slots. A crash can have left the last one unfinished.
 
 use std::collections::HashMap;
 
@@ -13,14 +12,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::memory::ReserveOrFail;
 use crate::logins::blocks::{BlockWriter, DAMAGED, Fault, Format, Items};
-use crate::logins::contents::{self, Contents, Selection};
+use crate::logins::contents::Contents;
 use crate::logins::entries::{ClientEntry, RoleActivity};
 use crate::logins::file_version_1;
 use crate::logins::key::FixedName;
-use crate::logins::record::{RecordLock, Storage};
 use crate::logins::stored::{StoredClient, StoredRole, StoredTracking};
 use crate::logins::tags::{KeyId, TagKey};
-use crate::logins::tracking::{ServerId, Tracking};
+use crate::logins::tracking::ServerId;
 
 const FORMAT: Format = Format { magic: file_version_1::MAGIC, version: 3 };
 
@@ -59,85 +57,18 @@ struct Head {
     tracking: StoredTracking,
 }
 
-fn role_item(slot: u32, role: &RoleActivity) -> Item {
-    if role.role == 0 { Item::FreeRole { slot } } else { Item::Role { slot, entry: role.into() } }
-}
-
-fn client_item(slot: u32, client: &ClientEntry) -> Item {
-    match client.key.role {
-        0 => Item::FreeClient { slot },
-        _ => Item::Client { slot, entry: client.into() },
-    }
-}
-
-fn finish_block(mut block: BlockWriter, origin: Origin, tracking: &Tracking) {
-    let Origin { system_identifier, inode, is_final, saved_at, server_name, key } = origin;
-    let tracking = tracking.into();
-    block.push(&Item::Key { id: key.0 });
-    block.push(&Item::Head(Head {
-        system_identifier,
-        inode,
-        is_final,
-        saved_at,
-        server_name,
-        tracking,
-    }));
-    block.finish();
-}
-
-/// What a save must write.
-pub struct Encoded {
-    pub bytes: Vec<u8>,
-    pub server: ServerId,
-}
-
-/// A new file. Returns `None` if the record must not replace the present one.
-pub fn encode_all(lock: &mut impl RecordLock, origin: Origin) -> Option<Encoded> {
-    encode(lock, Selection::AllToSave, origin, FORMAT.header())
-}
-
-/// The block to append to the file that was saved last, if that is still the same server's.
-pub fn encode_changes(lock: &mut impl RecordLock, origin: Origin) -> Option<Encoded> {
-    encode(lock, Selection::Changed, origin, Vec::new())
-}
-
-/// The same without the entries in which only counts and times have changed.
-pub fn encode_news(lock: &mut impl RecordLock, origin: Origin) -> Option<Encoded> {
-    encode(lock, Selection::News, origin, Vec::new())
-}
-
-fn encode(
-    lock: &mut impl RecordLock,
-    selection: Selection,
-    origin: Origin,
-    start: Vec<u8>,
-) -> Option<Encoded> {
-    loop {
-        let server = lock.with(|record| record.tracking().server);
-        let mut bytes = start.clone();
-        let mut block = BlockWriter::new(&mut bytes);
-        // The clients go first, so that the role of each is there.
-        contents::walk(lock, selection, |slot, entry| block.push(&client_item(slot, entry)));
-        contents::walk(lock, selection, |slot, entry| block.push(&role_item(slot, entry)));
-        let (tracking, storage) = lock.with(|record| (record.tracking(), record.storage()));
-        if storage == Storage::NotLoaded {
-            return None;
-        }
-        // Otherwise the record has been reset meanwhile.
-        if tracking.server == server {
-            finish_block(block, origin, &tracking);
-            return Some(Encoded { bytes, server });
-        }
-    }
-}
-
-/// The file for a copy of a record.
 pub fn write(contents: &Contents, origin: Origin) -> Vec<u8> {
+    let Origin { system_identifier, inode, is_final, saved_at, server_name, key } = origin;
+    let tracking = (&contents.tracking).into();
+    let head = Head { system_identifier, inode, is_final, saved_at, server_name, tracking };
+    let clients = (1..).zip(&contents.clients);
+    let roles = (1..).zip(&contents.roles);
+    let items = [Item::Key { id: key.0 }, Item::Head(head)]
+        .into_iter()
+        .chain(clients.map(|(slot, client)| Item::Client { slot, entry: client.into() }))
+        .chain(roles.map(|(slot, role)| Item::Role { slot, entry: role.into() }));
     let mut bytes = FORMAT.header();
-    let mut block = BlockWriter::new(&mut bytes);
-    (1..).zip(&contents.clients).for_each(|(slot, entry)| block.push(&client_item(slot, entry)));
-    (1..).zip(&contents.roles).for_each(|(slot, entry)| block.push(&role_item(slot, entry)));
-    finish_block(block, origin, &contents.tracking);
+    BlockWriter::new(&mut bytes).finish_with(items);
     bytes
 }
 

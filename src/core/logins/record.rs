@@ -57,7 +57,6 @@ pub(super) struct Header {
     /// The last tick on the steady clock, or 0 while tracking is off.
     last_tick: u64,
     pub(super) sequence: u64,
-    pub(super) erasures: u64,
     /// The slot at which the search for a role to evict continues.
     next_victim: u32,
     /// This is 1 while a process works on the record, and stays 1 if that process is killed.
@@ -205,12 +204,6 @@ impl<'a> Record<'a> {
         self.header.sequence
     }
 
-    /// A number that changes whenever a role is dropped or reset. The file must then be written afresh,
-    /// or its older blocks would keep the addresses of that role's clients.
-    pub fn erasures(&self) -> u64 {
-        self.header.erasures
-    }
-
     pub fn tracking(&self) -> Tracking {
         Tracking { clock: self.clock(), ..self.header.tracking }
     }
@@ -231,13 +224,11 @@ impl<'a> Record<'a> {
         self.header.tracking.clock = clock;
         self.header.last_tick = if is_tracking { self.now.steady } else { 0 };
         self.note_recovery(is_standby);
-        self.roles.is_counting = true;
         for role in busy {
             if let Some(activity) = self.role(role) {
                 activity.quiet_since = clock;
             }
         }
-        self.roles.is_counting = false;
     }
 
     pub(super) fn role_slot(&self, role: u32) -> Option<u32> {
@@ -258,10 +249,8 @@ impl<'a> Record<'a> {
     /// Starts to track a role, if there is room for it. The caller has asked `has_other_role`.
     pub fn track_role(&mut self, role: u32, name: &[u8]) {
         let name_hash = hash(name);
-        if let Some(slot) = self.role_slot(role) {
-            if self.roles.get(slot).name_hash != name_hash {
-                self.roles.get_mut(slot).name_hash = name_hash;
-            }
+        if let Some(activity) = self.role(role) {
+            activity.name_hash = name_hash;
         } else if !self.roles.is_full() {
             let since = self.clock();
             let activity = RoleActivity {

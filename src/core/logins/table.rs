@@ -1,9 +1,7 @@
 //! A hash table of fixed capacity, in memory that is given to it.
 //!
 //! It holds no pointers and is valid when it is all zeros, so it can live in shared memory. Each
-//! bucket is a chain of slots. Slots are numbered from 1, so that 0 means none. A bit for each slot
-//! says that it has changed, so that a save can leave out the others. A second bit says that the change
-//! is news, and not only a higher count.
+//! bucket is a chain of slots. Slots are numbered from 1, so that 0 means none.
 
 use std::ops::Range;
 
@@ -26,10 +24,6 @@ pub const STEP: u32 = 256;
 /// A free slot holds zeros.
 pub struct Table<'a, T> {
     counts: &'a mut Counts,
-    changed: &'a mut [u64],
-    news: &'a mut [u64],
-    /// While this is set, changes are no news.
-    pub is_counting: bool,
     buckets: &'a mut [u32],
     /// For each slot, the next one in its bucket or in the list of free slots.
     next: &'a mut [u32],
@@ -38,19 +32,13 @@ pub struct Table<'a, T> {
 
 impl<'a, T: Pod> Table<'a, T> {
     pub fn words(capacity: usize) -> usize {
-        words::<Counts>(1)
-            + 2 * capacity.div_ceil(64)
-            + 2 * words::<u32>(capacity)
-            + words::<T>(capacity)
+        words::<Counts>(1) + 2 * words::<u32>(capacity) + words::<T>(capacity)
     }
 
     pub fn new(region: &mut RegionSplitter<'a>, capacity: usize) -> Self {
         let counts = &mut region.take(1)[0];
         Self {
             counts,
-            changed: region.take(capacity.div_ceil(64)),
-            news: region.take(capacity.div_ceil(64)),
-            is_counting: false,
             buckets: region.take(capacity),
             next: region.take(capacity),
             items: region.take(capacity),
@@ -80,24 +68,7 @@ impl<'a, T: Pod> Table<'a, T> {
     }
 
     pub fn get_mut(&mut self, slot: u32) -> &mut T {
-        let index = slot as usize - 1;
-        self.changed[index / 64] |= 1 << (index % 64);
-        self.news[index / 64] |= u64::from(!self.is_counting) << (index % 64);
-        &mut self.items[index]
-    }
-
-    pub fn has_news(&self, slot: u32) -> bool {
-        let index = slot as usize - 1;
-        self.news[index / 64] & 1 << (index % 64) != 0
-    }
-
-    /// Whether the slot has been written since this was last asked.
-    pub fn take_change(&mut self, slot: u32) -> bool {
-        let index = slot as usize - 1;
-        let word = &mut self.changed[index / 64];
-        let bit = 1 << (index % 64);
-        self.news[index / 64] &= !bit;
-        std::mem::replace(word, *word & !bit) & bit != 0
+        &mut self.items[slot as usize - 1]
     }
 
     /// The first slot that `is_wanted` accepts, among those that may have this hash.

@@ -36,6 +36,10 @@ pub fn origin() -> Origin {
     }
 }
 
+fn save(lock: &mut impl RecordLock) -> Vec<u8> {
+    file::write(&contents::copy(lock), origin())
+}
+
 fn read(bytes: &[u8]) -> Result<Contents, &'static str> {
     file::read(bytes, ServerId(0), &key(1)).map(|(contents, _)| contents)
 }
@@ -131,10 +135,9 @@ proptest! {
 #[test]
 fn the_record_follows_its_rules_through_drops_and_restarts(
     max in 1..9_usize,
-    steps in prop::collection::vec((1..6_u32, 0..4_u8, 0..14_usize), 0..120),
+    steps in prop::collection::vec((1..6_u32, 0..4_u8, 0..12_usize), 0..120),
 ) {
     let (mut region, mut clients, mut latest) = (Region::new(max), Vec::new(), HashMap::new());
-    let mut bytes = file::encode_all(&mut region, origin()).unwrap().bytes;
     for (role, host, action) in steps {
         let attempt = attempt(role, host);
         match action {
@@ -143,12 +146,9 @@ fn the_record_follows_its_rules_through_drops_and_restarts(
                 clients.retain(|client: &(ClientKey, _, _)| client.0.role != role);
             }
             1 => {
-                bytes.extend(file::encode_changes(&mut region, origin()).unwrap().bytes);
+                let bytes = save(&mut region);
                 region.with(|record| record.restore(read(&bytes).unwrap()));
-                bytes = file::encode_all(&mut region, origin()).unwrap().bytes;
             }
-            12 => bytes.extend(file::encode_news(&mut region, origin()).unwrap().bytes),
-            13 => bytes.extend(file::encode_changes(&mut region, origin()).unwrap().bytes),
             _ => {
                 let outcome = [Outcome::Failure, Outcome::Hangup].get(action - 2).copied();
                 region.note(&attempt, outcome.unwrap_or(Outcome::Login));
@@ -162,24 +162,17 @@ fn the_record_follows_its_rules_through_drops_and_restarts(
 }
 
 #[test]
-fn any_damage_to_the_file_shows_and_the_blocks_before_it_still_count() {
+fn any_damage_to_the_file_shows() {
     let region = &mut Region::new(2);
     region.note(&attempt(1, 1), Outcome::Login);
-    let first = file::encode_all(region, Origin { is_final: false, ..origin() }).unwrap().bytes;
-    region.note(&attempt(2, 1), Outcome::Login);
-    let whole = [first.clone(), file::encode_changes(region, origin()).unwrap().bytes].concat();
-    let outcome = |bytes: &[u8]| {
-        let (contents, origin) = file::read(bytes, ServerId(0), &key(1)).ok()?;
-        Some((contents.clients.len(), origin.is_final))
-    };
-    assert_eq!(outcome(&whole), Some((2, true)));
+    let whole = save(region);
+    assert_eq!(read(&whole).unwrap().clients, region.contents().clients);
     for at in 0..whole.len() {
-        let expected = (at >= first.len()).then_some((1, false));
-        assert_eq!(outcome(&whole[..at]), expected, "cut at {at}");
+        assert!(read(&whole[..at]).is_err(), "cut at {at}");
         for bit in 0..8 {
             let mut flipped = whole.clone();
             flipped[at] ^= 1 << bit;
-            assert_eq!(outcome(&flipped), expected, "bit {bit} at {at}");
+            assert!(read(&flipped).is_err(), "bit {bit} at {at}");
         }
     }
 }
@@ -194,38 +187,6 @@ fn crowd(clients: u32) -> Region {
 fn numbered(number: u32) -> Attempt {
     let key = ClientKey::new(1, Some(b"db"), Some(Ipv4Addr::from_bits(number).into()));
     Attempt { key, ..attempt(1, 1) }
-}
-
-#[test]
-fn a_save_is_as_large_as_what_has_changed() {
-    let appended = |clients| {
-        let region = &mut crowd(clients);
-        file::encode_all(region, origin()).unwrap();
-        region.note(&numbered(7), Outcome::Login);
-        file::encode_changes(region, origin()).unwrap().bytes.len()
-    };
-    assert!(appended(10) < 200 && appended(10_000) < 200);
-}
-
-#[test]
-fn a_save_of_the_news_has_each_new_client_and_leaves_out_repeated_logins() {
-    let region = &mut crowd(1000);
-    let mut bytes = file::encode_all(region, origin()).unwrap().bytes;
-    let mut save_news = |region: &mut Region| {
-        bytes.extend(file::encode_news(region, origin()).unwrap().bytes);
-        read(&bytes).unwrap().clients.iter().map(|client| client.logins).sum::<u64>()
-    };
-    (0..1000).for_each(|number| region.note(&numbered(number), Outcome::Login));
-    assert_eq!(save_news(region), 1000);
-
-    // The first has another secret. The second is new, and takes the place of client 0.
-    let credential = Credential { secret_tag: 9, ..Credential::default() };
-    region.note(&Attempt { credential, ..numbered(5) }, Outcome::Login);
-    region.note(&numbered(1000), Outcome::Login);
-    assert_eq!(save_news(region), 1002);
-    region.now.time += crate::base::time::DAY;
-    region.note(&numbered(6), Outcome::Login);
-    assert_eq!(save_news(region), 1004);
 }
 
 /// Lets `between` work on the record each time that its lock is released.
@@ -253,19 +214,18 @@ fn work_in_steps_is_right_while_logins_evict_clients() {
     let distinct = |clients: &[crate::logins::entries::ClientEntry]| {
         clients.iter().map(|client| client.key).collect::<std::collections::HashSet<_>>().len()
     };
-    let mut doubled_in_file = 0;
     for _ in 0..10 {
         let copied = contents::copy(lock).clients;
         assert_eq!(distinct(&copied), copied.len());
-
-        let saved = read(&file::encode_all(lock, origin()).unwrap().bytes).unwrap();
-        let expected = distinct(&saved.clients);
-        doubled_in_file += saved.clients.len() - expected;
-        let mut restored = Region::new(1000);
-        restored.with(|record| record.restore(saved));
-        assert_eq!(restored.contents().clients.len(), expected);
     }
-    assert!(doubled_in_file > 0);
+
+    // A file of version 2 may hold a client twice.
+    let mut saved = contents::copy(lock);
+    saved.clients.truncate(10);
+    saved.clients.extend_from_within(..5);
+    let mut restored = Region::new(1000);
+    restored.with(|record| record.restore(saved));
+    assert_eq!(restored.contents().clients.len(), 10);
 }
 
 #[test]
@@ -337,6 +297,5 @@ fn a_loaded_oid_with_another_name_inherits_nothing_and_a_torn_write_is_a_loss() 
             .is_err()
     );
     assert_eq!(region.contents().storage, Storage::NotLoaded);
-    assert!(file::encode_all(&mut region, origin()).is_none());
     assert!(region.clients().is_empty() && region.contents().tracking.last_loss > 0);
 }

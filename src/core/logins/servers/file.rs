@@ -79,28 +79,18 @@ pub enum Depth {
 
 pub fn write(imports: &Imports, owner: ServerId) -> Vec<u8> {
     let mut bytes = FORMAT.header();
-    let mut block = BlockWriter::new(&mut bytes);
-    block.push(&Head { owner: owner.0, imports: imports.0.len() });
-    block.finish();
+    BlockWriter::new(&mut bytes).finish_with([Head { owner: owner.0, imports: imports.0.len() }]);
     for Import { record, clock } in &imports.0 {
         let mut block = BlockWriter::new(&mut bytes);
         block.push(&stored_server(record.server, *clock));
         let key = record.server.key.map(|key| Item::Key { id: key.0 });
-        finish_with(block, key.into_iter().chain(record.roles.iter().map(role_item)));
+        block.finish_with(key.into_iter().chain(record.roles.iter().map(role_item)));
 
         let clients = record.clients.iter().map(|client| Item::Client(client.into()));
         let answers = record.answers.iter().map(answer_item);
-        finish_with(BlockWriter::new(&mut bytes), clients.chain(answers));
+        BlockWriter::new(&mut bytes).finish_with(clients.chain(answers));
     }
     bytes
-}
-
-fn finish_with(mut block: BlockWriter, items: impl Iterator<Item = Item>) {
-    for item in items {
-        check_for_interrupts();
-        block.push(&item);
-    }
-    block.finish();
 }
 
 fn stored_server(server: Server, clock: i64) -> StoredServer {
