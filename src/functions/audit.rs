@@ -8,7 +8,6 @@ use std::borrow::Cow;
 use scram_core::audit::finding::Finding;
 use scram_core::audit::reports::document;
 use scram_core::audit::results::Audit;
-use scram_core::base::json::Json;
 use scram_core::base::memory::CollectOrFail;
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result};
@@ -17,6 +16,7 @@ use crate::catalog::roles;
 use crate::catalog::settings::values::Settings;
 use crate::functions::audit_run::AuditRun;
 use crate::pg::server;
+use crate::pg::sql::jsonb::JsonText;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::Timestamp;
 
@@ -84,9 +84,11 @@ pub fn audit(min_iterations: Option<i32>) -> Result<SetOf<'static, FindingRow>> 
     Ok(finding_rows(AuditRun::new(checked(min_iterations)?)?.finish().audit))
 }
 
-pub fn report(min_iterations: Option<i32>) -> Result<Json<'static>> {
+pub fn report(min_iterations: Option<i32>) -> Result<JsonText> {
     let run = AuditRun::new(checked(min_iterations)?)?;
-    Ok(document::document(run.heading()?, run.finish().audit))
+    let heading = run.heading()?;
+    let audit = run.finish().audit;
+    Ok(JsonText(document::json_report(&heading, audit)))
 }
 
 pub fn finding_rows(audit: Audit) -> SetOf<'static, FindingRow> {

@@ -4,10 +4,8 @@
 //! no catalog, and so also work on a standby.
 
 use ipnet::IpNet;
-use scram_core::base::json::Json;
-use scram_core::logins::servers::export::Export;
+use scram_core::logins::servers::export::{Export, LimitCheck};
 use scram_core::logins::servers::file::Depth;
-use scram_core::logins::servers::parse::parse;
 use scram_core::logins::servers::record::{Server, ServerRecord, ServerSummary};
 use scram_core::{Result, SqlState};
 
@@ -19,6 +17,7 @@ use crate::login_record::{imports, keys, questions, shared};
 use crate::pg::role::rights;
 use crate::pg::runtime::message;
 use crate::pg::server;
+use crate::pg::sql::jsonb::JsonText;
 use crate::pg::sql::jsonb_argument::Jsonb;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Interval, Timestamp};
@@ -56,7 +55,7 @@ row! {
     }
 }
 
-pub fn export_logins() -> Result<Json<'static>> {
+pub fn export_logins() -> Result<JsonText> {
     shared::require()?;
     let mut own = records::as_of_now(records::contents_with(&sessions::open()?)?);
     own.answers = questions::signed_answers(&own.server)?;
@@ -85,7 +84,7 @@ pub fn export_logins() -> Result<Json<'static>> {
              where it is needed.",
         );
     }
-    Ok(export.into_json())
+    Ok(JsonText(export.into_json()))
 }
 
 /// Gives each role its present name, and leaves out those that have been dropped.
@@ -107,8 +106,9 @@ fn with_names(mut record: ServerRecord, roles: &RolesByOid) -> ServerRecord {
 pub fn import_logins(logins: Option<Jsonb>) -> Result<SetOf<'static, ImportRow>> {
     shared::require()?;
     let key_for_digests = rights::caller_may_read_secrets().then(keys::own);
-    let Export { made_by, mut servers } =
-        parse(arguments::required(logins, "logins")?, server::now(), key_for_digests)?;
+    let mut limits = LimitCheck::default();
+    let json = arguments::required(logins, "logins")?.to_text(|part| limits.admit(part))?;
+    let Export { made_by, mut servers } = Export::parse(json, server::now(), key_for_digests)?;
     imports::follow_promotion();
     let own = shared::tracking().server;
     let roles = roles::by_oid()?;

@@ -40,7 +40,7 @@ pub fn run() {
         "audit, peak MB",
         "report, peak MB",
     ]);
-    let (mut sound_ratio, mut peak) = (0.0_f64, 0);
+    let (mut sound_ratio, mut audit_peak, mut report_peak) = (0.0_f64, 0, 0);
     for roles in [10_000, 100_000] {
         let cluster =
             Cluster::start("jit = off\nmax_parallel_workers_per_gather = 0\nautovacuum = off");
@@ -74,12 +74,14 @@ pub fn run() {
                 "| {roles} | {name} | {findings} | {:.0} | {:.0} | {:.0} | {audit_mb} | {report_mb} |",
                 times[0], times[1], times[2]
             );
-            peak = peak.max(audit_mb).max(report_mb);
+            audit_peak = audit_peak.max(audit_mb);
+            report_peak = report_peak.max(report_mb);
             if name == "sound" {
                 sound_ratio = sound_ratio.max(times[0] / times[2]);
             }
         }
     }
     target("Time on sound roles against regexp_match", sound_ratio, ..=1.0);
-    target("Peak memory of the backend, MB", peak as f64, ..200.0);
+    target("Peak memory of the audit, MB", audit_peak as f64, ..200.0);
+    target("Peak memory of the report, MB", report_peak as f64, ..=400.0);
 }

@@ -5,8 +5,10 @@ use pg_test::{Cluster, Session};
 
 use crate::{fastest, header, medians, seconds, target};
 
-const EXPORT: &str = "SELECT scram.export_logins() IS NULL";
-const IMPORT: &str = "SELECT scram.import_logins(logins) FROM other";
+pub const EXPORT: &str = "SELECT scram.export_logins() IS NULL";
+pub const IMPORT: &str = "SELECT scram.import_logins(logins) FROM other";
+pub const KEEP_EXPORT: &str = "CREATE TABLE other AS \
+    SELECT jsonb_set(scram.export_logins(), '{servers,0,id}', '\"00000000000000ff\"') AS logins";
 /// Keeps a backend as busy as the two above, without touching the record.
 const OTHER_WORK: &str = "SELECT sum(length(md5(n::text))) FROM generate_series(1, 1000000) n";
 
@@ -16,15 +18,12 @@ fn start(clients: u32) -> (Cluster, Session) {
     cluster.configure("jit = off\nautovacuum = off\nwork_mem = 256MB");
     cluster.launch("");
     let mut db = cluster.admin();
-    db.run(
-        "CREATE TABLE other AS \
-         SELECT jsonb_set(scram.export_logins(), '{servers,0,id}', '\"00000000000000ff\"') AS logins",
-    );
+    db.run(KEEP_EXPORT);
     (cluster, db)
 }
 
 /// The milliseconds of one statement. No earlier import is left for it to read or to skip.
-fn time_of(cluster: &Cluster, db: &mut Session, sql: &str) -> f64 {
+pub fn time_of(cluster: &Cluster, db: &mut Session, sql: &str) -> f64 {
     let _none_yet = std::fs::remove_file(cluster.path("data/pg_stat/pg_scram.imports"));
     seconds(|| db.run(sql)) * 1e3
 }

@@ -28,6 +28,7 @@ fn main() {
         ("batch", derivation::batch),
         ("floors", floors::run),
         ("release", release::run),
+        ("full", release::with_record),
         ("cores", release::cores),
         ("hmac", sql::hmac),
         ("guessing", sql::guessing),

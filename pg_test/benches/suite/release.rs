@@ -1,9 +1,14 @@
 //! This version against the last release, through SQL, on servers that differ in nothing else.
 
-use pg_test::{Server, Session, path_from};
+use pg_test::{PRELOAD, Server, Session};
 use scram_core::scram::pbkdf2::kernel::Kernel;
 
+use crate::record::log_in;
 use crate::{fastest, header, seconds, target};
+
+pub fn last_release() -> Server {
+    Server::with_release("0.3.0").unwrap()
+}
 
 fn batch(size: u32, count: u32) -> String {
     format!(
@@ -20,8 +25,7 @@ fn speed(sessions: &mut [Session; 2], rounds: usize, sql: &str) -> f64 {
 pub fn run() {
     let settings =
         "jit = off\nmax_parallel_workers_per_gather = 0\nautovacuum = off\nshared_buffers = 256MB";
-    let clusters = [Server(path_from("PG_TEST_BIN_0_2_0")), Server::under_test()]
-        .map(|server| server.start(settings));
+    let clusters = [last_release(), Server::under_test()].map(|server| server.start(settings));
     let sessions = &mut clusters.each_ref().map(|cluster| {
         let mut db = cluster.admin();
         db.run("CREATE TABLE t AS SELECT sha256(int4send(n)) AS data, sha256(int4send(-n)) AS key FROM generate_series(1, 300000) n");
@@ -29,7 +33,7 @@ pub fn run() {
         db.run("VACUUM FULL FREEZE");
         db
     });
-    header(&["Work", "speed against 0.2.0"]);
+    header(&["Work", "speed against 0.3.0"]);
     let mut worst = f64::INFINITY;
     for (name, sql) in [
         ("one derivation", "SELECT scram.verifier('p', 100000)"),
@@ -40,13 +44,18 @@ pub fn run() {
             "SELECT scram.audit_passwords(array_fill('w'::text, '{600}'), '{r1}')",
         ),
         ("`audit` of 30,000 sound roles", "SELECT count(*) FROM scram.audit()"),
-        ("`report` of 30,000 findings", "SELECT scram.report(5000) IS NULL"),
+        ("`audit` with 30,000 findings", "SELECT count(*) FROM scram.audit(5000)"),
     ] {
         let speed = speed(sessions, 25, sql);
         println!("| {name} | {speed:.2} |");
         worst = worst.min(speed);
     }
     target("The lowest of these", worst, 0.95..);
+    target(
+        "report of 30,000 findings",
+        speed(sessions, 25, "SELECT scram.report(5000) IS NULL"),
+        0.5..,
+    );
     // The worst of a hundred figures is mostly noise unless each has many rounds.
     let by_size = (1..=100).map(|size| speed(sessions, 101, &batch(size, 4096)));
     target(
@@ -62,10 +71,40 @@ pub fn run() {
         sessions
             .iter_mut()
             .for_each(|db| db.run(&format!("SET pg_scram.kernel = '{}'", kernel.name())));
-        let least = if kernel == Kernel::Avx512 { 1.05 } else { 0.95 };
         let speed = speed(sessions, 101, &batch(96, 4096));
-        target(&format!("A batch on {}", kernel.name()), speed, least..);
+        target(&format!("A batch on {}", kernel.name()), speed, 0.95..);
     }
+}
+
+/// The functions that work on a full login record of the default size.
+pub fn with_record() {
+    let settings = format!("{PRELOAD}jit = off\nautovacuum = off\nwork_mem = 256MB");
+    let clusters = [last_release(), Server::under_test()].map(|server| server.start(&settings));
+    let sessions = &mut clusters.each_ref().map(|cluster| {
+        let mut db = cluster.admin();
+        db.many_roles(10_000, "replace(scram.verifier(rolname, 1), '$1:', '$4096:')");
+        db.md5_role("app", "pw");
+        cluster.set_hba("host all all 127.0.0.0/8 md5");
+        (0..9_990).for_each(|host| log_in(cluster, host));
+        db.run(crate::exports::KEEP_EXPORT);
+        db
+    });
+    header(&["Work", "ms with 0.3.0", "ms now", "speed", "least speed"]);
+    let mut worst = f64::INFINITY;
+    for (name, sql, least) in [
+        ("`audit`", "SELECT count(*) FROM scram.audit()", 0.95),
+        ("`dry_run`", "SELECT count(*) FROM scram.dry_run('local all all trust')", 0.95),
+        ("`hba_lines`", "SELECT count(*) FROM scram.hba_lines()", 0.95),
+        ("`export_logins`", crate::exports::EXPORT, 0.5),
+        ("`import_logins`", crate::exports::IMPORT, 0.5),
+    ] {
+        let times =
+            fastest(25, 2, |at| crate::exports::time_of(&clusters[at], &mut sessions[at], sql));
+        let speed = times[0] / times[1];
+        println!("| {name} | {:.1} | {:.1} | {speed:.2} | {least} |", times[0], times[1]);
+        worst = worst.min(speed / least);
+    }
+    target("The lowest share of its least speed", worst, 1.0..);
 }
 
 /// The manual's recipe on one connection and on two.

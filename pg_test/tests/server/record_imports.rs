@@ -95,21 +95,21 @@ fn wrong_input_is_refused_and_changes_nothing() {
     };
     let deep = format!("{}{}", "[".repeat(3000), "]".repeat(3000));
     for (json, message) in [
-        ("null".into(), "not a JSON object"),
-        ("[\"pg_scram logins\", 1]".into(), "not a JSON object"),
-        (json!(good.to_string()).to_string(), "not a JSON object"),
+        ("null".into(), "expected an object"),
+        ("[\"pg_scram logins\", 1]".into(), "expected an object"),
+        (json!("{}").to_string(), "expected an object"),
         ("{}".into(), "missing field `format`"),
         (
             "{\"format\": \"pg_scram logins\", \"version\": 3, \"servers\": 5}".into(),
             "newer than ours",
         ),
-        (with("/servers", &deep), "server 1: it is not a JSON object"),
-        (with("/servers/0/name", &deep), "expected a borrowed string"),
+        (with("/servers", &deep), "invalid type: sequence"),
+        (with("/servers/0/name", &deep), "expected a string"),
         (with("/servers/0/name", &format!("\"{}\"", "x".repeat(1 << 20))), "too long"),
         (with("/servers/0/name", "\"é\""), "not ASCII"),
         (with("/servers/0/watched_seconds", "1e100000"), "a number"),
-        (with("/servers/0/watched_seconds", "-1"), "a number"),
-        (with("/servers/0/clients/0/logins", "0.5"), "client 1: a number"),
+        (with("/servers/0/watched_seconds", "-1"), "integer `-1`"),
+        (with("/servers/0/clients/0/logins", "0.5"), "client 1: invalid type: floating point"),
         (with("/servers/0/as_of", "\"9999-12-31T23:59:59Z\""), "in the future"),
     ] {
         let error = db.fails(&import_sql(&json), "22023");
@@ -164,15 +164,31 @@ fn an_export_over_the_limit_is_refused_within_a_cap_on_memory() {
     ] {
         db.run(&format!("INSERT INTO inputs SELECT jsonb_set(j, '{{{path}}}', {list}) FROM good"));
     }
+    // As text, each of these would have gigabytes.
+    for number in ["1e100000", "0e-16000"] {
+        let list = many(&format!("'{number}'::jsonb"), 200_000);
+        db.run(&format!(
+            "INSERT INTO inputs SELECT j || jsonb_build_object('x', {list}) FROM good"
+        ));
+    }
     let mut capped = cluster.admin();
     capped.run("SELECT scram.import_logins(j) FROM good");
     let cap = format!("--as={}:", (capped.memory_kb("VmSize") + 30_000) * 1024);
     let pid = capped.value("SELECT pg_backend_pid()");
     output(cluster.as_owner("/usr/bin/prlimit").args(["--pid", &pid, &cap]));
-    for (row, what) in ["100 servers", "300000 clients", "500000 roles"].iter().enumerate() {
+    for (row, (state, message)) in [
+        ("54000", "has more than 100 servers"),
+        ("54000", "has more than 300000 clients"),
+        ("54000", "has more than 500000 roles"),
+        ("22023", "is malformed: a number has too many digits"),
+        ("22023", "is malformed: a number has too many digits"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
         let sql =
             format!("SELECT scram.import_logins(j) FROM (TABLE inputs OFFSET {row} LIMIT 1) i");
-        assert_eq!(capped.fails(&sql, "54000"), format!("the export has more than {what}"));
+        assert_eq!(capped.fails(&sql, state), format!("the export {message}"));
     }
 }
 

@@ -5,13 +5,16 @@
 
 use std::borrow::Cow;
 
+use serde::{Serialize, Serializer};
+
 use crate::audit::rules::table::Code;
 use crate::base::memory::CollectOrFail;
 use crate::cluster::roles::Role;
 use crate::hba::line::{Line, label};
 
 /// Worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Severity {
     Critical,
     High,
@@ -45,9 +48,10 @@ impl Severity {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub severity: Severity,
+    #[serde(serialize_with = "code_name")]
     pub code: Code,
     pub role_name: Option<String>,
     pub object: Option<String>,
@@ -55,8 +59,14 @@ pub struct Finding {
     pub fix: Cow<'static, str>,
     pub fix_sql: Option<String>,
     /// The text of each pg_hba line, for a finding that is about lines and not about a role.
+    #[serde(skip)]
     pub rules: Box<[String]>,
+    #[serde(skip)]
     pub(crate) position: u32,
+}
+
+fn code_name<S: Serializer>(code: &Code, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(code.name())
 }
 
 pub(crate) const RELOAD: &str = "Reload with SELECT pg_reload_conf(), and audit again.";

@@ -7,7 +7,6 @@ pub mod file;
 pub mod freshness;
 pub mod interner;
 pub mod interrupts;
-pub mod json;
 pub mod memory;
 pub mod name;
 pub mod text;

@@ -5,7 +5,12 @@
 //! no conversion that could fail.
 
 use std::borrow::Cow;
-use std::fmt;
+use std::{fmt, io};
+
+use serde::Serialize;
+
+use crate::base::interrupts::check_for_interrupts;
+use crate::base::memory::ReserveOrFail;
 
 pub fn from_bytes(bytes: &[u8]) -> String {
     bytes.iter().copied().map(char::from).collect()
@@ -16,6 +21,25 @@ pub fn to_bytes(text: &str) -> Cow<'_, [u8]> {
         return Cow::Borrowed(text.as_bytes());
     }
     text.chars().map(|c| u8::try_from(c).unwrap_or(b'?')).collect()
+}
+
+pub fn to_json(value: &impl Serialize) -> String {
+    /// Fails the statement, and not the process, if memory runs out.
+    struct Output(Vec<u8>);
+    impl io::Write for Output {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            check_for_interrupts();
+            self.0.reserve_or_fail(bytes.len()).write(bytes)
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut output = io::BufWriter::new(Output(Vec::new()));
+    serde_json::to_writer(&mut output, value).expect("each of our maps has strings as its keys");
+    let Output(bytes) = output.into_inner().ok().expect("writing to memory cannot fail");
+    String::from_utf8(bytes).expect("serde_json writes UTF-8")
 }
 
 /// Shows control characters as `\xNN`, so that a name cannot start a log line of its own.

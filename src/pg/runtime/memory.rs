@@ -62,11 +62,15 @@ impl Drop for Detoasted {
 
 /// A copy in the current context.
 pub fn boxed<T: Copy>(value: T) -> *mut T {
+    copy_of(&[value])
+}
+
+pub fn copy_of<T: Copy>(values: &[T]) -> *mut T {
     const { assert!(align_of::<T>() <= 8) };
-    // SAFETY: the allocation has the size and the alignment of `T`.
+    // SAFETY: the allocation has the size and the alignment of the values.
     unsafe {
-        let copy = pg_sys::palloc(size_of::<T>()).cast::<T>();
-        copy.write(value);
+        let copy = pg_sys::palloc(size_of_val(values)).cast::<T>();
+        copy.copy_from_nonoverlapping(values.as_ptr(), values.len());
         copy
     }
 }
@@ -89,57 +93,6 @@ pub fn varlena(bytes: &[u8]) -> Datum {
     // SAFETY: the room is new and of this length.
     unsafe { data.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
     datum
-}
-
-/// The content of a varlena that grows in the server's memory.
-pub struct Buffer {
-    start: *mut u8,
-    /// Both count the header.
-    length: usize,
-    capacity: usize,
-}
-
-impl Buffer {
-    /// # Safety
-    /// The current context must outlive the buffer.
-    pub unsafe fn new() -> Self {
-        const FIRST: usize = 1024;
-        // SAFETY: it takes any size.
-        let start = unsafe { pg_sys::palloc(FIRST) }.cast();
-        Self { start, length: pg_sys::VARHDRSZ, capacity: FIRST }
-    }
-
-    #[inline]
-    pub fn append(&mut self, bytes: &[u8]) {
-        let end = self.length + bytes.len();
-        // SAFETY: there is room up to `end` before the copy. `repalloc` refuses 1 GB and more.
-        unsafe {
-            if end > self.capacity {
-                let capacity = end.max(2 * self.capacity);
-                self.start = pg_sys::repalloc(self.start.cast(), capacity).cast();
-                self.capacity = capacity;
-            }
-            self.start.add(self.length).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-        }
-        self.length = end;
-    }
-
-    /// Pads to the alignment of an int.
-    pub fn align(&mut self) {
-        self.append(&[0; 3][..self.length.next_multiple_of(4) - self.length]);
-    }
-
-    pub fn bytes(&mut self) -> &mut [u8] {
-        const HEADER: usize = pg_sys::VARHDRSZ;
-        // SAFETY: that much has been written.
-        unsafe { std::slice::from_raw_parts_mut(self.start.add(HEADER), self.length - HEADER) }
-    }
-
-    pub fn into_varlena(self) -> Datum {
-        // SAFETY: the header's room was kept free.
-        unsafe { pgrx::set_varsize_4b(self.start.cast(), self.length as i32) };
-        self.start.into()
-    }
 }
 
 /// # Safety
@@ -216,14 +169,5 @@ impl Scratch {
         // SAFETY: passed on from the caller.
         unsafe { pg_sys::MemoryContextReset(self.0.0) };
         result
-    }
-}
-
-/// Gives the free pages of the C library's heap back to the system. Only glibc keeps them otherwise.
-pub fn trim_heap() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it touches no block that is in use.
-    unsafe {
-        libc::malloc_trim(0);
     }
 }

@@ -1,107 +1,125 @@
-//! Writes a `jsonb` value in the on-disk format of `utils/jsonb.h`.
+//! Returns JSON text as `jsonb`.
 //!
-//! A report can have 200,000 findings. The server's `jsonb_in` and `pushJsonbValue` both build a
-//! tree of the whole value first, which takes more memory than the result itself, and their last
-//! step cannot be cancelled. This writes each element straight into the result.
+//! serde_json reads the text into the server's `JsonbValue`, which the server then converts. Its own parser
+//! would do as well, but cannot be cancelled, and takes twice the time and the memory.
 
-use pgrx::pg_sys::{self, Datum, JENTRY_HAS_OFF, JENTRY_OFFLENMASK, Oid};
+use std::fmt;
+
+use pgrx::pg_sys::{self, Datum, JsonbPair, JsonbValue, Oid, jbvType};
+use scram_core::Result;
 use scram_core::base::interrupts::check_for_interrupts;
-use scram_core::base::json::Json;
+use scram_core::base::memory::ReserveOrFail;
 use scram_core::base::text;
-use scram_core::{Error, Result, SqlState};
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use crate::pg::runtime::memory::{self, Buffer};
+use crate::pg::runtime::memory;
 use crate::pg::sql::output::IntoDatum;
 
-/// The elements of an array are freed as they are written. The growing result is one large block, which
-/// cannot reuse their many small ones, so those go back to the system after this many.
-const ELEMENTS_PER_TRIM: usize = 1 << 15;
+/// Its numbers must be whole and not negative, and no object may repeat a key.
+pub struct JsonText(pub String);
 
-// SAFETY: `write` follows the format, with a container at the top.
-unsafe impl IntoDatum for Json<'_> {
+// SAFETY: `JsonbValueToJsonb` makes a value of this type, or raises an error.
+unsafe impl IntoDatum for JsonText {
     const TYPE: Oid = pg_sys::JSONBOID;
 
     fn into_datum(self) -> Result<Option<Datum>> {
-        assert!(matches!(self, Json::Object(_) | Json::Array(..)));
-        // SAFETY: the current context is neither reset nor left before this returns.
-        let mut buffer = unsafe { Buffer::new() };
-        write(self, &mut buffer)?;
-        Ok(Some(buffer.into_varlena()))
+        let Value(mut value) = serde_json::from_str(&self.0).expect("we have written it ourselves");
+        // SAFETY: the value points into the text and into the current context, which are both still there.
+        Ok(Some(unsafe { pg_sys::JsonbValueToJsonb(&raw mut value) }.into()))
     }
 }
 
-/// Returns the type bits of the value's entry.
-fn write(value: Json, buffer: &mut Buffer) -> Result<u32> {
-    Ok(match value {
-        Json::Null => pg_sys::JENTRY_ISNULL,
-        Json::Bool(false) => pg_sys::JENTRY_ISBOOL_FALSE,
-        Json::Bool(true) => pg_sys::JENTRY_ISBOOL_TRUE,
-        Json::Text(value) => {
-            buffer.append(&text::to_bytes(&value));
-            pg_sys::JENTRY_ISSTRING
-        }
-        Json::Number(number) => {
-            buffer.align();
-            // SAFETY: the result is a whole varlena of our own, header included.
-            unsafe {
-                let numeric = pg_sys::int64_to_numeric(number);
-                let length = pgrx::varsize_any(numeric.cast());
-                buffer.append(std::slice::from_raw_parts(numeric.cast(), length));
-                pg_sys::pfree(numeric.cast());
-            }
-            pg_sys::JENTRY_ISNUMERIC
-        }
-        Json::Array(count, elements) => {
-            container(pg_sys::JB_FARRAY | count as u32, count, elements, buffer)?
-        }
-        Json::Object(mut fields) => {
-            fields.sort_unstable_by_key(|&(key, _)| (key.len(), key));
-            let (keys, values): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
-            let header = pg_sys::JB_FOBJECT | keys.len() as u32;
-            let count = 2 * keys.len();
-            container(header, count, &mut keys.into_iter().map(Json::text).chain(values), buffer)?
-        }
-    })
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Value(JsonbValue);
+
+impl Value {
+    fn new(kind: jbvType::Type, fill: impl FnOnce(&mut JsonbValue)) -> Self {
+        let mut value = JsonbValue { type_: kind, ..Default::default() };
+        fill(&mut value);
+        Self(value)
+    }
+
+    fn string(start: *const u8, length: usize) -> Self {
+        Self::new(jbvType::jbvString, |value| {
+            value.val.string.val = start.cast_mut().cast();
+            value.val.string.len = length as i32;
+        })
+    }
 }
 
-/// A header, an entry for each child, then the children.
-fn container<'a>(
-    header: u32,
-    count: usize,
-    mut children: impl Iterator<Item = Json<'a>>,
-    buffer: &mut Buffer,
-) -> Result<u32> {
-    buffer.align();
-    buffer.append(&header.to_ne_bytes());
-    let entries = buffer.bytes().len();
-    (0..count).for_each(|_| buffer.append(&[0; 4]));
-    let first = buffer.bytes().len();
-    for index in 0..count {
-        check_for_interrupts();
-        let start = buffer.bytes().len();
-        let kind = write(children.next().expect("an array is as long as it says"), buffer)?;
-        if index % ELEMENTS_PER_TRIM == ELEMENTS_PER_TRIM - 1 {
-            memory::trim_heap();
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> std::result::Result<Self, D::Error> {
+        json.deserialize_any(ValueVisitor)
+    }
+}
+
+struct ValueVisitor;
+
+type Visited<E> = std::result::Result<Value, E>;
+
+impl<'de> Visitor<'de> for ValueVisitor {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_unit<E>(self) -> Visited<E> {
+        Ok(Value::new(jbvType::jbvNull, |_| ()))
+    }
+
+    fn visit_bool<E>(self, boolean: bool) -> Visited<E> {
+        Ok(Value::new(jbvType::jbvBool, |value| value.val.boolean = boolean))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Visited<E> {
+        // SAFETY: it takes any number.
+        let numeric = unsafe { pg_sys::int64_to_numeric(number as i64) };
+        Ok(Value::new(jbvType::jbvNumeric, |value| value.val.numeric = numeric))
+    }
+
+    fn visit_borrowed_str<E: serde::de::Error>(self, text: &'de str) -> Visited<E> {
+        if text.is_ascii() {
+            Ok(Value::string(text.as_ptr(), text.len()))
+        } else {
+            self.visit_str(text)
         }
-        let end = buffer.bytes().len();
-        if end > JENTRY_OFFLENMASK as usize {
-            let hint =
-                "A jsonb value holds 256 MB. For a report, read the rows of scram.audit() instead.";
-            return Err(Error::new(
-                SqlState::ProgramLimitExceeded,
-                "the result is too large",
-                hint,
-            ));
+    }
+
+    fn visit_str<E>(self, text: &str) -> Visited<E> {
+        let bytes = text::to_bytes(text);
+        Ok(Value::string(memory::copy_of(&bytes), bytes.len()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Visited<A::Error> {
+        let mut elements: Vec<Value> = Vec::new();
+        while let Some(element) = array.next_element::<Value>()? {
+            check_for_interrupts();
+            elements.push_or_fail(element);
         }
-        let entry = match index % pg_sys::JB_OFFSET_STRIDE as usize {
-            0 => kind | (end - first) as u32 | JENTRY_HAS_OFF,
-            _ => kind | (end - start) as u32,
+        Ok(Value::new(jbvType::jbvArray, |value| {
+            value.val.array.nElems = elements.len() as i32;
+            value.val.array.elems = memory::copy_of(&elements).cast();
+        }))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Visited<A::Error> {
+        let mut members: Vec<(&str, Value)> = Vec::with_capacity(16);
+        while let Some(member) = object.next_entry()? {
+            members.push(member);
+        }
+        // This is the order in which jsonb keeps its keys.
+        members.sort_unstable_by_key(|&(key, _)| (key.len(), key));
+        let pair = |&(key, Value(value)): &(&str, Value)| JsonbPair {
+            key: Value::string(key.as_ptr(), key.len()).0,
+            value,
+            order: 0,
         };
-        buffer.bytes()[entries + 4 * index..][..4].copy_from_slice(&entry.to_ne_bytes());
+        let pairs: Vec<JsonbPair> = members.iter().map(pair).collect();
+        Ok(Value::new(jbvType::jbvObject, |value| {
+            value.val.object.nPairs = pairs.len() as i32;
+            value.val.object.pairs = memory::copy_of(&pairs);
+        }))
     }
-    if count >= ELEMENTS_PER_TRIM {
-        drop(children);
-        memory::trim_heap();
-    }
-    Ok(pg_sys::JENTRY_ISCONTAINER)
 }

@@ -3,12 +3,16 @@
 //! It also lists the rules that passed, so a program can tell a clean result from a rule that did
 //! not run.
 
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
 use crate::audit::accepted::entry::Exception;
 use crate::audit::finding::{Finding, Severity};
 use crate::audit::results::Audit;
 use crate::audit::verdict::State;
-use crate::base::json::Json;
-use crate::base::text::list_some;
+use crate::base::memory::CollectOrFail;
+use crate::base::text::{list_some, to_json};
 
 /// Which server was audited, when, and against what.
 pub struct Heading {
@@ -42,59 +46,81 @@ impl Heading {
     }
 }
 
-pub fn document(heading: Heading, mut audit: Audit) -> Json<'static> {
-    let passed = audit.verdicts().filter(|(_, verdict)| verdict.state() == State::Passed);
-    let passed: Vec<Json> = passed.map(|(rule, _)| Json::text(rule.code.name())).collect();
+#[derive(Serialize)]
+struct Document<'a> {
+    generated_at: &'a str,
+    cluster: Cluster<'a>,
+    thresholds: Thresholds<'a>,
+    passed: Vec<&'static str>,
+    accepted: Vec<Accepted<'a>>,
+    counts: BTreeMap<&'static str, usize>,
+    findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+struct Cluster<'a> {
+    name: &'a str,
+    /// It is text, because it does not fit a JSON number in most readers.
+    system_identifier: String,
+    server_version_num: i32,
+    in_recovery: bool,
+    roles: usize,
+    database: &'a str,
+    other_databases: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Thresholds<'a> {
+    min_iterations: i32,
+    role_iterations: &'a str,
+    max_iterations: i32,
+}
+
+#[derive(Serialize)]
+struct Accepted<'a> {
+    code: &'static str,
+    subject: Option<&'a str>,
+    until: String,
+    state: &'static str,
+    findings: Option<usize>,
+    reason: &'a str,
+}
+
+impl<'a> From<&'a Exception> for Accepted<'a> {
+    fn from(exception: &'a Exception) -> Self {
+        Self {
+            code: exception.entry.code.name(),
+            subject: exception.entry.subject(),
+            until: exception.entry.until.to_string(),
+            state: exception.state(),
+            findings: exception.findings,
+            reason: &exception.entry.reason,
+        }
+    }
+}
+
+pub fn json_report(heading: &Heading, mut audit: Audit) -> String {
     let exceptions = std::mem::take(&mut audit.exceptions);
-    let counts = audit.counts();
-    let total = counts.iter().sum();
-    let counts =
-        Severity::ALL.map(|severity| (severity.name(), Json::count(counts[severity as usize])));
-    let cluster = vec![
-        ("name", Json::text(heading.cluster_name)),
-        // Text, as it does not fit a JSON number in most readers.
-        ("system_identifier", Json::text(heading.system_identifier.to_string())),
-        ("server_version_num", Json::Number(heading.server_version_num.into())),
-        ("in_recovery", Json::Bool(heading.in_recovery)),
-        ("roles", Json::count(heading.roles)),
-        ("database", Json::text(heading.database)),
-        ("other_databases", Json::array(heading.other_databases.into_iter().map(Json::text))),
-    ];
-    let thresholds = vec![
-        ("min_iterations", Json::Number(heading.min_iterations.into())),
-        ("role_iterations", Json::text(heading.role_iterations)),
-        ("max_iterations", Json::Number(heading.max_iterations.into())),
-    ];
-    Json::Object(vec![
-        ("generated_at", Json::text(heading.generated_at)),
-        ("cluster", Json::Object(cluster)),
-        ("thresholds", Json::Object(thresholds)),
-        ("passed", Json::array(passed.into_iter())),
-        ("accepted", Json::array(exceptions.into_iter().map(exception))),
-        ("counts", Json::Object(counts.into())),
-        ("findings", Json::Array(total, Box::new(audit.into_findings().map(finding)))),
-    ])
-}
-
-fn finding(finding: Finding) -> Json<'static> {
-    Json::Object(vec![
-        ("severity", Json::text(finding.severity.name())),
-        ("code", Json::text(finding.code.name())),
-        ("role_name", Json::text_or_null(finding.role_name)),
-        ("object", Json::text_or_null(finding.object)),
-        ("detail", Json::text(finding.detail)),
-        ("fix", Json::text(finding.fix)),
-        ("fix_sql", Json::text_or_null(finding.fix_sql)),
-    ])
-}
-
-fn exception(exception: Exception) -> Json<'static> {
-    Json::Object(vec![
-        ("code", Json::text(exception.entry.code.name())),
-        ("subject", Json::text_or_null(exception.entry.subject().map(String::from))),
-        ("until", Json::text(exception.entry.until.to_string())),
-        ("state", Json::text(exception.state())),
-        ("findings", exception.findings.map_or(Json::Null, Json::count)),
-        ("reason", Json::text(exception.entry.reason)),
-    ])
+    let passed = audit.verdicts().filter(|(_, verdict)| verdict.state() == State::Passed);
+    to_json(&Document {
+        generated_at: &heading.generated_at,
+        cluster: Cluster {
+            name: &heading.cluster_name,
+            system_identifier: heading.system_identifier.to_string(),
+            server_version_num: heading.server_version_num,
+            in_recovery: heading.in_recovery,
+            roles: heading.roles,
+            database: &heading.database,
+            other_databases: &heading.other_databases,
+        },
+        thresholds: Thresholds {
+            min_iterations: heading.min_iterations,
+            role_iterations: &heading.role_iterations,
+            max_iterations: heading.max_iterations,
+        },
+        passed: passed.map(|(rule, _)| rule.code.name()).collect(),
+        accepted: exceptions.iter().map(Accepted::from).collect_or_fail(),
+        counts: Severity::ALL.map(Severity::name).into_iter().zip(audit.counts()).collect(),
+        findings: audit.into_findings().collect_or_fail(),
+    })
 }

@@ -1,35 +1,23 @@
-//! Writes the export: the records of some servers, as JSON. docs/export.md describes the format.
+//! The export: the records of some servers, as JSON. `export_json.rs` has its members.
 //!
-//! The JSON is all ASCII, so it means the same in a database of any encoding. Names are bytes, and are
-//! percent-encoded where that is needed. A member without a value is left out.
+//! An export that is read is untrusted input. Its size is checked before memory is taken for it, and then
+//! every value is.
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
+use std::fmt;
 
-use crate::base::json::Json;
+use serde::Deserialize;
+
+use crate::base::text::{to_json, truncate_for_display};
 use crate::base::time::to_rfc3339;
-use crate::hba::listeners::Transport;
-use crate::logins::credential::Credential;
-use crate::logins::entries::ClientEntry;
-use crate::logins::key::ClientKey;
-use crate::logins::learning::answer::SignedAnswer;
+use crate::logins::servers::export_json::{ExportJson, ServerJson, parse_id};
 use crate::logins::servers::imports::is_from_the_future;
-use crate::logins::servers::record::{RoleUse, Server, ServerRecord, Size};
+use crate::logins::servers::record::{Server, ServerRecord, Size};
+use crate::logins::tags::TagKey;
 use crate::logins::tracking::ServerId;
 use crate::{Error, Result, SqlState};
 
-pub const FORMAT: &str = "pg_scram logins";
-pub const VERSION: u64 = 2;
-
-/// The flags of a [`Credential`] that an export carries.
-pub(super) const FLAGS: [(&str, u32); 7] = [
-    ("certificate", Credential::HAS_CERTIFICATE),
-    ("certificate_names_role", Credential::CERTIFICATE_NAMES_ROLE),
-    ("replicates", Credential::REPLICATES),
-    ("only_replicates", Credential::ONLY_REPLICATES),
-    ("password_changed", Credential::IS_OUTDATED),
-    ("bypasses_nologin", Credential::BYPASSES_NOLOGIN),
-    ("open_session", Credential::HAS_SESSION),
-];
+const FORMAT: &str = "pg_scram logins";
+const VERSION: u64 = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Export {
@@ -56,96 +44,130 @@ impl Export {
         Ok((Self { made_by, servers }, left_out.iter().map(|record| record.server).collect()))
     }
 
-    pub fn into_json(self) -> Json<'static> {
-        Json::Object(vec![
-            ("format", Json::text(FORMAT)),
-            ("version", count(VERSION)),
-            ("made_by", Json::text(self.made_by.to_string())),
-            ("servers", Json::array(self.servers.into_iter().map(server))),
-        ])
+    pub fn into_json(self) -> String {
+        to_json(&ExportJson {
+            format: FORMAT.into(),
+            version: VERSION,
+            made_by: self.made_by.to_string(),
+            servers: self.servers.into_iter().map(ServerJson::from).collect(),
+        })
+    }
+
+    /// `json` must have passed a [`LimitCheck`].
+    ///
+    /// Version 1 has digests in place of tags; see `tags.rs`. They become tags under `key_for_digests`, and
+    /// are removed if there is none. Anybody can make the digest of a guess, so a caller who may not read
+    /// the secrets must get no key. It would learn from the tag whether its guess was right.
+    pub fn parse(json: &[u8], now: i64, key_for_digests: Option<&TagKey>) -> Result<Self> {
+        let json = (str::from_utf8(json).ok().filter(|json| json.is_ascii()))
+            .ok_or_else(|| malformed("a string is not ASCII"))?;
+        let export: ExportJson =
+            serde_json::from_str(json).map_err(|error| explain(json, error))?;
+        check_version(&export.format, export.version)?;
+        let servers = (1..).zip(export.servers).map(|(number, json)| {
+            ServerRecord::try_from(json)
+                .map_err(|cause| malformed(format!("server {number}: {cause}")))
+        });
+        let mut servers: Vec<ServerRecord> = servers.collect::<Result<_>>()?;
+        if export.version == 1 {
+            servers.iter_mut().for_each(|record| record.sign_digests(key_for_digests));
+        }
+        if let Some(record) = servers.iter().find(|record| is_from_the_future(&record.server, now))
+        {
+            let date = to_rfc3339(record.server.as_of);
+            return Err(Error::invalid(
+                format!("the export is dated {date}, which is in the future"),
+                "Correct the clock of this server or of that one, and export again.",
+            ));
+        }
+        Ok(Self { made_by: ServerId(parse_id(&export.made_by).map_err(malformed)?), servers })
     }
 }
 
-type Members = Vec<(&'static str, Json<'static>)>;
-
-fn object(mut members: Members) -> Json<'static> {
-    members.retain(|(_, value)| !matches!(value, Json::Null));
-    Json::Object(members)
+/// A newer format is not called malformed.
+fn explain(json: &str, error: serde_json::Error) -> Error {
+    #[derive(Deserialize)]
+    struct Label {
+        format: String,
+        version: u64,
+    }
+    let label = serde_json::from_str::<Label>(json).ok();
+    let wrong_version = label.and_then(|label| check_version(&label.format, label.version).err());
+    // The position is one in the server's own text of the value, which the caller has never seen.
+    let position = format!(" at line {} column {}", error.line(), error.column());
+    wrong_version.unwrap_or_else(|| malformed(error.to_string().trim_end_matches(&position)))
 }
 
-fn name(bytes: &[u8]) -> Json<'static> {
-    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
-    Json::text(percent_encode(bytes, ESCAPED).to_string())
+fn check_version(format: &str, version: u64) -> Result<()> {
+    if format != FORMAT || version == 0 {
+        return Err(malformed("its format or its version is not ours"));
+    }
+    if version > VERSION {
+        return Err(Error::invalid(
+            format!("the export has format version {version}, which is newer than ours"),
+            "Update pg_scram on this server.",
+        ));
+    }
+    Ok(())
 }
 
-fn time(timestamp: i64) -> Json<'static> {
-    Json::text_or_null((timestamp != 0).then(|| to_rfc3339(timestamp)))
+/// serde's messages quote the input, so they are shortened and escaped.
+fn malformed(cause: impl fmt::Display) -> Error {
+    // An escape in the JSON can stand for any character.
+    let printable = cause.to_string().replace(|c: char| !c.is_ascii(), "?");
+    Error::invalid(
+        format!("the export is malformed: {}", truncate_for_display(&printable, 200)),
+        "Pass the result of scram.export_logins(), whole and unchanged.",
+    )
 }
 
-fn count(count: impl Into<u64>) -> Json<'static> {
-    Json::Number(count.into().try_into().unwrap_or(i64::MAX))
+/// The parts of a JSON value that can be large. A member's key is a string that comes before its value.
+pub enum JsonPart<'a> {
+    String(&'a [u8]),
+    Number { digits: usize },
+    Array { length: usize },
 }
 
-fn server(ServerRecord { server, roles, mut clients, answers }: ServerRecord) -> Json<'static> {
-    clients.sort_unstable_by_key(|client| client.sequence);
-    object(vec![
-        ("id", Json::text(server.id.to_string())),
-        ("name", name(server.name.as_bytes())),
-        ("as_of", Json::text(to_rfc3339(server.as_of))),
-        ("is_primary", Json::Bool(server.is_primary)),
-        ("is_from_backup", Json::Bool(server.is_from_backup)),
-        ("watched_seconds", count(server.watched_seconds)),
-        ("last_loss", time(server.last_loss)),
-        ("key_id", Json::text_or_null(server.key.map(|key| key.to_string()))),
-        ("roles", Json::array(roles.into_iter().map(role))),
-        ("clients", Json::array(clients.into_iter().map(client))),
-        ("answers", Json::array(answers.into_iter().map(answer))),
-    ])
+/// Refuses an export at the first part that takes it past a limit.
+#[derive(Default)]
+pub struct LimitCheck<'a> {
+    last_string: &'a [u8],
+    size: Size,
 }
 
-fn role(role: RoleUse) -> Json<'static> {
-    object(vec![
-        ("oid", count(role.role)),
-        ("name", name(role.name.as_bytes())),
-        ("watched_seconds", count(role.watched_seconds)),
-        ("quiet_seconds", count(role.quiet_seconds)),
-        ("was_used", Json::Bool(role.was_used)),
-    ])
-}
+impl<'a> LimitCheck<'a> {
+    pub fn admit(&mut self, part: JsonPart<'a>) -> Result<()> {
+        const MOST_BYTES: usize = 1024;
+        const MOST_DIGITS: usize = 20;
+        match part {
+            JsonPart::String(text) if text.len() > MOST_BYTES => {
+                Err(malformed("a string is too long"))
+            }
+            JsonPart::String(text) => {
+                self.last_string = text;
+                Ok(())
+            }
+            JsonPart::Number { digits } if digits > MOST_DIGITS => {
+                Err(malformed("a number has too many digits"))
+            }
+            JsonPart::Number { .. } => Ok(()),
+            JsonPart::Array { length } => self.count(length),
+        }
+    }
 
-fn identity(key: &ClientKey, transport: Transport) -> Members {
-    vec![
-        ("role_oid", count(key.role)),
-        ("database", key.database().map_or(Json::Null, name)),
-        ("address", Json::text_or_null(key.address_text())),
-        ("transport", Json::text(transport.name())),
-    ]
-}
-
-fn client(client: ClientEntry) -> Json<'static> {
-    let flags = FLAGS.iter().filter(|(_, flag)| client.credential.has(*flag));
-    let flags: Vec<Json> = flags.map(|&(name, _)| Json::text(name)).collect();
-    let mut members = identity(&client.key, client.transport());
-    members.extend([
-        ("method", Json::text(client.method_name())),
-        ("role_name", name(client.role_name.as_bytes())),
-        ("application_name", name(client.application_name.as_bytes())),
-        ("logins", count(client.logins)),
-        ("failures", count(client.failures)),
-        ("hangups", count(client.hangups)),
-        ("first_login", time(client.first_login)),
-        ("last_login", time(client.last_login)),
-        ("last_failure", time(client.last_failure)),
-        ("flags", Json::array(flags.into_iter())),
-        ("secret_tag", count(client.credential.secret_tag)),
-        ("options_tag", count(client.credential.options_tag)),
-    ]);
-    object(members)
-}
-
-fn answer(signed: SignedAnswer) -> Json<'static> {
-    let mut members = identity(&signed.client.key, signed.client.transport());
-    members.push(("answer", Json::text(signed.answer.name())));
-    members.push(("tag", Json::text(hex::encode(signed.tag))));
-    object(members)
+    fn count(&mut self, length: usize) -> Result<()> {
+        match std::mem::take(&mut self.last_string) {
+            b"servers" => self.size.servers += length,
+            b"roles" => self.size.roles += length,
+            b"clients" => self.size.clients += length,
+            b"answers" => self.size.answers += length,
+            _ => return Ok(()),
+        }
+        let Some(excess) = self.size.excess(Size::LIMIT) else { return Ok(()) };
+        Err(Error::new(
+            SqlState::ProgramLimitExceeded,
+            format!("the export has {excess}"),
+            "Import its servers in several calls. The newest are kept.",
+        ))
+    }
 }

@@ -5,7 +5,6 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use crate::SqlState;
-use crate::base::json::Json;
 use crate::base::time::{DAY, SECOND};
 use crate::hba::listeners::Transport;
 use crate::logins::attempt::{Attempt, Outcome};
@@ -16,7 +15,6 @@ use crate::logins::record::RecordLock;
 use crate::logins::servers::export::Export;
 use crate::logins::servers::file::{self, Depth};
 use crate::logins::servers::imports::{Imports, MAX_CLOCK_SKEW};
-use crate::logins::servers::parse;
 use crate::logins::servers::record::{ServerRecord, Size};
 use crate::logins::servers::succession::inherit;
 use crate::logins::tests::{Region, attempt, key};
@@ -27,7 +25,7 @@ const NOW: i64 = 1000 * DAY;
 const OWN: u64 = 0;
 
 fn parse(json: &Value, now: i64) -> crate::Result<Export> {
-    parse::parse(json, now, None)
+    Export::parse(json.to_string().as_bytes(), now, None)
 }
 
 fn record(id: u64, as_of: i64, clients: u8) -> ServerRecord {
@@ -45,19 +43,8 @@ fn merged(exports: &[Vec<ServerRecord>], room: Size) -> Imports {
     imports
 }
 
-fn to_value(json: Json) -> Value {
-    match json {
-        Json::Null => Value::Null,
-        Json::Bool(value) => value.into(),
-        Json::Number(value) => value.into(),
-        Json::Text(value) => value.into(),
-        Json::Array(_, elements) => elements.map(to_value).collect(),
-        Json::Object(members) => members.into_iter().map(|(key, v)| (key, to_value(v))).collect(),
-    }
-}
-
 fn exported(record: &ServerRecord) -> Value {
-    to_value(Export::new(record.clone(), vec![]).unwrap().0.into_json())
+    serde_json::from_str(&Export::new(record.clone(), vec![]).unwrap().0.into_json()).unwrap()
 }
 
 fn exports() -> impl Strategy<Value = Vec<Vec<ServerRecord>>> {
@@ -144,7 +131,7 @@ fn each_wrong_value_is_refused_with_its_place() {
     for (pointer, value, message) in [
         ("/version", json!(3), "newer than ours"),
         ("/format", json!("other"), "is not ours"),
-        ("/servers", json!({}), "expected an array"),
+        ("/servers", json!({}), "expected a sequence"),
         ("/servers/0/id", json!("12"), "server 1: an id"),
         ("/servers/0/key_id", json!("12"), "server 1: an id"),
         ("/servers/0/as_of", json!("infinity"), "server 1: a time"),
@@ -154,9 +141,11 @@ fn each_wrong_value_is_refused_with_its_place() {
         ("/servers/0/clients/1/address", json!("10.0.0.1/33"), "client 2: its address"),
         ("/servers/0/clients/1/address", Value::Null, "client 2: its transport"),
         ("/servers/0/clients/1/method", json!("none"), "client 2: its method"),
-        ("/servers/0/clients/1/logins", json!(u64::MAX), "client 2: a count"),
+        ("/servers/0/clients/1/logins", json!(u64::MAX), "client 2: invalid value"),
+        ("/servers/0/clients/1/logins", json!(-1), "client 2: a count"),
         ("/servers/0/clients/1/flags", json!(["x"]), "client 2: flag 1"),
-        ("/servers/0/clients/1/hangups", json!("\u{e9}\n"), "string \"?\\n\""),
+        ("/servers/0/clients/1/hangups", json!("a\n"), "string \"a\\n\""),
+        ("/servers/0/name", json!("\u{e9}"), "not ASCII"),
     ] {
         let mut bad = good.clone();
         *bad.pointer_mut(pointer).unwrap() = value;
