@@ -4,8 +4,10 @@
 //! the function writes the rows. Each folder imports only from those that follow it here:
 //!
 //! - `functions`: one file for each group of SQL functions.
+//! - `changes`: the changes to roles that several functions make.
 //! - `hooks`: what happens at a login, a password check or a command on a role.
-//! - `login_record`: the record in shared memory, its background writer and its file.
+//! - `gather`: what several functions read before they ask the core.
+//! - `state`: what is kept in shared memory and in files, and the background writer.
 //! - `catalog`: reads catalogs and settings into the core's values.
 //! - `pg`: the calls into the server, and the only unsafe code.
 
@@ -15,13 +17,17 @@ extern crate pgrx_for_19 as pgrx;
 #[forbid(unsafe_code)]
 mod catalog;
 #[forbid(unsafe_code)]
+mod changes;
+#[forbid(unsafe_code)]
 mod functions;
 #[forbid(unsafe_code)]
-mod hooks;
+mod gather;
 #[forbid(unsafe_code)]
-mod login_record;
+mod hooks;
 #[allow(unsafe_code)]
 mod pg;
+#[forbid(unsafe_code)]
+mod state;
 
 use crate::catalog::settings::definitions;
 use crate::functions::rotation::{end, list, start};
@@ -30,11 +36,11 @@ use crate::functions::{
     logins, passwords, rehash_learned, servers, verifiers,
 };
 use crate::hooks::{policy, role_commands};
-use crate::login_record::{guesses, keys, loading, maps, questions, saving, shared, writer};
 use crate::pg::hooks::{login, password_check, startup, utility, worker_start};
 use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::exports;
 use crate::pg::{server, shared_memory, worker};
+use crate::state::{guesses, keys, loading, login_record, maps, questions, saving, writer};
 
 pgrx::pg_module_magic!(name, version);
 
@@ -114,7 +120,7 @@ fn load() -> scram_core::Result<()> {
     // secret.
     if startup::is_preloading() && !server::is_binary_upgrade() {
         shared_memory::request([
-            shared::words(),
+            login_record::words(),
             questions::words(),
             guesses::words(),
             maps::WORDS,
@@ -132,7 +138,7 @@ fn start_up() -> scram_core::Result<()> {
     contained("load the login record", loading::load);
     contained("load the marks of rehash at login", questions::load);
     if !worker::is_registered(WRITER) {
-        shared::with(|record| record.note_no_writer());
+        login_record::with(|record| record.note_no_writer());
     }
     password_check::install(policy::CHECK);
     utility::install(role_commands::on_command);

@@ -1,14 +1,14 @@
 //! Any JSON is refused with a short plain message, or gives records that can be stored and exported.
 #![no_main]
 
-use scram_core::logins::learning::known;
-use scram_core::logins::networks::Networks;
-use scram_core::logins::servers::export::Export;
-use scram_core::logins::servers::file::{self, Depth};
-use scram_core::logins::servers::imports::Imports;
-use scram_core::logins::servers::record::Size;
-use scram_core::logins::tags::TagKey;
-use scram_core::logins::tracking::Tracking;
+use scram_core::record::files::imports_file::{Depth, self};
+use scram_core::record::networks::Networks;
+use scram_core::record::servers::export::Export;
+use scram_core::record::servers::imports::Imports;
+use scram_core::record::servers::server_record::Size;
+use scram_core::record::tags::TagKey;
+use scram_core::record::tracking::Tracking;
+use scram_core::rehash::known;
 
 /// In the year 2031.
 const NOW: i64 = 1_000_000_000_000_000;
@@ -29,8 +29,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut imports = Imports::default();
     imports.merge(export.servers.clone(), &tracking, NOW, Size::LIMIT);
     imports.quiet_by_role(&tracking, NOW);
-    let bytes = file::write(&imports, tracking.server);
-    assert_eq!(file::read(&bytes, tracking.server, key, Depth::Whole), Ok(imports));
+    let bytes = imports_file::write(&imports, tracking.server);
+    assert_eq!(imports_file::read(&bytes, tracking.server, key, Depth::Whole), Ok(imports));
 
     let networks = Networks::parse(b"10.0.0.0/8, ::/0").unwrap();
     export.servers.iter_mut().for_each(|record| networks.group(&mut record.clients));

@@ -1,10 +1,10 @@
 //! Everything that rehash at login reads from outside: a client's reply, a ticket, a key and a mark.
 #![no_main]
 
-use scram_core::logins::learning::mark::{self, Mark};
-use scram_core::logins::learning::reply;
-use scram_core::logins::learning::ticket::Ticket;
-use scram_core::logins::tags::TagKey;
+use scram_core::record::tags::TagKey;
+use scram_core::rehash::reply;
+use scram_core::rehash::mark::{Mark, self};
+use scram_core::rehash::ticket::Ticket;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut rest = input;

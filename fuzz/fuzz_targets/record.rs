@@ -1,18 +1,19 @@
 //! Whatever has a right checksum must load, and leave a record that can be used and saved again.
 #![no_main]
 
+use scram_core::clients::failing;
 use scram_core::hba::listeners::Transport;
 use scram_core::hba::method::Method;
-use scram_core::logins::attempt::{Attempt, Outcome};
-use scram_core::logins::counting;
-use scram_core::logins::entries::Change;
-use scram_core::logins::networks::Networks;
-use scram_core::logins::record::{Now, Record, RecordLock};
-use scram_core::logins::servers::file::{self as imports_file, Depth};
-use scram_core::logins::servers::record::ServerRecord;
-use scram_core::logins::tags::TagKey;
-use scram_core::logins::tracking::{ServerId, Tracking};
-use scram_core::logins::{changes, contents, failing, file};
+use scram_core::record::attempt::{Attempt, Outcome};
+use scram_core::record::{changes, contents, counting};
+use scram_core::record::entries::Change;
+use scram_core::record::files::imports_file::{Depth, self as imports_file};
+use scram_core::record::files::record_file;
+use scram_core::record::networks::Networks;
+use scram_core::record::servers::server_record::ServerRecord;
+use scram_core::record::tables::{Now, Record, RecordLock};
+use scram_core::record::tags::TagKey;
+use scram_core::record::tracking::{ServerId, Tracking};
 use sha2::{Digest, Sha256};
 
 const ID: ServerId = ServerId(1);
@@ -38,7 +39,7 @@ fn blocks(mut input: &[u8]) -> Vec<u8> {
 }
 
 fn load_and_use(bytes: &[u8], key: &TagKey) {
-    let Ok((loaded, origin)) = file::read(bytes, ID, key) else { return };
+    let Ok((loaded, origin)) = record_file::read(bytes, ID, key) else { return };
     ServerRecord::new(loaded.clone(), origin.server_name, origin.saved_at, origin.key);
     let region = &mut Region(vec![0; Record::words(3)]);
     region.with(|record| record.restore(loaded.clone()));
@@ -63,7 +64,7 @@ fn load_and_use(bytes: &[u8], key: &TagKey) {
     let emptied = contents::copy(region);
     assert!(emptied.roles.is_empty() && emptied.clients.is_empty());
 
-    let (again, _) = file::read(&file::write(&copy, origin), ID, key).unwrap();
+    let (again, _) = record_file::read(&record_file::write(&copy, origin), ID, key).unwrap();
     assert_eq!((again.tracking, again.clients.len()), (copy.tracking, copy.clients.len()));
     Networks::parse(b"0.0.0.0/1, ::/1").unwrap().group(&mut copy.clients);
     failing::by_role(&copy, 1);

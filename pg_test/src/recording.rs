@@ -2,11 +2,11 @@
 
 use std::net::Ipv4Addr;
 
-use scram_core::logins::contents::Contents;
-use scram_core::logins::file::{self, Origin};
-use scram_core::logins::key::ClientKey;
-use scram_core::logins::tags::TagKey;
-use scram_core::logins::tracking::ServerId;
+use scram_core::record::contents::Contents;
+use scram_core::record::files::record_file::{self, Origin};
+use scram_core::record::key::ClientKey;
+use scram_core::record::tags::TagKey;
+use scram_core::record::tracking::ServerId;
 
 use crate::{Cluster, Session, literal, wait_until};
 
@@ -38,7 +38,7 @@ pub fn saved(cluster: &Cluster) -> (Contents, Origin) {
 
 /// The tags that it gives for an older release's file are of no use.
 pub fn read_record(bytes: &[u8]) -> (Contents, Origin) {
-    file::read(bytes, ServerId(0), &TagKey::new(&[0; 32], &[0; 32])).unwrap()
+    record_file::read(bytes, ServerId(0), &TagKey::new(&[0; 32], &[0; 32])).unwrap()
 }
 
 /// A stopped cluster whose file holds one login of `app` from each of this many addresses.
@@ -56,7 +56,7 @@ pub fn stopped_with_clients(count: u32) -> Cluster {
         client.key = ClientKey::new(model.key.role, Some(b"postgres"), Some(address.into()));
         client
     }));
-    cluster.write(FILE, file::write(&contents, origin));
+    cluster.write(FILE, record_file::write(&contents, origin));
     cluster
 }
 
@@ -116,7 +116,7 @@ pub fn let_100_days_pass(primary: &Cluster) {
     primary.stop();
     let (mut contents, origin) = saved(primary);
     contents.tracking.clock += 100 * scram_core::base::time::DAY as u64;
-    primary.write(FILE, file::write(&contents, origin));
+    primary.write(FILE, record_file::write(&contents, origin));
     primary.launch("");
 }
 

@@ -12,9 +12,9 @@ use zeroize::Zeroizing;
 use crate::pg::role::lock::lock_role;
 use crate::pg::role::rights::RoleOid;
 use crate::pg::row::{Row, RowVersion};
-use crate::pg::scan::Source;
+use crate::pg::scan::{self, Source};
 use crate::pg::sql::value::{NameData, Text, Timestamp};
-use crate::pg::{encoding, scan, server, version};
+use crate::pg::{encoding, server, version};
 
 pub(super) const ROLE_COLUMNS: &[&str] = &[
     "oid",

@@ -11,10 +11,10 @@ use scram_core::Result;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::base::name::Name;
 use scram_core::cluster::roles::{RoleId, Roles};
+use scram_core::dry_run::reason::Reason;
 use scram_core::hba::listeners::Transport;
-use scram_core::logins::credential::Credential;
-use scram_core::logins::dry_run::reason::Reason;
-use scram_core::logins::entries::ClientEntry;
+use scram_core::record::credential::Credential;
+use scram_core::record::entries::ClientEntry;
 
 use crate::pg::scan::{Catalog, Moment, Source, scan};
 use crate::pg::sql::array::Array;

@@ -11,10 +11,10 @@ use scram_core::audit::readers::known::{FUNCTIONS, RELATIONS};
 use scram_core::audit::settings::hazards::is_true;
 use scram_core::base::memory::ReserveOrFail;
 
-use crate::pg::scan::{Catalog, Source, scan};
+use crate::pg::scan::{self, Catalog, Source, scan};
+use crate::pg::server;
 use crate::pg::sql::array::Array;
 use crate::pg::sql::value::{Char, NameData, NodeTree, Text};
-use crate::pg::{scan, server};
 
 pub fn is_built_in(oid: Oid) -> bool {
     oid.to_u32() < pg_sys::FirstNormalObjectId

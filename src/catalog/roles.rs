@@ -11,15 +11,15 @@ use scram_core::audit::settings::configuration::Override;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::cluster::roles::{Membership, Roles};
 use scram_core::cluster::twin_mark::{self, Mark};
-use scram_core::logins::key::FixedName;
+use scram_core::record::key::FixedName;
 use scram_core::scram::secret::types::Secret;
 
 use crate::catalog::databases::Databases;
 use crate::catalog::{account, config};
 use crate::pg::row::From16;
-use crate::pg::scan::{Catalog, Moment, Source, scan};
+use crate::pg::scan::{self, Catalog, Moment, Source, scan};
 use crate::pg::sql::value::{NameData, Text};
-use crate::pg::{encoding, scan, server, version};
+use crate::pg::{encoding, server, version};
 
 pub fn read(now: i64) -> Result<Roles> {
     read_at(Moment::Now, now)

@@ -6,9 +6,9 @@
 use pgrx::pg_sys::Oid;
 use scram_core::Result;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
+use scram_core::clients::sessions::OpenSession;
 use scram_core::hba::listeners::Transport;
-use scram_core::logins::key::{ClientKey, FixedName};
-use scram_core::logins::sessions::OpenSession;
+use scram_core::record::key::{ClientKey, FixedName};
 
 use crate::catalog::databases::Databases;
 use crate::catalog::roles;

@@ -9,8 +9,8 @@ use pgrx::pg_sys::GucSource;
 use scram_core::Result;
 use scram_core::base::memory::CollectOrFail;
 use scram_core::base::{file, text};
+use scram_core::dry_run::conditions::Tls;
 use scram_core::hba::tokens::Tokenizer;
-use scram_core::logins::dry_run::conditions::Tls;
 
 use crate::catalog::config::ServerConfig;
 use crate::catalog::hba::Disk;

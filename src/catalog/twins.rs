@@ -8,7 +8,7 @@ use scram_core::Result;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::base::name::MAX_NAME_BYTES;
 use scram_core::cluster::twin_mark::{self, Login, Mark, SUFFIX, twin_name};
-use scram_core::cluster::twin_settings::{ALL, SettingsRow};
+use scram_core::rotation::twin_settings::{ALL, SettingsRow};
 
 use crate::catalog::config;
 use crate::catalog::databases::Databases;

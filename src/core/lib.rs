@@ -6,7 +6,9 @@
 //! - `scram`: passwords, secrets, HMAC, the kernels and guessing.
 //! - `cluster`: roles, memberships, minimum counts and the password policy.
 //! - `hba`: parsing pg_hba, matching its lines, and which lines a role can reach.
-//! - `logins`: the login record, its file format and the dry run.
+//! - `record`: one server's login record, and the formats of its file and of the export.
+//! - `clients`: who is a client of the cluster, who is gone, and what the records may lack.
+//! - `dry_run`, `rehash` and `rotation`: the features that judge those clients.
 //! - `audit`: the rules and the reports.
 
 #[forbid(unsafe_code)]
@@ -14,11 +16,19 @@ pub mod audit;
 #[forbid(unsafe_code)]
 pub mod base;
 #[forbid(unsafe_code)]
+pub mod clients;
+#[forbid(unsafe_code)]
 pub mod cluster;
+#[forbid(unsafe_code)]
+pub mod dry_run;
 #[forbid(unsafe_code)]
 pub mod hba;
 #[forbid(unsafe_code)]
-pub mod logins;
+pub mod record;
+#[forbid(unsafe_code)]
+pub mod rehash;
+#[forbid(unsafe_code)]
+pub mod rotation;
 pub mod scram;
 
 pub use base::error::{Error, Result, SqlState};

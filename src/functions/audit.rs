@@ -14,7 +14,7 @@ use scram_core::{Error, Result};
 
 use crate::catalog::roles;
 use crate::catalog::settings::values::Settings;
-use crate::functions::audit_run::AuditRun;
+use crate::gather::audit_run::AuditRun;
 use crate::pg::server;
 use crate::pg::sql::jsonb::JsonText;
 use crate::pg::sql::set_of::{SetOf, row};

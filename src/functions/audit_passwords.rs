@@ -17,15 +17,15 @@ use scram_core::scram::guess::{FIRST_GUESSES, Search};
 use scram_core::{Error, Result};
 
 use crate::catalog::settings::values::Settings;
-use crate::functions::audit::FindingRow;
-use crate::functions::{arguments, audit, snapshot};
-use crate::login_record::{guesses, keys};
+use crate::functions::audit::{self, FindingRow};
+use crate::gather::{arguments, snapshot};
 use crate::pg::role::rights::{self, RoleOid};
 use crate::pg::runtime::message;
 use crate::pg::sql::array::Array;
 use crate::pg::sql::set_of::SetOf;
 use crate::pg::sql::value::{Interval, Text};
 use crate::pg::{crypto, server};
+use crate::state::{guesses, keys};
 
 /// Work that takes longer than this is announced, and progress is reported no more often.
 const QUIET_SECONDS: f64 = 3.0;

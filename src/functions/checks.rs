@@ -17,9 +17,10 @@ use scram_core::hba::model::Model;
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::privileges;
-use crate::functions::audit_run::{AuditRun, Finished};
-use crate::functions::records::Cluster;
-use crate::functions::{arguments, audit_passwords, hba_lines, servers};
+use crate::functions::{audit_passwords, hba_lines, servers};
+use crate::gather::arguments;
+use crate::gather::audit_run::{AuditRun, Finished};
+use crate::gather::clients::Cluster;
 use crate::pg::runtime::message;
 use crate::pg::sql::output::Date;
 use crate::pg::sql::set_of::{SetOf, row};

@@ -12,7 +12,7 @@ use scram_core::scram::iterations::Iterations;
 use scram_core::{Error, Result};
 
 use crate::catalog::settings::values::Settings;
-use crate::functions::arguments;
+use crate::gather::arguments;
 use crate::pg::crypto;
 use crate::pg::runtime::message;
 use crate::pg::sql::array::Array;

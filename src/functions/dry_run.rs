@@ -5,24 +5,23 @@
 use ipnet::IpNet;
 use scram_core::Result;
 use scram_core::base::memory::ReserveOrFail;
-use scram_core::logins::dry_run::clients::{self, Followers};
-use scram_core::logins::dry_run::comparison::{Comparison, Recorded};
-use scram_core::logins::dry_run::conditions::Conditions;
-use scram_core::logins::dry_run::pending::PendingSecrets;
-use scram_core::logins::dry_run::verdict::Obstacle;
-use scram_core::logins::entries::ClientEntry;
+use scram_core::dry_run::clients::{self, Followers};
+use scram_core::dry_run::comparison::{Comparison, Recorded};
+use scram_core::dry_run::conditions::Conditions;
+use scram_core::dry_run::pending::PendingSecrets;
+use scram_core::dry_run::verdict::Obstacle;
+use scram_core::record::entries::ClientEntry;
 
 use crate::catalog::{hba, hba_candidate};
-use crate::functions::coverage::Period;
 use crate::functions::lockouts::{Lockout, LockoutRow};
-use crate::functions::records::Cluster;
-use crate::functions::situation::{LastChange, Situation};
-use crate::hooks::role_changes;
-use crate::login_record::shared;
+use crate::gather::clients::Cluster;
+use crate::gather::coverage::Period;
+use crate::gather::login_rules::{LastChange, Situation};
 use crate::pg::reload;
 use crate::pg::runtime::message;
 use crate::pg::sql::set_of::{Push, SetOf, row};
 use crate::pg::sql::value::{Interval, Text, Timestamp};
+use crate::state::{login_record, role_changes};
 
 row! {
     pub struct DryRunRow {
@@ -60,7 +59,7 @@ struct Broken<'a> {
 }
 
 pub fn dry_run(hba: Option<Text>, since: Option<Interval>) -> Result<SetOf<'static, DryRunRow>> {
-    shared::require()?;
+    login_record::require()?;
     let period = Period::new(since)?;
     let candidate = hba.map(|text| hba_candidate::read(&text)).transpose()?;
     let (file, paths) = hba::read()?;

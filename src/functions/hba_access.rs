@@ -8,7 +8,7 @@ use scram_core::hba::model::Model;
 
 use crate::catalog::databases::Databases;
 use crate::catalog::{hba, roles};
-use crate::functions::arguments;
+use crate::gather::arguments;
 use crate::pg::server;
 use crate::pg::sql::array::Array;
 use crate::pg::sql::set_of::{SetOf, row};

@@ -3,18 +3,18 @@
 //! It also works without the login record. Then it can only tell which lines nobody can reach.
 
 use scram_core::Result;
+use scram_core::clients::line_use::{self, LineSummary};
 use scram_core::cluster::roles::Roles;
 use scram_core::hba::model::Model;
-use scram_core::logins::line_use::{self, LineSummary};
 
 use crate::catalog::databases::Databases;
 use crate::catalog::{hba, roles};
-use crate::functions::coverage::Period;
 use crate::functions::logins::{count, timestamp};
-use crate::functions::records::Cluster;
-use crate::login_record::shared;
+use crate::gather::clients::Cluster;
+use crate::gather::coverage::Period;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Interval, Timestamp};
+use crate::state::login_record;
 
 row! {
     pub struct LineRow {
@@ -32,7 +32,7 @@ pub fn hba_lines(since: Option<Interval>) -> Result<SetOf<'static, LineRow>> {
     let file = hba::read_for_rows()?;
     let roles = roles::read(period.now)?;
     let databases = Databases::read()?.open();
-    let cluster = shared::is_on().then(Cluster::read).transpose()?;
+    let cluster = login_record::is_on().then(Cluster::read).transpose()?;
     cluster.iter().for_each(|cluster| cluster.warn_of_gaps(period));
     let model = Model::new(&file, &roles, &databases);
     let lines = summaries(&model, &roles, cluster.as_ref(), period.earliest);

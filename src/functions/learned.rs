@@ -5,21 +5,21 @@
 
 use scram_core::Result;
 use scram_core::cluster::roles::Role;
-use scram_core::logins::learning::identity::Subject;
-use scram_core::logins::learning::state::State;
-use scram_core::logins::learning::ticket::{NONCE_BYTES, Ticket};
+use scram_core::rehash::identity::Subject;
+use scram_core::rehash::state::State;
+use scram_core::rehash::ticket::{NONCE_BYTES, Ticket};
 
 use crate::catalog::account::Account;
 use crate::catalog::roles;
 use crate::catalog::settings::values::Settings;
-use crate::functions::arguments;
-use crate::functions::learning::{KnownClients, named_weak_roles, progress_of, subject_of};
-use crate::functions::password_request::{alterable_account, current_secret};
-use crate::login_record::{imports, keys, marks, questions};
+use crate::changes::password_request::{alterable_account, current_secret};
+use crate::gather::arguments;
+use crate::gather::rehash::{KnownClients, named_weak_roles, progress_of, subject_of};
 use crate::pg::runtime::message;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Text, Timestamp};
 use crate::pg::{crypto, server};
+use crate::state::{imports, keys, marks, questions};
 
 row! {
     pub struct LearnedRow {

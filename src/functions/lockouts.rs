@@ -5,23 +5,23 @@
 use ipnet::IpNet;
 use scram_core::Result;
 use scram_core::base::memory::ReserveOrFail;
-use scram_core::logins::dry_run::clients;
-use scram_core::logins::dry_run::pending::PendingSecrets;
-use scram_core::logins::dry_run::verdict::{Obstacle, Verdict};
-use scram_core::logins::entries::ClientEntry;
+use scram_core::dry_run::clients::current;
+use scram_core::dry_run::pending::PendingSecrets;
+use scram_core::dry_run::verdict::{Obstacle, Verdict};
+use scram_core::record::entries::ClientEntry;
 
 use crate::catalog::hba;
-use crate::functions::coverage::Period;
-use crate::functions::logins::{application_name, count, order, shown, timestamp};
-use crate::functions::records;
-use crate::functions::situation::{LastChange, Situation};
-use crate::hooks::role_changes;
-use crate::login_record::shared;
+use crate::functions::logins::{application_name, count, order, timestamp};
+use crate::gather::clients;
+use crate::gather::coverage::Period;
+use crate::gather::login_rules::{LastChange, Situation};
+use crate::pg::encoding::shown;
 use crate::pg::reload;
 use crate::pg::runtime::message;
 use crate::pg::sessions::connected_standbys;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Interval, Timestamp};
+use crate::state::{login_record, role_changes};
 
 row! {
     pub struct LockoutRow {
@@ -76,12 +76,12 @@ impl<'a> Lockout<'a> {
 }
 
 pub fn lockouts(since: Option<Interval>) -> Result<SetOf<'static, LockoutRow>> {
-    shared::require()?;
+    login_record::require()?;
     let period = Period::new(since)?;
     let (file, paths) = hba::read()?;
     let file = hba::loadable(file)?;
     let file_change = LastChange::of(&paths, reload::has_loaded(&paths));
-    let contents = records::contents_with_sessions()?;
+    let contents = clients::contents_with_sessions()?;
     let situation = Situation::after(&contents.roles, period.now)?;
     period.warn_of_gaps(contents.tracking.watched_here(), contents.tracking.last_loss);
     if connected_standbys() > 0 {
@@ -92,7 +92,7 @@ pub fn lockouts(since: Option<Interval>) -> Result<SetOf<'static, LockoutRow>> {
     Ok(SetOf::pushed(move |push| {
         situation.with_pg_hba(&file, file_change, |conditions| {
             let mut lockouts = Vec::new();
-            for replayed in clients::current(&contents.clients, period.earliest) {
+            for replayed in current(&contents.clients, period.earliest) {
                 let verdict = pending.judge(conditions, replayed);
                 if let Some(obstacle) = verdict.obstacle() {
                     lockouts.push_or_fail(Lockout::new(replayed.client, &verdict, obstacle));

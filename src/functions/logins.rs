@@ -9,18 +9,19 @@ use ipnet::IpNet;
 use scram_core::Result;
 use scram_core::base::memory::CollectOrFail;
 use scram_core::base::name::Name;
-use scram_core::logins::entries::{Change, ClientEntry};
-use scram_core::logins::key::FixedName;
-use scram_core::logins::tracking::Tracking;
+use scram_core::record::entries::{Change, ClientEntry};
+use scram_core::record::key::FixedName;
+use scram_core::record::tracking::Tracking;
 
 use crate::catalog::account::Account;
 use crate::catalog::roles::{self, RoleName, RolesByOid};
-use crate::functions::arguments;
-use crate::login_record::{imports, questions, shared, writer};
+use crate::gather::arguments;
+use crate::pg::encoding::shown;
 use crate::pg::runtime::message;
+use crate::pg::server;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Interval, Text, Timestamp};
-use crate::pg::{encoding, server};
+use crate::state::{imports, login_record, questions, writer};
 
 row! {
     pub struct Login {
@@ -59,10 +60,6 @@ pub(super) fn count(count: u64) -> i64 {
     count.try_into().unwrap_or(i64::MAX)
 }
 
-pub(super) fn shown(name: &[u8]) -> String {
-    encoding::name(name).to_string()
-}
-
 /// Only a login records an application name.
 pub(super) fn application_name(client: &ClientEntry) -> Option<String> {
     (client.logins > 0).then(|| shown(client.application_name.as_bytes()))
@@ -92,7 +89,7 @@ pub(super) fn in_order<'a>(
 }
 
 pub fn logins() -> Result<SetOf<'static, Login>> {
-    let clients = shared::contents()?.clients;
+    let clients = login_record::contents()?.clients;
     let roles = roles::by_oid()?;
     Ok(SetOf::pushed(move |push| {
         in_order(&clients, &roles).into_iter().try_for_each(|(role, client)| {
@@ -115,9 +112,9 @@ pub fn logins() -> Result<SetOf<'static, Login>> {
 }
 
 pub fn activity() -> Result<SetOf<'static, ActivityRow>> {
-    shared::require()?;
+    login_record::require()?;
     imports::follow_promotion();
-    let contents = shared::without_clients()?;
+    let contents = login_record::without_clients()?;
     let processes = server::processes_by_role();
     let tracking = contents.tracking;
     let by_role: HashMap<_, _> =
@@ -143,7 +140,7 @@ pub fn activity() -> Result<SetOf<'static, ActivityRow>> {
 }
 
 pub fn reset_logins(role_name: Option<Text>) -> Result<()> {
-    shared::require()?;
+    login_record::require()?;
     match role_name {
         None => reset_all_roles(),
         Some(name) => reset_role(&arguments::role_name(&name)?),
@@ -152,12 +149,12 @@ pub fn reset_logins(role_name: Option<Text>) -> Result<()> {
 
 /// Removes all imports, and starts this server's record again under a new id.
 fn reset_all_roles() -> Result<()> {
-    let tracking = Tracking::after_reset(shared::new_id()?);
+    let tracking = Tracking::after_reset(login_record::new_id()?);
     let line = format!("login record of all roles reset by \"{}\"", server::current_user());
     let update = imports::remove_all()?;
     message::log_and_do(&line, || {
         update.commit()?;
-        shared::with(|record| record.clear(tracking));
+        login_record::with(|record| record.clear(tracking));
         questions::forget_clients(None)?;
         imports::remove_damaged_files()
     })?;
@@ -170,7 +167,7 @@ fn reset_role(name: &Name) -> Result<()> {
     let update = imports::edit(|record| record.retain_roles(|known| known.role != role))?;
     message::log_and_do(&line, || {
         update.commit()?;
-        shared::apply(&Change::Restart { role, name: FixedName::new(name.as_bytes()) });
+        login_record::apply(&Change::Restart { role, name: FixedName::new(name.as_bytes()) });
         questions::forget_clients(Some(role))
     })
 }

@@ -11,10 +11,10 @@ use scram_core::{Error, Result};
 use zeroize::Zeroizing;
 
 use crate::catalog::settings::values::Settings;
-use crate::functions::arguments;
-use crate::functions::password_request::{
+use crate::changes::password_request::{
     Goal, Request, RequestResult, Supplied, alterable_account, current_secret,
 };
+use crate::gather::arguments;
 
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Text, Timestamp};

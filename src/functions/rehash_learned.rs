@@ -9,30 +9,30 @@ use scram_core::base::memory::ReserveOrFail;
 use scram_core::base::name::Name;
 use scram_core::base::text;
 use scram_core::base::time::{self, DAY};
-use scram_core::logins::learning::identity::Subject;
-use scram_core::logins::learning::questions::Progress;
-use scram_core::logins::learning::state::State;
-use scram_core::logins::learning::ticket::Ticket;
-use scram_core::logins::learning::verifier::LearnedVerifier;
+use scram_core::rehash::identity::Subject;
+use scram_core::rehash::questions::Progress;
+use scram_core::rehash::state::State;
+use scram_core::rehash::ticket::Ticket;
+use scram_core::rehash::verifier::LearnedVerifier;
 use scram_core::scram::weakness::needs_rehash;
 use scram_core::{Error, Result};
 
 use crate::catalog::account::Account;
 use crate::catalog::roles;
 use crate::catalog::settings::values::Settings;
-use crate::functions::arguments;
-use crate::functions::learning::{KnownClients, named_weak_roles, progress_of, subject_of};
-use crate::functions::password_request::{
+use crate::changes::password_request::{
     alterable_account, current_secret, require_writable, store_rehashed,
 };
+use crate::gather::arguments;
+use crate::gather::rehash::{KnownClients, named_weak_roles, progress_of, subject_of};
 use crate::hooks::policy;
-use crate::login_record::{keys, questions};
 use crate::pg::role::rights::RoleOid;
 use crate::pg::runtime::message;
 use crate::pg::server;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::Text;
 use crate::pg::subtransaction::{self, Refusal};
+use crate::state::{keys, questions};
 
 row! {
     pub struct RehashRow {

@@ -4,16 +4,16 @@
 //! no catalog, and so also work on a standby.
 
 use ipnet::IpNet;
-use scram_core::logins::servers::export::{Export, LimitCheck};
-use scram_core::logins::servers::file::Depth;
-use scram_core::logins::servers::record::{Server, ServerRecord, ServerSummary};
+use scram_core::record::files::imports_file::Depth;
+use scram_core::record::servers::export::{Export, LimitCheck};
+use scram_core::record::servers::server_record::{Server, ServerRecord, ServerSummary};
 use scram_core::{Result, SqlState};
 
 use crate::catalog::roles::{self, RolesByOid};
 use crate::catalog::sessions;
-use crate::functions::logins::{application_name, count, in_order, shown, timestamp};
-use crate::functions::{arguments, records};
-use crate::login_record::{imports, keys, questions, shared};
+use crate::functions::logins::{application_name, count, in_order, timestamp};
+use crate::gather::{arguments, clients};
+use crate::pg::encoding::shown;
 use crate::pg::role::rights;
 use crate::pg::runtime::message;
 use crate::pg::server;
@@ -21,6 +21,7 @@ use crate::pg::sql::jsonb::JsonText;
 use crate::pg::sql::jsonb_argument::Jsonb;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Interval, Timestamp};
+use crate::state::{imports, keys, login_record, questions};
 
 row! {
     pub struct ImportRow {
@@ -56,8 +57,8 @@ row! {
 }
 
 pub fn export_logins() -> Result<JsonText> {
-    shared::require()?;
-    let mut own = records::as_of_now(records::contents_with(&sessions::open()?)?);
+    login_record::require()?;
+    let mut own = clients::as_of_now(clients::contents_with(&sessions::open()?)?);
     own.answers = questions::signed_answers(&own.server)?;
     let imported = match imports::read(Depth::Whole) {
         // An error would stop the very exchange that mends the file.
@@ -71,7 +72,7 @@ pub fn export_logins() -> Result<JsonText> {
     let imported = imported.into_iter().map(|import| with_names(import.record, &roles));
     let (mut export, left_out) = Export::new(with_names(own, &roles), imported.collect())?;
     match keys::cluster() {
-        Ok(cluster) => records::change_key(&mut export.servers, keys::own(), &cluster)?,
+        Ok(cluster) => clients::change_key(&mut export.servers, keys::own(), &cluster)?,
         Err(error) => {
             let text = format!("other servers cannot check the export's tags: {}", error.message);
             message::warning(&text, &error.hint);
@@ -79,7 +80,7 @@ pub fn export_logins() -> Result<JsonText> {
     }
     for server in left_out {
         message::warning(
-            &format!("the export leaves out the record of server {}", records::label(server.name)),
+            &format!("the export leaves out the record of server {}", clients::label(server.name)),
             "The export has no room for it, or it is dated in the future. Import that server's own export \
              where it is needed.",
         );
@@ -104,13 +105,13 @@ fn with_names(mut record: ServerRecord, roles: &RolesByOid) -> ServerRecord {
 }
 
 pub fn import_logins(logins: Option<Jsonb>) -> Result<SetOf<'static, ImportRow>> {
-    shared::require()?;
+    login_record::require()?;
     let key_for_digests = rights::caller_may_read_secrets().then(keys::own);
     let mut limits = LimitCheck::default();
     let json = arguments::required(logins, "logins")?.to_text(|part| limits.admit(part))?;
     let Export { made_by, mut servers } = Export::parse(json, server::now(), key_for_digests)?;
     imports::follow_promotion();
-    let own = shared::tracking().server;
+    let own = login_record::tracking().server;
     let roles = roles::by_oid()?;
     let mut rows = Vec::new();
     for (label, record) in labels(&servers).into_iter().zip(&mut servers) {
@@ -146,7 +147,7 @@ pub fn import_logins(logins: Option<Jsonb>) -> Result<SetOf<'static, ImportRow>>
         message::notice(
             &format!(
                 "the record of server {} is not kept, because it is the oldest",
-                records::label(server.name)
+                clients::label(server.name)
             ),
             Some(
                 "The imports have no room for it. The view scram.servers lists those that are kept.",
@@ -169,7 +170,7 @@ fn notice_other_key(server: &Server) {
              pg_stat/pg_scram.key."
         }
     };
-    let name = records::label(server.name);
+    let name = clients::label(server.name);
     message::notice(
         &format!("the record of server {name} cannot show which secrets its clients have"),
         Some(hint),
@@ -177,13 +178,13 @@ fn notice_other_key(server: &Server) {
 }
 
 fn labels(records: &[ServerRecord]) -> Vec<String> {
-    records::labels(records.iter().map(|record| (record.server.name, record.server.id)))
+    clients::labels(records.iter().map(|record| (record.server.name, record.server.id)))
 }
 
 /// This server's record comes first, and has just the clients of `scram.logins`.
 fn all_records() -> Result<Vec<ServerRecord>> {
-    let own = records::as_of_now(records::contents_with(&[])?);
-    Ok([own].into_iter().chain(records::imported()?).collect())
+    let own = clients::as_of_now(clients::contents_with(&[])?);
+    Ok([own].into_iter().chain(clients::imported()?).collect())
 }
 
 pub fn summaries() -> Result<Vec<ServerSummary>> {

@@ -13,7 +13,8 @@ use scram_core::{Error, Result, SqlState};
 use zeroize::Zeroizing;
 
 use crate::catalog::settings::values::Settings;
-use crate::functions::{arguments, client_warnings};
+use crate::changes::client_warnings;
+use crate::gather::arguments;
 use crate::pg::sql::array::Array;
 use crate::pg::sql::call::CallSite;
 use crate::pg::sql::output::{self, Filled, Slots, TextsLike};

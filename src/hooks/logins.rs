@@ -10,13 +10,12 @@ use scram_core::Result;
 use scram_core::hba::listeners::Transport;
 use scram_core::hba::method::Method;
 use scram_core::hba::tokens;
-use scram_core::logins::attempt::{Attempt, Outcome};
-use scram_core::logins::credential::{Credential, options_tag};
-use scram_core::logins::key::{ClientKey, FixedName};
+use scram_core::record::attempt::{Attempt, Outcome};
+use scram_core::record::credential::{Credential, options_tag};
+use scram_core::record::key::{ClientKey, FixedName};
 
 use crate::catalog::settings::values::{asks_any_role, client_networks};
 use crate::hooks::rehash_at_login;
-use crate::login_record::{keys, shared};
 use crate::pg::hooks::admission::{self, Admission};
 use crate::pg::hooks::client::Client;
 use crate::pg::hooks::login::{self, Authentication, LoginRole};
@@ -24,6 +23,7 @@ use crate::pg::hooks::worker_start::StartedWorker;
 use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::guard::wiping_stack;
 use crate::pg::subtransaction;
+use crate::state::{keys, login_record};
 
 thread_local! {
     static AUTHENTICATED: Cell<Option<Attempt>> = const { Cell::new(None) };
@@ -32,7 +32,7 @@ thread_local! {
 pub fn on_authentication(client: Client, authentication: Authentication) {
     const WHAT: &str = "record a login";
     let may_ask = authentication == Authentication::Passed && asks_any_role();
-    if !shared::is_on() && !may_ask {
+    if !login_record::is_on() && !may_ask {
         return;
     }
     // People type passwords where the role's name belongs, so an unknown name is never kept. This
@@ -55,7 +55,7 @@ fn note_and_consider(
     role: &LoginRole,
     may_ask: bool,
 ) -> Result<()> {
-    if shared::is_on() {
+    if login_record::is_on() {
         note(client, authentication, role)?;
     }
     let is_candidate = match role.secret.as_ref().filter(|_| may_ask) {
@@ -72,7 +72,9 @@ fn note_and_consider(
 }
 
 pub fn on_worker(worker: StartedWorker) -> Result<()> {
-    let Some(role) = login::role(worker.role).filter(|_| shared::is_on()) else { return Ok(()) };
+    let Some(role) = login::role(worker.role).filter(|_| login_record::is_on()) else {
+        return Ok(());
+    };
     let flags = if role.can_login { 0 } else { Credential::BYPASSES_NOLOGIN };
     let attempt = Attempt {
         key: ClientKey::new(role.oid, Some(worker.database), None),
@@ -83,7 +85,7 @@ pub fn on_worker(worker: StartedWorker) -> Result<()> {
         role_name: FixedName::new(worker.role),
         application_name: FixedName::new(worker.kind),
     };
-    shared::note(&attempt, Outcome::Login);
+    login_record::note(&attempt, Outcome::Login);
     Ok(())
 }
 
@@ -107,8 +109,8 @@ fn note(client: &Client, authentication: Authentication, role: &LoginRole) -> Re
         application_name: FixedName::new(b""),
     };
     match authentication {
-        Authentication::Failed => shared::note(&attempt, Outcome::Failure),
-        Authentication::HungUp => shared::note(&attempt, Outcome::Hangup),
+        Authentication::Failed => login_record::note(&attempt, Outcome::Failure),
+        Authentication::HungUp => login_record::note(&attempt, Outcome::Hangup),
         Authentication::Passed => {
             AUTHENTICATED.set(Some(attempt));
             admission::listen(on_admission);
@@ -130,7 +132,7 @@ fn on_admission(admission: Admission) {
     } else {
         Outcome::Failure
     };
-    shared::note(&attempt, outcome);
+    login_record::note(&attempt, outcome);
 }
 
 /// Anybody passes `trust`, so that says nothing about the client.

@@ -7,5 +7,4 @@
 pub mod logins;
 pub mod policy;
 pub mod rehash_at_login;
-pub mod role_changes;
 pub mod role_commands;

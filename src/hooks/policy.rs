@@ -6,7 +6,7 @@
 
 use scram_core::base::name::Name;
 use scram_core::cluster::policy::{self, Attempt, Guessed, Hashing};
-use scram_core::logins::learning::verifier::Traits;
+use scram_core::rehash::verifier::Traits;
 use scram_core::scram::banned::Doubt;
 use scram_core::scram::guess::Guess;
 use scram_core::scram::secret::types::Secret;

@@ -13,12 +13,13 @@ use std::cell::RefCell;
 use scram_core::base::name::Name;
 use scram_core::cluster::password_change::CurrentSecret;
 use scram_core::hba::method::Method;
-use scram_core::logins::key::ClientKey;
-use scram_core::logins::learning::identity::{ClientId, Subject};
-use scram_core::logins::learning::mark::Mark;
-use scram_core::logins::learning::questions::{Ending, Moment, Opening};
-use scram_core::logins::learning::reply::NoAnswer;
-use scram_core::logins::learning::verifier::{LearnedVerifier, Traits};
+use scram_core::record::client_id::ClientId;
+use scram_core::record::key::ClientKey;
+use scram_core::rehash::identity::Subject;
+use scram_core::rehash::mark::Mark;
+use scram_core::rehash::questions::{Ending, Moment, Opening};
+use scram_core::rehash::reply::NoAnswer;
+use scram_core::rehash::verifier::{LearnedVerifier, Traits};
 use scram_core::scram::password::{Password, Preparation};
 use scram_core::scram::secret::mint;
 use scram_core::scram::secret::types::{SALT_BYTES, Secret};
@@ -28,7 +29,6 @@ use scram_core::{Error, Result, SqlState};
 use crate::catalog::account::Account;
 use crate::catalog::settings::values::Settings;
 use crate::hooks::policy;
-use crate::login_record::{keys, marks, questions};
 use crate::pg::hooks::admission::{self, Admission};
 use crate::pg::hooks::client::Client;
 use crate::pg::hooks::connection::Connection;
@@ -36,6 +36,7 @@ use crate::pg::hooks::login::{self, Next};
 use crate::pg::role::rights::RoleOid;
 use crate::pg::runtime::message;
 use crate::pg::{crypto, encoding, server};
+use crate::state::{keys, marks, questions};
 
 /// A login that is likely to be asked.
 #[derive(Clone)]

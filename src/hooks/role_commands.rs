@@ -8,18 +8,18 @@ use std::cell::RefCell;
 
 use scram_core::Result;
 use scram_core::cluster::roles::Role;
-use scram_core::logins::entries::Change;
-use scram_core::logins::key::FixedName;
+use scram_core::record::entries::Change;
+use scram_core::record::key::FixedName;
 use scram_core::scram::password::Password;
 use scram_core::scram::secret::types::Secret;
 
 use crate::catalog::account::Account;
 use crate::catalog::settings::values::Settings;
-use crate::hooks::role_changes::{at_commit, log_line, track_at_commit};
-use crate::login_record::{keys, shared};
 use crate::pg::hooks::utility::RoleCommand;
 use crate::pg::role::alter_role;
 use crate::pg::{crypto, version};
+use crate::state::role_changes::{at_commit, log_line, track_at_commit};
+use crate::state::{keys, login_record};
 
 /// A role's secret before an `ALTER ROLE ... PASSWORD`.
 struct Before {
@@ -90,7 +90,7 @@ fn recall(role: u32) -> Option<Before> {
 /// The server has not checked the caller's rights yet, and a stranger must not cause a derivation.
 fn is_present_password(Account { oid, role, .. }: &Account, text: &[u8]) -> Result<Option<bool>> {
     let is_plaintext = matches!(Secret::parse(text, version::DIALECT), Secret::Plaintext { .. });
-    if !shared::is_on() || !is_plaintext || !oid.caller_may_alter(role, false) {
+    if !login_record::is_on() || !is_plaintext || !oid.caller_may_alter(role, false) {
         return Ok(None);
     }
     let Ok(password) = Password::new(text, crypto::saslprep) else { return Ok(None) };

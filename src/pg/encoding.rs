@@ -58,6 +58,11 @@ pub fn name(bytes: &[u8]) -> Name {
     Name::new(bytes, bytes.is_ascii() || is_valid(bytes, of_database()) && reaches_client(bytes))
 }
 
+/// The same name as text for a row or a message.
+pub fn shown(bytes: &[u8]) -> String {
+    name(bytes).to_string()
+}
+
 fn reaches_client(text: &[u8]) -> bool {
     // SAFETY: it reads a global.
     let client = unsafe { pg_sys::pg_get_client_encoding() };

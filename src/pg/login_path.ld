@@ -16,10 +16,10 @@ SECTIONS
         *(.text.*pg_scram*hooks*login*role*)
         *(.text.*pg_scram*hooks*admission* .text.*pg_scram*hooks11transaction*)
         *(.text.*pg_scram*worker_start*on_transaction*)
-        *(.text.*pg_scram*login_record*shared*note* .text.*pg_scram*shared_memory*Held*)
+        *(.text.*pg_scram*state*login_record*note* .text.*pg_scram*shared_memory*Held*)
         *(.text.*pg_scram*values*client_networks* .text.*pg_scram*server*now*)
         *(.text.*pg_scram*guard*in_login_frame* .text.*pg_scram*memory*c_string*)
-        *(.text.*pg_scram*login_record*keys*own*)
+        *(.text.*pg_scram*state*keys*own*)
         *(.text.shim_client_* .text.shim_is_authenticating .text.shim_awaits_login_triggers)
 
         /* The core. */

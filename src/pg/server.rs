@@ -10,7 +10,7 @@ use pgrx::pg_sys;
 use scram_core::base::memory::ReserveOrFail;
 use scram_core::base::name::{MAX_NAME_BYTES, Name};
 use scram_core::base::{file, text};
-use scram_core::logins::key::FixedName;
+use scram_core::record::key::FixedName;
 
 use crate::pg::runtime::memory;
 use crate::pg::{encoding, guc};

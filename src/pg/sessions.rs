@@ -9,7 +9,7 @@ use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use scram_core::base::memory::CollectOrFail;
 use scram_core::hba::listeners::Transport;
 
-use scram_core::logins::key::FixedName;
+use scram_core::record::key::FixedName;
 
 use crate::pg::runtime::memory;
 use crate::pg::shim::{self, ShimSession};

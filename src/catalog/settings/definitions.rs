@@ -10,7 +10,7 @@ use std::ops::RangeInclusive;
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 use scram_core::cluster::minimums::RoleIterations;
 use scram_core::cluster::role_list::RoleList;
-use scram_core::logins::networks::Networks;
+use scram_core::record::networks::Networks;
 use scram_core::scram::iterations::STANDARD;
 
 use crate::pg::hooks::startup::is_preloading;

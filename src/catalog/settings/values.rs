@@ -11,7 +11,7 @@ use scram_core::base::file;
 use scram_core::cluster::minimums::RoleIterations;
 use scram_core::cluster::password_change::CurrentSecret;
 use scram_core::cluster::role_list::RoleList;
-use scram_core::logins::networks::Networks;
+use scram_core::record::networks::Networks;
 use scram_core::scram::banned::Banned;
 use scram_core::scram::iterations::Iterations;
 use scram_core::scram::pbkdf2::kernel::Kernel;

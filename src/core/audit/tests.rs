@@ -14,9 +14,9 @@ use crate::base::time::DAY;
 use crate::cluster::minimums::RoleIterations;
 use crate::cluster::roles::{Role, Roles};
 use crate::hba::file::File;
-use crate::logins::attempt::Outcome;
-use crate::logins::record::RecordLock;
-use crate::logins::tests::{Region, attempt};
+use crate::record::attempt::Outcome;
+use crate::record::tables::RecordLock;
+use crate::record::tests::{Region, attempt};
 use crate::scram::secret::parse::Dialect;
 use crate::scram::secret::types::Secret;
 

@@ -8,14 +8,14 @@ use std::collections::{HashMap, HashSet};
 use crate::Error;
 use crate::base::memory::CollectOrFail;
 use crate::base::time;
+use crate::clients::failing::{self, Failing};
+use crate::clients::line_use::LineUse;
 use crate::cluster::roles::Role;
 use crate::hba::method::Method;
-use crate::logins::contents::Contents;
-use crate::logins::entries::RoleActivity;
-use crate::logins::failing::{self, Failing};
-use crate::logins::line_use::LineUse;
-use crate::logins::record::Storage;
-use crate::logins::tracking::Tracking;
+use crate::record::contents::Contents;
+use crate::record::entries::RoleActivity;
+use crate::record::tables::Storage;
+use crate::record::tracking::Tracking;
 
 pub struct Usage {
     pub tracking: Tracking,

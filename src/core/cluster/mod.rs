@@ -8,7 +8,5 @@ pub mod policy;
 pub mod role_list;
 pub mod role_pattern;
 pub mod roles;
-pub mod rotation;
 pub mod twin_mark;
-pub mod twin_settings;
 pub mod twins;

@@ -8,8 +8,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each folder may import only from itself and from those before it.
-const CORE_FOLDERS: [&str; 6] = ["base", "scram", "cluster", "hba", "logins", "audit"];
-const EXTENSION_FOLDERS: [&str; 5] = ["pg", "catalog", "login_record", "hooks", "functions"];
+const CORE_FOLDERS: &[&str] = &[
+    "base", "scram", "cluster", "hba", "record", "clients", "dry_run", "rehash", "rotation",
+    "audit",
+];
+const EXTENSION_FOLDERS: &[&str] =
+    &["pg", "catalog", "state", "gather", "hooks", "changes", "functions"];
 
 fn core() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -67,7 +71,7 @@ fn imports(root: &Path, folders: &[&str]) -> BTreeMap<String, BTreeSet<String>> 
 
 #[test]
 fn imports_point_one_way() {
-    for (root, folders) in [(core(), &CORE_FOLDERS[..]), (extension(), &EXTENSION_FOLDERS)] {
+    for (root, folders) in [(core(), CORE_FOLDERS), (extension(), EXTENSION_FOLDERS)] {
         let mut graph = imports(root, folders);
         assert!(graph.values().map(BTreeSet::len).sum::<usize>() > 100);
         let rank = |module: &str| {
@@ -94,7 +98,7 @@ fn imports_point_one_way() {
 fn every_file_is_in_a_known_folder_and_says_what_it_is_for() {
     let folders = CORE_FOLDERS.iter().chain(&["tests"]).map(|folder| core().join(folder));
     let folders: Vec<PathBuf> =
-        folders.chain(EXTENSION_FOLDERS.map(|folder| extension().join(folder))).collect();
+        folders.chain(EXTENSION_FOLDERS.iter().map(|folder| extension().join(folder))).collect();
     for path in rust_files(extension()) {
         assert!(
             path.ends_with("lib.rs") || folders.iter().any(|folder| path.starts_with(folder)),

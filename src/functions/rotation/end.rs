@@ -3,19 +3,19 @@
 //! Each removes the password of one login, and marks the other as the current one. Neither ever removes
 //! the only password that works.
 
-use scram_core::cluster::rotation::{open_rotation, why_unusable};
 use scram_core::cluster::twin_mark::{Login, Mark};
-use scram_core::cluster::twin_settings;
 use scram_core::cluster::twins::Pair;
 use scram_core::hba::line::Kind;
 use scram_core::hba::model::Model;
+use scram_core::rotation::checks::{open_rotation, why_unusable};
+use scram_core::rotation::twin_settings;
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::databases::Databases;
 use crate::catalog::{hba, twins};
-use crate::functions::arguments;
-use crate::functions::rotation::evidence::{rotation_of, with_evidence};
-use crate::functions::rotation::locks::Locked;
+use crate::changes::rotation_locks::Locked;
+use crate::gather::arguments;
+use crate::gather::evidence::{rotation_of, with_evidence};
 use crate::pg::role::commands::{self, as_superuser};
 use crate::pg::runtime::message;
 use crate::pg::sql::value::Text;

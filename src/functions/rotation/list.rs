@@ -4,11 +4,11 @@
 
 use scram_core::Result;
 use scram_core::base::memory::CollectOrFail;
-use scram_core::cluster::rotation::why_unusable;
 use scram_core::cluster::twins::Pair;
+use scram_core::rotation::checks::why_unusable;
 
 use crate::catalog::roles;
-use crate::functions::rotation::evidence::{rotation_of, with_evidence};
+use crate::gather::evidence::{rotation_of, with_evidence};
 use crate::pg::server;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::Timestamp;

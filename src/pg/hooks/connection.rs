@@ -6,7 +6,7 @@
 use std::io::{self, Read};
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use scram_core::logins::learning::reply::{self, NoAnswer};
+use scram_core::rehash::reply::{self, NoAnswer};
 use zeroize::Zeroizing;
 
 use crate::pg::shim;

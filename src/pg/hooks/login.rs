@@ -8,16 +8,16 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 
 use pgrx::{PgSqlErrorCode as State, pg_sys};
-use scram_core::logins::key::FixedName;
+use scram_core::record::key::FixedName;
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result};
 
 use crate::pg::hooks::client::{self, Client};
 use crate::pg::runtime::guard::{raising, wiping_shallow_stack, wiping_stack};
 use crate::pg::runtime::{memory, message};
-use crate::pg::scan::Source;
+use crate::pg::scan::{self, Source};
 use crate::pg::sql::value::{FromDatum, Text};
-use crate::pg::{scan, shim, subtransaction, version};
+use crate::pg::{shim, subtransaction, version};
 
 /// The result of authentication. The server may still refuse a client that has passed, for example
 /// for NOLOGIN.

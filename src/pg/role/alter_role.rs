@@ -11,7 +11,7 @@ use pgrx::pg_sys::{self, NodeTag};
 use scram_core::Result;
 use scram_core::base::text;
 use scram_core::cluster::roles::Role;
-use scram_core::logins::key::FixedName;
+use scram_core::record::key::FixedName;
 use scram_core::scram::iterations::{Iterations, STANDARD};
 
 use crate::pg::role::substitution;

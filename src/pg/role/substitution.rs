@@ -22,11 +22,11 @@ use scram_core::scram::secret::types::same_text;
 use scram_core::{Error, Result, SqlState};
 use zeroize::Zeroizing;
 
+use crate::pg::crypto;
 use crate::pg::runtime::guard::{SecretKind, guard};
 use crate::pg::runtime::memory;
-use crate::pg::scan::{Catalog, Source, scan};
+use crate::pg::scan::{self, Catalog, Source, scan};
 use crate::pg::sql::value::Text;
-use crate::pg::{crypto, scan};
 
 thread_local! {
     /// The innermost substitution under way. A hook of another extension may start a second one.

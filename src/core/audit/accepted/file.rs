@@ -11,9 +11,9 @@ use toml::value::{Date, Datetime, Value};
 
 use crate::audit::accepted::entry::{Entry, Subject};
 use crate::audit::rules::table::{Code, RULES};
+use crate::base::file;
 use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::ReserveOrFail;
-use crate::base::{file, memory};
+use crate::base::memory::{self, ReserveOrFail};
 use crate::hba::tokens;
 
 #[derive(Deserialize)]

@@ -7,7 +7,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::base::time::SECOND;
-use crate::logins::tags::TagKey;
+use crate::record::tags::TagKey;
 use crate::scram::secret::types::Secret;
 
 /// An entry can be in any of this many neighbouring slots.

@@ -79,7 +79,7 @@ impl Server {
             .clone()
             .map(|(name, secret)| Target::new(name, secret, 9).unwrap().unwrap())
             .collect();
-        let (list, key) = (banned.file_digest(), crate::logins::tests::key(1));
+        let (list, key) = (banned.file_digest(), crate::record::tests::key(1));
         let digests = roles.map(|(name, secret)| Digest::new(name, secret, &list, &key)).collect();
         let mut work = 0;
         let mut proceed = |so_far| {

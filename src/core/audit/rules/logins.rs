@@ -13,11 +13,11 @@ use crate::audit::usage::{Elsewhere, Usage, span};
 use crate::audit::verdict::Verdict;
 use crate::base::memory::ReserveOrFail;
 use crate::base::text::list_some;
+use crate::clients::failing::{Cause, Failing};
 use crate::cluster::roles::{Role, Roles};
 use crate::cluster::twins::Pair;
-use crate::logins::entries::RoleActivity;
-use crate::logins::failing::{Cause, Failing};
-use crate::logins::record::Storage;
+use crate::record::entries::RoleActivity;
+use crate::record::tables::Storage;
 
 const NO_RECORD: &str =
     "This check needs the login record. Preload pg_scram, and leave pg_scram.track_logins on.";

@@ -13,7 +13,7 @@ use crate::audit::verdict::Verdict;
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::cluster::roles::Role;
-use crate::logins::tags::TagKey;
+use crate::record::tags::TagKey;
 use crate::scram::banned::Doubt;
 use crate::scram::guess::{Guess, Search, Target};
 

@@ -6,12 +6,11 @@
 
 #[cfg(target_arch = "x86_64")]
 use crate::scram::pbkdf2::avx2;
-#[cfg(target_arch = "x86_64")]
-use crate::scram::pbkdf2::avx512;
 use crate::scram::pbkdf2::lane::Lane;
-use crate::scram::pbkdf2::portable;
 #[cfg(target_arch = "x86_64")]
 use crate::scram::pbkdf2::sha_ni;
+#[cfg(target_arch = "x86_64")]
+use crate::scram::pbkdf2::{avx512, portable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {

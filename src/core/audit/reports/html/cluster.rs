@@ -6,9 +6,9 @@ use crate::audit::snapshot::Snapshot;
 use crate::audit::usage::span;
 use crate::base::text::truncate_for_display;
 use crate::base::time::{microseconds, to_rfc3339};
+use crate::clients::line_use::LineSummary;
 use crate::hba::method::Method;
-use crate::logins::line_use::LineSummary;
-use crate::logins::servers::record::ServerSummary;
+use crate::record::servers::server_record::ServerSummary;
 
 /// These keep the lines under half a megabyte.
 const MOST_LINES: usize = 200;

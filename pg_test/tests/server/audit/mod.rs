@@ -1,0 +1,13 @@
+//! The audit: its rules, its reports, and guessing passwords.
+
+mod access;
+mod advice;
+mod differential_logs;
+mod differential_readers;
+mod hba;
+mod passwords;
+mod remembered_guesses;
+mod scope;
+mod secrets;
+mod settings;
+mod staying_clean;

@@ -1,0 +1,8 @@
+//! Who counts as a client of the cluster, and for how long.
+
+mod failures;
+mod hba_lines;
+mod networks;
+mod sessions;
+mod standbys;
+mod watch;

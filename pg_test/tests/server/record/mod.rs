@@ -1,0 +1,8 @@
+//! One server's login record, its files and its exports.
+
+mod erasing;
+pub mod file;
+mod imports;
+mod keys;
+mod logins;
+mod safety;

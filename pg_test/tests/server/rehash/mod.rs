@@ -1,0 +1,6 @@
+//! Rehash at login.
+
+mod asking;
+mod hostile;
+mod standby;
+mod storing;

@@ -1,0 +1,7 @@
+//! The changes to roles that several functions make.
+//!
+//! Each checks the caller's rights and takes its locks. `pg::role` then runs the statement.
+
+pub mod client_warnings;
+pub mod password_request;
+pub mod rotation_locks;

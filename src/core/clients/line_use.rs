@@ -1,0 +1,118 @@
+//! Counts the clients that each line of pg_hba would take now.
+//!
+//! The record does not keep line numbers, because lines move. So each client is matched against the file
+//! afresh. A client whose line is not certain counts on each line that may take it.
+
+use std::collections::HashMap;
+
+use crate::base::interrupts::check_for_interrupts;
+use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
+use crate::cluster::roles::Roles;
+use crate::hba::line::Line;
+use crate::hba::listeners::Transport;
+use crate::hba::method::Method;
+use crate::hba::model::{Connection, Model};
+use crate::record::credential::Credential;
+use crate::record::entries::ClientEntry;
+use crate::record::key::ClientKey;
+
+#[derive(Clone, Copy, Default)]
+pub struct LineUse {
+    /// The clients that the line takes, or may take.
+    pub clients: u32,
+    /// It takes at least one of them for certain.
+    pub is_certain: bool,
+    pub logins: u64,
+    pub last_login: i64,
+}
+
+/// One line as people see it in a list.
+pub struct LineSummary {
+    pub label: String,
+    pub rule: String,
+    is_reachable: bool,
+    /// `None` without the login record.
+    pub usage: Option<LineUse>,
+}
+
+impl LineSummary {
+    /// `None` if it is not known.
+    pub fn state(&self) -> Option<&'static str> {
+        if !self.is_reachable {
+            return Some("unreachable");
+        }
+        match self.usage? {
+            LineUse { clients: 0, .. } => Some("unused"),
+            LineUse { is_certain, .. } => is_certain.then_some("used"),
+        }
+    }
+}
+
+pub fn summarise(model: &Model, uses: Option<Vec<LineUse>>) -> Vec<LineSummary> {
+    let lines = model.file.lines.iter().zip(model.reach_of_lines()).enumerate();
+    let summaries = lines.map(|(index, (line, reach))| LineSummary {
+        label: line.label(),
+        rule: line.rule.to_string(),
+        is_reachable: reach.possibly,
+        usage: uses
+            .as_ref()
+            .map(|uses| if reach.possibly { uses[index] } else { LineUse::default() }),
+    });
+    summaries.collect_or_fail()
+}
+
+impl LineUse {
+    fn add(&mut self, other: Self) {
+        self.clients += other.clients;
+        self.is_certain |= other.is_certain;
+        self.logins = self.logins.saturating_add(other.logins);
+        self.last_login = self.last_login.max(other.last_login);
+    }
+}
+
+/// One for each line. A client counts if it has a session, or has tried to log in at `earliest` or later.
+pub fn count<'a>(
+    model: &Model,
+    roles: &Roles,
+    clients: impl Iterator<Item = &'a ClientEntry>,
+    earliest: i64,
+) -> Vec<LineUse> {
+    let mut uses = memory::filled(LineUse::default(), model.file.lines.len());
+    for ((key, own), client) in by_key(clients, earliest) {
+        let Some(role) = roles.with_oid(key.role) else { continue };
+        for &transport in [own].iter().chain(own.fallbacks()) {
+            let connection =
+                Connection { role, database: key.database(), address: key.address(), transport };
+            let found = model.first_match(connection);
+            let is_certain = transport == own && found.uncertain.is_empty();
+            for line in found.uncertain.iter().copied().chain(found.line) {
+                uses[model.file.position_of(line)].add(LineUse { is_certain, ..client });
+            }
+            // Only a client that used to get in, and is now refused, may come by another transport.
+            let admits = |line: &Line| line.method != Method::Reject;
+            if client.logins == 0 || found.line.is_some_and(admits) {
+                break;
+            }
+        }
+    }
+    uses
+}
+
+/// Adds up the entries that differ only in their method or their server.
+fn by_key<'a>(
+    clients: impl Iterator<Item = &'a ClientEntry>,
+    earliest: i64,
+) -> HashMap<(&'a ClientKey, Transport), LineUse> {
+    let mut sums: HashMap<_, LineUse> = HashMap::new();
+    for client in clients.filter(|client| client.transport() != Transport::Worker) {
+        check_for_interrupts();
+        let latest = client.last_login.max(client.last_failure).max(client.last_miss);
+        if latest >= earliest || client.credential.has(Credential::HAS_SESSION) {
+            let entry = sums.reserve_or_fail(1).entry((&client.key, client.transport()));
+            let ClientEntry { logins, last_login, .. } = *client;
+            let one_client = LineUse { clients: 1, ..LineUse::default() };
+            entry.or_insert(one_client).add(LineUse { logins, last_login, ..LineUse::default() });
+        }
+    }
+    sums
+}

@@ -1,0 +1,48 @@
+//! All that decides a login, apart from the client itself.
+//!
+//! The extension fills this in from the files and the catalogs, as they are or as they were.
+
+use crate::cluster::roles::{Role, RoleId, Roles};
+use crate::dry_run::reason::Reason;
+use crate::hba::listeners::Transport;
+use crate::hba::maps::MappedRoles;
+use crate::hba::model::Model;
+use crate::record::entries::ClientEntry;
+use crate::record::tags::TagKey;
+
+#[derive(Clone, Copy)]
+pub struct Conditions<'a> {
+    pub model: &'a Model<'a>,
+    pub roles: &'a Roles,
+    pub tag_key: &'a TagKey,
+    pub tls: Tls,
+    /// `None` if what `pg_ident.conf` says is not known.
+    pub mapped: Option<&'a MappedRoles<'a>>,
+    /// Why a role's client cannot connect to its database, if it cannot.
+    pub refusal: &'a dyn Fn(RoleId, &ClientEntry) -> Option<Reason>,
+    /// Whether pg_hba or the role's secret may have changed since a time.
+    pub changed_since: &'a dyn Fn(&Role, i64) -> bool,
+    /// Whether the role's user name mappings may have changed since a time.
+    pub maps_changed_since: &'a dyn Fn(&Role, i64) -> bool,
+}
+
+/// The server's TLS settings.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Tls {
+    pub is_on: bool,
+    /// Without `ssl_ca_file`, the server accepts no client certificate.
+    pub has_authority: bool,
+    /// Some setting or certificate of TLS waits for a reload.
+    pub is_changing: bool,
+}
+
+impl Conditions<'_> {
+    pub(super) fn offers(&self, transport: Transport) -> bool {
+        match transport {
+            Transport::Tls => self.tls.is_on,
+            Transport::Gss => self.model.file.listeners.transports[Transport::Gss as usize],
+            // The others change only at a restart.
+            Transport::Local | Transport::Plain | Transport::Worker => true,
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Tests the dry run on what a real server cannot be made to show, such as host names.
+
+use crate::clients::line_use;
+use crate::cluster::roles::{Role, Roles};
+use crate::dry_run::clients::current;
+use crate::dry_run::comparison::{Comparison, Recorded};
+use crate::dry_run::conditions::{Conditions, Tls};
+use crate::dry_run::reason::Reason;
+use crate::hba::file::File;
+use crate::hba::method::Method;
+use crate::hba::model::Model;
+use crate::record::attempt::{Attempt, Outcome};
+use crate::record::changes::apply;
+use crate::record::credential::Credential;
+use crate::record::entries::Change;
+use crate::record::tests::{Region, attempt, key};
+use crate::scram::secret::parse::Dialect;
+use crate::scram::secret::types::Secret;
+
+fn roles() -> Roles {
+    let verifier = format!("SCRAM-SHA-256$1:c2FsdA==${0}=:{0}=", "A".repeat(43));
+    let secret = Some(Secret::parse(verifier.as_bytes(), Dialect::Strsep));
+    Roles::new(vec![Role { secret, ..Role::sample(1, "r1") }])
+}
+
+fn secret_tag() -> u32 {
+    key(1).tag(1, roles()[0].secret.as_ref())
+}
+
+fn log_in_by_scram(region: &mut Region) {
+    let credential = Credential { secret_tag: secret_tag(), ..Credential::default() };
+    region.note(&Attempt { method: Method::Scram, credential, ..attempt(1, 1) }, Outcome::Login);
+}
+
+/// What the change from one file to another puts in the way of the record's one client.
+fn reason(region: &mut Region, files: [&str; 2], recorded: Recorded) -> Option<Reason> {
+    let roles = &roles();
+    let tag_key = &key(1);
+    let files = files.map(File::sample);
+    let models = files.each_ref().map(|file| Model::new(file, roles, &[]));
+    let clients = region.contents().clients;
+    let [before, after] = &models.each_ref().map(|model| {
+        let conditions = Conditions {
+            model,
+            roles,
+            tag_key,
+            tls: Tls { is_on: true, has_authority: true, is_changing: false },
+            mapped: None,
+            refusal: &|_, _| None,
+            changed_since: &|_, _| false,
+            maps_changed_since: &|_, _| false,
+        };
+        conditions.judge(current(&clients, 0)[0])
+    });
+    let comparison = Comparison { client: &clients[0], before, after, recorded, tag_key };
+    comparison.new_obstacle().map(|obstacle| obstacle.reason)
+}
+
+const MD5: &str = "host all all all md5";
+
+#[test]
+fn a_client_is_replayed_with_what_it_has_shown() {
+    let under = |region: &mut Region, rules| {
+        reason(region, ["host all all all ldap", rules], Recorded::Here)
+    };
+    let region = &mut Region::new(4);
+    region.note(&attempt(1, 1), Outcome::Login);
+    assert_eq!(under(region, MD5), Some(Reason::OTHER_SECRET));
+    apply(region, &Change::Rehash { role: 1, old: 0, new: secret_tag() });
+    assert_eq!(under(region, MD5), Some(Reason::NEW_TO_SCRAM));
+    log_in_by_scram(region);
+    for (rules, expected) in [
+        (MD5, None),
+        ("host all all db.test scram-sha-256\nhost all all all md5", None),
+        ("host all all db.test reject\nhost all all all md5", Some(Reason::BY_NAME)),
+        ("host all all db.test reject", Some(Reason::NO_LINE)),
+        ("host all all all pam", Some(Reason::METHOD_CHANGED)),
+        ("host all all all md5 clientcert=verify-ca", Some(Reason::NO_CERTIFICATE)),
+        ("hostssl all all all md5", Some(Reason::MAY_FALL_BACK)),
+    ] {
+        assert_eq!(under(region, rules), expected, "{rules}");
+    }
+}
+
+#[test]
+fn a_doubt_is_left_out_only_if_every_line_behind_it_is_unchanged() {
+    let region = &mut Region::new(4);
+    log_in_by_scram(region);
+    let by_name = |rest: &str| format!("host all all db.test pam\n{rest}");
+    let before = by_name(MD5);
+    for (after, expected) in [
+        (format!("local all all peer\n{before}"), None),
+        (by_name("host all all all reject"), Some(Reason::BY_NAME)),
+        (before.replace("db.test", "other.test"), Some(Reason::BY_NAME)),
+    ] {
+        assert_eq!(reason(region, [&before, &after], Recorded::Here), expected, "{after}");
+    }
+}
+
+#[test]
+fn another_servers_client_may_get_in_although_this_pg_hba_refuses_it() {
+    let region = &mut Region::new(4);
+    log_in_by_scram(region);
+    let files = ["local all all peer"; 2];
+    let with_candidate = |is_recent| Recorded::ElsewhereWithCandidate { is_recent };
+    for (recorded, expected) in [
+        (Recorded::Here, None),
+        (Recorded::Elsewhere, None),
+        (with_candidate(false), None),
+        (with_candidate(true), Some(Reason::NO_LINE)),
+    ] {
+        assert_eq!(reason(region, files, recorded), expected);
+    }
+}
+
+#[test]
+fn a_line_is_neither_used_nor_unused_if_that_depends_on_a_name() {
+    let region = &mut Region::new(4);
+    log_in_by_scram(region);
+    let roles = &roles();
+    let file = File::sample(&format!("local all all peer\nhost all all db.test md5\n{MD5}\n{MD5}"));
+    let model = &Model::new(&file, roles, &[]);
+    let uses = line_use::count(model, roles, region.contents().clients.iter(), 0);
+    let states: Vec<_> = line_use::summarise(model, Some(uses)).iter().map(|l| l.state()).collect();
+    assert_eq!(states, [Some("unused"), None, None, Some("unreachable")]);
+}

@@ -1,0 +1,42 @@
+//! One attempt to log in, and how it ended.
+//!
+//! The hooks build these, `inbox.rs` holds them for a moment, and `counting.rs` adds them to the record.
+
+use crate::hba::listeners::Transport;
+use crate::hba::method::Method;
+use crate::record::credential::Credential;
+use crate::record::entries::{NO_METHOD, method_number};
+use crate::record::key::{ClientKey, FixedName};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Login,
+    Failure,
+    /// A failure after the client has shown the right password or certificate.
+    Refusal,
+    Hangup,
+}
+
+impl Outcome {
+    pub(super) const ALL: [Self; 4] = [Self::Login, Self::Failure, Self::Refusal, Self::Hangup];
+}
+
+/// An attempt to log in as a role that exists.
+#[derive(Clone, Copy, Debug)]
+pub struct Attempt {
+    pub key: ClientKey,
+    /// If this is false, the database's name is whatever the client made up, and is not kept.
+    pub database_exists: bool,
+    pub transport: Transport,
+    /// This is ignored for a worker.
+    pub method: Method,
+    pub credential: Credential,
+    pub role_name: FixedName,
+    pub application_name: FixedName,
+}
+
+impl Attempt {
+    pub(super) fn method_number(&self) -> u8 {
+        if self.transport == Transport::Worker { NO_METHOD } else { method_number(self.method) }
+    }
+}

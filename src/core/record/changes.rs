@@ -1,0 +1,77 @@
+//! Applies to the login record what a committed statement did to a role.
+//!
+//! Some changes concern all clients of the role, which may be anywhere in the table. Those are visited
+//! first, in steps between which logins go on. The role's own entry changes in the last step.
+
+use crate::record::entries::Change;
+use crate::record::key::hash;
+use crate::record::tables::{Record, RecordLock};
+
+pub fn apply(lock: &mut impl RecordLock, change: &Change) {
+    let mut step = 0;
+    while let Some(next) = lock.with(|record| record.apply_step(change, step)) {
+        step = next;
+    }
+}
+
+impl Record<'_> {
+    /// Returns the number of the next step, if there must be one.
+    fn apply_step(&mut self, change: &Change, step: u32) -> Option<u32> {
+        let role = change.role();
+        let forgets = match change {
+            Change::Restart { .. } | Change::Drop { .. } => true,
+            Change::Track { name, .. } => self.has_other_role(role, name.as_bytes()),
+            _ => false,
+        };
+        let is_new_secret = matches!(change, Change::Password { .. } | Change::Rehash { .. });
+        let has_clients = self.role_slot(role).is_some_and(|slot| self.roles.get(slot).clients > 0);
+        // The writer sends this for every role, and it counts by itself if it adds one.
+        if forgets || !matches!(change, Change::Track { .. }) {
+            self.header.sequence += 1;
+        }
+
+        let slots = self.clients.step(step);
+        if has_clients && forgets && slots.is_empty() {
+            // A login has added a client behind us.
+            return Some(0);
+        }
+        if has_clients && (forgets || is_new_secret) && !slots.is_empty() {
+            for slot in slots {
+                let is_of_role = self.clients.get(slot).key.role == role;
+                if is_of_role && forgets {
+                    self.remove_client(slot);
+                } else if is_of_role {
+                    self.clients.get_mut(slot).note(change);
+                }
+            }
+            return Some(step + 1);
+        }
+        if forgets {
+            self.release_role(role);
+        }
+        self.change_role(change);
+        None
+    }
+
+    fn change_role(&mut self, change: &Change) {
+        if let Change::Restart { role, name } | Change::Track { role, name } = *change {
+            return self.track_role(role, name.as_bytes());
+        }
+        let clock = self.clock();
+        let time = self.now.time;
+        let Some(activity) = self.role(change.role()) else { return };
+        match change {
+            Change::AllowLogin { .. } => {
+                activity.since = clock;
+                activity.quiet_since = clock;
+            }
+            Change::Rename { name, .. } => activity.name_hash = hash(name.as_bytes()),
+            Change::Password { .. } => {
+                activity.password_changed = time;
+                activity.password_since = clock;
+            }
+            Change::Rehash { .. } => activity.was_rehashed = 1,
+            Change::Restart { .. } | Change::Track { .. } | Change::Drop { .. } => {}
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Adds one attempt to log in to the record.
+//!
+//! It updates the role's entry and the client's, and moves the client in the queue for eviction.
+//! This runs under the lock that logins wait for.
+
+use bytemuck::Zeroable;
+
+use crate::hba::listeners::Transport;
+use crate::record::attempt::{Attempt, Outcome};
+use crate::record::changes;
+use crate::record::credential::Credential;
+use crate::record::entries::{Change, ClientEntry};
+use crate::record::tables::{Record, RecordLock, rank};
+
+pub fn note(lock: &mut impl RecordLock, attempt: &Attempt, outcome: Outcome) {
+    let role = attempt.key.role;
+    let name = attempt.role_name;
+    let try_to_note = |record: &mut Record| {
+        let is_same_role = !record.has_other_role(role, name.as_bytes());
+        is_same_role.then(|| record.note(attempt, outcome))
+    };
+    if lock.with(try_to_note).is_none() {
+        changes::apply(lock, &Change::Track { role, name });
+        lock.with(try_to_note);
+    }
+}
+
+impl Record<'_> {
+    pub(crate) fn note(&mut self, attempt: &Attempt, outcome: Outcome) {
+        let role = attempt.key.role;
+        let is_login = outcome == Outcome::Login;
+        if is_login && self.role_slot(role).is_none() {
+            self.make_room_for_role();
+        }
+        self.track_role(role, attempt.role_name.as_bytes());
+        self.header.sequence += 1;
+        let Some(role_slot) = self.role_slot(role) else { return };
+        let client_slot = self.find_or_add_client(attempt, is_login);
+        self.count_misses(attempt, is_login);
+        self.note_for_role(role_slot, attempt, outcome);
+        if let Some(slot) = client_slot {
+            self.note_for_client(slot, attempt, outcome);
+        }
+    }
+
+    /// Many clients try a second transport when the first is refused. So a login by any transport
+    /// clears the misses of all.
+    fn count_misses(&mut self, attempt: &Attempt, is_login: bool) {
+        let time = self.now.time;
+        let is_affected = |client: &ClientEntry| {
+            // A worker has no address either, but is not a client of the socket.
+            let is_related = (client.transport() == Transport::Worker)
+                == (attempt.transport == Transport::Worker);
+            client.key == attempt.key
+                && (client.transport() == attempt.transport || is_login && is_related)
+        };
+        let mut found = self.clients.find(attempt.key.hash(), is_affected);
+        while let Some(slot) = found {
+            let client = self.clients.get_mut(slot);
+            if is_login {
+                client.misses = 0;
+                client.last_miss = 0;
+                client.credential.flags &= !Credential::WAS_REFUSED;
+            } else {
+                client.misses = client.misses.saturating_add(1);
+                client.last_miss = time;
+            }
+            found = self.clients.find_next(slot, is_affected);
+        }
+    }
+
+    fn find_or_add_client(&mut self, attempt: &Attempt, is_login: bool) -> Option<u32> {
+        let key = attempt.key;
+        let transport = attempt.transport as u8;
+        let method = attempt.method_number();
+        let found = self.clients.find(key.hash(), |client| {
+            client.key == key && client.transport == transport && client.method == method
+        });
+        if found.is_some() || !is_login && !attempt.database_exists {
+            return found;
+        }
+        if is_login {
+            // The role's previous client loses its protection, and so can be evicted for this one.
+            self.set_latest(key.role, 0);
+        }
+        let sequence = self.header.sequence;
+        self.add_client(
+            ClientEntry { key, transport, method, sequence, ..ClientEntry::zeroed() },
+            is_login,
+        )
+    }
+
+    fn note_for_role(&mut self, slot: u32, attempt: &Attempt, outcome: Outcome) {
+        let time = self.now.time;
+        let clock = self.clock();
+        let activity = self.roles.get_mut(slot);
+        match outcome {
+            Outcome::Login => {
+                activity.last_login = time;
+                activity.last_method = attempt.method_number();
+                activity.quiet_since = clock;
+                activity.recent_failures = 0;
+                activity.has_lost_latest = 0;
+            }
+            Outcome::Failure | Outcome::Refusal => {
+                activity.last_failure = time;
+                activity.recent_failures = activity.recent_failures.saturating_add(1);
+            }
+            Outcome::Hangup => {}
+        }
+    }
+
+    fn note_for_client(&mut self, slot: u32, attempt: &Attempt, outcome: Outcome) {
+        let time = self.now.time;
+        let sequence = self.header.sequence;
+        let client = self.clients.get_mut(slot);
+        match outcome {
+            Outcome::Login => {
+                client.credential = match client.logins {
+                    0 => attempt.credential,
+                    _ => attempt.credential.after(client.credential),
+                };
+                client.role_name = attempt.role_name;
+                client.application_name = attempt.application_name;
+                if client.logins == 0 {
+                    client.first_login = time;
+                }
+                client.logins = client.logins.saturating_add(1);
+                client.last_login = time;
+            }
+            Outcome::Failure | Outcome::Refusal => {
+                client.failures = client.failures.saturating_add(1);
+                client.last_failure = time;
+            }
+            Outcome::Hangup => client.hangups = client.hangups.saturating_add(1),
+        }
+        if outcome == Outcome::Refusal {
+            client.credential.flags |= Credential::WAS_REFUSED;
+        }
+        if outcome == Outcome::Login {
+            client.sequence = sequence;
+            self.set_latest(attempt.key.role, slot);
+        } else if client.logins == 0 {
+            client.sequence = sequence;
+            self.queue.rerank(slot, rank(client, false));
+        }
+    }
+}

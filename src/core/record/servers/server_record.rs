@@ -1,0 +1,180 @@
+//! One server's login record at one moment, as other servers know it.
+//!
+//! `export.rs` writes it as JSON, and `file.rs` into the file of imports.
+
+use std::collections::HashSet;
+
+use crate::base::memory::CollectOrFail;
+use crate::base::time::whole_seconds;
+use crate::record::contents::Contents;
+use crate::record::credential::Credential;
+use crate::record::entries::ClientEntry;
+use crate::record::key::FixedName;
+use crate::record::servers::answer::{SignedAnswer, Signer};
+use crate::record::tags::{KeyId, TagKey};
+use crate::record::tracking::ServerId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Server {
+    pub id: ServerId,
+    pub name: FixedName,
+    pub as_of: i64,
+    pub is_primary: bool,
+    /// The record was not exported, but was in a file that a base backup or pg_rewind copied.
+    pub is_from_backup: bool,
+    pub watched_seconds: u32,
+    /// The time of the latest login that may be missing, or 0.
+    pub last_loss: i64,
+    /// The key with which the record's tags were made. It is `None` if they have been removed.
+    pub key: Option<KeyId>,
+}
+
+impl Server {
+    pub fn signer<'a>(&self, key: &'a TagKey) -> Signer<'a> {
+        Signer { server: self.id, name: self.name, key }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RoleUse {
+    pub role: u32,
+    pub name: FixedName,
+    pub watched_seconds: u32,
+    /// For how many of those the role had no login and no session.
+    pub quiet_seconds: u32,
+    /// That server has seen a login or a session of the role.
+    pub was_used: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ServerRecord {
+    pub server: Server,
+    pub roles: Vec<RoleUse>,
+    pub clients: Vec<ClientEntry>,
+    pub answers: Vec<SignedAnswer>,
+}
+
+impl ServerRecord {
+    /// The roles have no names yet, because the login record knows them by OID.
+    pub fn new(contents: Contents, name: FixedName, as_of: i64, key: KeyId) -> Self {
+        let tracking = contents.tracking;
+        let roles = contents.roles.iter().map(|activity| RoleUse {
+            role: activity.role,
+            name: FixedName::new(b""),
+            watched_seconds: whole_seconds(tracking.watched_role(activity)),
+            quiet_seconds: whole_seconds(tracking.quiet(activity)),
+            was_used: activity.was_used(),
+        });
+        let server = Server {
+            id: tracking.server,
+            name,
+            as_of,
+            is_primary: !tracking.is_standby(),
+            is_from_backup: false,
+            watched_seconds: whole_seconds(tracking.watched()),
+            last_loss: tracking.last_loss,
+            key: Some(key),
+        };
+        let mut record = Self {
+            server,
+            roles: roles.collect_or_fail(),
+            clients: contents.clients,
+            answers: Vec::new(),
+        };
+        record.count_sessions_as_logins();
+        record
+    }
+
+    /// An open session counts as a login at `as_of`.
+    pub(super) fn count_sessions_as_logins(&mut self) {
+        let has_session = |client: &ClientEntry| client.credential.has(Credential::HAS_SESSION);
+        for client in self.clients.iter_mut().filter(|client| has_session(client)) {
+            client.logins = client.logins.max(1);
+            client.last_login = self.server.as_of;
+        }
+        let busy = self.clients.iter().filter(|client| has_session(client));
+        let mut busy: HashSet<u32> = busy.map(|client| client.key.role).collect_or_fail();
+        for role in self.roles.iter_mut().filter(|role| busy.remove(&role.role)) {
+            role.quiet_seconds = 0;
+            role.was_used = true;
+        }
+        let untracked = busy.into_iter().map(|role| RoleUse {
+            role,
+            name: FixedName::new(b""),
+            watched_seconds: 0,
+            quiet_seconds: 0,
+            was_used: true,
+        });
+        untracked.collect_into_or_fail(&mut self.roles);
+    }
+
+    /// Keeps the roles that `keep` accepts, which may also change them, and removes all else.
+    pub fn retain_roles(&mut self, keep: impl FnMut(&mut RoleUse) -> bool) {
+        self.roles.retain_mut(keep);
+        let kept: HashSet<u32> = self.roles.iter().map(|role| role.role).collect_or_fail();
+        self.clients.retain(|client| kept.contains(&client.key.role));
+        self.answers.retain(|answer| kept.contains(&answer.client.key.role));
+    }
+
+    pub fn size(&self) -> Size {
+        Size {
+            servers: 1,
+            roles: self.roles.len(),
+            clients: self.clients.len(),
+            answers: self.answers.len(),
+        }
+    }
+}
+
+/// One record as people see it in a list.
+pub struct ServerSummary {
+    pub label: String,
+    pub server: Server,
+    pub clients: usize,
+}
+
+/// How much some records hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Size {
+    pub servers: usize,
+    pub roles: usize,
+    pub clients: usize,
+    pub answers: usize,
+}
+
+impl Size {
+    /// The most that an export may hold, and that a server keeps of imports.
+    pub const LIMIT: Self =
+        Self { servers: 100, roles: 500_000, clients: 300_000, answers: 300_000 };
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            servers: self.servers + other.servers,
+            roles: self.roles + other.roles,
+            clients: self.clients + other.clients,
+            answers: self.answers + other.answers,
+        }
+    }
+
+    /// Says what there is too much of, as in `more than 100 servers`.
+    pub fn excess(self, limit: Self) -> Option<String> {
+        let kinds = [
+            ("servers", self.servers, limit.servers),
+            ("roles", self.roles, limit.roles),
+            ("clients", self.clients, limit.clients),
+            ("answers", self.answers, limit.answers),
+        ];
+        let (what, _, most) = kinds.into_iter().find(|(_, count, most)| count > most)?;
+        Some(format!("more than {most} {what}"))
+    }
+
+    /// How many of these sizes, from the first on, fit within this one.
+    pub fn holds(self, sizes: impl Iterator<Item = Self>) -> usize {
+        let mut total = Self::default();
+        let fitting = sizes.take_while(|&size| {
+            total = total.plus(size);
+            total.excess(self).is_none()
+        });
+        fitting.count()
+    }
+}

@@ -1,0 +1,320 @@
+//! Runs random histories of logins and changes, and checks what rehash at login promises.
+
+use std::collections::HashMap;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::base::text;
+use crate::record::client_id::ClientId;
+use crate::record::key::FixedName;
+use crate::rehash::identity::Subject;
+use crate::rehash::known::{KnownClient, Sighting};
+use crate::rehash::mark::{self, Mark};
+use crate::rehash::questions::{Ending, Opening, Progress, Question, Questions};
+use crate::rehash::state::{Assessment, Evidence, State};
+use crate::rehash::tests::{client, subject, verifier};
+use crate::rehash::verifier::Traits;
+
+fn assess(subject: &Subject, progress: &Progress, clients: &[ClientId]) -> Assessment {
+    let known: Vec<_> = (clients.iter())
+        .map(|&id| KnownClient { seen: Sighting::here(id), application_name: FixedName::new(b"") })
+        .collect();
+    Evidence {
+        subject,
+        progress,
+        known: Some(&known),
+        imported: &Default::default(),
+        show: text::from_bytes,
+    }
+    .assess()
+}
+
+/// What the manual says is known of one role, kept in the plainest way.
+#[derive(Default)]
+struct Model {
+    /// For each client that has answered, whether it was right.
+    answers: HashMap<ClientId, bool>,
+    /// The role as it was when its verifier was learned.
+    learned_for: Option<Subject>,
+    question: Option<(Mark, ClientId)>,
+    is_declined: bool,
+}
+
+struct Login {
+    subject: Subject,
+    client: ClientId,
+    mark: Mark,
+    needs_verifier: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Begin {
+        role: u32,
+        host: u8,
+    },
+    /// Ends one of the logins that are being asked: rightly, wrongly, by leaving or by a refusal.
+    End {
+        which: usize,
+        how: u8,
+    },
+    ChangeSecret {
+        role: u32,
+    },
+    Rename {
+        role: u32,
+    },
+    RaiseMinimum {
+        role: u32,
+    },
+    AskAgain {
+        role: u32,
+    },
+    Crash,
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let role = 1..4_u32;
+    prop_oneof![
+        12 => (role.clone(), 0..4_u8).prop_map(|(role, host)| Step::Begin { role, host }),
+        12 => (0..9_usize, 0..10_u8).prop_map(|(which, how)| Step::End { which, how }),
+        1 => role.clone().prop_map(|role| Step::ChangeSecret { role }),
+        1 => role.clone().prop_map(|role| Step::Rename { role }),
+        1 => role.clone().prop_map(|role| Step::RaiseMinimum { role }),
+        2 => role.prop_map(|role| Step::AskAgain { role }),
+        1 => Just(Step::Crash),
+    ]
+}
+
+/// A server, with the model beside it.
+struct World {
+    capacity: usize,
+    words: Vec<u64>,
+    disk: HashMap<String, ClientId>,
+    /// The name, the secret and the minimum of each role.
+    catalog: HashMap<u32, (u8, u8, i32)>,
+    models: HashMap<u32, Model>,
+    logins: Vec<Login>,
+}
+
+impl World {
+    fn new(capacity: usize) -> Self {
+        let mut world = Self {
+            capacity,
+            words: vec![0; Questions::words(capacity)],
+            disk: HashMap::new(),
+            catalog: (1..4).map(|role| (role, (0, 0, 1))).collect(),
+            models: (1..4).map(|role| (role, Model::default())).collect(),
+            logins: Vec::new(),
+        };
+        world.questions().note_loaded();
+        world
+    }
+
+    fn questions(&mut self) -> Questions<'_> {
+        Questions::new(&mut self.words, self.capacity)
+    }
+
+    fn subject(&self, role: u32) -> Subject {
+        let (name, secret, minimum) = self.catalog[&role];
+        subject(role, name, secret, minimum)
+    }
+
+    fn model(&mut self, role: u32) -> &mut Model {
+        self.models.get_mut(&role).unwrap()
+    }
+
+    fn discard(&mut self, mark: Option<Mark>) {
+        mark.map(|mark| self.disk.remove(&mark.file_name()));
+    }
+
+    fn take(&mut self, step: Step) {
+        match step {
+            Step::Begin { role, host } => self.begin(role, client(role, host)),
+            Step::End { .. } if self.logins.is_empty() => {}
+            Step::End { which, how } => {
+                let login = self.logins.remove(which % self.logins.len());
+                self.end(login, how);
+            }
+            Step::ChangeSecret { role } => {
+                self.catalog.get_mut(&role).unwrap().1 += 1;
+                let moment = self.questions().moment();
+                let obsolete = self.questions().outdate(role, moment, |_| false);
+                self.discard(obsolete);
+                *self.model(role) = Model::default();
+            }
+            Step::Rename { role } => self.catalog.get_mut(&role).unwrap().0 += 1,
+            Step::RaiseMinimum { role } => self.catalog.get_mut(&role).unwrap().2 += 1,
+            Step::AskAgain { role } => {
+                let obsolete = self.questions().forget(role);
+                self.discard(obsolete);
+                *self.model(role) = Model::default();
+            }
+            Step::Crash => self.crash(),
+        }
+    }
+
+    fn begin(&mut self, role: u32, client: ClientId) {
+        let subject = self.subject(role);
+        let opening = self.questions().open(&subject, &client);
+        let model = self.model(role);
+        let is_outgrown = model.learned_for.is_some_and(|old| old != subject);
+        let is_wanted = client.is_private()
+            && model.question.is_none()
+            && (is_outgrown || !model.answers.contains_key(&client));
+        if !is_wanted {
+            return assert_eq!(opening, Opening::Denied);
+        }
+        if is_outgrown {
+            *model = Model::default();
+        }
+        let taken = |model: &Model| model.answers.len() + usize::from(model.question.is_some());
+        if self.models.values().map(taken).sum::<usize>() == self.capacity {
+            return assert_eq!(opening, Opening::NoRoom);
+        }
+        let Opening::Granted { mark, needs_verifier } = opening else { panic!("{opening:?}") };
+        assert_eq!(needs_verifier, self.model(role).learned_for.is_none());
+        self.model(role).question = Some((mark, client));
+        assert!(self.disk.insert(mark.file_name(), client).is_none());
+        self.logins.push(Login { subject, client, mark, needs_verifier });
+    }
+
+    fn end(&mut self, Login { subject, client, mark, needs_verifier }: Login, how: u8) {
+        let ending = match how {
+            0 => Ending::Left,
+            1 => Ending::Wrong,
+            2 => Ending::Withdrawn,
+            _ => {
+                Ending::Right(needs_verifier.then(|| verifier(&subject, Traits::default()).into()))
+            }
+        };
+        let has_counted = self.questions().close(mark, &ending, 1);
+        if !has_counted || !matches!(ending, Ending::Left) {
+            self.discard(Some(mark));
+        }
+        let model = self.model(subject.role);
+        assert_eq!(has_counted, model.question == Some((mark, client)));
+        if !has_counted {
+            return;
+        }
+        match ending {
+            Ending::Left => return model.is_declined = true,
+            Ending::Withdrawn => {}
+            Ending::Wrong => drop(model.answers.insert(client, false)),
+            Ending::Right(_) => {
+                model.answers.insert(client, true);
+                model.learned_for.get_or_insert(subject);
+            }
+        }
+        model.question = None;
+    }
+
+    fn crash(&mut self) {
+        self.words.fill(0);
+        self.logins.clear();
+        for (name, client) in self.disk.clone() {
+            let mark = Mark::from_file_name(&name).unwrap();
+            let client = mark::client_in(mark.role, &mark::content(&client));
+            assert!(self.questions().restore(mark, client));
+        }
+        self.questions().note_loaded();
+        for model in self.models.values_mut() {
+            let question = model.question;
+            *model = Model { question, is_declined: question.is_some(), ..Model::default() };
+        }
+    }
+
+    fn check(&mut self, role: u32, known: &[ClientId]) {
+        let subject = self.subject(role);
+        let progress = self.questions().progress(role, Some(subject.secret));
+        let model = &self.models[&role];
+        let question = match model.question {
+            Some((_, client)) if model.is_declined => Question::Declined(Some(client)),
+            Some((_, client)) => Question::Open(client),
+            None => Question::None,
+        };
+        assert_eq!(progress.question, question);
+        let is_learned = model.learned_for == Some(subject);
+        assert_eq!(progress.verifier.is_some_and(|verifier| verifier.suits(&subject)), is_learned);
+
+        let all_are_right = known.iter().all(|client| model.answers.get(client) == Some(&true));
+        let expected = if model.answers.values().any(|is_right| !is_right) {
+            State::Held
+        } else if model.is_declined {
+            State::Declined
+        } else if is_learned && all_are_right && model.question.is_none() && !progress.lacks_room {
+            State::Ready
+        } else {
+            State::Waiting
+        };
+        assert_eq!(assess(&subject, &progress, known).state, expected);
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn who_is_asked_and_each_state_follow_the_rules(
+        capacity in 1..12_usize,
+        hosts in prop::collection::hash_set(0..4_u8, 0..3),
+        steps in prop::collection::vec(step(), 0..150),
+    ) {
+        let mut world = World::new(capacity);
+        for step in steps {
+            world.take(step);
+            for role in 1..4 {
+                let known: Vec<_> = hosts.iter().map(|&host| client(role, host)).collect();
+                world.check(role, &known);
+            }
+            let open = world.models.values().filter(|model| model.question.is_some());
+            prop_assert_eq!(world.disk.len(), open.count());
+        }
+    }
+}
+
+#[test]
+fn a_login_with_an_older_secret_cannot_undo_a_newer_decline() {
+    let mut world = World::new(4);
+    let old = world.subject(1);
+    let before_the_change = world.questions().moment();
+    for step in [
+        Step::ChangeSecret { role: 1 },
+        Step::Begin { role: 1, host: 1 },
+        Step::End { which: 0, how: 0 },
+    ] {
+        world.take(step);
+    }
+    let mut questions = world.questions();
+    assert_eq!(questions.outdate(1, before_the_change, |secret| *secret == old.secret), None);
+    assert_eq!(questions.open(&old, &client(1, 2)), Opening::Denied);
+    world.check(1, &[]);
+}
+
+#[test]
+fn an_answer_without_room_keeps_the_role_waiting_until_there_is_room() {
+    let mut world = World::new(2);
+    let state = |world: &mut World| {
+        let subject = world.subject(1);
+        assess(&subject, &world.questions().progress(1, Some(subject.secret)), &[]).state
+    };
+    let answer = |world: &mut World, role, host| {
+        world.take(Step::Begin { role, host });
+        world.take(Step::End { which: 0, how: 9 });
+    };
+    answer(&mut world, 1, 1);
+    answer(&mut world, 2, 1);
+    assert_eq!(state(&mut world), State::Ready);
+    answer(&mut world, 1, 2);
+    assert_eq!(state(&mut world), State::Waiting);
+    world.take(Step::ChangeSecret { role: 2 });
+    answer(&mut world, 1, 2);
+    assert_eq!(state(&mut world), State::Ready);
+}
+
+#[test]
+fn nobody_is_asked_before_the_marks_are_loaded() {
+    let mut words = vec![0; Questions::words(1)];
+    assert!(!Questions::new(&mut words, 1).may_ask(&subject(1, 1, 1, 1), &client(1, 1)));
+}

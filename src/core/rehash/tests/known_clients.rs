@@ -1,0 +1,111 @@
+//! Which clients a role waits for, and which answers from other servers count.
+
+use std::collections::HashSet;
+
+use crate::base::text;
+use crate::clients::sessions::{self, OpenSession};
+use crate::hba::listeners::Transport;
+use crate::hba::method::Method;
+use crate::record::attempt::{Attempt, Outcome};
+use crate::record::client_id::ClientId;
+use crate::record::key::{ClientKey, FixedName};
+use crate::record::networks::Networks;
+use crate::record::servers::answer::Answer;
+use crate::record::servers::server_record::ServerRecord;
+use crate::record::tests::{Region, attempt, key};
+use crate::record::tracking::ServerId;
+use crate::rehash::identity::Subject;
+use crate::rehash::known;
+use crate::rehash::questions::Progress;
+use crate::rehash::state::{Evidence, State};
+use crate::rehash::tests::{client, subject, verifier};
+use crate::rehash::verifier::Traits;
+
+#[test]
+fn a_client_is_known_by_its_latest_method_and_by_a_recent_login_or_a_session() {
+    let region = &mut Region::new(10);
+    let mut log_in = |host, method, outcome| {
+        let attempt = Attempt { transport: Transport::Tls, method, ..attempt(1, host) };
+        region.note(&attempt, outcome);
+        region.now.time
+    };
+    log_in(1, Method::Md5, Outcome::Login);
+    log_in(2, Method::Md5, Outcome::Login);
+    let earliest = log_in(3, Method::Scram, Outcome::Login);
+    log_in(4, Method::Md5, Outcome::Login);
+    log_in(4, Method::Cert, Outcome::Login);
+    log_in(5, Method::Md5, Outcome::Failure);
+    let open = [2, 4, 6].map(|host| OpenSession {
+        key: client(1, host).key,
+        transport: Transport::Tls,
+        role_name: FixedName::new(b"r1"),
+        application_name: FixedName::new(b""),
+        is_replication: false,
+        started: 1,
+    });
+    let mut contents = region.contents();
+    sessions::add(&mut contents.clients, &open, &Networks::default());
+    let record = ServerRecord::new(contents, FixedName::new(b"here"), region.now.time, key(1).id());
+    let known = known::by_role(&[record], earliest);
+    let known: HashSet<ClientId> = known[&1].clients.iter().map(|known| known.seen.id).collect();
+    assert_eq!(known, [2, 3, 6].map(|host| client(1, host)).into());
+}
+
+#[test]
+fn an_answer_elsewhere_counts_for_its_secret_and_not_for_another_machines_socket() {
+    let (key, other_key) = (&key(1), &key(2));
+    let now = subject(1, 1, 1, 1);
+    let socket = ClientId::new(ClientKey::new(1, Some(b"db"), None), Transport::Local);
+    let record = |name: &[u8], answers: &[(ClientId, Answer)], about: &Subject| {
+        let region = &mut Region::new(4);
+        for id in [socket, client(1, 1)] {
+            let attempt = Attempt { key: id.key, transport: id.transport(), ..attempt(1, 1) };
+            region.note(&attempt, Outcome::Login);
+        }
+        let record = ServerRecord::new(region.contents(), FixedName::new(name), 9, key.id());
+        let sign = |&(id, answer)| record.server.signer(key).sign(id, answer, &about.digest);
+        ServerRecord { answers: answers.iter().map(sign).collect(), ..record }
+    };
+    let verifier =
+        Some(verifier(&now, Traits { characters: 9, guess: None, splits_drivers: false }));
+    let progress = &Progress { verifier, right: vec![socket], ..Progress::default() };
+    let state = |other: ServerRecord| {
+        let known = &known::by_role(&[record(b"here", &[], &now), other], 0)[&1];
+        let imported = &known.answers_about(&now.digest, key);
+        let known = Some(&known.clients[..]);
+        Evidence { subject: &now, progress, known, imported, show: text::from_bytes }.assess().state
+    };
+    let both = |answer| [(socket, Answer::Right), (client(1, 1), answer)];
+    assert_eq!(state(record(b"there", &both(Answer::Right), &now)), State::Ready);
+    assert_eq!(state(record(b"there", &both(Answer::Wrong), &now)), State::Held);
+    assert_eq!(state(record(b"there", &both(Answer::Left), &now)), State::Declined);
+    assert_eq!(state(record(b"there", &both(Answer::Right), &subject(1, 1, 2, 1))), State::Waiting);
+    assert_eq!(state(record(b"there", &both(Answer::Right)[1..], &now)), State::Waiting);
+    assert_eq!(state(record(b"here", &both(Answer::Right)[1..], &now)), State::Ready);
+
+    let mut forged = record(b"there", &both(Answer::Wrong), &now);
+    forged.answers[1].answer = Answer::Right;
+    assert_eq!(state(forged), State::Waiting);
+    let mut renamed = record(b"there", &both(Answer::Right), &now);
+    renamed.server.name = FixedName::new(b"elsewhere");
+    assert_eq!(state(renamed), State::Waiting);
+    let mut renumbered = record(b"there", &both(Answer::Right), &now);
+    renumbered.server.id = ServerId(7);
+    assert_eq!(state(renumbered), State::Waiting);
+
+    // A server of the same name signs its answers soundly, but its socket is still not ours.
+    let namesake = record(b"here", &both(Answer::Right), &now);
+    let known = &known::by_role(&[record(b"here", &[], &now), namesake], 0)[&1];
+    let counted = known.answers_about(&now.digest, key).checked;
+    assert!(counted.iter().map(|(seen, _)| seen.id).eq([client(1, 1)]));
+
+    // Under another key an answer gives doubt, and under its own it counts again.
+    let secrets = [(1, vec![now.digest])].into();
+    for (answer, expected) in [(Answer::Right, State::Ready), (Answer::Wrong, State::Held)] {
+        let mut converted = record(b"there", &both(answer), &now);
+        converted.change_key(key, other_key, &secrets);
+        assert_eq!(state(converted.clone()), State::Waiting);
+        converted.change_key(other_key, key, &secrets);
+        assert_eq!(state(converted), expected);
+    }
+}

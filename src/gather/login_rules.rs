@@ -1,0 +1,170 @@
+//! Reads all that decides logins, as it was before a change or as it will be after it.
+//!
+//! The core judges clients under `Conditions`, which only borrow. A [`Situation`] owns what they borrow.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use scram_core::Result;
+use scram_core::base::memory::CollectOrFail;
+use scram_core::base::time::system_time;
+use scram_core::cluster::roles::{Role, Roles};
+use scram_core::dry_run::conditions::{Conditions, Tls};
+use scram_core::hba::file::File;
+use scram_core::hba::loaded_maps::Losers;
+use scram_core::hba::maps::Maps;
+use scram_core::hba::model::Model;
+use scram_core::record::entries::RoleActivity;
+
+use crate::catalog::databases::Databases;
+use crate::catalog::{hba, roles, tls};
+use crate::pg::reload;
+use crate::pg::scan::Moment;
+use crate::state::{keys, maps};
+
+/// When some files last changed. If that is not known, it may have been at any time.
+#[derive(Clone, Copy)]
+pub struct LastChange(Option<SystemTime>);
+
+impl LastChange {
+    pub const UNKNOWN: Self = Self(None);
+    const NEVER: Self = Self(Some(SystemTime::UNIX_EPOCH));
+
+    /// Files that wait for a reload take effect after every login so far.
+    pub fn of(paths: &[PathBuf], is_loaded: bool) -> Self {
+        Self(hba::last_change(paths).filter(|_| is_loaded))
+    }
+
+    pub fn may_be_after(self, time: i64) -> bool {
+        self.0.is_none_or(|change| change >= system_time(time))
+    }
+}
+
+/// How the maps on disk stand to the loaded ones.
+enum MapsEdit {
+    None(LastChange),
+    /// They wait for a reload, at which only these roles lose a mapping.
+    Known {
+        loaded: LastChange,
+        losers: Losers,
+    },
+    /// They wait for a reload, and the loaded ones are not known.
+    Unknown,
+}
+
+impl MapsEdit {
+    fn of(on_disk: Option<&Maps>, paths: &[PathBuf]) -> Self {
+        if reload::has_loaded(paths) {
+            return Self::None(LastChange::of(paths, true));
+        }
+        match on_disk.zip(maps::loaded()) {
+            Some((on_disk, loaded)) => Self::Known {
+                loaded: LastChange(Some(loaded.changed_at())),
+                losers: loaded.losers(on_disk),
+            },
+            None => Self::Unknown,
+        }
+    }
+
+    /// When the role's mappings last changed. It is `None` if the edit may change them.
+    fn last_change_of(&self, role: &Role) -> Option<LastChange> {
+        match self {
+            Self::None(change) => Some(*change),
+            Self::Known { loaded, losers } => (!losers.may_include(role)).then_some(*loaded),
+            Self::Unknown => None,
+        }
+    }
+}
+
+pub struct Situation {
+    roles: Roles,
+    databases: Databases,
+    tls: Tls,
+    maps: Option<Maps>,
+    maps_edit: MapsEdit,
+    /// What counts as the last change for a role that the edit concerns.
+    edit_time: LastChange,
+    /// The roles that this transaction has taken out of a group which a map names.
+    former_members: HashSet<u32>,
+    /// For each role, when its secret was last set, as far as that is known.
+    secret_changes: HashMap<u32, i64>,
+}
+
+impl Situation {
+    /// The files as they are on disk, and the catalogs as this transaction sees them.
+    pub fn after(activities: &[RoleActivity], now: i64) -> Result<Self> {
+        let roles = roles::read(now)?;
+        let (maps, paths) = hba::read_maps();
+        let former_members = match maps.as_ref().filter(|maps| maps.names_a_group()) {
+            Some(maps) => {
+                maps.former_members(&roles::read_at(Moment::BeforeTransaction, now)?, &roles)
+            }
+            None => HashSet::new(),
+        };
+        Ok(Self {
+            roles,
+            databases: Databases::read()?,
+            tls: tls::configured()?,
+            maps_edit: MapsEdit::of(maps.as_ref(), &paths),
+            edit_time: LastChange::UNKNOWN,
+            maps,
+            former_members,
+            secret_changes: secret_changes(activities),
+        })
+    }
+
+    /// The settings as they are loaded, and the catalogs as they were before this transaction.
+    pub fn before(activities: &[RoleActivity], now: i64) -> Result<Self> {
+        let (maps, paths) = hba::read_maps();
+        let maps_edit = MapsEdit::of(maps.as_ref(), &paths);
+        Ok(Self {
+            roles: roles::read_at(Moment::BeforeTransaction, now)?,
+            databases: Databases::read_at(Moment::BeforeTransaction)?,
+            tls: tls::loaded(),
+            // Before an edit, each client is taken to have been mapped.
+            maps: maps.filter(|_| matches!(maps_edit, MapsEdit::None(_))),
+            maps_edit,
+            edit_time: LastChange::NEVER,
+            former_members: HashSet::new(),
+            secret_changes: secret_changes(activities),
+        })
+    }
+
+    /// Runs `work` with the conditions of this situation and this pg_hba.
+    pub fn with_pg_hba<T>(
+        &self,
+        file: &File,
+        file_change: LastChange,
+        work: impl FnOnce(Conditions) -> T,
+    ) -> T {
+        let open = self.databases.open();
+        let admission = self.databases.admission(&self.roles);
+        let mapped = self.maps.as_ref().map(|maps| maps.mapped_roles(&self.roles));
+        work(Conditions {
+            model: &Model::new(file, &self.roles, &open),
+            roles: &self.roles,
+            tag_key: keys::own(),
+            tls: self.tls,
+            mapped: mapped.as_ref(),
+            refusal: &|role, client| admission.refusal(role, client),
+            changed_since: &|role, time| {
+                self.secret_changes.get(&role.oid).is_some_and(|&change| change >= time)
+                    || file_change.may_be_after(time)
+            },
+            maps_changed_since: &|role, time| {
+                let change = self.maps_edit.last_change_of(role).unwrap_or(self.edit_time);
+                self.former_members.contains(&role.oid) || change.may_be_after(time)
+            },
+        })
+    }
+}
+
+/// The record does not keep the time of a rehash.
+fn secret_changes(activities: &[RoleActivity]) -> HashMap<u32, i64> {
+    let latest = |activity: &RoleActivity| match activity.was_rehashed {
+        0 => (activity.role, activity.password_changed),
+        _ => (activity.role, i64::MAX),
+    };
+    activities.iter().map(latest).collect_or_fail()
+}

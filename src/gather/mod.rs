@@ -1,0 +1,12 @@
+//! What several functions read before they ask the core.
+//!
+//! Each file joins what `catalog` and `state` have into one of the core's values.
+
+pub mod arguments;
+pub mod audit_run;
+pub mod clients;
+pub mod coverage;
+pub mod evidence;
+pub mod login_rules;
+pub mod rehash;
+pub mod snapshot;

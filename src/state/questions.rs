@@ -1,0 +1,140 @@
+//! Gives access to the questions of rehash at login in shared memory.
+//!
+//! They have a lock of their own, which only the logins of weak roles that the setting names take.
+//! This file also keeps the marks on disk in step with them, outside that lock.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+use scram_core::base::interrupts::check_for_interrupts;
+use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
+use scram_core::record::entries::Change;
+use scram_core::record::servers::answer::SignedAnswer;
+use scram_core::record::servers::server_record::Server;
+use scram_core::record::tags::SecretDigest;
+use scram_core::rehash::mark::Mark;
+use scram_core::rehash::questions::{LeftBehind, Questions};
+use scram_core::{Error, Result, SqlState};
+
+use crate::catalog::roles;
+use crate::catalog::settings::definitions::MAX_LOGINS;
+use crate::pg::runtime::catching::contained;
+use crate::pg::scan::Moment;
+use crate::pg::shared_memory::{self, Region};
+use crate::state::{keys, marks};
+
+/// There is room for an answer from each client of the login record.
+fn capacity() -> usize {
+    MAX_LOGINS.get() as usize
+}
+
+/// The size of the shared memory, in 8-byte words.
+pub fn words() -> usize {
+    Questions::words(capacity())
+}
+
+/// Runs `work` under the lock. The error says how to preload the library.
+pub fn with<T>(work: impl FnOnce(&mut Questions) -> T) -> Result<T> {
+    shared_memory::with(Region::Questions, |region| work(&mut Questions::new(region, capacity())))
+        .ok_or_else(|| {
+            Error::new(
+                SqlState::ObjectNotInPrerequisiteState,
+                "rehash at login needs pg_scram to be preloaded",
+                "Add pg_scram to shared_preload_libraries, and restart the server.",
+            )
+        })
+}
+
+pub fn require() -> Result<()> {
+    with(|_| ())
+}
+
+/// The digest of the present secret of each of these roles, or `None` if it has none.
+fn present_secrets(roles: Vec<u32>) -> Result<HashMap<u32, Option<SecretDigest>>> {
+    let mut secrets: HashMap<_, _> = roles.into_iter().map(|role| (role, None)).collect_or_fail();
+    if !secrets.is_empty() {
+        roles::for_each_secret(Moment::Now, |role, secret| {
+            if let Some(digest) = secrets.get_mut(&role) {
+                *digest = Some(keys::own().digest(&secret));
+            }
+        })?;
+    }
+    Ok(secrets)
+}
+
+/// The answers of all roles, for the export of `server`, which is this one.
+pub fn signed_answers(server: &Server) -> Result<Vec<SignedAnswer>> {
+    let mut answers = Vec::new();
+    for (role, secret) in present_secrets(with(|questions| questions.roles())?)? {
+        check_for_interrupts();
+        let Some(secret) = secret else { continue };
+        let fingerprint = keys::own().fingerprint(role, &secret);
+        let progress = with(|questions| questions.progress(role, Some(fingerprint)))?;
+        let sign = |(client, answer)| server.signer(keys::own()).sign(client, answer, &secret);
+        progress.answers().map(sign).collect_into_or_fail(&mut answers);
+    }
+    answers.sort_unstable();
+    Ok(answers)
+}
+
+/// Forgets the clients of one role, or of all. A role that has declined is still not asked.
+pub fn forget_clients(role: Option<u32>) -> Result<()> {
+    let roles = role.map_or_else(|| with(|questions| questions.roles()), |role| Ok(vec![role]))?;
+    roles.into_iter().try_for_each(|role| match with(|all| all.forget_clients(role))? {
+        Some(LeftBehind::Obsolete(mark)) => marks::remove(&mark),
+        Some(LeftBehind::Declined(mark)) => marks::erase_client(&mark),
+        None => Ok(()),
+    })
+}
+
+/// Removes a mark that is obsolete. If that fails, the role shows as declined after the next start.
+pub fn discard(mark: Option<Mark>) {
+    if let Some(mark) = mark {
+        contained("remove a mark of rehash at login", || marks::remove(&mark));
+    }
+}
+
+/// Runs in the postmaster, at its start and after a crash. If it fails, nobody is asked.
+pub fn load() -> Result<()> {
+    keys::require_own()?;
+    let mut found = marks::list()?;
+    found.sort_unstable_by_key(|mark| Reverse(mark.number));
+    let mut restored = HashSet::new();
+    for mark in found {
+        if !restored.reserve_or_fail(1).insert(mark.role) {
+            discard(Some(mark));
+            continue;
+        }
+        let client = marks::client_of(&mark);
+        if !with(|questions| questions.restore(mark, client))? {
+            let message = "more roles have declined than pg_scram.max_logins has room for";
+            return Err(Error::new(SqlState::ProgramLimitExceeded, message, ""));
+        }
+    }
+    with(|questions| questions.note_loaded())
+}
+
+/// Forgets what a committed statement has made obsolete.
+pub fn apply(change: &Change) {
+    let (role, tag) = match *change {
+        Change::Password { role, tag, .. } | Change::Rehash { role, new: tag, .. } => {
+            (role, Some(tag))
+        }
+        Change::Drop { role } => (role, None),
+        _ => return,
+    };
+    let obsolete = with(|questions| {
+        questions.outdate(role, questions.moment(), |secret| Some(secret.tag()) == tag)
+    });
+    discard(obsolete.ok().flatten());
+}
+
+/// Forgets what was made obsolete by changes that no hook has reported, as on a standby.
+pub fn compare_with_catalog() -> Result<()> {
+    let (roles, moment) = with(|questions| (questions.roles(), questions.moment()))?;
+    for (role, secret) in present_secrets(roles)? {
+        let current = secret.map(|secret| keys::own().fingerprint(role, &secret));
+        discard(with(|questions| questions.outdate(role, moment, |old| Some(*old) == current))?);
+    }
+    Ok(())
+}

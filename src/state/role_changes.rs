@@ -1,0 +1,89 @@
+//! Keeps track of what this transaction has done to roles.
+//!
+//! Each change waits in a list. The log and the login record hear of it when the transaction
+//! commits, and a rollback to a savepoint removes the later entries.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use scram_core::base::memory::ReserveOrFail;
+use scram_core::cluster::roles::Role;
+use scram_core::record::entries::Change;
+use scram_core::record::key::FixedName;
+
+use crate::pg::hooks::transaction::{self, TransactionEnd};
+use crate::pg::runtime::message;
+use crate::pg::server;
+use crate::state::{login_record, questions};
+
+struct Pending {
+    subtransaction: u32,
+    change: Option<Change>,
+    line: Option<String>,
+}
+
+thread_local! {
+    static PENDING: RefCell<Vec<Pending>> = const { RefCell::new(Vec::new()) };
+}
+
+pub fn at_commit(change: Option<Change>, line: Option<String>) {
+    transaction::listen(on_transaction_end);
+    let pending = Pending { subtransaction: transaction::subtransaction(), change, line };
+    PENDING.with_borrow_mut(|all| all.push_or_fail(pending));
+}
+
+/// What this transaction has done to the secret of each role, by OID and in order.
+pub fn pending_secrets() -> HashMap<u32, Vec<Change>> {
+    let mut by_role: HashMap<u32, Vec<Change>> = HashMap::new();
+    PENDING.with_borrow(|all| {
+        for change in all.iter().filter_map(|pending| pending.change) {
+            if let Change::Password { role, .. } | Change::Rehash { role, .. } = change {
+                by_role.reserve_or_fail(1).entry(role).or_default().push_or_fail(change);
+            }
+        }
+    });
+    by_role
+}
+
+fn on_transaction_end(end: TransactionEnd) {
+    if let TransactionEnd::RollbackTo(first) = end {
+        PENDING.with_borrow_mut(|all| {
+            let last_kept = all.iter().rposition(|pending| pending.subtransaction < first);
+            all.truncate(last_kept.map_or(0, |last| last + 1));
+        });
+        return;
+    }
+    for Pending { change, line, .. } in PENDING.take() {
+        if let (Some(change), TransactionEnd::Commit) = (change, end) {
+            login_record::apply(&change);
+            questions::apply(&change);
+        }
+        let note = if end == TransactionEnd::Prepare {
+            ", if the prepared transaction commits"
+        } else {
+            ""
+        };
+        if let Some(line) = line {
+            message::log(&format!("{line}{note}"));
+        }
+    }
+}
+
+/// `status` says what happened to the password, such as `changed` or `removed`.
+pub fn log_line(role: &Role, status: &str) -> String {
+    let form = match role.secret.as_ref().filter(|_| status != "removed") {
+        None => String::new(),
+        Some(secret) => {
+            secret.verifier().map_or(", as md5".into(), |v| format!(", at {} iterations", v.count))
+        }
+    };
+    format!("password of role \"{}\" {status} by \"{}\"{form}", role.name, server::current_user())
+}
+
+/// Makes sure that the login record has an entry for the role, if it can log in.
+pub fn track_at_commit(role: &Role) {
+    if role.can_login {
+        let name = FixedName::new(role.name.as_bytes());
+        at_commit(Some(Change::Track { role: role.oid, name }), None);
+    }
+}
