@@ -32,8 +32,8 @@ mod state;
 use crate::catalog::settings::definitions;
 use crate::functions::rotation::{end, list, start};
 use crate::functions::{
-    audit, audit_passwords, checks, cost, dry_run, hba_access, hba_lines, learned, lockouts,
-    logins, passwords, rehash_learned, servers, verifiers,
+    audit, audit_passwords, checks, cost, dry_run, hba_access, hba_lines, learned, logins,
+    passwords, rehash_learned, servers, verifiers,
 };
 use crate::hooks::{policy, role_commands};
 use crate::pg::hooks::{login, password_check, startup, utility, worker_start};
@@ -65,14 +65,14 @@ exports::export! {
     hba_access::hba_access handles Nothing;
     logins::logins handles Nothing;
     logins::activity handles Nothing;
-    lockouts::lockouts handles Nothing;
+    dry_run::lockouts handles Nothing;
     dry_run::dry_run handles Password;
     hba_lines::hba_lines handles Nothing;
     logins::reset_logins handles Nothing;
     servers::export_logins handles Nothing;
     servers::import_logins handles Nothing;
     servers::servers handles Nothing;
-    servers::cluster_logins handles Nothing;
+    logins::cluster_logins handles Nothing;
     learned::learned handles Nothing;
     learned::learned_ticket handles Nothing;
     learned::ask_again handles Nothing;

@@ -1,14 +1,20 @@
 //! Any JSON is refused with a short plain message, or gives records that can be stored and exported.
 #![no_main]
 
+use scram_core::clients::gaps::Scope;
+use scram_core::clients::period::Period;
+use scram_core::clients::records::{Records, Show};
+use scram_core::clients::standing::Clients;
+use scram_core::cluster::roles::Roles;
+use scram_core::record::contents::Contents;
 use scram_core::record::files::imports_file::{Depth, self};
+use scram_core::record::key::FixedName;
 use scram_core::record::networks::Networks;
 use scram_core::record::servers::export::Export;
 use scram_core::record::servers::imports::Imports;
 use scram_core::record::servers::server_record::Size;
 use scram_core::record::tags::TagKey;
 use scram_core::record::tracking::Tracking;
-use scram_core::rehash::known;
 
 /// In the year 2031.
 const NOW: i64 = 1_000_000_000_000_000;
@@ -34,5 +40,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
     let networks = Networks::parse(b"10.0.0.0/8, ::/0").unwrap();
     export.servers.iter_mut().for_each(|record| networks.group(&mut record.clients));
-    known::by_role(&export.servers, 0);
+    let show = Show { name: |name| name.escape_ascii().to_string(), time: |time| time.to_string() };
+    let mut records = Records::new(Contents::default(), FixedName::new(b""), NOW, key.id(), show);
+    records.imports.merge(export.servers, &tracking, NOW, Size::LIMIT);
+    let roles = Roles::new(Vec::new());
+    let clients = Clients::new(&records, &roles, key, Period::ALL_TIME);
+    clients.gaps(Scope::Cluster);
+    assert!(clients.all().iter().all(|client| !clients.neighbours(client).is_empty()));
 });

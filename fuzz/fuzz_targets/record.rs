@@ -2,6 +2,7 @@
 #![no_main]
 
 use scram_core::clients::failing;
+use scram_core::clients::records::{Records, Show};
 use scram_core::hba::listeners::Transport;
 use scram_core::hba::method::Method;
 use scram_core::record::attempt::{Attempt, Outcome};
@@ -67,7 +68,8 @@ fn load_and_use(bytes: &[u8], key: &TagKey) {
     let (again, _) = record_file::read(&record_file::write(&copy, origin), ID, key).unwrap();
     assert_eq!((again.tracking, again.clients.len()), (copy.tracking, copy.clients.len()));
     Networks::parse(b"0.0.0.0/1, ::/1").unwrap().group(&mut copy.clients);
-    failing::by_role(&copy, 1);
+    let show = Show { name: |_| String::new(), time: |_| String::new() };
+    failing::by_role(&Records::new(copy, origin.server_name, 1, origin.key, show));
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

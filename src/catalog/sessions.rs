@@ -6,18 +6,16 @@
 use pgrx::pg_sys::Oid;
 use scram_core::Result;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
-use scram_core::clients::sessions::OpenSession;
+use scram_core::clients::records::OpenSession;
 use scram_core::hba::listeners::Transport;
 use scram_core::record::key::{ClientKey, FixedName};
 
 use crate::catalog::databases::Databases;
-use crate::catalog::roles;
-use crate::pg::scan::{Catalog, Moment, Source, scan};
+use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sessions::{self, Session};
 
-/// Each has its role's name from before this transaction, because that is the name its client knows.
 pub fn open() -> Result<Vec<OpenSession>> {
-    with_names(sessions::open_sessions(), Moment::BeforeTransaction)
+    with_database_names(sessions::open_sessions())
 }
 
 pub fn subscriptions() -> Result<Vec<OpenSession>> {
@@ -33,23 +31,19 @@ pub fn subscriptions() -> Result<Vec<OpenSession>> {
             application_name: FixedName::new(b"logical replication worker"),
         });
     })?;
-    with_names(found, Moment::Now)
+    with_database_names(found)
 }
 
-fn with_names(sessions: Vec<Session>, moment: Moment) -> Result<Vec<OpenSession>> {
+fn with_database_names(sessions: Vec<Session>) -> Result<Vec<OpenSession>> {
     if sessions.is_empty() {
         return Ok(Vec::new());
     }
     let databases = Databases::read()?;
-    let roles = roles::by_oid_at(moment)?;
     let named = sessions.into_iter().map(|session| {
         let database = databases.name_of(session.database).map(|name| name.as_bytes());
-        // A session outlives its role, and `regrole` then shows the OID too.
-        let unnamed = || FixedName::new(session.role.to_string().as_bytes());
         OpenSession {
             key: ClientKey::new(session.role, database, session.address),
             transport: session.transport,
-            role_name: roles.get(&session.role).map_or_else(unnamed, |role| role.name),
             application_name: session.application_name,
             is_replication: session.is_replication,
             started: session.started,

@@ -12,15 +12,16 @@ use scram_core::audit::reports::html::page;
 use scram_core::audit::snapshot::Snapshot;
 use scram_core::base::memory::CollectOrFail;
 use scram_core::base::text::escape_controls;
+use scram_core::clients::line_use;
+use scram_core::clients::period::Period;
 use scram_core::cluster::roles::Role;
 use scram_core::hba::model::Model;
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::privileges;
-use crate::functions::{audit_passwords, hba_lines, servers};
-use crate::gather::arguments;
+use crate::functions::audit_passwords;
 use crate::gather::audit_run::{AuditRun, Finished};
-use crate::gather::clients::Cluster;
+use crate::gather::{arguments, clients};
 use crate::pg::runtime::message;
 use crate::pg::sql::output::Date;
 use crate::pg::sql::set_of::{SetOf, row};
@@ -146,16 +147,16 @@ pub fn report_html(passwords: Option<bool>) -> Result<String> {
 
 /// The page shows only what the caller could also get from `scram.servers` and `scram.hba_lines`.
 fn cluster_facts(snapshot: &Snapshot) -> Result<ClusterFacts> {
-    let has_records = snapshot.usage.as_ref().is_some_and(|usage| usage.elsewhere.fault.is_none());
+    let Snapshot { hba, roles, databases, .. } = snapshot;
+    let records = clients::records()?;
     let mut facts = ClusterFacts::default();
+    let has_records = records.is_tracking && records.imports_fault.is_none();
     if has_records && privileges::caller_may_execute("servers")? {
-        facts.servers = servers::summaries()?;
+        facts.servers = records.summaries(|role| roles.with_oid(role).is_some());
     }
-    if snapshot.hba.loads() && privileges::caller_may_execute("hba_lines")? {
-        let Snapshot { hba, roles, databases, .. } = snapshot;
-        let cluster = has_records.then(Cluster::read).transpose()?;
-        let model = Model::new(hba, roles, databases);
-        facts.lines = hba_lines::summaries(&model, roles, cluster.as_ref(), i64::MIN);
+    if hba.loads() && privileges::caller_may_execute("hba_lines")? {
+        let clients = clients::within(Period::ALL_TIME, &records, roles);
+        facts.lines = line_use::summarise(&Model::new(hba, roles, databases), &clients);
     }
     Ok(facts)
 }

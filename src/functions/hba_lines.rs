@@ -3,18 +3,15 @@
 //! It also works without the login record. Then it can only tell which lines nobody can reach.
 
 use scram_core::Result;
-use scram_core::clients::line_use::{self, LineSummary};
-use scram_core::cluster::roles::Roles;
+use scram_core::clients::gaps::Scope;
+use scram_core::clients::line_use;
 use scram_core::hba::model::Model;
 
 use crate::catalog::databases::Databases;
 use crate::catalog::{hba, roles};
-use crate::functions::logins::{count, timestamp};
-use crate::gather::clients::Cluster;
-use crate::gather::coverage::Period;
+use crate::gather::clients;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Interval, Timestamp};
-use crate::state::login_record;
 
 row! {
     pub struct LineRow {
@@ -22,37 +19,28 @@ row! {
         rule: String,
         state: Option<&'static str>,
         clients: Option<i32>,
-        logins: Option<i64>,
+        logins: Option<u64>,
         last_login: Option<Timestamp>,
     }
 }
 
 pub fn hba_lines(since: Option<Interval>) -> Result<SetOf<'static, LineRow>> {
-    let period = Period::new(since)?;
+    let period = clients::period(since)?;
     let file = hba::read_for_rows()?;
-    let roles = roles::read(period.now)?;
+    let records = clients::records()?.with_imports()?;
+    let roles = roles::read(records.now())?;
     let databases = Databases::read()?.open();
-    let cluster = login_record::is_on().then(Cluster::read).transpose()?;
-    cluster.iter().for_each(|cluster| cluster.warn_of_gaps(period));
-    let model = Model::new(&file, &roles, &databases);
-    let lines = summaries(&model, &roles, cluster.as_ref(), period.earliest);
+    let clients = clients::within(period, &records, &roles);
+    if records.is_tracking {
+        clients::warn_of_gaps(&clients, Scope::Cluster);
+    }
+    let lines = line_use::summarise(&Model::new(&file, &roles, &databases), &clients);
     Ok(SetOf::new(lines.into_iter().map(|line| LineRow {
         state: line.state(),
         clients: line.usage.map(|usage| usage.clients as i32),
-        logins: line.usage.map(|usage| count(usage.logins)),
-        last_login: line.usage.and_then(|usage| timestamp(usage.last_login)),
+        logins: line.usage.map(|usage| usage.logins),
+        last_login: line.usage.and_then(|usage| Timestamp::if_known(usage.last_login)),
         object: line.label,
         rule: line.rule,
     })))
-}
-
-pub fn summaries(
-    model: &Model,
-    roles: &Roles,
-    cluster: Option<&Cluster>,
-    earliest: i64,
-) -> Vec<LineSummary> {
-    let count =
-        |cluster: &Cluster| line_use::count(model, roles, cluster.clients().flatten(), earliest);
-    line_use::summarise(model, cluster.map(count))
 }

@@ -6,7 +6,7 @@
 use scram_core::Result;
 use scram_core::cluster::roles::Role;
 use scram_core::rehash::identity::Subject;
-use scram_core::rehash::state::State;
+use scram_core::rehash::state::{Assessor, State};
 use scram_core::rehash::ticket::{NONCE_BYTES, Ticket};
 
 use crate::catalog::account::Account;
@@ -14,7 +14,8 @@ use crate::catalog::roles;
 use crate::catalog::settings::values::Settings;
 use crate::changes::password_request::{alterable_account, current_secret};
 use crate::gather::arguments;
-use crate::gather::rehash::{KnownClients, named_weak_roles, progress_of, subject_of};
+use crate::gather::clients::with_clients_in_use;
+use crate::gather::rehash::{named_weak_roles, progress_of, subject_of};
 use crate::pg::runtime::message;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Text, Timestamp};
@@ -36,10 +37,11 @@ pub fn learned() -> Result<SetOf<'static, LearnedRow>> {
     questions::require()?;
     let settings = Settings::get()?;
     let roles = roles::read(server::now())?;
-    let known = KnownClients::read(settings)?;
     Ok(SetOf::pushed(move |push| {
-        named_weak_roles(&roles, settings).into_iter().try_for_each(|(role, subject)| {
-            let mut assessment = known.assess(&subject, &progress_of(role)?);
+        with_clients_in_use(&roles, |clients| {
+            let assessor = Assessor::new(clients, keys::own());
+            named_weak_roles(&roles, settings).into_iter().try_for_each(|(role, subject)| {
+            let mut assessment = assessor.assess(&subject, &progress_of(role)?);
             if assessment.state == State::Waiting && exceeds_maximum(role, &subject, settings) {
                 assessment.detail +=
                     " Nobody is asked, because the count would be above pg_scram.max_iterations.";
@@ -52,6 +54,7 @@ pub fn learned() -> Result<SetOf<'static, LearnedRow>> {
                 answered: assessment.answered as i32,
                 learned_at: assessment.learned_at.map(Timestamp),
             })
+        })
         })
     }))
 }
@@ -73,7 +76,9 @@ pub fn learned_ticket(role_name: Option<Text>) -> Result<Option<String>> {
     let Some(verifier) = progress.verifier.filter(|verifier| verifier.suits(&subject)) else {
         return Ok(None);
     };
-    let state = KnownClients::read(settings)?.assess(&subject, &progress).state;
+    let state = with_clients_in_use(&roles::read(server::now())?, |clients| {
+        Ok(Assessor::new(clients, keys::own()).assess(&subject, &progress).state)
+    })?;
     let mut nonce = [0; NONCE_BYTES];
     crypto::fill_random(&mut nonce)?;
     Ok(Some(Ticket { verifier, state }.seal(&key, nonce)))

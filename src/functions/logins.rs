@@ -1,5 +1,5 @@
-//! `scram.logins`, `scram.activity` and `scram.reset_logins`, which show and reset the login
-//! record.
+//! `scram.logins`, `scram.cluster_logins`, `scram.activity` and `scram.reset_logins`, which show and reset the
+//! login records.
 //!
 //! The record knows roles by OID, so their present names are read from the catalog.
 
@@ -9,13 +9,14 @@ use ipnet::IpNet;
 use scram_core::Result;
 use scram_core::base::memory::CollectOrFail;
 use scram_core::base::name::Name;
+use scram_core::cluster::twins::is_retired;
 use scram_core::record::entries::{Change, ClientEntry};
 use scram_core::record::key::FixedName;
 use scram_core::record::tracking::Tracking;
 
 use crate::catalog::account::Account;
-use crate::catalog::roles::{self, RoleName, RolesByOid};
-use crate::gather::arguments;
+use crate::catalog::roles::{self, RolesByOid};
+use crate::gather::{arguments, clients};
 use crate::pg::encoding::shown;
 use crate::pg::runtime::message;
 use crate::pg::server;
@@ -24,19 +25,24 @@ use crate::pg::sql::value::{Interval, Text, Timestamp};
 use crate::state::{imports, login_record, questions, writer};
 
 row! {
-    pub struct Login {
+    pub struct LoginRow {
         role_name: String,
         database: Option<String>,
         address: Option<IpNet>,
         transport: &'static str,
         method: &'static str,
         application_name: Option<String>,
-        logins: i64,
-        failures: i64,
-        hangups: i64,
+        logins: u64,
+        failures: u64,
+        hangups: u64,
         first_login: Option<Timestamp>,
         last_login: Option<Timestamp>,
         last_failure: Option<Timestamp>,
+    }
+
+    pub struct ClusterLoginRow {
+        server: String,
+        login: LoginRow,
     }
 
     pub struct ActivityRow {
@@ -44,70 +50,51 @@ row! {
         last_login: Option<Timestamp>,
         last_method: Option<&'static str>,
         last_failure: Option<Timestamp>,
-        recent_failures: i64,
+        recent_failures: u64,
         sessions: i32,
         password_changed: Option<Timestamp>,
         watched: Interval,
     }
 }
 
-/// The record has 0 for a time that is not known.
-pub(super) fn timestamp(time: i64) -> Option<Timestamp> {
-    (time != 0).then_some(Timestamp(time))
+/// The rows of one record, without those of roles that have been dropped.
+fn login_rows(entries: &[ClientEntry], roles: &RolesByOid) -> impl Iterator<Item = LoginRow> {
+    let named = entries
+        .iter()
+        .filter_map(|entry| Some((roles.get(&entry.key.role)?.name.as_bytes(), entry)));
+    let mut named: Vec<_> = named.collect_or_fail();
+    named.sort_unstable_by_key(|&(role, entry)| (role, entry.order()));
+    named.into_iter().map(|(role, entry)| LoginRow {
+        role_name: shown(role),
+        database: entry.key.database().map(shown),
+        address: entry.key.address(),
+        transport: entry.transport().name(),
+        method: entry.method_name(),
+        // Only a login records one.
+        application_name: (entry.logins > 0).then(|| shown(entry.application_name.as_bytes())),
+        logins: entry.logins,
+        failures: entry.failures,
+        hangups: entry.hangups,
+        first_login: Timestamp::if_known(entry.first_login),
+        last_login: Timestamp::if_known(entry.last_login),
+        last_failure: Timestamp::if_known(entry.last_failure),
+    })
 }
 
-pub(super) fn count(count: u64) -> i64 {
-    count.try_into().unwrap_or(i64::MAX)
+pub fn logins() -> Result<SetOf<'static, LoginRow>> {
+    let (entries, roles) = (login_record::contents()?.clients, roles::by_oid()?);
+    Ok(SetOf::pushed(move |push| login_rows(&entries, &roles).try_for_each(push)))
 }
 
-/// Only a login records an application name.
-pub(super) fn application_name(client: &ClientEntry) -> Option<String> {
-    (client.logins > 0).then(|| shown(client.application_name.as_bytes()))
-}
-
-/// The order of the rows.
-pub(super) fn order<'a>(role: &'a [u8], client: &'a ClientEntry) -> impl Ord + 'a {
-    (
-        role,
-        client.key.database(),
-        client.key.address(),
-        client.transport() as u8,
-        client.method() as u8,
-    )
-}
-
-/// The clients whose roles exist, with those roles' names.
-pub(super) fn in_order<'a>(
-    clients: &'a [ClientEntry],
-    roles: &'a RolesByOid,
-) -> Vec<(&'a [u8], &'a ClientEntry)> {
-    let with_name =
-        |client: &'a ClientEntry| Some((roles.get(&client.key.role)?.name.as_bytes(), client));
-    let mut named: Vec<_> = clients.iter().filter_map(with_name).collect_or_fail();
-    named.sort_unstable_by_key(|&(role, client)| order(role, client));
-    named
-}
-
-pub fn logins() -> Result<SetOf<'static, Login>> {
-    let clients = login_record::contents()?.clients;
-    let roles = roles::by_oid()?;
+pub fn cluster_logins() -> Result<SetOf<'static, ClusterLoginRow>> {
+    let (records, roles) = (clients::records_without_sessions()?, roles::by_oid()?);
     Ok(SetOf::pushed(move |push| {
-        in_order(&clients, &roles).into_iter().try_for_each(|(role, client)| {
-            push(Login {
-                role_name: shown(role),
-                database: client.key.database().map(shown),
-                address: client.key.address(),
-                transport: client.transport().name(),
-                method: client.method_name(),
-                application_name: application_name(client),
-                logins: count(client.logins),
-                failures: count(client.failures),
-                hangups: count(client.hangups),
-                first_login: timestamp(client.first_login),
-                last_login: timestamp(client.last_login),
-                last_failure: timestamp(client.last_failure),
-            })
-        })
+        for (server, record) in records.labels().into_iter().zip(records.all()) {
+            for login in login_rows(&record.clients, &roles) {
+                push(ClusterLoginRow { server: server.clone(), login })?;
+            }
+        }
+        Ok(())
     }))
 }
 
@@ -116,25 +103,27 @@ pub fn activity() -> Result<SetOf<'static, ActivityRow>> {
     imports::follow_promotion();
     let contents = login_record::without_clients()?;
     let processes = server::processes_by_role();
-    let tracking = contents.tracking;
     let by_role: HashMap<_, _> =
         contents.roles.into_iter().map(|role| (role.role, role)).collect_or_fail();
-    let mut roles = roles::names()?;
-    roles.retain(|role| role.can_login);
-    roles.sort_unstable_by(|a, b| a.name.as_bytes().cmp(b.name.as_bytes()));
-    Ok(SetOf::new(roles.into_iter().map(move |RoleName { oid, name, .. }| {
-        let activity = by_role.get(&oid);
+    let roles = roles::read(server::now())?;
+    let logins = roles.audited().filter(|(_, role)| role.can_login);
+    let mut ids: Vec<_> = logins.map(|(id, _)| id).collect_or_fail();
+    ids.sort_unstable_by_key(|&id| roles[id].name.as_bytes());
+    Ok(SetOf::new(ids.into_iter().map(move |id| {
+        let role = &roles[id];
+        let activity = by_role.get(&role.oid);
+        let with_password = activity.filter(|_| !is_retired(&roles, id));
+        let watched = activity.map_or(0, |activity| contents.tracking.watched_role(activity));
         ActivityRow {
-            role_name: shown(name.as_bytes()),
-            last_login: activity.and_then(|role| timestamp(role.last_login)),
-            last_method: activity.and_then(|role| role.last_method_name()),
-            last_failure: activity.and_then(|role| timestamp(role.last_failure)),
-            recent_failures: activity.map_or(0, |role| role.recent_failures.into()),
-            sessions: processes.get(&oid).map_or(0, |&sessions| sessions as i32),
-            password_changed: activity.and_then(|role| timestamp(role.password_changed)),
-            watched: Interval {
-                seconds: activity.map_or(0, |role| tracking.watched_role(role)) as f64 / 1e6,
-            },
+            role_name: role.name.to_string(),
+            last_login: activity.and_then(|activity| Timestamp::if_known(activity.last_login)),
+            last_method: activity.and_then(|activity| activity.last_method(role)),
+            last_failure: activity.and_then(|activity| Timestamp::if_known(activity.last_failure)),
+            recent_failures: activity.map_or(0, |activity| activity.recent_failures.into()),
+            sessions: processes.get(&role.oid).map_or(0, |&sessions| sessions as i32),
+            password_changed: with_password
+                .and_then(|activity| Timestamp::if_known(activity.password_changed)),
+            watched: Interval { seconds: watched as f64 / 1e6 },
         }
     })))
 }

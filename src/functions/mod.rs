@@ -11,7 +11,6 @@ pub mod dry_run;
 pub mod hba_access;
 pub mod hba_lines;
 pub mod learned;
-pub mod lockouts;
 pub mod logins;
 pub mod passwords;
 pub mod rehash_learned;

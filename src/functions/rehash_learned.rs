@@ -8,10 +8,10 @@ use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::memory::ReserveOrFail;
 use scram_core::base::name::Name;
 use scram_core::base::text;
-use scram_core::base::time::{self, DAY};
+use scram_core::clients::gaps::Scope;
 use scram_core::rehash::identity::Subject;
 use scram_core::rehash::questions::Progress;
-use scram_core::rehash::state::State;
+use scram_core::rehash::state::{Assessor, State};
 use scram_core::rehash::ticket::Ticket;
 use scram_core::rehash::verifier::LearnedVerifier;
 use scram_core::scram::weakness::needs_rehash;
@@ -23,8 +23,8 @@ use crate::catalog::settings::values::Settings;
 use crate::changes::password_request::{
     alterable_account, current_secret, require_writable, store_rehashed,
 };
-use crate::gather::arguments;
-use crate::gather::rehash::{KnownClients, named_weak_roles, progress_of, subject_of};
+use crate::gather::rehash::{named_weak_roles, progress_of, subject_of};
+use crate::gather::{arguments, clients};
 use crate::hooks::policy;
 use crate::pg::role::rights::RoleOid;
 use crate::pg::runtime::message;
@@ -83,8 +83,10 @@ pub fn rehash_learned(
     require_writable()?;
     let ticket = ticket.map(|text| Ticket::open(&text, &keys::cluster()?)).transpose()?;
     let settings = Settings::get()?;
-    let mut run =
-        Run { settings, known: KnownClients::read(settings)?, has_md5: false, tracked: None };
+    let (records, roles) = (clients::records()?.with_imports()?, roles::read(server::now())?);
+    let clients = clients::in_use(&records, &roles)?;
+    let assessor = Assessor::new(&clients, keys::own());
+    let mut run = Run { settings, assessor, rehashed: Vec::new(), has_md5: false };
     let rows = match (role_name, ticket) {
         (Some(name), ticket) => vec![run.one_role(&arguments::role_name(&name)?, ticket.as_ref())?],
         (None, None) => run.all_ready_roles()?,
@@ -100,24 +102,23 @@ pub fn rehash_learned(
 }
 
 /// One call.
-struct Run {
+struct Run<'a> {
     settings: Settings,
-    known: KnownClients,
+    assessor: Assessor<'a>,
+    /// The OIDs of the roles.
+    rehashed: Vec<u32>,
     /// An md5 secret has been replaced.
     has_md5: bool,
-    /// The least time for which a rehashed role's logins have been recorded, in microseconds.
-    tracked: Option<u64>,
 }
 
-impl Run {
+impl Run<'_> {
     fn all_ready_roles(&mut self) -> Result<Vec<RehashRow>> {
-        let roles = roles::read(server::now())?;
         let mut rows = Vec::new();
-        for (role, subject) in named_weak_roles(&roles, self.settings) {
+        for (role, subject) in named_weak_roles(self.assessor.clients.roles, self.settings) {
             check_for_interrupts();
             let progress = progress_of(role)?;
             if let Some(verifier) = &progress.verifier
-                && self.known.assess(&subject, &progress).state == State::Ready
+                && self.assessor.assess(&subject, &progress).state == State::Ready
                 && RoleOid::of(role).caller_may_alter(role, false)
             {
                 rows.push_or_fail(self.store(&role.name, verifier)?.into_row(&role.name));
@@ -194,8 +195,7 @@ impl Run {
             return Ok(Outcome::Refused(cause));
         }
         self.has_md5 |= account.role.has_md5();
-        let tracked = self.known.tracked(account.role.oid);
-        self.tracked = Some(self.tracked.map_or(tracked, |least| least.min(tracked)));
+        self.rehashed.push_or_fail(account.role.oid);
         Ok(Outcome::Rehashed { count: count.get() })
     }
 
@@ -208,7 +208,7 @@ impl Run {
     ) {
         const HINT: &str =
             "Check those clients. Until the transaction commits, ROLLBACK undoes the rehash.";
-        let assessment = self.known.assess(subject, progress);
+        let assessment = self.assessor.assess(subject, progress);
         if assessment.state != State::Ready {
             let state = assessment.state.name();
             message::warning(&format!("role \"{name}\" was {state}: {}", assessment.detail), HINT);
@@ -224,23 +224,14 @@ impl Run {
 
     /// Says once what `ready` cannot promise.
     fn warn(&self) {
-        let Some(tracked) = self.tracked else { return };
         if self.has_md5 {
             message::warning(
                 "clients that logged in by md5 must now use SCRAM, and a very old driver cannot",
                 "The view scram.clients lists the drivers. Watch for the finding login_failing.",
             );
         }
-        const HINT: &str = "A client that the record lacks has not been asked, and may break.";
-        if self.known.lacks_a_standby {
-            message::warning("a standby's record is missing", HINT);
-        }
-        if tracked < DAY as u64 {
-            let span = time::span(tracked as f64 / 1e6);
-            message::warning(&format!("the login record covers less than a day: {span}"), HINT);
-        } else if let Some(last_loss) = self.known.last_loss {
-            let time = server::iso_timestamp(last_loss);
-            message::warning(&format!("logins up to {time} may be missing from the record"), HINT);
+        if !self.rehashed.is_empty() {
+            clients::warn_of_gaps(self.assessor.clients, Scope::Roles(&self.rehashed));
         }
     }
 }

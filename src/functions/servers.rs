@@ -1,17 +1,15 @@
-//! `scram.export_logins`, `scram.import_logins`, `scram.servers` and `scram.cluster_logins`.
+//! `scram.export_logins`, `scram.import_logins` and `scram.servers`.
 //!
 //! They carry login records between the servers of a cluster, and show all that are here. They write
 //! no catalog, and so also work on a standby.
 
-use ipnet::IpNet;
 use scram_core::record::files::imports_file::Depth;
 use scram_core::record::servers::export::{Export, LimitCheck};
-use scram_core::record::servers::server_record::{Server, ServerRecord, ServerSummary};
+use scram_core::record::servers::server_record::{Server, ServerRecord, labels};
 use scram_core::{Result, SqlState};
 
 use crate::catalog::roles::{self, RolesByOid};
 use crate::catalog::sessions;
-use crate::functions::logins::{application_name, count, in_order, timestamp};
 use crate::gather::{arguments, clients};
 use crate::pg::encoding::shown;
 use crate::pg::role::rights;
@@ -38,27 +36,12 @@ row! {
         watched: Interval,
         clients: i32,
     }
-
-    pub struct ClusterLogin {
-        server: String,
-        role_name: String,
-        database: Option<String>,
-        address: Option<IpNet>,
-        transport: &'static str,
-        method: &'static str,
-        application_name: Option<String>,
-        logins: i64,
-        failures: i64,
-        hangups: i64,
-        first_login: Option<Timestamp>,
-        last_login: Option<Timestamp>,
-        last_failure: Option<Timestamp>,
-    }
 }
 
 pub fn export_logins() -> Result<JsonText> {
     login_record::require()?;
-    let mut own = clients::as_of_now(clients::contents_with(&sessions::open()?)?);
+    let mut own = clients::own_record(&sessions::open()?)?.own;
+    own.count_sessions_as_logins();
     own.answers = questions::signed_answers(&own.server)?;
     let imported = match imports::read(Depth::Whole) {
         // An error would stop the very exchange that mends the file.
@@ -72,7 +55,9 @@ pub fn export_logins() -> Result<JsonText> {
     let imported = imported.into_iter().map(|import| with_names(import.record, &roles));
     let (mut export, left_out) = Export::new(with_names(own, &roles), imported.collect())?;
     match keys::cluster() {
-        Ok(cluster) => clients::change_key(&mut export.servers, keys::own(), &cluster)?,
+        Ok(cluster) => {
+            clients::change_key(export.servers.iter_mut().collect(), keys::own(), &cluster)?
+        }
         Err(error) => {
             let text = format!("other servers cannot check the export's tags: {}", error.message);
             message::warning(&text, &error.hint);
@@ -80,7 +65,7 @@ pub fn export_logins() -> Result<JsonText> {
     }
     for server in left_out {
         message::warning(
-            &format!("the export leaves out the record of server {}", clients::label(server.name)),
+            &format!("the export leaves out the record of server {}", server.label(shown)),
             "The export has no room for it, or it is dated in the future. Import that server's own export \
              where it is needed.",
         );
@@ -98,6 +83,7 @@ fn with_names(mut record: ServerRecord, roles: &RolesByOid) -> ServerRecord {
             known.watched_seconds = 0;
             known.quiet_seconds = 0;
             known.was_used = false;
+            known.was_reset = false;
         }
         true
     });
@@ -114,7 +100,7 @@ pub fn import_logins(logins: Option<Jsonb>) -> Result<SetOf<'static, ImportRow>>
     let own = login_record::tracking().server;
     let roles = roles::by_oid()?;
     let mut rows = Vec::new();
-    for (label, record) in labels(&servers).into_iter().zip(&mut servers) {
+    for (label, record) in labels(&servers, shown).into_iter().zip(&mut servers) {
         let total = record.clients.len() as i32;
         let is_own = record.server.id == own;
         record.retain_roles(|known| {
@@ -147,7 +133,7 @@ pub fn import_logins(logins: Option<Jsonb>) -> Result<SetOf<'static, ImportRow>>
         message::notice(
             &format!(
                 "the record of server {} is not kept, because it is the oldest",
-                clients::label(server.name)
+                server.label(shown)
             ),
             Some(
                 "The imports have no room for it. The view scram.servers lists those that are kept.",
@@ -170,35 +156,17 @@ fn notice_other_key(server: &Server) {
              pg_stat/pg_scram.key."
         }
     };
-    let name = clients::label(server.name);
+    let name = server.label(shown);
     message::notice(
         &format!("the record of server {name} cannot show which secrets its clients have"),
         Some(hint),
     );
 }
 
-fn labels(records: &[ServerRecord]) -> Vec<String> {
-    clients::labels(records.iter().map(|record| (record.server.name, record.server.id)))
-}
-
-/// This server's record comes first, and has just the clients of `scram.logins`.
-fn all_records() -> Result<Vec<ServerRecord>> {
-    let own = clients::as_of_now(clients::contents_with(&[])?);
-    Ok([own].into_iter().chain(clients::imported()?).collect())
-}
-
-pub fn summaries() -> Result<Vec<ServerSummary>> {
-    let records = all_records()?;
-    let roles = roles::by_oid()?;
-    let summarise = |(label, record): (String, ServerRecord)| {
-        let clients = record.clients.iter().filter(|client| roles.contains_key(&client.key.role));
-        ServerSummary { label, server: record.server, clients: clients.count() }
-    };
-    Ok(labels(&records).into_iter().zip(records).map(summarise).collect())
-}
-
 pub fn servers() -> Result<SetOf<'static, ServerRow>> {
-    let rows = summaries()?.into_iter().enumerate().map(|(index, summary)| ServerRow {
+    let (records, roles) = (clients::records_without_sessions()?, roles::by_oid()?);
+    let summaries = records.summaries(|role| roles.contains_key(&role));
+    let rows = summaries.into_iter().enumerate().map(|(index, summary)| ServerRow {
         server: summary.label,
         is_local: index == 0,
         is_primary: summary.server.is_primary,
@@ -207,31 +175,4 @@ pub fn servers() -> Result<SetOf<'static, ServerRow>> {
         clients: summary.clients as i32,
     });
     Ok(SetOf::new(rows))
-}
-
-pub fn cluster_logins() -> Result<SetOf<'static, ClusterLogin>> {
-    let records = all_records()?;
-    let roles = roles::by_oid()?;
-    Ok(SetOf::pushed(move |push| {
-        for (label, record) in labels(&records).into_iter().zip(records) {
-            for (role, client) in in_order(&record.clients, &roles) {
-                push(ClusterLogin {
-                    server: label.clone(),
-                    role_name: shown(role),
-                    database: client.key.database().map(shown),
-                    address: client.key.address(),
-                    transport: client.transport().name(),
-                    method: client.method_name(),
-                    application_name: application_name(client),
-                    logins: count(client.logins),
-                    failures: count(client.failures),
-                    hangups: count(client.hangups),
-                    first_login: timestamp(client.first_login),
-                    last_login: timestamp(client.last_login),
-                    last_failure: timestamp(client.last_failure),
-                })?;
-            }
-        }
-        Ok(())
-    }))
 }

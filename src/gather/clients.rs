@@ -1,118 +1,109 @@
-//! Gathers the login records that the SQL functions work on: this server's, and the imported ones.
+//! Gathers what is known of the cluster's clients: this server's record, its open sessions and the imports.
 //!
 //! In all of them, the addresses of each of `pg_scram.client_networks` are one client.
 
-use std::collections::HashSet;
-
-use scram_core::Result;
 use scram_core::base::memory::ReserveOrFail;
-use scram_core::base::text::escape_controls;
-use scram_core::clients::sessions::{self, OpenSession};
+use scram_core::clients::gaps::Scope;
+use scram_core::clients::period::Period;
+use scram_core::clients::records::{OpenSession, Records, Show};
+use scram_core::clients::standing::Clients;
+use scram_core::cluster::roles::Roles;
 use scram_core::record::contents::Contents;
-use scram_core::record::credential::Credential;
 use scram_core::record::entries::ClientEntry;
 use scram_core::record::files::imports_file::Depth;
 use scram_core::record::key::FixedName;
+use scram_core::record::networks::Networks;
+use scram_core::record::servers::imports::Imports;
 use scram_core::record::servers::keys::Secrets;
 use scram_core::record::servers::server_record::ServerRecord;
 use scram_core::record::tags::TagKey;
-use scram_core::record::tracking::ServerId;
+use scram_core::{Error, Result};
 
-use crate::catalog::roles;
-use crate::catalog::sessions::{open as open_sessions, subscriptions};
-use crate::catalog::settings::values::client_networks;
-use crate::gather::coverage::Period;
+use crate::catalog::settings::values::{Settings, client_networks};
+use crate::catalog::{roles, sessions};
+use crate::pg::runtime::message;
 use crate::pg::scan::Moment;
+use crate::pg::sessions::connected_standbys;
+use crate::pg::sql::value::Interval;
 use crate::pg::{encoding, server};
 use crate::state::{imports, keys, login_record};
 
-/// This server's record, with these sessions as clients. A login is recorded just after its session
-/// appears, so the caller reads the sessions first.
-pub fn contents_with(open: &[OpenSession]) -> Result<Contents> {
-    imports::follow_promotion();
-    let mut contents = login_record::contents()?;
-    sessions::add(&mut contents.clients, open, &client_networks());
-    Ok(contents)
+const SHOW: Show =
+    Show { name: encoding::shown, time: |time| server::iso_timestamp(time - time % 1_000_000) };
+
+/// All that is known. Without the login record, that is only the open sessions.
+pub fn records() -> Result<Records> {
+    // A login is recorded just after its session appears, so the sessions are read first.
+    let open = [sessions::open()?, sessions::subscriptions()?].concat();
+    Ok(add_imports(own_record(&open)?))
 }
 
-/// The same with all open sessions, and with the subscriptions.
-pub fn contents_with_sessions() -> Result<Contents> {
-    contents_with(&[open_sessions()?, subscriptions()?].concat())
+/// The records as they are stored, for the functions that show them.
+pub fn records_without_sessions() -> Result<Records> {
+    login_record::require()?;
+    add_imports(own_record(&[])?).with_imports()
 }
 
-/// The records of all servers.
-pub struct Cluster {
-    pub own: Contents,
-    imported: Vec<ServerRecord>,
-}
-
-impl Cluster {
-    pub fn read() -> Result<Self> {
-        let own = contents_with_sessions()?;
-        let mut imported = imported()?;
-        // Such a session counts as a login at the time of its export, and may have ended since.
-        for client in imported.iter_mut().flat_map(|record| &mut record.clients) {
-            client.credential.flags &= !Credential::HAS_SESSION;
-        }
-        Ok(Self { own, imported })
-    }
-
-    /// The clients of each server. This server's come first.
-    pub fn clients(&self) -> impl Iterator<Item = &[ClientEntry]> {
-        let imported = self.imported.iter().map(|record| &record.clients[..]);
-        [&self.own.clients[..]].into_iter().chain(imported)
-    }
-
-    /// In the same order.
-    pub fn labels(&self) -> Vec<String> {
-        let imported = self.imported.iter().map(|record| (record.server.name, record.server.id));
-        labels([(server::name(), self.own.tracking.server)].into_iter().chain(imported))
-    }
-
-    pub fn warn_of_gaps(&self, period: Period) {
-        let losses = self.imported.iter().map(|record| record.server.last_loss);
-        let last_loss = losses.fold(self.own.tracking.last_loss, i64::max);
-        period.warn_of_gaps(self.own.tracking.watched(), last_loss);
-        period.warn_of_missing_servers(&self.imported);
-    }
-}
-
-pub fn label(name: FixedName) -> String {
-    escape_controls(&encoding::name(name.as_bytes()).to_string())
-}
-
-/// A name for each record. A server that was reset or rewound has had several ids, so all but the first
-/// of its records also show their id.
-pub fn labels(servers: impl Iterator<Item = (FixedName, ServerId)>) -> Vec<String> {
-    let mut seen = HashSet::new();
-    let label_of = |(name, id)| {
-        if seen.insert(name) { label(name) } else { format!("{} ({id})", label(name)) }
+/// This server's record, with these sessions as clients.
+pub fn own_record(open: &[OpenSession]) -> Result<Records> {
+    let is_tracking = login_record::is_on();
+    let (contents, networks) = if is_tracking {
+        imports::follow_promotion();
+        (login_record::contents()?, client_networks())
+    } else {
+        (Contents::default(), Networks::default())
     };
-    servers.map(label_of).collect()
-}
-
-/// This server's record as other servers would know it.
-pub fn as_of_now(contents: Contents) -> ServerRecord {
-    ServerRecord::new(contents, server::name(), server::now(), keys::own().id())
-}
-
-/// Newest first. Their tags are under this server's own key, or else their clients are flagged.
-pub fn imported() -> Result<Vec<ServerRecord>> {
-    let networks = client_networks();
-    let imports = imports::read(Depth::Whole)?.0.into_iter();
-    let mut records: Vec<ServerRecord> = imports.map(|import| import.record).collect();
-    if let Ok(cluster) = keys::cluster() {
-        change_key(&mut records, &cluster, keys::own())?;
-    }
-    for record in &mut records {
-        networks.group(&mut record.clients);
-        record.flag_other_key(keys::own());
-    }
+    let mut records = Records::new(contents, server::name(), server::now(), keys::own().id(), SHOW);
+    records.is_tracking = is_tracking;
+    records.connected_standbys = connected_standbys();
+    records.add_sessions(open, &networks);
+    name_unrecorded_sessions(&mut records.own.clients)?;
     Ok(records)
 }
 
+/// A client knows its role by the name from before this transaction. A subscription knows it by OID.
+fn name_unrecorded_sessions(entries: &mut [ClientEntry]) -> Result<()> {
+    for (moment, is_subscription) in [(Moment::BeforeTransaction, false), (Moment::Now, true)] {
+        let mut unnamed = (entries.iter_mut())
+            .filter(|entry| entry.logins > 0 && entry.role_name.as_bytes().is_empty())
+            .filter(|entry| (entry.last_login == 0) == is_subscription)
+            .peekable();
+        if unnamed.peek().is_some() {
+            let roles = roles::by_oid_at(moment)?;
+            for entry in unnamed {
+                // A session outlives its role, and `regrole` then shows the OID too.
+                let oid = FixedName::new(entry.key.role.to_string().as_bytes());
+                entry.role_name = roles.get(&entry.key.role).map_or(oid, |role| role.name);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn add_imports(mut records: Records) -> Records {
+    match records.is_tracking.then(read_imports).transpose() {
+        Ok(imports) => records.imports = imports.unwrap_or_default(),
+        Err(fault) => records.imports_fault = Some(fault),
+    }
+    records
+}
+
+/// Their tags are under this server's own key, or else their clients are flagged.
+fn read_imports() -> Result<Imports> {
+    let mut imports = imports::read(Depth::Whole)?;
+    if let Ok(cluster) = keys::cluster() {
+        change_key(imports.records_mut().collect(), &cluster, keys::own())?;
+    }
+    let networks = client_networks();
+    for record in imports.records_mut() {
+        networks.group(&mut record.clients);
+        record.flag_other_key(keys::own());
+    }
+    Ok(imports)
+}
+
 /// Converts the records that were made with the key `from`.
-pub fn change_key(records: &mut [ServerRecord], from: &TagKey, to: &TagKey) -> Result<()> {
+pub fn change_key(records: Vec<&mut ServerRecord>, from: &TagKey, to: &TagKey) -> Result<()> {
     if from.id() == to.id() || records.iter().all(|record| record.server.key != Some(from.id())) {
         return Ok(());
     }
@@ -123,6 +114,42 @@ pub fn change_key(records: &mut [ServerRecord], from: &TagKey, to: &TagKey) -> R
             secrets.reserve_or_fail(1).entry(role).or_default().push(from.digest(&secret));
         })?;
     }
-    records.iter_mut().for_each(|record| record.change_key(from, to, &secrets));
+    records.into_iter().for_each(|record| record.change_key(from, to, &secrets));
     Ok(())
+}
+
+/// The argument `since`, counted back from this moment. NULL means all time.
+pub fn period(since: Option<Interval>) -> Result<Period> {
+    match since {
+        None => Ok(Period::ALL_TIME),
+        Some(Interval { seconds: ..0.0 }) => Err(Error::invalid(
+            "since is negative",
+            "Pass a length of time, or NULL for all logins.",
+        )),
+        Some(Interval { seconds }) => Ok(Period::last((seconds * 1e6) as u64, server::now())),
+    }
+}
+
+pub fn within<'a>(period: Period, records: &'a Records, roles: &'a Roles) -> Clients<'a> {
+    Clients::new(records, roles, keys::own(), period)
+}
+
+/// The clients that have logged in within `pg_scram.unused_after`.
+pub fn in_use<'a>(records: &'a Records, roles: &'a Roles) -> Result<Clients<'a>> {
+    let period = Period::until_unused(Settings::get()?.limits().unused_after, records);
+    Ok(within(period, records, roles))
+}
+
+/// Runs `work` with those clients. It fails if the imports cannot be read.
+pub fn with_clients_in_use<T>(
+    roles: &Roles,
+    work: impl FnOnce(&Clients) -> Result<T>,
+) -> Result<T> {
+    work(&in_use(&records()?.with_imports()?, roles)?)
+}
+
+pub fn warn_of_gaps(clients: &Clients, scope: Scope) {
+    for gap in clients.gaps(scope) {
+        message::warning(&gap.describe(SHOW), gap.hint());
+    }
 }

@@ -1,16 +1,15 @@
 //! Reads all that decides logins, as it was before a change or as it will be after it.
 //!
-//! The core judges clients under `Conditions`, which only borrow. A [`Situation`] owns what they borrow.
+//! The core judges clients under `Conditions`, which only borrow. [`LoginRules`] own what they borrow.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use scram_core::Result;
 use scram_core::base::memory::CollectOrFail;
-use scram_core::base::time::system_time;
+use scram_core::clients::records::Records;
 use scram_core::cluster::roles::{Role, Roles};
-use scram_core::dry_run::conditions::{Conditions, Tls};
+use scram_core::dry_run::conditions::{Conditions, LastChange, Tls};
 use scram_core::hba::file::File;
 use scram_core::hba::loaded_maps::Losers;
 use scram_core::hba::maps::Maps;
@@ -23,22 +22,9 @@ use crate::pg::reload;
 use crate::pg::scan::Moment;
 use crate::state::{keys, maps};
 
-/// When some files last changed. If that is not known, it may have been at any time.
-#[derive(Clone, Copy)]
-pub struct LastChange(Option<SystemTime>);
-
-impl LastChange {
-    pub const UNKNOWN: Self = Self(None);
-    const NEVER: Self = Self(Some(SystemTime::UNIX_EPOCH));
-
-    /// Files that wait for a reload take effect after every login so far.
-    pub fn of(paths: &[PathBuf], is_loaded: bool) -> Self {
-        Self(hba::last_change(paths).filter(|_| is_loaded))
-    }
-
-    pub fn may_be_after(self, time: i64) -> bool {
-        self.0.is_none_or(|change| change >= system_time(time))
-    }
+/// Files that wait for a reload take effect after every login so far.
+pub fn last_change(paths: &[PathBuf], is_loaded: bool) -> LastChange {
+    LastChange(hba::last_change(paths).filter(|_| is_loaded))
 }
 
 /// How the maps on disk stand to the loaded ones.
@@ -56,7 +42,7 @@ enum MapsEdit {
 impl MapsEdit {
     fn of(on_disk: Option<&Maps>, paths: &[PathBuf]) -> Self {
         if reload::has_loaded(paths) {
-            return Self::None(LastChange::of(paths, true));
+            return Self::None(last_change(paths, true));
         }
         match on_disk.zip(maps::loaded()) {
             Some((on_disk, loaded)) => Self::Known {
@@ -77,8 +63,8 @@ impl MapsEdit {
     }
 }
 
-pub struct Situation {
-    roles: Roles,
+pub struct LoginRules {
+    pub roles: Roles,
     databases: Databases,
     tls: Tls,
     maps: Option<Maps>,
@@ -91,15 +77,14 @@ pub struct Situation {
     secret_changes: HashMap<u32, i64>,
 }
 
-impl Situation {
+impl LoginRules {
     /// The files as they are on disk, and the catalogs as this transaction sees them.
-    pub fn after(activities: &[RoleActivity], now: i64) -> Result<Self> {
-        let roles = roles::read(now)?;
+    pub fn after(records: &Records) -> Result<Self> {
+        let roles = roles::read(records.now())?;
         let (maps, paths) = hba::read_maps();
         let former_members = match maps.as_ref().filter(|maps| maps.names_a_group()) {
-            Some(maps) => {
-                maps.former_members(&roles::read_at(Moment::BeforeTransaction, now)?, &roles)
-            }
+            Some(maps) => maps
+                .former_members(&roles::read_at(Moment::BeforeTransaction, records.now())?, &roles),
             None => HashSet::new(),
         };
         Ok(Self {
@@ -110,16 +95,16 @@ impl Situation {
             edit_time: LastChange::UNKNOWN,
             maps,
             former_members,
-            secret_changes: secret_changes(activities),
+            secret_changes: secret_changes(&records.contents.roles),
         })
     }
 
     /// The settings as they are loaded, and the catalogs as they were before this transaction.
-    pub fn before(activities: &[RoleActivity], now: i64) -> Result<Self> {
+    pub fn before(records: &Records) -> Result<Self> {
         let (maps, paths) = hba::read_maps();
         let maps_edit = MapsEdit::of(maps.as_ref(), &paths);
         Ok(Self {
-            roles: roles::read_at(Moment::BeforeTransaction, now)?,
+            roles: roles::read_at(Moment::BeforeTransaction, records.now())?,
             databases: Databases::read_at(Moment::BeforeTransaction)?,
             tls: tls::loaded(),
             // Before an edit, each client is taken to have been mapped.
@@ -127,15 +112,15 @@ impl Situation {
             maps_edit,
             edit_time: LastChange::NEVER,
             former_members: HashSet::new(),
-            secret_changes: secret_changes(activities),
+            secret_changes: secret_changes(&records.contents.roles),
         })
     }
 
-    /// Runs `work` with the conditions of this situation and this pg_hba.
+    /// Runs `work` with the conditions of these rules and this pg_hba.
     pub fn with_pg_hba<T>(
         &self,
         file: &File,
-        file_change: LastChange,
+        pg_hba_change: LastChange,
         work: impl FnOnce(Conditions) -> T,
     ) -> T {
         let open = self.databases.open();
@@ -148,9 +133,9 @@ impl Situation {
             tls: self.tls,
             mapped: mapped.as_ref(),
             refusal: &|role, client| admission.refusal(role, client),
-            changed_since: &|role, time| {
+            pg_hba_change,
+            secret_changed_since: &|role, time| {
                 self.secret_changes.get(&role.oid).is_some_and(|&change| change >= time)
-                    || file_change.may_be_after(time)
             },
             maps_changed_since: &|role, time| {
                 let change = self.maps_edit.last_change_of(role).unwrap_or(self.edit_time);

@@ -5,8 +5,6 @@
 pub mod arguments;
 pub mod audit_run;
 pub mod clients;
-pub mod coverage;
-pub mod evidence;
 pub mod login_rules;
 pub mod rehash;
 pub mod snapshot;

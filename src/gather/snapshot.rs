@@ -8,29 +8,23 @@ use scram_core::Result;
 use scram_core::audit::rules::hba_roles;
 use scram_core::audit::settings::configuration::{self, Configuration};
 use scram_core::audit::snapshot::Snapshot;
-use scram_core::audit::usage::{Elsewhere, Usage};
-use scram_core::base::memory::CollectOrFail;
-use scram_core::clients::line_use;
+use scram_core::audit::usage::Usage;
+use scram_core::base::name::Name;
 use scram_core::cluster::minimums::RoleIterations;
 use scram_core::cluster::roles::Roles;
 use scram_core::hba::file::File;
 use scram_core::hba::listeners::Transport;
-use scram_core::hba::model::Model;
-use scram_core::record::files::imports_file::Depth;
-use scram_core::record::servers::imports::lacks_a_standby;
-use scram_core::record::tracking::Tracking;
 use scram_core::rehash::questions::Question;
 
 use crate::catalog::config::ServerConfig;
 use crate::catalog::databases::Databases;
 use crate::catalog::settings::values::Settings;
-use crate::catalog::{exposures, hba, roles, sessions, stored_passwords};
-use crate::gather::clients::{self, Cluster};
-use crate::gather::rehash;
+use crate::catalog::{exposures, hba, roles, stored_passwords};
+use crate::gather::{clients, rehash};
 use crate::pg::hooks::password_check;
-use crate::pg::sessions::{connected_standbys, open_sessions};
+use crate::pg::sessions::open_sessions;
 use crate::pg::{reload, server};
-use crate::state::{imports, keys, login_record};
+use crate::state::{keys, login_record};
 
 /// Reads only the roles, with the facts that decide the severity of their findings.
 pub fn roles() -> Result<Roles> {
@@ -60,13 +54,7 @@ pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot
         Some(minimum) => roles.minimums(&RoleIterations::default(), minimum),
         None => roles.minimums(&role_iterations, settings.min),
     };
-    let mut usage = login_record::is_on().then(|| usage(settings, now)).transpose()?;
-    if let Some(usage) = usage.as_mut().filter(|usage| can_judge_lines(usage, &hba)) {
-        let cluster = Cluster::read()?;
-        let model = Model::new(&hba, &roles, &open);
-        let earliest = usage.unused_since(now);
-        usage.line_uses = line_use::count(&model, &roles, cluster.clients().flatten(), earliest);
-    }
+    let usage = login_record::is_on().then(|| usage(&roles, &hba, &open, settings)).transpose()?;
     Ok(Snapshot {
         now,
         sessions,
@@ -96,10 +84,6 @@ fn count_sessions() -> BTreeMap<u32, usize> {
     by_role
 }
 
-fn can_judge_lines(usage: &Usage, hba: &File) -> bool {
-    hba.loads() && usage.why_nothing_is_unused().is_none() && usage.elsewhere.fault.is_none()
-}
-
 fn configuration(roles: &Roles, databases: &Databases) -> Result<Configuration> {
     let config = ServerConfig::read()?;
     let names = configuration::names();
@@ -115,32 +99,12 @@ fn configuration(roles: &Roles, databases: &Databases) -> Result<Configuration> 
     })
 }
 
-/// What the login records say about each role.
-fn usage(settings: Settings, now: i64) -> Result<Usage> {
-    let contents = clients::contents_with(&[])?;
-    let owners = sessions::subscriptions()?.into_iter().map(|subscription| subscription.key.role);
-    let busy = server::processes_by_role().into_keys().chain(owners).collect_or_fail();
-    let to_the_second = |time: i64| server::iso_timestamp(time - time % 1_000_000);
-    let mut usage = Usage::new(contents, busy, settings.limits(), now, to_the_second);
-    usage.elsewhere = elsewhere(&usage.tracking, now);
+fn usage(roles: &Roles, hba: &File, databases: &[Name], settings: Settings) -> Result<Usage> {
+    let records = clients::records()?;
+    let mut usage =
+        Usage::new(&clients::in_use(&records, roles)?, hba, databases, settings.limits());
+    usage.key_fault = keys::fault(records.imports.key_of_primary());
     Ok(usage)
-}
-
-fn elsewhere(tracking: &Tracking, now: i64) -> Elsewhere {
-    match imports::read(Depth::RolesOnly) {
-        Ok(imports) => Elsewhere {
-            quiet: imports.quiet_by_role(tracking, now),
-            has_imports: !imports.0.is_empty(),
-            lacks_a_standby: lacks_a_standby(imports.records(), connected_standbys(), now),
-            fault: None,
-            key_fault: keys::fault(imports.key_of_primary()),
-        },
-        Err(error) => Elsewhere {
-            fault: Some(error.message),
-            key_fault: keys::fault(None),
-            ..Elsewhere::default()
-        },
-    }
 }
 
 /// The roles of `scram.learned` that have not declined. Without preloading there are none.

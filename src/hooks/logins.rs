@@ -32,6 +32,9 @@ thread_local! {
 pub fn on_authentication(client: Client, authentication: Authentication) {
     const WHAT: &str = "record a login";
     let may_ask = authentication == Authentication::Passed && asks_any_role();
+    if authentication == Authentication::Passed && !login_record::is_on() {
+        note_untracked_login();
+    }
     if !login_record::is_on() && !may_ask {
         return;
     }
@@ -47,6 +50,14 @@ pub fn on_authentication(client: Client, authentication: Authentication) {
             note_and_consider(&client, authentication, &role, may_ask)
         });
     }
+}
+
+#[cold]
+fn note_untracked_login() {
+    contained("note a login that is not tracked", || {
+        login_record::with(|record| record.note_untracked_login());
+        Ok(())
+    });
 }
 
 fn note_and_consider(

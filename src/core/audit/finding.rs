@@ -121,10 +121,3 @@ impl Finding {
         self.role_name.as_deref().or(self.object.as_deref())
     }
 }
-
-/// Makes a sentence of a lower-case clause.
-pub(crate) fn sentence(clause: &str) -> String {
-    let mut sentence = format!("{clause}.");
-    sentence[..1].make_ascii_uppercase();
-    sentence
-}

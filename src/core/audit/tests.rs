@@ -11,10 +11,13 @@ use crate::audit::snapshot::Snapshot;
 use crate::audit::usage::{Limits, Usage};
 use crate::audit::verdict::State;
 use crate::base::time::DAY;
+use crate::clients::tests::{clients_since, records, session};
 use crate::cluster::minimums::RoleIterations;
 use crate::cluster::roles::{Role, Roles};
 use crate::hba::file::File;
+use crate::hba::listeners::Transport;
 use crate::record::attempt::Outcome;
+use crate::record::networks::Networks;
 use crate::record::tables::RecordLock;
 use crate::record::tests::{Region, attempt};
 use crate::scram::secret::parse::Dialect;
@@ -148,9 +151,12 @@ fn track(region: &mut Region, seconds: u64, is_standby: bool) {
 /// Both limits are ten seconds.
 fn with_record(roles: Vec<Role>, region: &mut Region, now: i64, busy: &[u32]) -> Snapshot {
     let limits = Limits { unused_after: 10 * SECOND, max_password_age: 10 * SECOND };
-    let busy = busy.iter().copied().collect();
-    let usage = Usage::new(region.contents(), busy, limits, now, |time| time.to_string());
-    Snapshot { usage: Some(usage), ..snapshot(roles, "local all all peer") }
+    let mut records = records(region, now);
+    let sessions = busy.iter().map(|&role| session(attempt(role, 1).key, Transport::Plain));
+    records.add_sessions(&sessions.collect::<Vec<_>>(), &Networks::default());
+    let snapshot = snapshot(roles, "local all all peer");
+    let clients = clients_since(0, &records, &snapshot.roles);
+    Snapshot { usage: Some(Usage::new(&clients, &snapshot.hba, &[], limits)), ..snapshot }
 }
 
 #[test]

@@ -1,52 +1,52 @@
-//! What the login record says about each role, summed up for the rules.
+//! What the records and their clients say about each role, summed up for the rules.
 //!
-//! The record has an entry for each client. This keeps only what is needed for each role, and no
-//! address.
+//! It keeps only what is needed for each role, and no address.
 
 use std::collections::{HashMap, HashSet};
 
 use crate::Error;
 use crate::base::memory::CollectOrFail;
-use crate::base::time;
+use crate::base::name::Name;
+use crate::base::time::span_of;
+use crate::clients::client::Client;
 use crate::clients::failing::{self, Failing};
-use crate::clients::line_use::LineUse;
+use crate::clients::gaps::{Gap, Scope};
+use crate::clients::line_use::{self, LineUse};
+use crate::clients::records::Show;
+use crate::clients::standing::Clients;
 use crate::cluster::roles::Role;
+use crate::hba::file::File;
 use crate::hba::method::Method;
+use crate::hba::model::Model;
 use crate::record::contents::Contents;
 use crate::record::entries::RoleActivity;
 use crate::record::tables::Storage;
 use crate::record::tracking::Tracking;
 
 pub struct Usage {
-    pub tracking: Tracking,
-    pub storage: Storage,
+    pub(crate) tracking: Tracking,
+    pub(crate) storage: Storage,
     pub(crate) is_crowded: bool,
     roles: HashMap<u32, RoleActivity>,
     pub(crate) failing: HashMap<u32, Failing>,
-    /// The roles that some process runs as now, and the owners of subscriptions.
+    /// The roles that have a session on this server, and the owners of subscriptions.
     pub(crate) busy: HashSet<u32>,
-    pub elsewhere: Elsewhere,
-    /// For each line of pg_hba, its use within `unused_after`. It is empty if that cannot be judged.
-    pub line_uses: Vec<LineUse>,
-    /// The roles that have logged in by md5 from somewhere.
-    by_md5: HashSet<u32>,
-    pub limits: Limits,
-    /// Whether details may say when a role last logged in.
-    pub shows_logins: bool,
-    pub(crate) format_time: fn(i64) -> String,
-}
-
-/// What is known of the cluster's other servers.
-#[derive(Default)]
-pub struct Elsewhere {
-    /// For each role that one of them has seen, the microseconds since then.
-    pub quiet: HashMap<u32, u64>,
-    pub has_imports: bool,
-    pub lacks_a_standby: bool,
+    /// For each role that another server has seen, the microseconds since then.
+    pub(crate) quiet_elsewhere: HashMap<u32, u64>,
+    pub(crate) has_imports: bool,
     /// Why the imports cannot be read, if they cannot.
-    pub fault: Option<String>,
+    pub(crate) imports_fault: Option<String>,
     /// Why this server does not have the cluster's key, if it does not.
     pub key_fault: Option<Error>,
+    pub(crate) gaps: Vec<Gap>,
+    /// For each line of pg_hba, its use within `unused_after`. It is empty if that cannot be judged.
+    pub(crate) line_uses: Vec<LineUse>,
+    /// The roles that have a current client whose latest login was by md5.
+    by_md5: HashSet<u32>,
+    pub(crate) limits: Limits,
+    /// Whether details may say when a role last logged in.
+    pub shows_logins: bool,
+    pub(crate) show: Show,
 }
 
 /// Both are in microseconds, and 0 turns the rule off.
@@ -56,46 +56,40 @@ pub struct Limits {
     pub max_password_age: u64,
 }
 
-impl Limits {
-    /// A client is known if it has a session, or has logged in at this time or later.
-    pub fn earliest_known(self, now: i64) -> i64 {
-        match self.unused_after {
-            0 => i64::MIN,
-            limit => now.saturating_sub_unsigned(limit),
-        }
-    }
-}
-
 impl Usage {
-    pub fn new(
-        contents: Contents,
-        busy: HashSet<u32>,
-        limits: Limits,
-        now: i64,
-        format_time: fn(i64) -> String,
-    ) -> Self {
-        let failing = failing::by_role(&contents, now);
-        let by_md5 = contents
-            .clients
-            .iter()
-            .filter(|client| client.logins > 0 && client.method() == Method::Md5);
-        let by_md5 = by_md5.map(|client| client.key.role).collect_or_fail();
-        let roles =
-            contents.roles.into_iter().map(|activity| (activity.role, activity)).collect_or_fail();
-        Self {
-            tracking: contents.tracking,
-            storage: contents.storage,
-            is_crowded: contents.is_crowded,
-            roles,
-            failing,
-            busy,
-            elsewhere: Elsewhere::default(),
+    pub fn new(clients: &Clients, hba: &File, databases: &[Name], limits: Limits) -> Self {
+        let records = clients.records;
+        let Contents { tracking, storage, is_crowded, ref roles, .. } = records.contents;
+        let is_by_md5 =
+            |client: &&Client| client.is_current() && client.entry.method() == Method::Md5;
+        let mut usage = Self {
+            tracking,
+            storage,
+            is_crowded,
+            roles: roles.iter().map(|&activity| (activity.role, activity)).collect_or_fail(),
+            failing: failing::by_role(records),
+            busy: records.busy_roles().collect_or_fail(),
+            quiet_elsewhere: records.imports.quiet_by_role(&tracking, records.now()),
+            has_imports: !records.imports.0.is_empty(),
+            imports_fault: records.imports_fault.as_ref().map(|fault| fault.message.clone()),
+            key_fault: None,
+            gaps: clients.gaps(Scope::Cluster),
             line_uses: Vec::new(),
-            by_md5,
-            shows_logins: true,
+            by_md5: clients.all().iter().filter(is_by_md5).map(Client::role).collect_or_fail(),
             limits,
-            format_time,
+            shows_logins: true,
+            show: records.show,
+        };
+        if hba.loads() && usage.why_nothing_is_unused().is_none() {
+            usage.line_uses = line_use::count(&Model::new(hba, clients.roles, databases), clients);
         }
+        usage
+    }
+
+    /// A sentence for each of the gaps that `matters` accepts, with a space before it.
+    pub(crate) fn describe_gaps(&self, matters: impl Fn(&Gap) -> bool) -> String {
+        let gaps = self.gaps.iter().filter(|gap| matters(gap));
+        gaps.map(|gap| format!(" But {}.", gap.describe(self.show))).collect()
     }
 
     /// This asks the record whether it is a standby's. The server may have been promoted since the
@@ -114,11 +108,6 @@ impl Usage {
         }
     }
 
-    /// What has not been used after this time is unused.
-    pub fn unused_since(&self, now: i64) -> i64 {
-        self.tracking.time_before(self.limits.unused_after, now)
-    }
-
     pub fn of(&self, role: &Role) -> Option<&RoleActivity> {
         self.roles.get(&role.oid)
     }
@@ -131,20 +120,16 @@ impl Usage {
     pub(crate) fn last_login(&self, role: &Role) -> String {
         let activity = self.of(role);
         let (Some(activity), Some(method)) =
-            (activity, activity.and_then(RoleActivity::last_method_name))
+            (activity, activity.and_then(|activity| activity.last_method(role)))
         else {
             let tracked = activity.map_or(0, |activity| self.tracking.since(activity.since));
-            return format!("was not seen to log in here during {} of tracking", span(tracked));
+            return format!("was not seen to log in here during {} of tracking", span_of(tracked));
         };
-        let time = (self.format_time)(activity.last_login);
+        let time = (self.show.time)(activity.last_login);
         match method {
             "md5" => format!("last logged in at {time}, by md5"),
             "none" => format!("was last used at {time}, by a background worker"),
             _ => format!("last logged in at {time}, by {method} and not by md5"),
         }
     }
-}
-
-pub(crate) fn span(microseconds: u64) -> String {
-    time::span(microseconds as f64 / 1e6)
 }

@@ -65,6 +65,13 @@ pub fn without_values(message: &str) -> String {
     wording.map(|c| if c.is_ascii_digit() { '#' } else { c }).collect::<String>().trim().into()
 }
 
+/// Makes a sentence of a lower-case clause.
+pub fn sentence(clause: &str) -> String {
+    let mut sentence = format!("{clause}.");
+    sentence[..1].make_ascii_uppercase();
+    sentence
+}
+
 /// Lists the first `most` of `total` items: `a, b and 3 more`.
 pub fn list_some<T: fmt::Display>(
     items: impl IntoIterator<Item = T>,

@@ -43,3 +43,7 @@ pub fn span(seconds: f64) -> String {
         _ => format!("{:.0} days", seconds / 86_400.0),
     }
 }
+
+pub fn span_of(microseconds: u64) -> String {
+    span(microseconds as f64 / 1e6)
+}

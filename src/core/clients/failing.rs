@@ -10,9 +10,9 @@ use ipnet::IpNet;
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::time::DAY;
+use crate::clients::records::Records;
 use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
-use crate::record::contents::Contents;
 use crate::record::credential::Credential;
 use crate::record::entries::ClientEntry;
 use crate::record::key::ClientKey;
@@ -79,8 +79,9 @@ struct Totals {
     explained: u32,
 }
 
-/// The most telling cause for each role that has one.
-pub fn by_role(contents: &Contents, now: i64) -> HashMap<u32, Failing> {
+/// The most telling cause for each role that has one on this server.
+pub fn by_role(records: &Records) -> HashMap<u32, Failing> {
+    let (entries, activities, now) = (&records.own.clients, &records.contents.roles, records.now());
     let mut found: HashMap<u32, Failing> = HashMap::new();
     let mut report = |role: u32, failing: Failing| {
         if failing.tries >= ENOUGH_TRIES && now.saturating_sub(failing.latest) <= DAY {
@@ -90,15 +91,15 @@ pub fn by_role(contents: &Contents, now: i64) -> HashMap<u32, Failing> {
             }
         }
     };
-    let misses = misses_of(&contents.clients);
+    let misses = misses_of(entries);
     let has_misses: HashSet<u32> = misses.keys().map(|(key, _)| key.role).collect_or_fail();
-    let logins = (contents.clients.iter())
+    let logins = (entries.iter())
         .filter(|client| client.logins > 0 && client.transport() != Transport::Worker)
         .filter(|client| has_misses.contains(&client.key.role));
     let known_keys: HashSet<&ClientKey> = logins.map(|client| &client.key).collect_or_fail();
     let known_addresses: HashSet<(u32, Option<IpNet>)> =
         known_keys.iter().map(|key| (key.role, key.address())).collect_or_fail();
-    let last_logins: HashMap<u32, i64> = (contents.roles.iter())
+    let last_logins: HashMap<u32, i64> = (activities.iter())
         .filter(|activity| has_misses.contains(&activity.role))
         .map(|activity| (activity.role, activity.last_login))
         .collect_or_fail();
@@ -124,7 +125,7 @@ pub fn by_role(contents: &Contents, now: i64) -> HashMap<u32, Failing> {
         let cause = Cause::Refused;
         report(role, Failing { cause, tries: totals.refusals, latest: totals.latest_refusal });
     }
-    for activity in contents.roles.iter().filter(|activity| activity.last_login != 0) {
+    for activity in activities.iter().filter(|activity| activity.last_login != 0) {
         let Some(totals) = totals.get(&activity.role) else { continue };
         let tries = activity.recent_failures.saturating_sub(totals.explained);
         let cause = Cause::NewAddresses;
@@ -145,6 +146,7 @@ fn misses_of(clients: &[ClientEntry]) -> HashMap<(&ClientKey, Transport), Misses
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::clients::tests::records;
     use crate::record::attempt::{Attempt, Outcome};
     use crate::record::tests::{Region, attempt};
 
@@ -154,7 +156,7 @@ mod tests {
 
     fn found(region: &mut Region, delay: i64) -> Option<(Cause, u32)> {
         let now = region.now.time + delay;
-        by_role(&region.contents(), now).get(&1).map(|failing| (failing.cause, failing.tries))
+        by_role(&records(region, now)).get(&1).map(|failing| (failing.cause, failing.tries))
     }
 
     #[test]

@@ -7,13 +7,11 @@ use std::collections::HashMap;
 
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
-use crate::cluster::roles::Roles;
+use crate::clients::standing::Clients;
 use crate::hba::line::Line;
 use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
 use crate::hba::model::{Connection, Model};
-use crate::record::credential::Credential;
-use crate::record::entries::ClientEntry;
 use crate::record::key::ClientKey;
 
 #[derive(Clone, Copy, Default)]
@@ -48,7 +46,9 @@ impl LineSummary {
     }
 }
 
-pub fn summarise(model: &Model, uses: Option<Vec<LineUse>>) -> Vec<LineSummary> {
+pub fn summarise(model: &Model, clients: &Clients) -> Vec<LineSummary> {
+    let is_known = clients.records.is_tracking && clients.records.imports_fault.is_none();
+    let uses = is_known.then(|| count(model, clients));
     let lines = model.file.lines.iter().zip(model.reach_of_lines()).enumerate();
     let summaries = lines.map(|(index, (line, reach))| LineSummary {
         label: line.label(),
@@ -70,21 +70,16 @@ impl LineUse {
     }
 }
 
-/// One for each line. A client counts if it has a session, or has tried to log in at `earliest` or later.
-pub fn count<'a>(
-    model: &Model,
-    roles: &Roles,
-    clients: impl Iterator<Item = &'a ClientEntry>,
-    earliest: i64,
-) -> Vec<LineUse> {
+/// One for each line. A client that is gone still counts if it has failed within the period.
+pub fn count(model: &Model, clients: &Clients) -> Vec<LineUse> {
     let mut uses = memory::filled(LineUse::default(), model.file.lines.len());
-    for ((key, own), client) in by_key(clients, earliest) {
-        let Some(role) = roles.with_oid(key.role) else { continue };
+    for ((key, own), client) in across_servers(clients) {
+        let Some(role) = clients.roles.with_oid(key.role) else { continue };
         for &transport in [own].iter().chain(own.fallbacks()) {
             let connection =
                 Connection { role, database: key.database(), address: key.address(), transport };
             let found = model.first_match(connection);
-            let is_certain = transport == own && found.uncertain.is_empty();
+            let is_certain = client.is_certain && transport == own && found.uncertain.is_empty();
             for line in found.uncertain.iter().copied().chain(found.line) {
                 uses[model.file.position_of(line)].add(LineUse { is_certain, ..client });
             }
@@ -98,20 +93,20 @@ pub fn count<'a>(
     uses
 }
 
-/// Adds up the entries that differ only in their method or their server.
-fn by_key<'a>(
-    clients: impl Iterator<Item = &'a ClientEntry>,
-    earliest: i64,
-) -> HashMap<(&'a ClientKey, Transport), LineUse> {
+/// Adds up the clients that differ only in their server. One that is superseded may not come again.
+fn across_servers<'a>(clients: &Clients<'a>) -> HashMap<(&'a ClientKey, Transport), LineUse> {
     let mut sums: HashMap<_, LineUse> = HashMap::new();
-    for client in clients.filter(|client| client.transport() != Transport::Worker) {
+    for client in clients.all().iter().filter(|client| client.transport() != Transport::Worker) {
         check_for_interrupts();
-        let latest = client.last_login.max(client.last_failure).max(client.last_miss);
-        if latest >= earliest || client.credential.has(Credential::HAS_SESSION) {
-            let entry = sums.reserve_or_fail(1).entry((&client.key, client.transport()));
-            let ClientEntry { logins, last_login, .. } = *client;
-            let one_client = LineUse { clients: 1, ..LineUse::default() };
-            entry.or_insert(one_client).add(LineUse { logins, last_login, ..LineUse::default() });
+        let has_failed = client.last_failure != 0 && client.last_failure >= clients.period.earliest;
+        if has_failed || !client.is_gone() {
+            let sum = sums.reserve_or_fail(1).entry((&client.entry.key, client.transport()));
+            sum.or_insert(LineUse { clients: 1, ..LineUse::default() }).add(LineUse {
+                clients: 0,
+                is_certain: has_failed || client.is_current(),
+                logins: client.logins,
+                last_login: client.entry.last_login,
+            });
         }
     }
     sums

@@ -65,6 +65,11 @@ impl<'a> Pair<'a> {
         self.mark.started.is_none().then(|| self.next())
     }
 
+    /// That login, unless somebody has given it a password again.
+    pub fn retired(self) -> Option<&'a Role> {
+        self.idle().filter(|login| login.secret.is_none())
+    }
+
     pub fn partner_of(self, login: &Role) -> &'a Role {
         if login.oid == self.role().oid { self.twin() } else { self.role() }
     }
@@ -102,6 +107,12 @@ impl<'a> Pair<'a> {
             .filter(move |&(holds, _)| holds && twin.can_login)
             .map(|(_, fault)| fault)
     }
+}
+
+/// Whether a rotation has left this login without a password, because its partner is the one in use.
+pub fn is_retired(roles: &Roles, id: RoleId) -> bool {
+    let retired = Pair::of_either(roles, id).and_then(Pair::retired);
+    retired.is_some_and(|login| login.oid == roles[id].oid)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

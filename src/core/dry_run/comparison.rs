@@ -24,7 +24,7 @@ pub enum Recorded {
 
 pub struct Comparison<'v, 'a> {
     pub client: &'v ClientEntry,
-    pub before: &'v Verdict<'a>,
+    pub before: &'v Verdict<'v>,
     pub after: &'v Verdict<'a>,
     pub recorded: Recorded,
     pub tag_key: &'v TagKey,

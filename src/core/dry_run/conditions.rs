@@ -2,6 +2,9 @@
 //!
 //! The extension fills this in from the files and the catalogs, as they are or as they were.
 
+use std::time::SystemTime;
+
+use crate::base::time::system_time;
 use crate::cluster::roles::{Role, RoleId, Roles};
 use crate::dry_run::reason::Reason;
 use crate::hba::listeners::Transport;
@@ -20,10 +23,24 @@ pub struct Conditions<'a> {
     pub mapped: Option<&'a MappedRoles<'a>>,
     /// Why a role's client cannot connect to its database, if it cannot.
     pub refusal: &'a dyn Fn(RoleId, &ClientEntry) -> Option<Reason>,
-    /// Whether pg_hba or the role's secret may have changed since a time.
-    pub changed_since: &'a dyn Fn(&Role, i64) -> bool,
+    pub pg_hba_change: LastChange,
+    /// Whether the role's secret may have changed since a time.
+    pub secret_changed_since: &'a dyn Fn(&Role, i64) -> bool,
     /// Whether the role's user name mappings may have changed since a time.
     pub maps_changed_since: &'a dyn Fn(&Role, i64) -> bool,
+}
+
+/// When some files last changed. If that is not known, it may have been at any time.
+#[derive(Clone, Copy)]
+pub struct LastChange(pub Option<SystemTime>);
+
+impl LastChange {
+    pub const UNKNOWN: Self = Self(None);
+    pub const NEVER: Self = Self(Some(SystemTime::UNIX_EPOCH));
+
+    pub fn may_be_after(self, time: i64) -> bool {
+        self.0.is_none_or(|change| change >= system_time(time))
+    }
 }
 
 /// The server's TLS settings.

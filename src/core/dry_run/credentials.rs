@@ -3,8 +3,9 @@
 //! A client may also insist on its method, as with libpq's `channel_binding` and `require_auth`. The server
 //! cannot see that, so even a weaker method leaves a doubt.
 
+use crate::clients::client::Client;
+use crate::clients::standing::Clients;
 use crate::cluster::roles::Role;
-use crate::dry_run::clients::Replayed;
 use crate::dry_run::conditions::Conditions;
 use crate::dry_run::reason::Reason;
 use crate::hba::line::Line;
@@ -12,6 +13,30 @@ use crate::hba::listeners::Transport;
 use crate::hba::method::{Method, Outcome};
 use crate::record::credential::{Credential, options_tag};
 use crate::record::entries::ClientEntry;
+
+/// What a client has shown.
+#[derive(Clone, Copy)]
+pub struct Replayed<'a> {
+    pub client: &'a ClientEntry,
+    pub has_used_scram: bool,
+    /// The method of an attempt that has failed by another transport. The client may try that transport
+    /// first.
+    pub failed_otherwise: Option<Method>,
+}
+
+impl<'a> Replayed<'a> {
+    pub fn new(client: &Client<'a>, clients: &Clients) -> Self {
+        let failure_by = |&transport: &Transport| {
+            let wanted = (client.record, client.role(), transport);
+            let mut neighbours = clients.neighbours(client).iter();
+            neighbours
+                .find(|other| (other.record, other.role(), other.transport()) == wanted)?
+                .failed_method
+        };
+        let failed_otherwise = client.transport().fallbacks().iter().find_map(failure_by);
+        Self { client: client.entry, has_used_scram: client.has_used_scram, failed_otherwise }
+    }
+}
 
 /// Which client certificate a line asks for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -125,7 +150,8 @@ impl Conditions<'_> {
 
     /// Judges a session of which only one thing is known: that it got in when it started.
     fn without_record(&self, client: &ClientEntry, role: &Role, line: &Line) -> Option<Reason> {
-        let may_differ = (self.changed_since)(role, client.last_login)
+        let may_differ = self.pg_hba_change.may_be_after(client.last_login)
+            || (self.secret_changed_since)(role, client.last_login)
             || line.method.checks_secret() && client.credential.has(Credential::IS_OUTDATED);
         may_differ.then_some(Reason::UNRECORDED)
     }

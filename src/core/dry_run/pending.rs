@@ -5,8 +5,8 @@
 use std::collections::HashMap;
 
 use crate::base::interrupts::check_for_interrupts;
-use crate::dry_run::clients::Replayed;
 use crate::dry_run::conditions::Conditions;
+use crate::dry_run::credentials::Replayed;
 use crate::dry_run::reason::Reason;
 use crate::dry_run::verdict::Verdict;
 use crate::record::credential::Credential;

@@ -1,10 +1,11 @@
 //! Tests the dry run on what a real server cannot be made to show, such as host names.
 
 use crate::clients::line_use;
+use crate::clients::tests::{clients_since, records};
 use crate::cluster::roles::{Role, Roles};
-use crate::dry_run::clients::current;
 use crate::dry_run::comparison::{Comparison, Recorded};
-use crate::dry_run::conditions::{Conditions, Tls};
+use crate::dry_run::conditions::{Conditions, LastChange, Tls};
+use crate::dry_run::credentials::Replayed;
 use crate::dry_run::reason::Reason;
 use crate::hba::file::File;
 use crate::hba::method::Method;
@@ -13,6 +14,7 @@ use crate::record::attempt::{Attempt, Outcome};
 use crate::record::changes::apply;
 use crate::record::credential::Credential;
 use crate::record::entries::Change;
+use crate::record::tags::TagKey;
 use crate::record::tests::{Region, attempt, key};
 use crate::scram::secret::parse::Dialect;
 use crate::scram::secret::types::Secret;
@@ -32,27 +34,37 @@ fn log_in_by_scram(region: &mut Region) {
     region.note(&Attempt { method: Method::Scram, credential, ..attempt(1, 1) }, Outcome::Login);
 }
 
+/// Nothing but pg_hba stands in a client's way.
+pub fn conditions<'a>(
+    model: &'a Model<'a>,
+    roles: &'a Roles,
+    tag_key: &'a TagKey,
+) -> Conditions<'a> {
+    Conditions {
+        model,
+        roles,
+        tag_key,
+        tls: Tls { is_on: true, has_authority: true, is_changing: false },
+        mapped: None,
+        refusal: &|_, _| None,
+        pg_hba_change: LastChange::NEVER,
+        secret_changed_since: &|_, _| false,
+        maps_changed_since: &|_, _| false,
+    }
+}
+
 /// What the change from one file to another puts in the way of the record's one client.
 fn reason(region: &mut Region, files: [&str; 2], recorded: Recorded) -> Option<Reason> {
     let roles = &roles();
     let tag_key = &key(1);
     let files = files.map(File::sample);
     let models = files.each_ref().map(|file| Model::new(file, roles, &[]));
-    let clients = region.contents().clients;
-    let [before, after] = &models.each_ref().map(|model| {
-        let conditions = Conditions {
-            model,
-            roles,
-            tag_key,
-            tls: Tls { is_on: true, has_authority: true, is_changing: false },
-            mapped: None,
-            refusal: &|_, _| None,
-            changed_since: &|_, _| false,
-            maps_changed_since: &|_, _| false,
-        };
-        conditions.judge(current(&clients, 0)[0])
-    });
-    let comparison = Comparison { client: &clients[0], before, after, recorded, tag_key };
+    let records = records(region, 0);
+    let clients = clients_since(0, &records, roles);
+    let client = &clients.all()[0];
+    let judge = |model| conditions(model, roles, tag_key).judge(Replayed::new(client, &clients));
+    let [before, after] = &models.each_ref().map(judge);
+    let comparison = Comparison { client: client.entry, before, after, recorded, tag_key };
     comparison.new_obstacle().map(|obstacle| obstacle.reason)
 }
 
@@ -120,7 +132,7 @@ fn a_line_is_neither_used_nor_unused_if_that_depends_on_a_name() {
     let roles = &roles();
     let file = File::sample(&format!("local all all peer\nhost all all db.test md5\n{MD5}\n{MD5}"));
     let model = &Model::new(&file, roles, &[]);
-    let uses = line_use::count(model, roles, region.contents().clients.iter(), 0);
-    let states: Vec<_> = line_use::summarise(model, Some(uses)).iter().map(|l| l.state()).collect();
+    let lines = line_use::summarise(model, &clients_since(0, &records(region, 0), roles));
+    let states: Vec<_> = lines.iter().map(|line| line.state()).collect();
     assert_eq!(states, [Some("unused"), None, None, Some("unreachable")]);
 }

@@ -7,8 +7,8 @@
 use crate::base::memory::CollectOrFail;
 use crate::cluster::roles::{Role, RoleId};
 use crate::cluster::twins::{Fault, Pair};
-use crate::dry_run::clients::Replayed;
 use crate::dry_run::conditions::Conditions;
+use crate::dry_run::credentials::Replayed;
 use crate::dry_run::reason::Reason;
 use crate::hba::line::Line;
 use crate::hba::listeners::Transport;

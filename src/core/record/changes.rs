@@ -55,7 +55,7 @@ impl Record<'_> {
 
     fn change_role(&mut self, change: &Change) {
         if let Change::Restart { role, name } | Change::Track { role, name } = *change {
-            return self.track_role(role, name.as_bytes());
+            self.track_role(role, name.as_bytes());
         }
         let clock = self.clock();
         let time = self.now.time;
@@ -71,7 +71,8 @@ impl Record<'_> {
                 activity.password_since = clock;
             }
             Change::Rehash { .. } => activity.was_rehashed = 1,
-            Change::Restart { .. } | Change::Track { .. } | Change::Drop { .. } => {}
+            Change::Restart { .. } => activity.was_reset = 1,
+            Change::Track { .. } | Change::Drop { .. } => {}
         }
     }
 }

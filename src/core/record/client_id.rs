@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use ipnet::IpNet;
 
 use crate::hba::listeners::Transport;
-use crate::record::key::{ClientKey, FixedName, hash};
+use crate::record::key::{ClientKey, hash};
 
 /// A role, a database, an address and a transport.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
@@ -52,23 +52,6 @@ impl ClientId {
             Some(address) => format!("{address} ({}) to {target}", self.transport().name()),
             None if self.transport() == Transport::Worker => format!("a worker in {target}"),
             None => format!("the local socket to {target}"),
-        }
-    }
-
-    /// The same with the program's name, and with the server if that is another one.
-    pub fn describe_fully(
-        &self,
-        application_name: FixedName,
-        server: Option<FixedName>,
-        show: fn(&[u8]) -> String,
-    ) -> String {
-        let mut text = self.describe(show);
-        if let Some(server) = server {
-            text += &format!(" on server {}", show(server.as_bytes()));
-        }
-        match application_name.as_bytes() {
-            [] => text,
-            name => format!("\"{}\" from {text}", show(name)),
         }
     }
 }

@@ -5,8 +5,10 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::cluster::roles::Role;
 use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
+use crate::record::client_id::ClientId;
 use crate::record::credential::Credential;
 use crate::record::key::{ClientKey, FixedName};
 use crate::record::tags::TagKey;
@@ -38,6 +40,10 @@ pub struct ClientEntry {
 }
 
 impl ClientEntry {
+    pub fn id(&self) -> ClientId {
+        ClientId::new(self.key, self.transport())
+    }
+
     pub fn transport(&self) -> Transport {
         Transport::numbered(self.transport.into())
     }
@@ -53,6 +59,11 @@ impl ClientEntry {
     /// Whether this stands for an open session whose login the record does not have.
     pub fn is_unrecorded(&self) -> bool {
         self.method == UNKNOWN_METHOD
+    }
+
+    /// The order in which rows show the entries of one role.
+    pub fn order(&self) -> impl Ord + '_ {
+        (self.key.database(), self.key.address(), self.transport, self.method() as u8)
     }
 
     /// No two entries of one record have the same.
@@ -140,19 +151,19 @@ pub struct RoleActivity {
     /// The client that logged in last has been evicted.
     pub(crate) has_lost_latest: u8,
     /// This is 1 if the role has ever been rehashed.
-    pub was_rehashed: u16,
+    pub was_rehashed: u8,
+    /// This is 1 if `since` is the time at which its clients were erased.
+    pub(crate) was_reset: u8,
     /// For how many seconds the former primary had watched the role, and had not seen it.
     pub(crate) inherited_watch: u32,
     pub(crate) inherited_quiet: u32,
 }
 
 impl RoleActivity {
-    pub fn last_method(&self) -> Option<Method> {
-        (self.last_login != 0).then(|| method(self.last_method))
-    }
-
-    pub fn last_method_name(&self) -> Option<&'static str> {
-        (self.last_login != 0).then(|| method_name(self.last_method))
+    /// The method of the last login. An md5 login says nothing about a role that can no longer use md5.
+    pub fn last_method(&self, role: &Role) -> Option<&'static str> {
+        let is_outdated = method(self.last_method) == Method::Md5 && !role.has_md5();
+        (self.last_login != 0 && !is_outdated).then(|| method_name(self.last_method))
     }
 
     /// Whether this server has seen a login or a session of the role.
@@ -168,7 +179,7 @@ impl RoleActivity {
 /// What a committed statement did to a role. Tags are `TagKey::tag`.
 #[derive(Clone, Copy, Debug)]
 pub enum Change {
-    /// The role was created or reset, so its tracking starts again.
+    /// The role's clients are erased, and its tracking starts again.
     Restart {
         role: u32,
         name: FixedName,

@@ -199,6 +199,14 @@ impl<'a> Record<'a> {
         self.header.tracking.last_loss = self.now.time;
     }
 
+    /// Notes a login that is not recorded because tracking is off. Before tracking has ever been on, the
+    /// record's age tells as much.
+    pub fn note_untracked_login(&mut self) {
+        if self.clock() > 0 {
+            self.note_loss();
+        }
+    }
+
     /// A number that changes whenever there is more to save than the clock.
     pub fn sequence(&self) -> u64 {
         self.header.sequence

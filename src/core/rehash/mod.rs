@@ -4,8 +4,9 @@
 //! `questions` decides who is asked and remembers the answers, and `reply` reads what the client
 //! sends. A right answer becomes a `verifier`, which a `ticket` can carry to another server.
 //! `state` compares the answers with the `known` clients of all servers, and says whether a rehash is
-//! safe. An export carries each `answer` to the other servers.
+//! safe. Exports bring the `answers` of the other servers.
 
+pub mod answers;
 pub mod identity;
 pub mod known;
 pub mod mark;

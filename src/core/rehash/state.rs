@@ -3,16 +3,20 @@
 //! It compares the answers with the known clients. The state is the worst that applies, and the
 //! detail has a sentence for each thing that stands in the way.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::CollectOrFail;
-use crate::base::text::list_some;
+use crate::clients::client::{ClientLabel, NOT_WAITED_FOR};
+use crate::clients::records::Show;
+use crate::clients::standing::Clients;
 use crate::record::client_id::ClientId;
 use crate::record::key::FixedName;
 use crate::record::servers::answer::Answer;
+use crate::record::tags::TagKey;
+use crate::rehash::answers::{AnswersElsewhere, ImportedAnswers};
 use crate::rehash::identity::Subject;
-use crate::rehash::known::{Imported, KnownClient, Sighting};
+use crate::rehash::known::{KnownClients, Program, program};
 use crate::rehash::questions::{Progress, Question};
 
 /// The most clients that one sentence names.
@@ -49,14 +53,34 @@ pub struct Assessment {
     pub learned_at: Option<i64>,
 }
 
-pub struct Evidence<'a> {
+/// Assesses any number of roles against the same records.
+pub struct Assessor<'a> {
+    pub clients: &'a Clients<'a>,
+    imported: ImportedAnswers<'a>,
+    key: &'a TagKey,
+}
+
+impl<'a> Assessor<'a> {
+    pub fn new(clients: &'a Clients<'a>, key: &'a TagKey) -> Self {
+        Self { clients, imported: ImportedAnswers::new(clients.records), key }
+    }
+
+    pub fn assess(&self, subject: &Subject, progress: &Progress) -> Assessment {
+        let records = self.clients.records;
+        let known = records.is_tracking.then(|| KnownClients::of_role(self.clients, subject.role));
+        let imported = &self.imported.about(subject.role, &subject.digest, self.key);
+        RoleFacts { subject, progress, known: known.as_ref(), imported, show: records.show }
+            .assess()
+    }
+}
+
+pub(super) struct RoleFacts<'a> {
     pub subject: &'a Subject,
     pub progress: &'a Progress,
     /// `None` while the login record is off.
-    pub known: Option<&'a [KnownClient]>,
-    pub imported: &'a Imported,
-    /// Turns a name into text.
-    pub show: fn(&[u8]) -> String,
+    pub known: Option<&'a KnownClients>,
+    pub imported: &'a AnswersElsewhere,
+    pub show: Show,
 }
 
 struct Obstacle {
@@ -64,7 +88,7 @@ struct Obstacle {
     sentence: String,
 }
 
-impl Evidence<'_> {
+impl RoleFacts<'_> {
     pub fn assess(&self) -> Assessment {
         let progress = self.progress;
         let is_learned = progress.verifier.is_some_and(|verifier| verifier.suits(self.subject));
@@ -72,11 +96,10 @@ impl Evidence<'_> {
         let right = if is_learned { &progress.right[..] } else { &[] };
         let answers = self.with_imported(right, Answer::Right).into_iter();
         let answers = answers.chain(self.with_imported(&progress.wrong, Answer::Wrong));
-        let answers: HashSet<Sighting> = answers.map(Sighting::program).collect_or_fail();
-        let known = self.known.unwrap_or_default();
-        let silent =
-            known.iter().map(|known| known.seen).filter(|&seen| !has_answered(seen, &answers));
-        let silent: Vec<Sighting> = silent.collect_or_fail();
+        let answers: HashSet<Program> = answers.map(|client| program(&client)).collect_or_fail();
+        let known = self.current();
+        let silent = known.iter().filter(|client| !has_answered(client, &answers));
+        let silent: Vec<ClientLabel> = silent.copied().collect_or_fail();
 
         let mut obstacles = self.dangers(is_learned);
         obstacles.extend(self.doubt(&silent));
@@ -84,24 +107,34 @@ impl Evidence<'_> {
             obstacles.extend(self.delays(is_learned, &silent));
         }
         let state = obstacles.iter().map(|obstacle| obstacle.state).min().unwrap_or(State::Ready);
-        let sentences: Vec<&str> = obstacles.iter().map(|obstacle| &*obstacle.sentence).collect();
+        let mut sentences: Vec<String> = obstacles.into_iter().map(|each| each.sentence).collect();
+        if state == State::Ready {
+            sentences.push("Every known client has given the right password.".into());
+        }
+        let superseded = self.known.iter().flat_map(|known| &known.superseded);
+        let superseded = superseded.filter(|client| !has_answered(client, &answers));
+        let superseded: Vec<ClientLabel> = superseded.copied().collect_or_fail();
+        if !superseded.is_empty() {
+            sentences.push(format!("{NOT_WAITED_FOR}: {}.", self.list(&superseded)));
+        }
         Assessment {
             state,
-            detail: match state {
-                State::Ready => "Every known client has given the right password.".into(),
-                _ => sentences.join(" "),
-            },
+            detail: sentences.join(" "),
             clients: known.len(),
             answered: known.len() - silent.len(),
             learned_at: is_learned.then_some(progress.learned_at),
         }
     }
 
+    fn current(&self) -> &[ClientLabel] {
+        self.known.map_or(&[], |known| &known.current)
+    }
+
     /// The clients that gave `answer`: those `here`, and those of other servers.
-    fn with_imported(&self, here: &[ClientId], answer: Answer) -> Vec<Sighting> {
+    fn with_imported(&self, here: &[ClientId], answer: Answer) -> Vec<ClientLabel> {
         let imported = self.imported.checked.iter().filter(|(_, given)| *given == answer);
-        let here = here.iter().copied().map(Sighting::here);
-        here.chain(imported.map(|&(seen, _)| seen)).collect_or_fail()
+        let here = here.iter().copied().map(ClientLabel::here);
+        here.chain(imported.map(|&(client, _)| client)).collect_or_fail()
     }
 
     /// What waiting will not cure.
@@ -124,7 +157,7 @@ impl Evidence<'_> {
         }
         if let Question::Declined(client) = progress.question {
             let named = client
-                .map(|id| format!(": {}", self.list(&[Sighting::here(id)])))
+                .map(|id| format!(": {}", self.list(&[ClientLabel::here(id)])))
                 .unwrap_or_default();
             let sentence = format!(
                 "A client left without answering{named}. No client of this role is asked until \
@@ -141,14 +174,15 @@ impl Evidence<'_> {
     }
 
     /// The answers that would change the state, if they could be checked.
-    fn doubt(&self, silent: &[Sighting]) -> Option<Obstacle> {
+    fn doubt(&self, silent: &[ClientLabel]) -> Option<Obstacle> {
         if self.imported.unchecked.is_empty() {
             return None;
         }
-        let silent: HashSet<Sighting> = silent.iter().map(|seen| seen.program()).collect_or_fail();
-        let weighty = (self.imported.unchecked.iter())
-            .filter(|(seen, answer)| *answer != Answer::Right || silent.contains(&seen.program()));
-        let weighty: Vec<Sighting> = weighty.map(|&(seen, _)| seen).collect_or_fail();
+        let silent: HashSet<Program> = silent.iter().map(program).collect_or_fail();
+        let weighty = (self.imported.unchecked.iter()).filter(|(client, answer)| {
+            *answer != Answer::Right || silent.contains(&program(client))
+        });
+        let weighty: Vec<ClientLabel> = weighty.map(|&(client, _)| client).collect_or_fail();
         (!weighty.is_empty()).then(|| Obstacle {
             state: State::Waiting,
             sentence: format!(
@@ -160,16 +194,18 @@ impl Evidence<'_> {
     }
 
     /// `silent` are the known clients that have not answered.
-    fn delays(&self, is_learned: bool, silent: &[Sighting]) -> Vec<Obstacle> {
+    fn delays(&self, is_learned: bool, silent: &[ClientLabel]) -> Vec<Obstacle> {
         let progress = self.progress;
         let left = self.with_imported(&[], Answer::Left);
-        let unasked = (silent.iter().copied())
-            .filter(|seen| progress.question != Question::Open(seen.id) && !left.contains(seen));
+        let left: HashSet<Program> = left.iter().map(program).collect_or_fail();
+        let unasked = silent.iter().copied().filter(|client| {
+            progress.question != Question::Open(client.id) && !left.contains(&program(client))
+        });
         let unencrypted: Vec<_> =
-            unasked.clone().filter(|seen| !seen.id.is_private()).collect_or_fail();
-        let absent: Vec<_> = unasked.filter(|seen| seen.id.is_private()).collect_or_fail();
+            unasked.clone().filter(|client| !client.id.is_private()).collect_or_fail();
+        let absent: Vec<_> = unasked.filter(|client| client.id.is_private()).collect_or_fail();
         let mut right = self.with_imported(&[], Answer::Right);
-        right.retain(|seen| seen.server.is_some());
+        right.retain(|client| client.server.is_some());
 
         let mut found = Vec::new();
         let mut add = |sentence: &str| {
@@ -185,7 +221,7 @@ impl Evidence<'_> {
             ));
         }
         if let Question::Open(id) = progress.question {
-            add(&format!("A client is being asked now: {}.", self.list(&[Sighting::here(id)])));
+            add(&format!("A client is being asked now: {}.", self.list(&[ClientLabel::here(id)])));
         }
         if !unencrypted.is_empty() {
             let list = self.list(&unencrypted);
@@ -210,7 +246,7 @@ impl Evidence<'_> {
 
     fn why_nothing_is_learned(&self) -> &'static str {
         match self.progress.verifier {
-            None if self.known.is_some_and(<[_]>::is_empty) => {
+            None if self.known.is_some_and(|known| known.current.is_empty()) => {
                 "Nothing is learned yet, and no known client uses this role's password."
             }
             None => "Nothing is learned yet.",
@@ -221,23 +257,21 @@ impl Evidence<'_> {
         }
     }
 
-    fn list(&self, clients: &[Sighting]) -> String {
-        let mut sorted: Vec<&Sighting> = clients.iter().collect_or_fail();
-        sorted.sort_unstable_by_key(|&seen| (seen.server, seen.id.order()));
-        list_some(sorted.into_iter().map(|seen| self.describe(seen)), clients.len(), CLIENTS_SHOWN)
-    }
-
-    fn describe(&self, seen: &Sighting) -> String {
-        let mut known = self.known.unwrap_or_default().iter();
-        let known = known.find(|known| known.seen.program() == seen.program());
-        let application = known.map_or(FixedName::new(b""), |known| known.application_name);
-        seen.id.describe_fully(application, seen.server, self.show)
+    /// An answer does not come with the name of its program, but a known client does.
+    fn list(&self, clients: &[ClientLabel]) -> String {
+        let names = self.current().iter().map(|known| (program(known), known.application_name));
+        let names: HashMap<Program, FixedName> = names.collect_or_fail();
+        let named = clients.iter().map(|&client| match names.get(&program(&client)) {
+            Some(&application_name) => ClientLabel { application_name, ..client },
+            None => client,
+        });
+        ClientLabel::list(named, CLIENTS_SHOWN, self.show)
     }
 }
 
 /// A network has answered when one of its addresses has.
-fn has_answered(seen: Sighting, answers: &HashSet<Sighting>) -> bool {
+fn has_answered(client: &ClientLabel, answers: &HashSet<Program>) -> bool {
     check_for_interrupts();
-    answers.contains(&seen.program())
-        || seen.id.key.is_network() && answers.iter().any(|answer| seen.id.covers(&answer.id))
+    answers.contains(&program(client))
+        || client.id.key.is_network() && answers.iter().any(|(id, _)| client.id.covers(id))
 }

@@ -4,6 +4,5 @@
 //! tells which clients have not moved. The pair itself is in `cluster`, and its way through pg_hba in `hba`.
 
 pub mod checks;
-pub mod clients;
 pub mod progress;
 pub mod twin_settings;

@@ -1,38 +1,33 @@
 //! Says whether a rotation can be finished without breaking a client, and if not, why.
 //!
+//! A client has moved when it has logged in with the new login's present secret, on the same server and by
+//! the same transport, and not as the old login after that.
+//!
 //! The detail has a sentence for each thing that stands in the way. Sentences follow on what the server
 //! cannot judge, so that the DBA can.
 
-use std::collections::{HashMap, HashSet};
-
+use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::CollectOrFail;
-use crate::base::text::list_some;
-use crate::base::time::{DAY, span};
-use crate::hba::listeners::Transport;
-use crate::record::client_id::ClientId;
-use crate::record::key::ClientKey;
-use crate::record::servers::server_record::ServerRecord;
-use crate::rotation::clients::{Client, Clients, Rotation};
+use crate::base::text::sentence;
+use crate::clients::client::{Client, NOT_WAITED_FOR};
+use crate::clients::gaps::{Gap, Scope};
+use crate::clients::standing::Clients;
+use crate::cluster::twins::Pair;
+use crate::record::credential::Credential;
+use crate::record::tags::TagKey;
 
 /// The most clients that one sentence names.
 const CLIENTS_SHOWN: usize = 10;
 
-/// What is known of the whole cluster.
-pub struct Evidence<'a> {
-    /// This server's comes first.
-    pub records: &'a [ServerRecord],
-    pub clients: Clients<'a>,
-    /// Without the login record, only this server's open sessions are known.
-    pub has_record: bool,
-    /// How many sessions each client has on this server.
-    pub sessions: HashMap<(ClientKey, Transport), usize>,
-    pub connected_standbys: usize,
-    /// A client is known if it has logged in at this time or later.
-    pub earliest: i64,
-    /// When this server was promoted, or its record began.
-    pub promoted_at: i64,
-    pub show_name: fn(&[u8]) -> String,
-    pub show_time: fn(i64) -> String,
+/// An open rotation, with the clients of the cluster.
+#[derive(Clone, Copy)]
+pub struct Rotation<'a> {
+    clients: &'a Clients<'a>,
+    /// The OIDs of its logins.
+    old: u32,
+    new: u32,
+    new_secret_tag: u32,
+    started: i64,
 }
 
 pub struct Progress {
@@ -44,128 +39,119 @@ pub struct Progress {
     pub old_sessions: usize,
 }
 
-impl Evidence<'_> {
-    pub fn assess(&self, rotation: Rotation) -> Progress {
-        let not_moved = self.clients.not_moved(rotation, self.promoted_at);
-        let sessions = not_moved.iter().map(|client| self.sessions_of(rotation, client));
-        let old_sessions = sessions.sum();
-        let mut obstacles: Vec<String> =
-            self.missing_record(rotation).map(String::from).into_iter().collect();
-        if self.has_record && self.moved(rotation).is_empty() {
+impl<'a> Rotation<'a> {
+    pub fn new(clients: &'a Clients, pair: Pair, started: i64, key: &TagKey) -> Self {
+        let (old, new) = (pair.current(), pair.next());
+        Self { clients, old: old.oid, new: new.oid, new_secret_tag: key.tag_of(new), started }
+    }
+
+    pub fn progress(self) -> Progress {
+        let (waited_for, superseded): (Vec<_>, Vec<_>) =
+            self.not_moved().into_iter().partition(|client| client.is_current());
+        let old_sessions = waited_for.iter().map(|client| self.sessions_of(client)).sum();
+        let is_tracking = self.clients.records.is_tracking;
+        let mut obstacles: Vec<String> = self.missing_record().into_iter().collect();
+        if is_tracking && self.moved().is_empty() {
             obstacles.push("The new login has not been used with its password yet.".into());
         }
-        if !not_moved.is_empty() {
-            obstacles.push(format!("These clients have not moved: {}.", self.list(&not_moved)));
+        if !waited_for.is_empty() {
+            obstacles.push(format!("These clients have not moved: {}.", self.list(&waited_for)));
         }
         match old_sessions {
             0 => {}
             1 => obstacles.push("The old login has an open session.".into()),
             count => obstacles.push(format!("The old login has {count} open sessions.")),
         }
-        let remarks = if self.has_record { self.remarks(rotation) } else { Vec::new() };
-        Progress { obstacles, remarks, old_clients: not_moved.len(), old_sessions }
+        let remarks = if is_tracking { self.remarks(&superseded) } else { Vec::new() };
+        Progress { obstacles, remarks, old_clients: waited_for.len(), old_sessions }
     }
 
     /// The clients that have used the new login's password.
-    pub fn moved(&self, rotation: Rotation) -> Vec<Client<'_>> {
-        let clients = self.clients.of(rotation.new).iter();
-        let moved = clients.filter(|new| new.uses_password() && rotation.has_new_secret(new));
-        moved.copied().collect_or_fail()
+    pub fn moved(self) -> Vec<&'a Client<'a>> {
+        self.with_password(self.new).filter(|client| self.has_new_secret(client)).collect_or_fail()
     }
 
     /// The clients that have a session as the new login, which they opened with a password.
-    pub fn connected_as_new(&self, rotation: Rotation) -> Vec<Client<'_>> {
-        let clients = self.clients.of(rotation.new).iter();
-        let connected =
-            clients.filter(|new| new.uses_password() && self.sessions_of(rotation, new) > 0);
-        connected.copied().collect_or_fail()
-    }
-
-    /// An export says only that a client has sessions, and not how many.
-    fn sessions_of(&self, rotation: Rotation, client: &Client) -> usize {
-        if self.is_here(client) {
-            self.sessions.get(&(client.latest.key, client.latest.transport())).copied().unwrap_or(0)
-        } else {
-            rotation.counts_session_of(client, self.promoted_at).into()
-        }
-    }
-
-    fn is_here(&self, client: &Client) -> bool {
-        client.server.id == self.records[0].server.id
+    pub fn connected_as_new(self) -> Vec<&'a Client<'a>> {
+        self.with_password(self.new).filter(|client| self.sessions_of(client) > 0).collect_or_fail()
     }
 
     /// A sentence on the login record that would be needed, and is not here.
-    pub fn missing_record(&self, rotation: Rotation) -> Option<&'static str> {
-        let servers = self.records.iter().map(|record| &record.server);
-        let recent =
-            servers.filter(|server| server.as_of > rotation.started && !server.is_from_backup);
-        let own = self.records[0].server;
-        let standbys =
-            recent.clone().filter(|server| !server.is_primary && server.name != own.name);
-        if !self.has_record {
-            Some("Without the login record, it is not known who uses the old login.")
-        } else if standbys.map(|server| server.name).collect::<HashSet<_>>().len()
-            < self.connected_standbys
-        {
-            Some("A standby's login record has not been imported since the rotation started.")
-        } else if !recent.clone().any(|server| server.is_primary) {
-            Some("The primary's login record has not been imported since the rotation started.")
-        } else if self.clients.of(rotation.new).iter().any(|new| rotation.may_have_new_secret(new))
-        {
-            Some(
-                "A record was made with another key, so it is not known which password its clients gave. \
-                 Give every server the primary's key, and import that record again.",
-            )
-        } else {
-            None
-        }
+    pub fn missing_record(self) -> Option<String> {
+        const OTHER_KEY: &str = "A record was made with another key, so it is not known which password its \
+             clients gave. Give every server the primary's key, and import that record again.";
+        let has_other_key =
+            |client: &Client| client.entry.credential.has(Credential::HAS_OTHER_KEY);
+        let missing = self.clients.missing_record(self.started).map(|gap| self.describe(&gap));
+        missing
+            .or_else(|| self.with_password(self.new).any(has_other_key).then(|| OTHER_KEY.into()))
     }
 
-    fn remarks(&self, rotation: Rotation) -> Vec<String> {
-        let (with_password, others): (Vec<Client>, Vec<Client>) =
-            self.clients.of(rotation.old).iter().partition(|client| client.uses_password());
-        let mut remarks = vec![match with_password.iter().map(|old| old.latest.last_login).max() {
-            Some(time) => {
-                format!("The old password was last in use at {}.", (self.show_time)(time))
-            }
+    /// A sentence for each reason why the records may lack a client of the old login.
+    pub fn gaps(self) -> Vec<String> {
+        let gaps = self.clients.missing_logins(Scope::Roles(&[self.old]));
+        gaps.iter().map(|gap| self.describe(gap)).collect()
+    }
+
+    pub fn list(self, clients: &[&Client]) -> String {
+        self.clients.list(clients, CLIENTS_SHOWN)
+    }
+
+    fn with_password(self, login: u32) -> impl Iterator<Item = &'a Client<'a>> {
+        self.clients.of_role(login).filter(|client| client.uses_password())
+    }
+
+    fn has_new_secret(self, client: &Client) -> bool {
+        client.role() == self.new && client.entry.credential.secret_tag == self.new_secret_tag
+    }
+
+    /// A session in a record from before the start may be long gone.
+    fn sessions_of(self, client: &Client) -> usize {
+        if client.server.as_of >= self.started { client.sessions } else { 0 }
+    }
+
+    fn not_moved(self) -> Vec<&'a Client<'a>> {
+        let has_moved = |old: &Client| {
+            check_for_interrupts();
+            self.clients.neighbours(old).iter().any(|new| {
+                self.has_new_secret(new)
+                    && (new.server.name, new.transport()) == (old.server.name, old.transport())
+                    && has_logged_in_after(new, old)
+            })
+        };
+        let old = self.with_password(self.old);
+        old.filter(|client| self.sessions_of(client) > 0 || !has_moved(client)).collect_or_fail()
+    }
+
+    fn remarks(self, superseded: &[&Client]) -> Vec<String> {
+        let show = self.clients.records.show;
+        let mut remarks = vec![match self.with_password(self.old).map(Client::last_seen).max() {
+            Some(time) => format!("The old password was last in use at {}.", (show.time)(time)),
             None => "No use of the old password is recorded.".into(),
         }];
-        if !others.is_empty() {
-            remarks.push(format!(
-                "These clients of the old login use no password: {}.",
-                self.list(&others)
-            ));
+        if !superseded.is_empty() {
+            remarks.push(format!("{NOT_WAITED_FOR}: {}.", self.list(superseded)));
         }
-        remarks.extend(self.gap());
+        let old = self.clients.of_role(self.old);
+        let others: Vec<_> = old.filter(|client| !client.uses_password()).collect_or_fail();
+        if !others.is_empty() {
+            let others = self.list(&others);
+            remarks.push(format!("These clients of the old login use no password: {others}."));
+        }
+        remarks.extend(self.gaps());
         remarks
     }
 
-    /// A sentence on why the records may lack a client.
-    pub fn gap(&self) -> Option<String> {
-        let own = self.records[0].server;
-        let last_loss = self.records.iter().map(|record| record.server.last_loss).max();
-        let watched = f64::from(own.watched_seconds);
-        if watched < DAY as f64 / 1e6 {
-            return Some(format!(
-                "The login record covers only {}, so it may lack a client.",
-                span(watched)
-            ));
-        }
-        let time = last_loss.filter(|&time| time != 0 && time >= self.earliest)?;
-        Some(format!("Logins up to {} may be missing from the record.", (self.show_time)(time)))
+    fn describe(self, gap: &Gap) -> String {
+        sentence(&gap.describe(self.clients.records.show))
     }
+}
 
-    pub fn list(&self, clients: &[Client]) -> String {
-        let id = |client: &Client| ClientId::new(client.latest.key, client.latest.transport());
-        let mut sorted: Vec<(&Client, ClientId)> =
-            clients.iter().map(|client| (client, id(client))).collect_or_fail();
-        sorted.sort_unstable_by(|(a, a_id), (b, b_id)| {
-            (a.server.name, a_id.order()).cmp(&(b.server.name, b_id.order()))
-        });
-        let described = sorted.into_iter().map(|(client, id)| {
-            let server = Some(client.server.name).filter(|_| !self.is_here(client));
-            id.describe_fully(client.latest.application_name, server, self.show_name)
-        });
-        list_some(described, clients.len(), CLIENTS_SHOWN)
+/// Within one record the order of the logins decides, and not a clock that can jump.
+fn has_logged_in_after(client: &Client, other: &Client) -> bool {
+    if client.record == other.record {
+        client.entry.sequence > other.entry.sequence
+    } else {
+        client.last_seen() > other.last_seen()
     }
 }

@@ -50,7 +50,7 @@ fn imports(root: &Path, folders: &[&str]) -> BTreeMap<String, BTreeSet<String>> 
     let mut texts = BTreeMap::new();
     for path in folders.iter().flat_map(|folder| rust_files(&root.join(folder))) {
         let module = path.strip_prefix(root).unwrap().with_extension("");
-        if !module.ends_with("tests") && !module.ends_with("mod") {
+        if !module.iter().any(|part| part == "tests") && !module.ends_with("mod") {
             texts.insert(
                 module.to_str().unwrap().replace('/', "::"),
                 fs::read_to_string(path).unwrap(),

@@ -8,6 +8,7 @@ use scram_core::cluster::twins::Pair;
 use scram_core::hba::line::Kind;
 use scram_core::hba::model::Model;
 use scram_core::rotation::checks::{open_rotation, why_unusable};
+use scram_core::rotation::progress::Rotation;
 use scram_core::rotation::twin_settings;
 use scram_core::{Error, Result, SqlState};
 
@@ -15,10 +16,11 @@ use crate::catalog::databases::Databases;
 use crate::catalog::{hba, twins};
 use crate::changes::rotation_locks::Locked;
 use crate::gather::arguments;
-use crate::gather::evidence::{rotation_of, with_evidence};
+use crate::gather::clients::with_clients_in_use;
 use crate::pg::role::commands::{self, as_superuser};
 use crate::pg::runtime::message;
 use crate::pg::sql::value::Text;
+use crate::state::keys;
 
 pub fn finish_rotation(role_name: Option<Text>, force: Option<bool>) -> Result<()> {
     let force = arguments::required(force, "force")?;
@@ -26,8 +28,9 @@ pub fn finish_rotation(role_name: Option<Text>, force: Option<bool>) -> Result<(
     let (pair, started) = open_rotation(&locked.roles, locked.id)?;
     let new = pair.mark.current.other();
     check_survivor(&locked, pair, new)?;
-    let is_ready = with_evidence(&[pair], |evidence| {
-        let obstacles = evidence.assess(rotation_of(pair, started)).obstacles;
+    let is_ready = with_clients_in_use(&locked.roles, |clients| {
+        let rotation = Rotation::new(clients, pair, started, keys::own());
+        let obstacles = rotation.progress().obstacles;
         if !obstacles.is_empty() {
             let message = format!(
                 "the rotation of role \"{}\" is not ready. {}",
@@ -37,7 +40,7 @@ pub fn finish_rotation(role_name: Option<Text>, force: Option<bool>) -> Result<(
             let hint = "Move the clients to the new login. To end the old password regardless, pass force => true.";
             return Err(Error::new(SqlState::ObjectInUse, message.trim_end_matches('.'), hint));
         }
-        if let Some(gap) = evidence.gap() {
+        for gap in rotation.gaps() {
             message::warning(
                 "a client that the login record does not know may still need the old password",
                 &gap,
@@ -63,31 +66,31 @@ pub fn cancel_rotation(role_name: Option<Text>) -> Result<()> {
     if !pair.mark.was_passwordless || pair.current().secret.is_some() {
         check_survivor(&locked, pair, pair.mark.current)?;
     }
-    with_evidence(&[pair], |evidence| {
-        let rotation = rotation_of(pair, started);
-        let connected = evidence.connected_as_new(rotation);
+    with_clients_in_use(&locked.roles, |clients| {
+        let rotation = Rotation::new(clients, pair, started, keys::own());
+        let connected = rotation.connected_as_new();
         if !connected.is_empty() {
             return Err(Error::new(
                 SqlState::ObjectInUse,
                 format!(
                     "the new login \"{}\" has open sessions: {}",
                     pair.next().name,
-                    evidence.list(&connected)
+                    rotation.list(&connected)
                 ),
                 "Move those clients back to the old login first.",
             ));
         }
-        let moved = evidence.moved(rotation);
+        let moved = rotation.moved();
         if !moved.is_empty() {
             let message =
-                format!("these clients have used the new login: {}", evidence.list(&moved));
+                format!("these clients have used the new login: {}", rotation.list(&moved));
             message::warning(
                 &message,
                 "Their next login fails, unless they go back to the old one.",
             );
         }
-        if let Some(missing) = evidence.missing_record(rotation) {
-            message::warning("some clients may have moved to the new login unseen", missing);
+        if let Some(missing) = rotation.missing_record() {
+            message::warning("some clients may have moved to the new login unseen", &missing);
         }
         Ok(())
     })?;

@@ -6,12 +6,14 @@ use scram_core::Result;
 use scram_core::base::memory::CollectOrFail;
 use scram_core::cluster::twins::Pair;
 use scram_core::rotation::checks::why_unusable;
+use scram_core::rotation::progress::Rotation;
 
 use crate::catalog::roles;
-use crate::gather::evidence::{rotation_of, with_evidence};
+use crate::gather::clients::with_clients_in_use;
 use crate::pg::server;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::Timestamp;
+use crate::state::keys;
 
 row! {
     pub struct RotationRow {
@@ -33,10 +35,10 @@ pub fn rotations() -> Result<SetOf<'static, RotationRow>> {
         let mut open: Vec<Pair> =
             pairs.filter(|pair| pair.mark.started.is_some()).collect_or_fail();
         open.sort_unstable_by_key(|pair| pair.role().name.as_bytes());
-        with_evidence(&open, |evidence| {
+        with_clients_in_use(&roles, |clients| {
             for (pair, started) in open.iter().filter_map(|&pair| Some((pair, pair.mark.started?)))
             {
-                let mut progress = evidence.assess(rotation_of(pair, started));
+                let mut progress = Rotation::new(clients, pair, started, keys::own()).progress();
                 if let Some(cause) = why_unusable(pair, pair.mark.current.other()) {
                     progress.obstacles.insert(0, format!("The new login {cause}."));
                 }
@@ -46,7 +48,7 @@ pub fn rotations() -> Result<SetOf<'static, RotationRow>> {
                     new_login: pair.next().name.to_string(),
                     started: Timestamp(started),
                     state: if progress.obstacles.is_empty() { "ready" } else { "moving" },
-                    old_clients: evidence.has_record.then_some(progress.old_clients as i32),
+                    old_clients: clients.records.is_tracking.then_some(progress.old_clients as i32),
                     old_sessions: progress.old_sessions as i32,
                     detail: [progress.obstacles, progress.remarks].concat().join(" "),
                 })?;

@@ -7,7 +7,7 @@
 
 use scram_core::base::name::Name;
 use scram_core::base::text;
-use scram_core::cluster::roles::Role;
+use scram_core::cluster::roles::{Role, Roles};
 use scram_core::cluster::twin_mark::{Login, Mark, twin_name};
 use scram_core::cluster::twins::Pair;
 use scram_core::hba::file::File;
@@ -26,7 +26,7 @@ use crate::catalog::{hba, twins};
 use crate::changes::password_request::{Goal, Request, Supplied};
 use crate::changes::rotation_locks::Locked;
 use crate::gather::arguments;
-use crate::gather::evidence::with_evidence;
+use crate::gather::clients::with_clients_in_use;
 use crate::pg::role::commands::{self, as_superuser};
 use crate::pg::role::rights::{RoleOid, caller_is_superuser};
 use crate::pg::runtime::message;
@@ -75,7 +75,11 @@ pub fn start_rotation(
             "Look for an extension that changes CREATE ROLE.",
         )
     })?;
-    check_pg_hba(pair, Model::new(&read_pg_hba()?, &locked.roles, &databases.open()))?;
+    check_pg_hba(
+        &locked.roles,
+        pair,
+        Model::new(&read_pg_hba()?, &locked.roles, &databases.open()),
+    )?;
     locked.log_at_commit("started");
     Ok(SetOf::new([set_new_password(&pair.next().name, count)?]))
 }
@@ -135,7 +139,7 @@ fn read_pg_hba() -> Result<File> {
     hba::loadable(file)
 }
 
-fn check_pg_hba(pair: Pair, model: Model) -> Result<()> {
+fn check_pg_hba(roles: &Roles, pair: Pair, model: Model) -> Result<()> {
     let refuse = |cause: &str, detail: String| {
         Err(cannot_start(&pair.role().name, cause, format!("{detail} {}", twin_access::fix(pair))))
     };
@@ -146,11 +150,10 @@ fn check_pg_hba(pair: Pair, model: Model) -> Result<()> {
         );
     }
     let (old, new) = (pair.id(pair.mark.current), pair.id(pair.mark.current.other()));
-    with_evidence(&[pair], |evidence| {
-        let clients = evidence.clients.of(pair.current().oid).iter();
-        for client in clients.filter(|client| client.uses_password()) {
-            let key = &client.latest.key;
-            let transport = client.latest.transport();
+    with_clients_in_use(roles, |clients| {
+        let of_old_login = clients.of_role(pair.current().oid);
+        for client in of_old_login.filter(|client| client.is_current() && client.uses_password()) {
+            let (key, transport) = (&client.entry.key, client.transport());
             let connection = Connection {
                 role: old,
                 database: key.database(),
@@ -161,7 +164,7 @@ fn check_pg_hba(pair: Pair, model: Model) -> Result<()> {
                 let cause = format!(
                     "pg_hba would not take this client as \"{}\": {}",
                     pair.next().name,
-                    evidence.list(&[*client])
+                    clients.list(&[client], 1)
                 );
                 return refuse(&cause, twin_access::describe_refusal(lines));
             }

@@ -75,7 +75,7 @@ outputs! {
     i32, INT4OID, |value| value.into();
     (), VOIDOID, |()| Datum::null();
     Date, DATEOID, |Date(value)| value.into();
-    i64, INT8OID, |value| value.into();
+    u64, INT8OID, |count| i64::try_from(count).unwrap_or(i64::MAX).into();
     Interval, INTERVALOID, |Interval { seconds }| {
         let day = (seconds / 86_400.0) as i32;
         let time = (seconds % 86_400.0 * 1e6) as i64;

@@ -13,31 +13,42 @@ use crate::pg::runtime::memory::{self, Scratch};
 use crate::pg::sql::call::{Call, Output, mismatch};
 use crate::pg::sql::output::IntoDatum;
 
-/// A struct that stands for one row of a composite type. [`row!`] implements this.
-pub trait ResultRow {
-    /// The name and the type of each column.
-    const COLUMNS: &[(&str, Oid)];
+/// One value, or a struct of [`row!`], which stands for all of its own columns.
+pub trait Columns {
+    /// Adds the name and the type of each column. One value has the name of its `field`.
+    fn describe(field: &'static str, columns: &mut Vec<(&'static str, Oid)>);
 
     fn write(self, writer: &mut RowWriter) -> Result<()>;
 }
 
-/// Collects the values of one row, and checks each against its column's type.
-pub struct RowWriter {
-    columns: &'static [(&'static str, Oid)],
-    datums: Vec<Datum>,
-    nulls: Vec<bool>,
-}
+impl<T: IntoDatum> Columns for T {
+    fn describe(field: &'static str, columns: &mut Vec<(&'static str, Oid)>) {
+        columns.push((field, T::TYPE));
+    }
 
-impl RowWriter {
+    /// It checks the value against its column's type.
     #[inline]
-    pub fn push<T: IntoDatum>(&mut self, value: T) -> Result<()> {
-        let (_, sql_type) = self.columns[self.datums.len()];
+    fn write(self, writer: &mut RowWriter) -> Result<()> {
+        let (_, sql_type) = writer.columns[writer.datums.len()];
         assert!(sql_type == T::TYPE);
-        let datum = value.into_datum()?;
-        self.datums.push(datum.unwrap_or(Datum::null()));
-        self.nulls.push(datum.is_none());
+        let datum = self.into_datum()?;
+        writer.datums.push(datum.unwrap_or(Datum::null()));
+        writer.nulls.push(datum.is_none());
         Ok(())
     }
+}
+
+fn columns_of<R: Columns>() -> Vec<(&'static str, Oid)> {
+    let mut columns = Vec::new();
+    R::describe("", &mut columns);
+    columns
+}
+
+/// Collects the values of one row.
+pub struct RowWriter {
+    columns: Vec<(&'static str, Oid)>,
+    datums: Vec<Datum>,
+    nulls: Vec<bool>,
 }
 
 /// Declares a struct whose fields have the names and the types of a composite type's columns.
@@ -46,12 +57,13 @@ macro_rules! row {
         $(#[$doc])*
         pub struct $name { $(pub $column: $rust,)* }
 
-        impl $crate::pg::sql::set_of::ResultRow for $name {
-            const COLUMNS: &[(&str, pgrx::pg_sys::Oid)] =
-                &[$((stringify!($column), <$rust as $crate::pg::sql::output::IntoDatum>::TYPE),)*];
+        impl $crate::pg::sql::set_of::Columns for $name {
+            fn describe(_: &'static str, columns: &mut Vec<(&'static str, pgrx::pg_sys::Oid)>) {
+                $(<$rust>::describe(stringify!($column), columns);)*
+            }
 
             fn write(self, row: &mut $crate::pg::sql::set_of::RowWriter) -> scram_core::Result<()> {
-                $(row.push(self.$column)?;)*
+                $($crate::pg::sql::set_of::Columns::write(self.$column, row)?;)*
                 Ok(())
             }
         }
@@ -77,9 +89,10 @@ impl<'a, R> SetOf<'a, R> {
     }
 }
 
-impl<R: ResultRow> Output for SetOf<'_, R> {
+impl<R: Columns> Output for SetOf<'_, R> {
     fn fits(_: Oid, is_set: bool, columns: &[(Vec<u8>, Oid)]) -> bool {
-        let ours = R::COLUMNS.iter().map(|&(name, sql_type)| (name.as_bytes(), sql_type));
+        let ours =
+            columns_of::<R>().into_iter().map(|(name, sql_type)| (name.as_bytes(), sql_type));
         let declared = columns.iter().map(|(name, sql_type)| (&name[..], *sql_type));
         is_set && declared.eq(ours)
     }
@@ -102,14 +115,14 @@ impl<R: ResultRow> Output for SetOf<'_, R> {
             });
             let mut scratch = Scratch::new();
             let mut writer =
-                RowWriter { columns: R::COLUMNS, datums: Vec::new(), nulls: Vec::new() };
+                RowWriter { columns: columns_of::<R>(), datums: Vec::new(), nulls: Vec::new() };
             self.0(&mut |row| {
                 check_for_interrupts();
                 writer.datums.clear();
                 writer.nulls.clear();
                 scratch.run(|| {
                     row.write(&mut writer)?;
-                    assert!(writer.datums.len() == R::COLUMNS.len());
+                    assert!(writer.datums.len() == writer.columns.len());
                     let datums = writer.datums.as_mut_ptr();
                     let nulls = writer.nulls.as_mut_ptr();
                     pg_sys::tuplestore_putvalues(info.setResult, columns, datums, nulls);

@@ -54,6 +54,13 @@ impl<'a, T: FromDatum<'a>> Nullable<'a> for Option<T> {
 #[derive(Clone, Copy)]
 pub struct Timestamp(pub i64);
 
+impl Timestamp {
+    /// The login record has 0 for a time that is not known.
+    pub fn if_known(time: i64) -> Option<Self> {
+        (time != 0).then_some(Self(time))
+    }
+}
+
 /// An `interval`, at 24 hours a day and 30 days a month.
 #[derive(Clone, Copy)]
 pub struct Interval {

@@ -5,4 +5,5 @@ mod hba_lines;
 mod networks;
 mod sessions;
 mod standbys;
+mod standing;
 mod watch;

@@ -239,8 +239,8 @@ fn an_empty_answer_comes_with_a_warning_unless_the_records_cover_the_time() {
     let replaying = "SELECT count(replay_lsn) FROM pg_stat_replication";
     wait_until("the standby streams", || db.value(replaying) == "1");
     assert!(standby.logs_in("app", "pw"));
-    let missing = "WARNING: a standby's login record is missing, or over a day old";
-    assert_eq!(notices(&mut db, "dry_run()"), [missing]);
+    let missing = notices(&mut db, "dry_run()");
+    assert!(missing.len() == 1 && missing[0].starts_with("WARNING: a standby's record is missing"));
     carry(&standby, &primary);
     assert_eq!(notices(&mut db, "dry_run()"), NONE);
     assert_eq!(

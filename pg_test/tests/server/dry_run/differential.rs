@@ -250,7 +250,10 @@ fn differential_dry_run_names_each_client_that_fails_and_is_certain_of_no_other(
         let start = db.value("SELECT clock_timestamp()");
         let mut clients: Vec<Client> =
             roles.iter().flat_map(|role| clients_of(&primary, &standby, role)).collect();
-        clients.retain_mut(Client::start);
+        // After only one turn, the first of two transports at an address counts as superseded.
+        for _ in 0..=round % 2 {
+            clients.retain_mut(Client::start);
+        }
         clients.extend(session.answer.is_in.then(|| Client::plain(&primary, roles[0], vec![pool])));
         carry(&standby, &primary);
 

@@ -39,7 +39,7 @@ fn every_kind_of_weak_secret_is_rehashed_without_the_dba_knowing_the_password() 
     let all = "SELECT role_name, status FROM scram.rehash_learned()";
     assert_eq!(db.rows(all), weak.map(|role| format!("{role}|rehashed")));
     let [md5, young] = &db.notices()[..] else { panic!("two warnings were expected") };
-    assert!(md5.contains("must now use SCRAM") && young.contains("less than a day"));
+    assert!(md5.contains("must now use SCRAM") && young.contains("the login record covers only"));
     assert_eq!(
         db.rows("SELECT iterations, salt_bytes FROM scram.roles WHERE role_name = ANY ('{app,low,named,short}')"),
         ["4096|16", "5000|16", "4096|16", "6000|16"]

@@ -16,13 +16,13 @@ fn a_rotation_waits_for_the_standbys_clients_and_is_finished_after_a_failover() 
     let new = NewLogin::start(&mut db, "app");
     standby.catch_up_with(&mut db);
     assert!(new.logs_in(&primary) && old.at(&primary).is_in && new.logs_in(&primary));
-    assert!(detail(&mut db).starts_with("A standby's login record has not been imported"));
+    assert!(detail(&mut db).starts_with("A standby's record is missing"));
     carry(&standby, &primary);
     assert_eq!(progress(&mut db), "moving|2|1");
     assert!(detail(&mut db).contains("127.0.0.2 (plain) to database \"postgres\" on server"));
 
     let mut there = standby.admin();
-    assert!(detail(&mut there).starts_with("The primary's login record"));
+    assert!(detail(&mut there).starts_with("The primary's record is missing"));
     there.fails("SELECT scram.finish_rotation('app', true)", "25006");
     let writer = old.clone().via("127.0.0.3").begin(&primary);
     carry(&primary, &standby);

@@ -100,7 +100,7 @@ fn without_the_record_a_rotation_needs_force() {
     assert!(new.logs_in(&cluster));
     assert_eq!(progress(&mut db), "moving||1");
     session.close();
-    assert!(db.fails(FINISH, "55006").contains("Without the login record"));
+    assert!(db.fails(FINISH, "55006").contains("keeps no login record"));
     db.run("SELECT scram.finish_rotation('app', force => true)");
     assert!(db.notices().concat().contains("is not ready"));
     assert!(new.logs_in(&cluster) && !cluster.logs_in("app", "pw"));

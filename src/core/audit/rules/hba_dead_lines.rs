@@ -8,8 +8,9 @@ use crate::audit::finding::{Finding, Severity};
 use crate::audit::rules::hba_lines::unchecked;
 use crate::audit::rules::logins::usage_for_judging;
 use crate::audit::rules::table::Code;
-use crate::audit::usage::span;
 use crate::audit::verdict::Verdict;
+use crate::base::time::span_of;
+use crate::clients::gaps::Gap;
 use crate::hba::hiding::{hiding_lines, takes_all_of};
 use crate::hba::line::{Line, label};
 use crate::hba::method::Method;
@@ -59,16 +60,11 @@ pub fn unused(context: &Context) -> Verdict {
         Ok(usage) => usage,
         Err(verdict) => return verdict,
     };
-    let mut detail = format!(
-        "The line lets in remote addresses, and no client has used it in {} of tracking.",
-        span(usage.limits.unused_after)
+    let detail = format!(
+        "The line lets in remote addresses, and no client has used it in {} of tracking.{}",
+        span_of(usage.limits.unused_after),
+        usage.describe_gaps(|gap| !matches!(gap, Gap::Young { .. }))
     );
-    if usage.elsewhere.lacks_a_standby {
-        detail += " A standby's record is missing, so the line may be in use there.";
-    }
-    if usage.tracking.last_loss > usage.unused_since(context.snapshot.now) {
-        detail += " Some logins of that time may be missing from the record.";
-    }
     let lines = context.snapshot.hba.lines.iter().zip(context.reach()).zip(&usage.line_uses);
     let unused = lines.filter(|((line, reach), line_use)| {
         let lets_in = line.method != Method::Reject && !line.is_for_this_machine();

@@ -9,11 +9,13 @@ use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
 use crate::audit::rules::rotation::for_both_logins;
 use crate::audit::rules::secrets::ROTATE;
 use crate::audit::rules::table::Code;
-use crate::audit::usage::{Elsewhere, Usage, span};
+use crate::audit::usage::Usage;
 use crate::audit::verdict::Verdict;
 use crate::base::memory::ReserveOrFail;
 use crate::base::text::list_some;
+use crate::base::time::span_of;
 use crate::clients::failing::{Cause, Failing};
+use crate::clients::gaps::Gap;
 use crate::cluster::roles::{Role, Roles};
 use crate::cluster::twins::Pair;
 use crate::record::entries::RoleActivity;
@@ -43,7 +45,7 @@ pub fn login_failing(context: &Context) -> Verdict {
                 format!("Since its last login, this role has failed {tries} times from new addresses"),
             ),
         };
-        let detail = format!("{what}, most recently at {}.", (usage.format_time)(latest));
+        let detail = format!("{what}, most recently at {}.", (usage.show.time)(latest));
         Some(Finding::new(Code::LoginFailing, severity, detail, FIX).naming(role))
     }))
 }
@@ -94,7 +96,7 @@ pub(crate) fn usage_for_judging<'a>(context: &Context<'a>) -> Result<&'a Usage, 
     if let Some(reason) = usage.why_nothing_is_unused() {
         return Err(Verdict::Off(reason));
     }
-    if let Some(fault) = &usage.elsewhere.fault {
+    if let Some(fault) = &usage.imports_fault {
         let detail = format!("The records of the other servers are not known: {fault}.");
         let fix = "Correct that, or import those records again.";
         return Err(Verdict::with_unchecked([], [Finding::not_checked(detail, fix)]));
@@ -145,8 +147,7 @@ fn judge_use_of_both_logins(
 fn judge_use(usage: &Usage, role: &Role, activity: &RoleActivity) -> Judgement {
     const FIX: &str = "Import the logins of every standby, and think of jobs that run rarely. Then make \
                        the role NOLOGIN, which can be undone, and drop it later.";
-    let elsewhere = &usage.elsewhere;
-    let quiet_elsewhere = elsewhere.quiet.get(&role.oid).copied().unwrap_or(u64::MAX);
+    let quiet_elsewhere = usage.quiet_elsewhere.get(&role.oid).copied().unwrap_or(u64::MAX);
     let quiet = usage.tracking.quiet(activity).min(quiet_elsewhere);
     if quiet < usage.limits.unused_after || usage.busy.contains(&role.oid) {
         return Judgement::Sound;
@@ -155,15 +156,12 @@ fn judge_use(usage: &Usage, role: &Role, activity: &RoleActivity) -> Judgement {
         return Judgement::Unknown;
     }
     let severity = if role.is_superuser { Severity::Medium } else { Severity::Low };
-    let servers =
-        if elsewhere.has_imports { "any server whose record is here" } else { "this server" };
-    let mut detail = format!(
-        "The role has had no login and no session on {servers} in {} of tracking.",
-        span(quiet)
+    let servers = if usage.has_imports { "any server whose record is here" } else { "this server" };
+    let detail = format!(
+        "The role has had no login and no session on {servers} in {} of tracking.{}",
+        span_of(quiet),
+        usage.describe_gaps(|gap| matches!(gap, Gap::Standby { .. }))
     );
-    if elsewhere.lacks_a_standby {
-        detail += " A standby's record is missing, so the role may be in use there.";
-    }
     Judgement::Found(Finding::new(Code::UnusedRole, severity, detail, FIX))
 }
 
@@ -188,15 +186,14 @@ fn judge_password_age(usage: &Usage, _: &Role, activity: &RoleActivity) -> Judge
     if age < usage.limits.max_password_age {
         return Judgement::Sound;
     }
-    let detail = format!("The password has not been changed in {} of tracking.", span(age));
+    let detail = format!("The password has not been changed in {} of tracking.", span_of(age));
     Judgement::Found(Finding::new(Code::StalePassword, Severity::Low, detail, ROTATE))
 }
 
 pub fn record_inactive(context: &Context) -> Verdict {
     let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
-    let Elsewhere { fault, key_fault, .. } = &usage.elsewhere;
-    let imports = fault.as_deref().map(imports_are_lost);
-    let key = key_fault.as_ref().map(key_is_missing);
+    let imports = usage.imports_fault.as_deref().map(imports_are_lost);
+    let key = usage.key_fault.as_ref().map(key_is_missing);
     Verdict::of([storage_is_failing(usage.storage), imports, key].into_iter().flatten())
 }
 

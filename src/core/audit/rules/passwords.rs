@@ -4,7 +4,7 @@
 //! on request, and reports each role that it could not finish as not checked.
 
 use crate::Result;
-use crate::audit::finding::{Finding, Severity, sentence};
+use crate::audit::finding::{Finding, Severity};
 use crate::audit::guesses::memory::Digest;
 use crate::audit::guesses::sharing::{MemoryLock, Share};
 use crate::audit::rules::secrets::{REPLACE, ROTATE};
@@ -12,6 +12,7 @@ use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::base::text::sentence;
 use crate::cluster::roles::Role;
 use crate::record::tags::TagKey;
 use crate::scram::banned::Doubt;

@@ -7,13 +7,13 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use crate::audit::context::Context;
-use crate::audit::finding::{Finding, NAMES_SHOWN, Severity, sentence};
+use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
 use crate::audit::rules::table::Code;
 use crate::audit::rules::{hba_lines, hba_roles};
 use crate::audit::verdict::Verdict;
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
-use crate::base::text::list_some;
+use crate::base::text::{list_some, sentence};
 use crate::cluster::roles::{Role, RoleId};
 use crate::hba::line::Kind;
 use crate::scram::clients;

@@ -48,10 +48,17 @@ struct StoredServer {
 /// A variant's position here is its number in the file.
 #[derive(Serialize, Deserialize)]
 enum Item {
-    Key { id: u64 },
+    Key {
+        id: u64,
+    },
     Role(StoredRoleUse),
     Client(StoredClient),
     Answer(StoredAnswer),
+    Promotion {
+        at: i64,
+    },
+    /// It applies to the role just before it.
+    WasReset,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,7 +91,8 @@ pub fn write(imports: &Imports, owner: ServerId) -> Vec<u8> {
         let mut block = BlockWriter::new(&mut bytes);
         block.push(&stored_server(record.server, *clock));
         let key = record.server.key.map(|key| Item::Key { id: key.0 });
-        block.finish_with(key.into_iter().chain(record.roles.iter().map(role_item)));
+        block.push(&Item::Promotion { at: record.server.promoted_at });
+        block.finish_with(key.into_iter().chain(record.roles.iter().flat_map(role_items)));
 
         let clients = record.clients.iter().map(|client| Item::Client(client.into()));
         let answers = record.answers.iter().map(answer_item);
@@ -108,8 +116,10 @@ fn stored_server(server: Server, clock: i64) -> StoredServer {
     }
 }
 
-fn role_item(&RoleUse { role, name, watched_seconds, quiet_seconds, was_used }: &RoleUse) -> Item {
-    Item::Role(StoredRoleUse { role, name, watched_seconds, quiet_seconds, was_used })
+fn role_items(role: &RoleUse) -> impl Iterator<Item = Item> {
+    let RoleUse { role, name, watched_seconds, quiet_seconds, was_used, was_reset } = *role;
+    let stored = StoredRoleUse { role, name, watched_seconds, quiet_seconds, was_used };
+    [Item::Role(stored)].into_iter().chain(was_reset.then_some(Item::WasReset))
 }
 
 fn answer_item(signed: &SignedAnswer) -> Item {
@@ -180,6 +190,7 @@ fn empty_import(stored: StoredServer) -> Import {
         is_from_backup,
         watched_seconds,
         last_loss,
+        promoted_at: 0,
         key: None,
     };
     let record =
@@ -225,8 +236,11 @@ fn add(record: &mut ServerRecord, item: Item) -> Result<(), Fault> {
                 watched_seconds,
                 quiet_seconds,
                 was_used,
+                was_reset: false,
             });
         }
+        Item::WasReset => record.roles.last_mut().ok_or(DAMAGED)?.was_reset = true,
+        Item::Promotion { at } => record.server.promoted_at = at,
         Item::Client(client) => record.clients.push_or_fail(ClientEntry::from(client)),
         Item::Answer(StoredAnswer { key, transport, answer, tag }) => {
             let client = ClientId::new(key.into(), Transport::numbered(transport.into()));

@@ -122,6 +122,9 @@ impl From<StoredClient> for ClientEntry {
     }
 }
 
+const WAS_REHASHED: u16 = 1;
+const WAS_RESET: u16 = 2;
+
 #[derive(Serialize, Deserialize)]
 pub struct StoredRole {
     role: u32,
@@ -135,7 +138,7 @@ pub struct StoredRole {
     recent_failures: u32,
     last_method: u8,
     has_lost_latest: u8,
-    was_rehashed: u16,
+    flags: u16,
     inherited_watch: u32,
     inherited_quiet: u32,
 }
@@ -154,7 +157,8 @@ impl From<&RoleActivity> for StoredRole {
             recent_failures: activity.recent_failures,
             last_method: activity.last_method,
             has_lost_latest: activity.has_lost_latest,
-            was_rehashed: activity.was_rehashed,
+            flags: u16::from(activity.was_rehashed) * WAS_REHASHED
+                + u16::from(activity.was_reset) * WAS_RESET,
             inherited_watch: activity.inherited_watch,
             inherited_quiet: activity.inherited_quiet,
         }
@@ -175,7 +179,8 @@ impl From<StoredRole> for RoleActivity {
             recent_failures: stored.recent_failures,
             last_method: stored.last_method,
             has_lost_latest: stored.has_lost_latest,
-            was_rehashed: stored.was_rehashed,
+            was_rehashed: (stored.flags & WAS_REHASHED != 0).into(),
+            was_reset: (stored.flags & WAS_RESET != 0).into(),
             inherited_watch: stored.inherited_watch,
             inherited_quiet: stored.inherited_quiet,
             ..Self::zeroed()

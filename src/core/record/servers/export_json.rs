@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::net::IpAddr;
+use std::ops::Not;
 
 use bytemuck::Zeroable;
 use ipnet::IpNet;
@@ -61,6 +62,8 @@ pub struct ServerJson {
     #[serde(skip_serializing_if = "Option::is_none")]
     last_loss: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    promoted_at: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     key_id: Option<String>,
     roles: List<RoleUse>,
     clients: List<ClientEntry>,
@@ -76,6 +79,8 @@ struct RoleJson<'a> {
     watched_seconds: u32,
     quiet_seconds: u32,
     was_used: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    was_reset: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -142,6 +147,7 @@ impl From<ServerRecord> for ServerJson {
             is_from_backup: server.is_from_backup,
             watched_seconds: server.watched_seconds,
             last_loss: time_text(server.last_loss).map(|Text(time)| time.into()),
+            promoted_at: time_text(server.promoted_at).map(|Text(time)| time.into()),
             key_id: server.key.map(|key| key.to_string()),
             roles: List(roles),
             clients: List(clients),
@@ -163,6 +169,7 @@ impl TryFrom<ServerJson> for ServerRecord {
             is_from_backup: json.is_from_backup,
             watched_seconds: json.watched_seconds,
             last_loss: parse_time(json.last_loss.map(text))?.min(as_of),
+            promoted_at: parse_time(json.promoted_at.map(text))?.min(as_of),
             key: json.key_id.as_deref().map(parse_id).transpose()?.map(KeyId),
         };
         let mut record =
@@ -195,19 +202,28 @@ impl Element for RoleUse {
     type Json<'a> = RoleJson<'a>;
 
     fn to_json(&self) -> RoleJson<'_> {
-        let Self { role: oid, watched_seconds, quiet_seconds, was_used, .. } = *self;
+        let Self { role: oid, watched_seconds, quiet_seconds, was_used, was_reset, .. } = *self;
         RoleJson {
             oid,
             name: name_text(self.name.as_bytes()),
             watched_seconds,
             quiet_seconds,
             was_used,
+            was_reset,
         }
     }
 
     fn from_json(json: RoleJson) -> Checked<Self> {
-        let RoleJson { oid: role, name, watched_seconds, quiet_seconds, was_used } = json;
-        Ok(Self { role, name: parse_name(&name.0)?, watched_seconds, quiet_seconds, was_used })
+        let RoleJson { oid: role, name, watched_seconds, quiet_seconds, was_used, was_reset } =
+            json;
+        Ok(Self {
+            role,
+            name: parse_name(&name.0)?,
+            watched_seconds,
+            quiet_seconds,
+            was_used,
+            was_reset,
+        })
     }
 }
 

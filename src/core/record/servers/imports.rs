@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::base::memory::ReserveOrFail;
-use crate::base::time::{DAY, SECOND, microseconds};
+use crate::base::time::{SECOND, microseconds};
 use crate::record::servers::server_record::{Server, ServerRecord, Size};
 use crate::record::tags::KeyId;
 use crate::record::tracking::Tracking;
@@ -92,17 +92,4 @@ impl Imports {
         }
         least
     }
-}
-
-/// Whether more standbys are `connected` than have been imported within a day. A standby that has had
-/// several ids counts once.
-pub fn lacks_a_standby<'a>(
-    imported: impl Iterator<Item = &'a ServerRecord>,
-    connected: usize,
-    now: i64,
-) -> bool {
-    let standbys = imported.map(|record| &record.server).filter(|server| {
-        !server.is_primary && !server.is_from_backup && now.saturating_sub(server.as_of) <= DAY
-    });
-    standbys.map(|server| server.name).collect::<HashSet<_>>().len() < connected
 }

@@ -5,6 +5,7 @@
 use std::collections::HashSet;
 
 use crate::base::memory::CollectOrFail;
+use crate::base::text::escape_controls;
 use crate::base::time::whole_seconds;
 use crate::record::contents::Contents;
 use crate::record::credential::Credential;
@@ -25,11 +26,18 @@ pub struct Server {
     pub watched_seconds: u32,
     /// The time of the latest login that may be missing, or 0.
     pub last_loss: i64,
+    /// When a primary was promoted, or its record began. It is 0 for a standby, and if it is not known.
+    pub promoted_at: i64,
     /// The key with which the record's tags were made. It is `None` if they have been removed.
     pub key: Option<KeyId>,
 }
 
 impl Server {
+    /// Its name comes from another machine, and so is not trusted to be one line.
+    pub fn label(&self, show: fn(&[u8]) -> String) -> String {
+        escape_controls(&show(self.name.as_bytes()))
+    }
+
     pub fn signer<'a>(&self, key: &'a TagKey) -> Signer<'a> {
         Signer { server: self.id, name: self.name, key }
     }
@@ -44,6 +52,8 @@ pub struct RoleUse {
     pub quiet_seconds: u32,
     /// That server has seen a login or a session of the role.
     pub was_used: bool,
+    /// Its clients were erased when those seconds began.
+    pub was_reset: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,6 +74,7 @@ impl ServerRecord {
             watched_seconds: whole_seconds(tracking.watched_role(activity)),
             quiet_seconds: whole_seconds(tracking.quiet(activity)),
             was_used: activity.was_used(),
+            was_reset: activity.was_reset != 0,
         });
         let server = Server {
             id: tracking.server,
@@ -73,20 +84,19 @@ impl ServerRecord {
             is_from_backup: false,
             watched_seconds: whole_seconds(tracking.watched()),
             last_loss: tracking.last_loss,
+            promoted_at: if tracking.is_standby() { 0 } else { tracking.promoted_at },
             key: Some(key),
         };
-        let mut record = Self {
+        Self {
             server,
             roles: roles.collect_or_fail(),
             clients: contents.clients,
             answers: Vec::new(),
-        };
-        record.count_sessions_as_logins();
-        record
+        }
     }
 
-    /// An open session counts as a login at `as_of`.
-    pub(super) fn count_sessions_as_logins(&mut self) {
+    /// For other servers, an open session counts as a login at `as_of`.
+    pub fn count_sessions_as_logins(&mut self) {
         let has_session = |client: &ClientEntry| client.credential.has(Credential::HAS_SESSION);
         for client in self.clients.iter_mut().filter(|client| has_session(client)) {
             client.logins = client.logins.max(1);
@@ -104,6 +114,7 @@ impl ServerRecord {
             watched_seconds: 0,
             quiet_seconds: 0,
             was_used: true,
+            was_reset: false,
         });
         untracked.collect_into_or_fail(&mut self.roles);
     }
@@ -126,11 +137,18 @@ impl ServerRecord {
     }
 }
 
-/// One record as people see it in a list.
-pub struct ServerSummary {
-    pub label: String,
-    pub server: Server,
-    pub clients: usize,
+/// A name for each server. One that was reset or rewound has had several ids, so all but the first of its
+/// records also show their id.
+pub fn labels<'a>(
+    records: impl IntoIterator<Item = &'a ServerRecord>,
+    show: fn(&[u8]) -> String,
+) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let label = |ServerRecord { server, .. }: &ServerRecord| match seen.insert(server.name) {
+        true => server.label(show),
+        false => format!("{} ({})", server.label(show), server.id),
+    };
+    records.into_iter().map(label).collect()
 }
 
 /// How much some records hold.

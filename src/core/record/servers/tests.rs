@@ -93,6 +93,8 @@ proptest! {
         region.note(&attempt, Outcome::Login);
         let mut record = ServerRecord::new(region.contents(), name, NOW, tag_key.id());
         record.clients[0].sequence = 1;
+        record.roles[0].was_reset = prefix % 2 == 0;
+        record.server.promoted_at = prefix.into();
         let client = ClientId::new(key, Transport::Tls);
         record.answers.push(SignedAnswer { client, answer: Answer::Left, tag: [prefix; 16] });
         let value = exported(&record);

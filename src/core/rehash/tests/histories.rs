@@ -5,29 +5,21 @@ use std::collections::HashMap;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::base::text;
+use crate::clients::client::ClientLabel;
+use crate::clients::tests::SHOW;
 use crate::record::client_id::ClientId;
-use crate::record::key::FixedName;
 use crate::rehash::identity::Subject;
-use crate::rehash::known::{KnownClient, Sighting};
+use crate::rehash::known::KnownClients;
 use crate::rehash::mark::{self, Mark};
 use crate::rehash::questions::{Ending, Opening, Progress, Question, Questions};
-use crate::rehash::state::{Assessment, Evidence, State};
+use crate::rehash::state::{Assessment, RoleFacts, State};
 use crate::rehash::tests::{client, subject, verifier};
 use crate::rehash::verifier::Traits;
 
 fn assess(subject: &Subject, progress: &Progress, clients: &[ClientId]) -> Assessment {
-    let known: Vec<_> = (clients.iter())
-        .map(|&id| KnownClient { seen: Sighting::here(id), application_name: FixedName::new(b"") })
-        .collect();
-    Evidence {
-        subject,
-        progress,
-        known: Some(&known),
-        imported: &Default::default(),
-        show: text::from_bytes,
-    }
-    .assess()
+    let current = clients.iter().copied().map(ClientLabel::here).collect();
+    let known = Some(&KnownClients { current, superseded: Vec::new() });
+    RoleFacts { subject, progress, known, imported: &Default::default(), show: SHOW }.assess()
 }
 
 /// What the manual says is known of one role, kept in the plainest way.

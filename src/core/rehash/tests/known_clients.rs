@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::base::text;
-use crate::clients::sessions::{self, OpenSession};
+use crate::clients::tests::{clients_since, import, records, session};
+use crate::cluster::roles::Roles;
 use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
 use crate::record::attempt::{Attempt, Outcome};
@@ -14,10 +14,11 @@ use crate::record::servers::answer::Answer;
 use crate::record::servers::server_record::ServerRecord;
 use crate::record::tests::{Region, attempt, key};
 use crate::record::tracking::ServerId;
+use crate::rehash::answers::ImportedAnswers;
 use crate::rehash::identity::Subject;
-use crate::rehash::known;
+use crate::rehash::known::KnownClients;
 use crate::rehash::questions::Progress;
-use crate::rehash::state::{Evidence, State};
+use crate::rehash::state::{Assessor, State};
 use crate::rehash::tests::{client, subject, verifier};
 use crate::rehash::verifier::Traits;
 
@@ -35,19 +36,11 @@ fn a_client_is_known_by_its_latest_method_and_by_a_recent_login_or_a_session() {
     log_in(4, Method::Md5, Outcome::Login);
     log_in(4, Method::Cert, Outcome::Login);
     log_in(5, Method::Md5, Outcome::Failure);
-    let open = [2, 4, 6].map(|host| OpenSession {
-        key: client(1, host).key,
-        transport: Transport::Tls,
-        role_name: FixedName::new(b"r1"),
-        application_name: FixedName::new(b""),
-        is_replication: false,
-        started: 1,
-    });
-    let mut contents = region.contents();
-    sessions::add(&mut contents.clients, &open, &Networks::default());
-    let record = ServerRecord::new(contents, FixedName::new(b"here"), region.now.time, key(1).id());
-    let known = known::by_role(&[record], earliest);
-    let known: HashSet<ClientId> = known[&1].clients.iter().map(|known| known.seen.id).collect();
+    let open = [2, 4, 6].map(|host| session(client(1, host).key, Transport::Tls));
+    let mut records = records(region, region.now.time);
+    records.add_sessions(&open, &Networks::default());
+    let known = KnownClients::of_role(&clients_since(earliest, &records, &Roles::new(vec![])), 1);
+    let known: HashSet<ClientId> = known.current.iter().map(|known| known.id).collect();
     assert_eq!(known, [2, 3, 6].map(|host| client(1, host)).into());
 }
 
@@ -69,11 +62,15 @@ fn an_answer_elsewhere_counts_for_its_secret_and_not_for_another_machines_socket
     let verifier =
         Some(verifier(&now, Traits { characters: 9, guess: None, splits_drivers: false }));
     let progress = &Progress { verifier, right: vec![socket], ..Progress::default() };
+    let with_import = |other: ServerRecord| {
+        let mut records = records(&mut Region::new(1), 9);
+        records.own = record(b"here", &[], &now);
+        import(&mut records, other);
+        records
+    };
     let state = |other: ServerRecord| {
-        let known = &known::by_role(&[record(b"here", &[], &now), other], 0)[&1];
-        let imported = &known.answers_about(&now.digest, key);
-        let known = Some(&known.clients[..]);
-        Evidence { subject: &now, progress, known, imported, show: text::from_bytes }.assess().state
+        let (records, roles) = (with_import(other), Roles::new(vec![]));
+        Assessor::new(&clients_since(0, &records, &roles), key).assess(&now, progress).state
     };
     let both = |answer| [(socket, Answer::Right), (client(1, 1), answer)];
     assert_eq!(state(record(b"there", &both(Answer::Right), &now)), State::Ready);
@@ -95,8 +92,7 @@ fn an_answer_elsewhere_counts_for_its_secret_and_not_for_another_machines_socket
 
     // A server of the same name signs its answers soundly, but its socket is still not ours.
     let namesake = record(b"here", &both(Answer::Right), &now);
-    let known = &known::by_role(&[record(b"here", &[], &now), namesake], 0)[&1];
-    let counted = known.answers_about(&now.digest, key).checked;
+    let counted = ImportedAnswers::new(&with_import(namesake)).about(1, &now.digest, key).checked;
     assert!(counted.iter().map(|(seen, _)| seen.id).eq([client(1, 1)]));
 
     // Under another key an answer gives doubt, and under its own it counts again.

@@ -5,7 +5,7 @@
 use crate::audit::finding::Severity;
 use crate::audit::results::Audit;
 use crate::audit::snapshot::Snapshot;
-use crate::hba::method::Method;
+use crate::cluster::twins::is_retired;
 use crate::scram::secret::types::Secret;
 
 pub struct Bar {
@@ -85,11 +85,13 @@ fn logins_chart(snapshot: &Snapshot) -> Option<Chart> {
         ("not seen", "info"),
     ];
     let mut bars = kinds.map(|(label, class)| Bar { label: label.into(), count: 0, class });
-    for (_, role) in snapshot.roles.audited().filter(|(_, role)| role.can_login) {
-        let kind = match usage.of(role).and_then(|activity| activity.last_method()) {
+    let roles = &snapshot.roles;
+    for (_, role) in roles.audited().filter(|&(id, role)| role.can_login && !is_retired(roles, id))
+    {
+        let kind = match usage.of(role).and_then(|activity| activity.last_method(role)) {
             _ if usage.logs_in_by_md5(role) => 0,
-            Some(Method::Md5) => 0,
-            Some(Method::Scram) => 1,
+            Some("md5") => 0,
+            Some("scram-sha-256") => 1,
             Some(_) => 2,
             None => 3,
         };

@@ -3,12 +3,11 @@
 //! Each becomes rows of a tag, a subject and a sentence, which the template lays out alike.
 
 use crate::audit::snapshot::Snapshot;
-use crate::audit::usage::span;
 use crate::base::text::truncate_for_display;
-use crate::base::time::{microseconds, to_rfc3339};
+use crate::base::time::{microseconds, span_of, to_rfc3339};
 use crate::clients::line_use::LineSummary;
+use crate::clients::records::ServerSummary;
 use crate::hba::method::Method;
-use crate::record::servers::server_record::ServerSummary;
 
 /// These keep the lines under half a megabyte.
 const MOST_LINES: usize = 200;
@@ -77,7 +76,7 @@ impl ClusterFacts {
             text: format!(
                 "{} in {} of tracking, as of {}.",
                 counted(*clients as u64, "client"),
-                span(microseconds(server.watched_seconds)),
+                span_of(microseconds(server.watched_seconds)),
                 minute(server.as_of)
             ),
         };

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use askama::Template;
 
-use crate::audit::finding::{Finding, Severity, sentence};
+use crate::audit::finding::{Finding, Severity};
 use crate::audit::reports::document::Heading;
 use crate::audit::reports::html::ascii::{AsciiWriter, MOST_CHARACTERS};
 use crate::audit::reports::html::charts::{self, Chart};
@@ -16,7 +16,7 @@ use crate::audit::results::Audit;
 use crate::audit::rules::table::RULES;
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::State;
-use crate::base::text::truncate_for_display;
+use crate::base::text::{sentence, truncate_for_display};
 
 /// The most bytes for findings and for exceptions, once they are escaped. They keep the page under
 /// 5 MB.
