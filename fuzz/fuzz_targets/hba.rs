@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use scram_core::audit::conninfo;
 use scram_core::audit::readers::graph::{Graph, Object, Rights};
 use scram_core::audit::settings::command_line;
-use scram_core::base::text::from_bytes;
+use scram_core::base::database_text::DatabaseText;
 use scram_core::hba::errors::without_passwords;
 use scram_core::hba::tokens::{Content, Files, Tokenizer, split};
 
@@ -33,7 +33,7 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     for field in split(text) {
         assert!(split(&field.written).iter().map(|again| &again.tokens).eq([&field.tokens]));
     }
-    let error = without_passwords(&from_bytes(text));
+    let error = without_passwords(&DatabaseText::new(text).to_string());
     assert!(!error.contains(|c: char| c.is_ascii_control()));
     conninfo::RemoteLogin::parse(text);
     command_line::parse(text, 19);

@@ -7,7 +7,7 @@ use scram_core::clients::records::{Records, Show};
 use scram_core::clients::standing::Clients;
 use scram_core::cluster::roles::Roles;
 use scram_core::record::contents::Contents;
-use scram_core::record::files::imports_file::{Depth, self};
+use scram_core::record::files::imports_file::{self, Depth};
 use scram_core::record::key::FixedName;
 use scram_core::record::networks::Networks;
 use scram_core::record::servers::export::Export;

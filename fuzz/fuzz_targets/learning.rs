@@ -2,8 +2,8 @@
 #![no_main]
 
 use scram_core::record::tags::TagKey;
+use scram_core::rehash::mark::{self, Mark};
 use scram_core::rehash::reply;
-use scram_core::rehash::mark::{Mark, self};
 use scram_core::rehash::ticket::Ticket;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -6,15 +6,15 @@ use scram_core::clients::records::{Records, Show};
 use scram_core::hba::listeners::Transport;
 use scram_core::hba::method::Method;
 use scram_core::record::attempt::{Attempt, Outcome};
-use scram_core::record::{changes, contents, counting};
 use scram_core::record::entries::Change;
-use scram_core::record::files::imports_file::{Depth, self as imports_file};
+use scram_core::record::files::imports_file::{self as imports_file, Depth};
 use scram_core::record::files::record_file;
 use scram_core::record::networks::Networks;
 use scram_core::record::servers::server_record::ServerRecord;
 use scram_core::record::tables::{Now, Record, RecordLock};
 use scram_core::record::tags::TagKey;
 use scram_core::record::tracking::{ServerId, Tracking};
+use scram_core::record::{changes, contents, counting};
 use sha2::{Digest, Sha256};
 
 const ID: ServerId = ServerId(1);

@@ -1,7 +1,7 @@
 //! Whatever parses must parse the same with every name in quotes.
 #![no_main]
 
-use scram_core::base::text::{from_bytes, to_bytes};
+use scram_core::base::database_text::DatabaseText;
 use scram_core::cluster::minimums::RoleIterations;
 use scram_core::cluster::role_list::RoleList;
 
@@ -10,8 +10,12 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     let Ok(parsed) = RoleIterations::parse(text) else { return };
     let entries = parsed.0.iter().map(|entry| {
         let plus = if entry.roles.members { "+" } else { "" };
-        format!("{plus}\"{}\"={}", from_bytes(&entry.roles.name).replace('"', "\"\""), entry.count)
+        format!(
+            "{plus}\"{}\"={}",
+            DatabaseText::new(&entry.roles.name[..]).to_string().replace('"', "\"\""),
+            entry.count
+        )
     });
     let quoted = entries.collect::<Vec<_>>().join(", ");
-    assert_eq!(RoleIterations::parse(&to_bytes(&quoted)), Ok(parsed));
+    assert_eq!(RoleIterations::parse(&DatabaseText::of_message(&quoted)), Ok(parsed));
 });

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use pgrx::pg_sys::{GucSource, Oid};
 use scram_core::audit::settings::command_line::{self, Assignments, assignment};
 use scram_core::audit::settings::configuration::ServerValue;
+use scram_core::base::file;
 use scram_core::base::memory::ReserveOrFail;
-use scram_core::base::{file, text};
 use scram_core::{Error, Result, SqlState};
 
 use crate::pg::scan::{Catalog, Moment, Source, scan};
@@ -37,9 +37,8 @@ impl ServerConfig {
         let mut any_error = false;
         let mut any_applied = false;
         let mut refused = Vec::new();
-        let known = [guc::text("config_file"), Some("./postgresql.auto.conf".into())];
         let mut paths: Vec<PathBuf> =
-            known.iter().flatten().map(|path| file::path_of(&text::to_bytes(path))).collect();
+            guc::path("config_file").into_iter().chain(["./postgresql.auto.conf".into()]).collect();
         scan!(Source::FileSettings, |sourcefile: Option<Text>,
                                      name: Option<Text>,
                                      setting: Option<Text>,
@@ -63,13 +62,15 @@ impl ServerConfig {
     }
 
     pub fn value(&self, name: &str) -> ServerValue {
-        let text = |value| encoding::name(value).to_string();
         let is_hidden =
             guc::reset_source(name).is_some_and(|source| source > GucSource::PGC_S_ARGV);
         let running = if is_hidden { None } else { guc::reset_value(name) };
-        let on_command_line = last(&self.command_line, name).map(text);
-        let in_files =
-            if self.is_broken { running.clone() } else { last(&self.files, name).map(text) };
+        let on_command_line = last(&self.command_line, name).map(encoding::shown);
+        let in_files = if self.is_broken {
+            running.clone()
+        } else {
+            last(&self.files, name).map(encoding::shown)
+        };
         let configured = on_command_line.clone().or(in_files);
         ServerValue {
             on_command_line: on_command_line.is_some(),

@@ -6,8 +6,9 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use scram_core::base::database_text::DatabaseText;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
-use scram_core::base::{file, freshness, text};
+use scram_core::base::{file, freshness};
 use scram_core::hba::address::Localhost;
 use scram_core::hba::errors;
 use scram_core::hba::file::{File, ServerFacts};
@@ -84,7 +85,7 @@ pub(super) fn server_facts() -> ServerFacts {
 }
 
 pub(super) fn parsed(main: &Path) -> Result<Vec<Parsed>> {
-    let word = |value: Option<Text>| value.map(|value| text::from_bytes(&value));
+    let word = |value: Option<Text>| value.map(|value| DatabaseText::new(&value[..]).to_string());
     let number = |value: Option<Text>| word(value)?.split('%').next()?.parse().ok();
     let tokens = |list: Option<Array<Text>>| {
         list.iter().flat_map(Array::iter).flatten().map(|token| token.to_vec()).collect_or_fail()
@@ -115,12 +116,13 @@ pub(super) fn parsed(main: &Path) -> Result<Vec<Parsed>> {
 
 fn listeners() -> Listeners {
     let setting = |name| guc::text(name).unwrap_or_default();
-    let keytab = Some(setting("krb_server_keyfile")).filter(|name| !name.is_empty());
-    let keytab = keytab.or_else(|| std::env::var("KRB5_KTNAME").ok());
     let keytab =
-        keytab.as_deref().map_or("/etc/krb5.keytab", |name| name.trim_start_matches("FILE:"));
+        guc::path("krb_server_keyfile").or_else(|| Some(std::env::var_os("KRB5_KTNAME")?.into()));
+    let keytab = keytab.unwrap_or_else(|| "/etc/krb5.keytab".into());
+    let keytab = keytab.as_os_str().as_encoded_bytes();
+    let keytab = keytab.strip_prefix(b"FILE:").unwrap_or(keytab);
     // A keytab that is not a file cannot be checked, and counts as present.
-    let has_keytab = keytab.contains(':') || file::path_of(&text::to_bytes(keytab)).is_file();
+    let has_keytab = keytab.contains(&b':') || file::path_of(keytab).is_file();
     let has_socket = !setting("unix_socket_directories").trim().is_empty();
     let port = guc::int("port").unwrap_or(0);
     let sockets = |table| file::head(format!("/proc/net/{table}").as_ref());

@@ -90,7 +90,7 @@ pub fn overrides(
             Oid::INVALID => None,
             oid => Some(databases.name_of(oid)?.clone()),
         };
-        let value = encoding::name(&scoped.value).to_string();
+        let value = encoding::shown(&scoped.value);
         Some(Override { name: scoped.name, value, database, role: roles.one_or_all(scoped.role)? })
     };
     Ok(config::scoped(Moment::Now, names)?.into_iter().filter_map(resolve).collect_or_fail())

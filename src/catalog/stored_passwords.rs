@@ -37,7 +37,7 @@ pub fn passwords(roles: &Roles) -> Result<Vec<StoredPassword>> {
             let role = role.map_or("PUBLIC".into(), |id| roles[id].name.to_string());
             let mut server = String::new();
             scan!(Source::ByOid(Catalog::FOREIGN_SERVER, umserver), |srvname: NameData| server =
-                encoding::name(srvname.0).to_string())?;
+                encoding::shown(srvname.0))?;
             add(login, format!("user mapping for {role} on server {server}"));
         }
     )?;

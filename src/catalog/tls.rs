@@ -7,8 +7,8 @@ use std::path::PathBuf;
 
 use pgrx::pg_sys::GucSource;
 use scram_core::Result;
+use scram_core::base::file;
 use scram_core::base::memory::CollectOrFail;
-use scram_core::base::{file, text};
 use scram_core::dry_run::conditions::Tls;
 use scram_core::hba::tokens::Tokenizer;
 
@@ -65,22 +65,17 @@ pub fn configured() -> Result<Tls> {
 
 fn files() -> Vec<PathBuf> {
     let data_directory = std::env::current_dir().unwrap_or_default();
-    let names = FILES.into_iter().filter_map(guc::text).filter(|name| !name.is_empty());
-    let paths = names.map(|name| path_of(&name)).chain(sni_files());
+    let paths = FILES.into_iter().filter_map(guc::path).chain(sni_files());
     paths.map(|path| data_directory.join(path)).collect_or_fail()
 }
 
 /// From PostgreSQL 19 on: `pg_hosts.conf`, what it includes, and the certificates and keys that it names.
 fn sni_files() -> Vec<PathBuf> {
     let is_on = guc::text("ssl_sni").is_some_and(|text| guc::is_true(&text));
-    let Some(hosts_file) = guc::text("hosts_file").filter(|_| is_on) else { return Vec::new() };
+    let Some(hosts_file) = guc::path("hosts_file").filter(|_| is_on) else { return Vec::new() };
     let mut disk = Disk::default();
-    let lines = Tokenizer { files: &mut disk, has_includes: true }.run(&path_of(&hosts_file));
+    let lines = Tokenizer { files: &mut disk, has_includes: true }.run(&hosts_file);
     let fields = lines.iter().flatten().flat_map(|line| line.fields.iter().skip(1).take(3));
     let tokens = fields.flat_map(|field| &field.tokens).filter(|token| !token.text.is_empty());
     tokens.map(|token| file::path_of(&token.text)).chain(disk.0).collect_or_fail()
-}
-
-fn path_of(setting: &str) -> PathBuf {
-    file::path_of(&text::to_bytes(setting))
 }

@@ -5,9 +5,9 @@
 //! 2. Lock the role's row. If it has changed meanwhile, start again.
 //! 3. Run `ALTER ROLE`, and arrange for the log and the login record to hear of it at the commit.
 
+use scram_core::base::database_text::DatabaseText;
 use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::name::Name;
-use scram_core::base::text;
 use scram_core::cluster::password_change::{self, CurrentSecret, Plan};
 use scram_core::cluster::roles::Role;
 use scram_core::record::entries::Change;
@@ -131,7 +131,7 @@ pub struct Request {
 pub struct RequestResult {
     pub status: &'static str,
     /// The secret that the role has now.
-    pub verifier: Option<Zeroizing<String>>,
+    pub verifier: Option<DatabaseText<'static>>,
 }
 
 impl Request {
@@ -198,7 +198,7 @@ impl Request {
                 "Pass a later valid_until to scram.set_password(), or 'infinity'.",
             );
         }
-        let verifier = account.stored.map(|stored| text::from_bytes(&stored).into());
+        let verifier = account.stored.map(|stored| DatabaseText::new(stored.to_vec()));
         Ok(RequestResult { status, verifier })
     }
 

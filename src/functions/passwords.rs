@@ -3,12 +3,11 @@
 //! They check their arguments and hand the work to a `Request`. They run with the caller's own
 //! rights.
 
-use scram_core::base::text;
+use scram_core::base::database_text::DatabaseText;
 
 use scram_core::scram::password;
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result};
-use zeroize::Zeroizing;
 
 use crate::catalog::settings::values::Settings;
 use crate::changes::password_request::{
@@ -22,12 +21,12 @@ use crate::pg::sql::value::{Text, Timestamp};
 row! {
     pub struct PasswordChange {
         status: &'static str,
-        verifier: Option<Zeroizing<String>>,
+        verifier: Option<DatabaseText<'static>>,
     }
 
     pub struct RandomPassword {
-        password: Zeroizing<String>,
-        verifier: Option<Zeroizing<String>>,
+        password: DatabaseText<'static>,
+        verifier: Option<DatabaseText<'static>>,
     }
 }
 
@@ -76,7 +75,7 @@ pub fn set_random_password(
     let password = request.random_password()?;
     let verifier =
         request.carry_out(&Supplied::Password(arguments::password(&password)?))?.verifier;
-    Ok(SetOf::new([RandomPassword { password: text::from_bytes(&password).into(), verifier }]))
+    Ok(SetOf::new([RandomPassword { password: DatabaseText::new(password.to_vec()), verifier }]))
 }
 
 pub fn password_matches(role_name: Option<Text>, password: Option<Text>) -> Result<bool> {

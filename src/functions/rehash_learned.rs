@@ -4,10 +4,10 @@
 //! of the role's row that is then locked, so a concurrent change can never be overwritten with an
 //! old password. Each role is written in a subtransaction, so that one refusal leaves the others.
 
+use scram_core::base::database_text::DatabaseText;
 use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::memory::ReserveOrFail;
 use scram_core::base::name::Name;
-use scram_core::base::text;
 use scram_core::clients::gaps::Scope;
 use scram_core::rehash::identity::Subject;
 use scram_core::rehash::questions::Progress;
@@ -188,7 +188,8 @@ impl Run<'_> {
         let written = subtransaction::attempt(|| store_rehashed(&account, verifier.text(), count))?;
         if let Err(Refusal { message, sqlstate }) = written {
             // Another extension's message may quote what it was given.
-            let cause = message.replace(&text::from_bytes(verifier.text()), "<redacted>");
+            let cause =
+                message.replace(&DatabaseText::new(verifier.text()).to_string(), "<redacted>");
             message::log(&format!(
                 "could not rehash role \"{name}\": {cause} (SQLSTATE {sqlstate})"
             ));

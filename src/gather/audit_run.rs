@@ -71,7 +71,7 @@ impl AuditRun {
             in_recovery: snapshot.in_recovery,
             roles: snapshot.roles.audited().count(),
             min_iterations: minimum.unwrap_or(settings.min),
-            role_iterations: encoding::name(&entries).to_string(),
+            role_iterations: encoding::shown(&entries),
             max_iterations: settings.max,
         })
     }

@@ -221,7 +221,7 @@ fn log(Candidate { name, client, .. }: &Candidate, ending: &Ending, has_counted:
         Ending::Left => "left without answering",
         Ending::Withdrawn => "answered, but was then refused",
     };
-    let client = client.describe(|name| encoding::name(name).to_string());
+    let client = client.describe(encoding::shown);
     let caveat = if has_counted { "" } else { ", but the role has changed or been reset since" };
     message::log(&format!(
         "rehash at login of role \"{name}\": the client from {client} {outcome}{caveat}"

@@ -92,7 +92,7 @@ pub fn decode(text: &[u8]) -> Option<String> {
 pub fn from_utf8(text: &str) -> String {
     let text = text.replace('\0', "\\x00");
     if text.is_ascii() || is_utf8_or_unknown() {
-        return name(text.as_bytes()).to_string();
+        return shown(text.as_bytes());
     }
     let local = convert(text.as_bytes(), UTF8, of_database());
     local.map_or_else(|| Name::new(text.as_bytes(), false), |local| name(&local)).to_string()

@@ -4,6 +4,7 @@
 //! caller cannot.
 
 use std::ffi::{CStr, CString, c_char, c_void};
+use std::path::PathBuf;
 
 use pgrx::pg_sys::{GucAction, GucSource};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
@@ -12,13 +13,26 @@ use crate::pg::runtime::guard::{SecretKind, guard};
 use crate::pg::runtime::memory;
 use crate::pg::{encoding, version};
 
+use scram_core::base::database_text::DatabaseText;
+use scram_core::base::file;
+
 /// The present value. This also works for a setting whose library is not loaded.
-pub fn text(name: &str) -> Option<String> {
+pub fn value(name: &str) -> Option<DatabaseText<'static>> {
     // SAFETY: the result is null or terminated, and is copied at once.
     let value = unsafe {
         memory::c_bytes(pg_sys::GetConfigOption(memory::c_string(name.as_bytes()), true, false))
     };
-    value.map(|value| encoding::name(value).to_string())
+    value.map(|value| DatabaseText::new(value.to_vec()))
+}
+
+/// The same for a message, with escapes if the client could not read it.
+pub fn text(name: &str) -> Option<String> {
+    value(name).map(|value| encoding::shown(&value))
+}
+
+/// The file that a setting names, unless it is empty.
+pub fn path(name: &str) -> Option<PathBuf> {
+    value(name).filter(|value| !value.is_empty()).map(|value| file::path_of(&value))
 }
 
 /// The value as SHOW prints it, with its unit. The setting must be one that anybody may see.
@@ -27,7 +41,7 @@ pub fn shown(name: &str) -> String {
     // SAFETY: the result is null or terminated, and is copied at once.
     let value =
         unsafe { memory::c_bytes(pg_sys::GetConfigOptionByName(name, std::ptr::null_mut(), true)) };
-    encoding::name(value.unwrap_or_default()).to_string()
+    encoding::shown(value.unwrap_or_default())
 }
 
 pub fn int(name: &str) -> Option<i32> {
@@ -83,7 +97,7 @@ pub(crate) fn reset_value(name: &str) -> Option<String> {
             _ => pg_sys::GetConfigOptionResetString((*setting).name),
         })
     };
-    value.map(|value| encoding::name(value).to_string())
+    value.map(encoding::shown)
 }
 
 /// Makes `value` the one that RESET gives, with the authority of its source, and says whether the

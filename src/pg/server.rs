@@ -7,9 +7,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use pgrx::pg_sys;
+use scram_core::base::database_text::DatabaseText;
+use scram_core::base::file;
 use scram_core::base::memory::ReserveOrFail;
 use scram_core::base::name::{MAX_NAME_BYTES, Name};
-use scram_core::base::{file, text};
 use scram_core::record::key::FixedName;
 
 use crate::pg::runtime::memory;
@@ -29,7 +30,7 @@ pub fn iso_timestamp(timestamp: i64) -> String {
         let buffer = std::ptr::null_mut();
         memory::c_bytes(pg_sys::JsonEncodeDateTime(buffer, timestamp.into(), kind, &raw const utc))
     };
-    text::from_bytes(iso.unwrap_or_default())
+    DatabaseText::new(iso.unwrap_or_default()).to_string()
 }
 
 /// `server_version_num` of the running server, whose minor version may be newer than our headers.

@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows about passwords, roles or pg_hba.
 
+pub mod database_text;
 pub mod error;
 pub mod file;
 pub mod freshness;

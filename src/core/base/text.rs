@@ -1,27 +1,13 @@
-//! Text in the database's encoding, which need not be UTF-8.
+//! Makes the sentences, the lists and the JSON that we show.
 //!
-//! Messages and findings are `String`s with one `char` for each byte that the server will get. Our
-//! own wording is ASCII, which every server encoding contains. So names pass through `format!` with
-//! no conversion that could fail.
+//! They may hold a displayed `DatabaseText`, in which a `char` is only one byte of a character.
 
-use std::borrow::Cow;
 use std::{fmt, io};
 
 use serde::Serialize;
 
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::ReserveOrFail;
-
-pub fn from_bytes(bytes: &[u8]) -> String {
-    bytes.iter().copied().map(char::from).collect()
-}
-
-pub fn to_bytes(text: &str) -> Cow<'_, [u8]> {
-    if text.is_ascii() {
-        return Cow::Borrowed(text.as_bytes());
-    }
-    text.chars().map(|c| u8::try_from(c).unwrap_or(b'?')).collect()
-}
 
 pub fn to_json(value: &impl Serialize) -> String {
     /// Fails the statement, and not the process, if memory runs out.

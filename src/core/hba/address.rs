@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
-use crate::base::text;
+use crate::base::database_text::DatabaseText;
 use crate::hba::tokens::Token;
 
 /// The addresses of one family from `low` to `high`, both included.
@@ -116,7 +116,7 @@ impl Address {
 
     /// Keywords are in lower case and without quotes. Anything else is a host name.
     pub fn word(token: &Token, localhost: Localhost) -> Self {
-        let name = text::from_bytes(&token.text);
+        let name = DatabaseText::new(&token.text[..]).to_string();
         let own = LOCALHOST.map(Range::single);
         let (ranges, unresolved) = match (&*name, token.is_quoted) {
             ("all", false) => return Self::everywhere(),

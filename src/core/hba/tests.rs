@@ -9,8 +9,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
+use crate::base::database_text::DatabaseText;
 use crate::base::name::Name;
-use crate::base::text;
 use crate::cluster::roles::{Membership, Role, Roles};
 use crate::hba::access::Access;
 use crate::hba::address::Localhost;
@@ -44,7 +44,8 @@ impl File {
         let main = Path::new("/pg_hba.conf");
         let lines = Tokenizer { files: &mut files, has_includes: true }.run(main).unwrap();
         let row = |line: &tokens::TokenizedLine| {
-            let word = |at: usize| text::from_bytes(&line.fields[at].tokens[0].text);
+            let word =
+                |at: usize| DatabaseText::new(&line.fields[at].tokens[0].text[..]).to_string();
             let list = |at: usize| line.fields[at].tokens.iter().map(|t| t.text.clone()).collect();
             let network = word(3).split_once('/').map(|(address, bits)| {
                 let mask = !u32::MAX.unbounded_shr(bits.parse().unwrap());
@@ -173,8 +174,9 @@ fn the_solvers_worked_example_holds() {
 #[test]
 fn tokens_are_cut_as_the_server_cuts_them() {
     let fields = split(br#"host "a b",, c"d"e ,"x""y" ""#.strip_suffix(b"\"").unwrap());
-    let tokens =
-        |at: usize| fields[at].tokens.iter().map(|t| (text::from_bytes(&t.text), t.is_quoted));
+    let tokens = |at: usize| {
+        fields[at].tokens.iter().map(|t| (DatabaseText::new(&t.text[..]).to_string(), t.is_quoted))
+    };
     assert!(tokens(1).eq([("a b".into(), true), ("cde".into(), false)]));
     assert!(tokens(2).eq([("x\"y".into(), true)]));
     assert_eq!((fields.len(), split(b"a\"#\"#b c").len()), (3, 1));

@@ -5,8 +5,8 @@
 //! 3. Ask what pg_hba does with the twin, now that it exists. A refusal is an error, which undoes step 2.
 //! 4. Give the new login its password.
 
+use scram_core::base::database_text::DatabaseText;
 use scram_core::base::name::Name;
-use scram_core::base::text;
 use scram_core::cluster::roles::{Role, Roles};
 use scram_core::cluster::twin_mark::{Login, Mark, twin_name};
 use scram_core::cluster::twins::Pair;
@@ -17,7 +17,6 @@ use scram_core::rotation::checks::{cannot_start, check_start};
 use scram_core::rotation::twin_settings::{self, ALL};
 use scram_core::scram::iterations::Iterations;
 use scram_core::{Error, Result, SqlState};
-use zeroize::Zeroizing;
 
 use crate::catalog::account::Account;
 use crate::catalog::databases::Databases;
@@ -37,8 +36,8 @@ use crate::pg::{reload, server};
 row! {
     pub struct NewLogin {
         login_name: String,
-        password: Zeroizing<String>,
-        verifier: Option<Zeroizing<String>>,
+        password: DatabaseText<'static>,
+        verifier: Option<DatabaseText<'static>>,
     }
 }
 
@@ -181,7 +180,7 @@ fn set_new_password(login: &Name, count: Iterations) -> Result<NewLogin> {
     let verifier = as_superuser(|| request.carry_out(&supplied))?.verifier;
     Ok(NewLogin {
         login_name: login.to_string(),
-        password: text::from_bytes(&password).into(),
+        password: DatabaseText::new(password.to_vec()),
         verifier,
     })
 }

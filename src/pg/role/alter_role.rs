@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, NodeTag};
 use scram_core::Result;
-use scram_core::base::text;
+use scram_core::base::database_text::DatabaseText;
 use scram_core::cluster::roles::Role;
 use scram_core::record::key::FixedName;
 use scram_core::scram::iterations::{Iterations, STANDARD};
@@ -84,7 +84,7 @@ impl AlterRole<'_> {
             if password.is_some() { " PASSWORD <redacted>" } else { "" },
             valid_until.as_ref().map(|end| format!(" VALID UNTIL '{end}'")).unwrap_or_default(),
         );
-        let shown = text::to_bytes(&shown);
+        let shown = DatabaseText::of_message(&shown);
         // SAFETY: these are the nodes that the parser would build, in the current context. The
         // password outlives the call, and the server keeps no pointer to it.
         unsafe {

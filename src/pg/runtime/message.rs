@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicI64, AtomicUsize};
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::{PgSqlErrorCode as State, pg_sys};
+use scram_core::base::database_text::DatabaseText;
 use scram_core::base::text;
 use scram_core::{Error, SqlState};
 
@@ -100,8 +101,8 @@ pub(crate) unsafe fn raise(error: Error) -> ! {
     // SAFETY: passed on from the caller; the error is dropped before the jump.
     unsafe {
         let state = sqlstate(error.sqlstate);
-        let hint = text::to_bytes(&error.hint).into_owned();
-        start(pg_sys::PGERROR, state, &text::to_bytes(&error.message), Some(&hint));
+        let hint = DatabaseText::of_message(&error.hint).to_vec();
+        start(pg_sys::PGERROR, state, &DatabaseText::of_message(&error.message), Some(&hint));
         drop((error, hint));
         finish();
     }
@@ -110,14 +111,14 @@ pub(crate) unsafe fn raise(error: Error) -> ! {
 
 /// Raises a FATAL. It does not unwind, so the caller must have wiped its secrets.
 pub(crate) fn end_connection(error: &Error) -> ! {
-    let message = text::to_bytes(&error.message);
+    let message = DatabaseText::of_message(&error.message);
     // SAFETY: a FATAL leaves by `exit`, so no frame is ever returned to.
     unsafe {
         start(
             pg_sys::FATAL,
             sqlstate(error.sqlstate),
             &message,
-            Some(&text::to_bytes(&error.hint)),
+            Some(&DatabaseText::of_message(&error.hint)),
         );
         finish();
         std::hint::unreachable_unchecked()
@@ -137,8 +138,8 @@ pub(crate) fn end_connection_out_of_memory() -> ! {
 }
 
 fn send(level: u32, state: State, message: &str, hint: Option<&str>) {
-    let message = text::to_bytes(message);
-    let hint = hint.map(text::to_bytes);
+    let message = DatabaseText::of_message(message);
+    let hint = hint.map(DatabaseText::of_message);
     // SAFETY: the boundary turns a `longjmp` into unwinding.
     unsafe {
         pg_guard_ffi_boundary(|| {

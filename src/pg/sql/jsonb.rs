@@ -7,9 +7,9 @@ use std::fmt;
 
 use pgrx::pg_sys::{self, Datum, JsonbPair, JsonbValue, Oid, jbvType};
 use scram_core::Result;
+use scram_core::base::database_text::DatabaseText;
 use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::memory::ReserveOrFail;
-use scram_core::base::text;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use crate::pg::runtime::memory;
@@ -88,7 +88,7 @@ impl<'de> Visitor<'de> for ValueVisitor {
     }
 
     fn visit_str<E>(self, text: &str) -> Visited<E> {
-        let bytes = text::to_bytes(text);
+        let bytes = DatabaseText::of_message(text);
         Ok(Value::string(memory::copy_of(&bytes), bytes.len()))
     }
 

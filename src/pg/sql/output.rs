@@ -7,8 +7,8 @@ use std::borrow::Cow;
 
 use pgrx::pg_sys::{self, Datum, Oid};
 use scram_core::Result;
+use scram_core::base::database_text::DatabaseText;
 use scram_core::base::interrupts::check_for_interrupts;
-use scram_core::base::text;
 use zeroize::{Zeroize, Zeroizing};
 
 use crate::pg::runtime::memory;
@@ -65,9 +65,8 @@ macro_rules! outputs {
 /// A `date`: days since 2000.
 pub struct Date(pub i32);
 
-/// Text has one `char` to a byte, as `scram_core::base::text` explains.
 fn text_datum(value: &str) -> Datum {
-    memory::varlena(&text::to_bytes(value))
+    memory::varlena(&DatabaseText::of_message(value))
 }
 
 outputs! {
@@ -94,6 +93,7 @@ outputs! {
     &str, TEXTOID, |value| text_datum(value);
     String, TEXTOID, |value| text_datum(&value);
     Cow<'_, str>, TEXTOID, |value| text_datum(&value);
+    DatabaseText<'_>, TEXTOID, |value| memory::varlena(&value);
     Zeroizing<String>, TEXTOID, |value| text_datum(&value);
     Vec<&str>, TEXTARRAYOID, |values| {
         let mut texts: Vec<Datum> = values.into_iter().map(text_datum).collect();

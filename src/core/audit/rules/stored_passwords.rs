@@ -9,8 +9,8 @@ use crate::audit::finding::{Finding, Severity};
 use crate::audit::rules::hba_lines;
 use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
+use crate::base::database_text::DatabaseText;
 use crate::base::name::Name;
-use crate::base::text;
 
 fn finding(user: Option<String>, fix: &'static str) -> Finding {
     let whose = user.filter(|user| !user.is_empty()).map(|user| format!("remote user \"{user}\""));
@@ -34,8 +34,10 @@ pub fn stored_password(context: &Context) -> Verdict {
         snapshot.settings.configured("primary_conninfo"),
         snapshot.settings.running("primary_conninfo"),
     ];
-    let mut logins =
-        values.into_iter().flatten().map(|value| RemoteLogin::parse(&text::to_bytes(value)));
+    let mut logins = values
+        .into_iter()
+        .flatten()
+        .map(|value| RemoteLogin::parse(&DatabaseText::of_message(value)));
     let in_setting = logins.find(|login| login.has_password).map(|login| {
         let user = login.user.map(|user| Name::printable_if_ascii(&user).to_string());
         finding(user, PASSFILE).of_object("primary_conninfo")

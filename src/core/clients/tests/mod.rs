@@ -3,7 +3,6 @@
 mod agreement;
 mod standing;
 
-use crate::base::text;
 use crate::clients::period::Period;
 use crate::clients::records::{OpenSession, Records, Show};
 use crate::clients::standing::Clients;
@@ -19,7 +18,8 @@ use crate::record::tests::{Region, attempt, key};
 use crate::record::tracking::ServerId;
 use crate::scram::secret::types::{Md5Secret, Secret};
 
-pub const SHOW: Show = Show { name: text::from_bytes, time: |time| time.to_string() };
+pub const SHOW: Show =
+    Show { name: |name| name.escape_ascii().to_string(), time: |time| time.to_string() };
 
 /// The OIDs of a role and its twin.
 const ROLE: u32 = 1;
