@@ -10,7 +10,7 @@ if ! has cargo-fuzz; then
     cargo install --quiet --locked --root "$CACHE/cargo-fuzz" cargo-fuzz
 fi
 
-mkdir -p fuzz/corpus/{secret,role_iterations,banned,record,import,accepted,hba,learning}
+mkdir -p fuzz/corpus/{secret,role_iterations,banned,record,import,accepted,hba,rehash}
 cut -f 2 pg_test/data/secrets.tsv | tr '\n' '\0' | split -t '\0' -l 1 --filter "tr -d '\\0' >\$FILE" - fuzz/corpus/secret/seed
 printf '%s' 'pooler=1024, +"a ""b"=100000' >fuzz/corpus/role_iterations/seed
 printf '\xef\xbb\xbfone\r\n\r\ntw\xc3\xb6 words' >fuzz/corpus/banned/seed
@@ -20,13 +20,13 @@ tail -c +21 pg_test/released/0.3.0.logins | head -c -32 >fuzz/corpus/record/seed
 cp pg_test/released/0.3.0.export.json fuzz/corpus/import/seed
 cp pg_test/released/0.2.0.accepted.toml fuzz/corpus/accepted/seed
 printf 'host "a b",@a +g \\\n ::1/128 ldap x="y" # z\ninclude_dir d\ninclude a\0user=u password=p' >fuzz/corpus/hba/seed
-printf 'p\0\0\0\x0bpencil\0' >fuzz/corpus/learning/reply
-printf 'tls\n10.0.0.1\ndb\n' >fuzz/corpus/learning/mark
-printf '1-2-%040d.asked' 3 >fuzz/corpus/learning/name
-printf 'pg_scram_ticket_2_%0310d' 0 >fuzz/corpus/learning/ticket
-printf 'pg_scram_key_1_%064d\n' 0 >fuzz/corpus/learning/key
+printf 'p\0\0\0\x0bpencil\0' >fuzz/corpus/rehash/reply
+printf 'tls\n10.0.0.1\ndb\n' >fuzz/corpus/rehash/mark
+printf '1-2-%040d.asked' 3 >fuzz/corpus/rehash/name
+printf 'pg_scram_ticket_2_%0310d' 0 >fuzz/corpus/rehash/ticket
+printf 'pg_scram_key_1_%064d\n' 0 >fuzz/corpus/rehash/key
 
-(($#)) || set -- secret role_iterations banned record import accepted hba learning
+(($#)) || set -- secret role_iterations banned record import accepted hba rehash
 for target; do
     # The parsers are safe Rust, so they need no sanitizer, nor the nightly compiler that it would.
     cargo fuzz run --sanitizer none "$target" -- -max_total_time="${FUZZ_SECONDS:-600}" -max_len=8192

@@ -1,10 +1,10 @@
 //! Every error must name a line, and a UTF-8 file must give the same when saved as UTF-16.
 #![no_main]
 
-use scram_core::audit::accepted::file::parse;
+use scram_core::audit::accepted::file::parse_accepted_file;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    let read = |bytes: &[u8]| parse(bytes, str::to_owned);
+    let read = |bytes: &[u8]| parse_accepted_file(bytes, str::to_owned);
     let outcome = read(file);
     match &outcome {
         Ok(entries) => assert!(entries.iter().all(|entry| entry.last_day().abs() < 3_000_000)),

@@ -2,14 +2,14 @@
 #![no_main]
 
 use scram_core::scram::banned::Banned;
-use scram_core::scram::password::check_length;
+use scram_core::scram::password::check_password_length;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let Ok(list) = Banned::parse(file.to_vec().into()) else { return };
     assert_eq!(list.words().count(), list.count());
     for word in list.words() {
         assert!(!word.is_empty() && !word.contains(&b'\n') && !word.contains(&b'\r'));
-        assert!(check_length(word).is_ok());
+        assert!(check_password_length(word).is_ok());
     }
     if let Ok(text) = str::from_utf8(file) {
         let marked = format!("\u{feff}{}", text.strip_prefix('\u{feff}').unwrap_or(text));

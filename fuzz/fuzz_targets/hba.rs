@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use scram_core::audit::conninfo;
+use scram_core::audit::conninfo::RemoteLogin;
 use scram_core::audit::readers::graph::{Graph, Object, Rights};
 use scram_core::audit::settings::command_line;
 use scram_core::base::database_text::DatabaseText;
@@ -35,7 +35,7 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     }
     let error = without_passwords(&DatabaseText::new(text).to_string());
     assert!(!error.contains(|c: char| c.is_ascii_control()));
-    conninfo::RemoteLogin::parse(text);
+    RemoteLogin::parse(text);
     command_line::parse(text, 19);
     let mut graph = Graph::default();
     graph.add_catalog(1, vec![1]);

@@ -1,11 +1,14 @@
 //! Whatever has a right checksum must load, and leave a record that can be used and saved again.
 #![no_main]
 
-use scram_core::clients::failing;
+use scram_core::clients::failing::failing_by_role;
 use scram_core::clients::records::{Records, Show};
 use scram_core::hba::listeners::Transport;
 use scram_core::hba::method::Method;
 use scram_core::record::attempt::{Attempt, Outcome};
+use scram_core::record::changes::apply_changes;
+use scram_core::record::contents::copy_contents;
+use scram_core::record::counting::note_attempt;
 use scram_core::record::entries::Change;
 use scram_core::record::files::imports_file::{self as imports_file, Depth};
 use scram_core::record::files::record_file;
@@ -14,7 +17,6 @@ use scram_core::record::servers::server_record::ServerRecord;
 use scram_core::record::tables::{Now, Record, RecordLock};
 use scram_core::record::tags::TagKey;
 use scram_core::record::tracking::{ServerId, Tracking};
-use scram_core::record::{changes, contents, counting};
 use sha2::{Digest, Sha256};
 
 const ID: ServerId = ServerId(1);
@@ -44,7 +46,7 @@ fn load_and_use(bytes: &[u8], key: &TagKey) {
     ServerRecord::new(loaded.clone(), origin.server_name, origin.saved_at, origin.key);
     let region = &mut Region(vec![0; Record::words(3)]);
     region.with(|record| record.restore(loaded.clone()));
-    let mut copy = contents::copy(region);
+    let mut copy = copy_contents(region);
     for (client, outcome) in
         copy.clients.iter().zip([Outcome::Login, Outcome::Failure, Outcome::Hangup])
     {
@@ -57,19 +59,19 @@ fn load_and_use(bytes: &[u8], key: &TagKey) {
             role_name: client.role_name,
             application_name: client.role_name,
         };
-        counting::note(region, &attempt, outcome);
+        note_attempt(region, &attempt, outcome);
     }
     for activity in &loaded.roles {
-        changes::apply(region, &Change::Drop { role: activity.role });
+        apply_changes(region, &Change::Drop { role: activity.role });
     }
-    let emptied = contents::copy(region);
+    let emptied = copy_contents(region);
     assert!(emptied.roles.is_empty() && emptied.clients.is_empty());
 
     let (again, _) = record_file::read(&record_file::write(&copy, origin), ID, key).unwrap();
     assert_eq!((again.tracking, again.clients.len()), (copy.tracking, copy.clients.len()));
     Networks::parse(b"0.0.0.0/1, ::/1").unwrap().group(&mut copy.clients);
     let show = Show { name: |_| String::new(), time: |_| String::new() };
-    failing::by_role(&Records::new(copy, origin.server_name, 1, origin.key, show));
+    failing_by_role(&Records::new(copy, origin.server_name, 1, origin.key, show));
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

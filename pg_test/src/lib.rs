@@ -4,11 +4,11 @@
 //! in the `PG_TEST_*` variables. Each test then starts its own `Cluster` on loopback.
 
 mod cluster;
-pub mod learning;
 mod login;
 pub mod manual;
 mod pgbouncer;
 pub mod recording;
+pub mod rehash;
 pub mod rotation;
 mod session;
 pub mod stored;

@@ -32,14 +32,14 @@ struct Database {
 }
 
 /// Who may connect to each database.
-pub struct Admission<'a> {
+pub struct ConnectRights<'a> {
     roles: &'a Roles,
     /// With each goes the set of roles that have its grantees' privileges.
     by_name: HashMap<&'a [u8], (&'a Database, OnceCell<HashSet<RoleId>>)>,
     exempts_walsenders: bool,
 }
 
-impl Admission<'_> {
+impl ConnectRights<'_> {
     /// Why the server would refuse a client that has passed authentication, if it would.
     pub fn refusal(&self, id: RoleId, client: &ClientEntry) -> Option<Reason> {
         let role = &self.roles[id];
@@ -114,10 +114,10 @@ impl Databases {
             .collect_or_fail()
     }
 
-    pub fn admission<'a>(&'a self, roles: &'a Roles) -> Admission<'a> {
+    pub fn admission<'a>(&'a self, roles: &'a Roles) -> ConnectRights<'a> {
         let entry =
             |database: &'a Database| (database.name.as_bytes(), (database, OnceCell::new()));
-        Admission {
+        ConnectRights {
             roles,
             by_name: self.0.values().map(entry).collect_or_fail(),
             exempts_walsenders: version::exempts_walsenders(server::version()),

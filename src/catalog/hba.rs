@@ -10,9 +10,9 @@ use scram_core::base::database_text::DatabaseText;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::base::{file, freshness};
 use scram_core::hba::address::Localhost;
-use scram_core::hba::errors;
-use scram_core::hba::file::{File, ServerFacts};
-use scram_core::hba::line::Parsed;
+use scram_core::hba::errors::without_passwords;
+use scram_core::hba::file::{HbaFile, ServerFacts};
+use scram_core::hba::line::ParsedLine;
 use scram_core::hba::listeners::Listeners;
 use scram_core::hba::maps::Maps;
 use scram_core::hba::tokens::{Content, Files, Tokenizer};
@@ -47,7 +47,7 @@ impl Files for Disk {
 }
 
 /// The rules, and the paths that they come from.
-pub fn read() -> Result<(File, Vec<PathBuf>)> {
+pub fn read() -> Result<(HbaFile, Vec<PathBuf>)> {
     let main = server::hba_file();
     let mut disk = Disk::default();
     let has_includes = version::HAS_HBA_REGEXES;
@@ -57,7 +57,7 @@ pub fn read() -> Result<(File, Vec<PathBuf>)> {
         Ok(lines) => Ok((lines, parsed(&main)?)),
         Err(unreadable) => Err(unreadable),
     };
-    Ok((File::new(&main, text, server_facts(), encoding::name), disk.0))
+    Ok((HbaFile::new(&main, text, server_facts(), encoding::name), disk.0))
 }
 
 /// The maps of `pg_ident.conf` if the server could load them, and the paths that they come from.
@@ -84,7 +84,7 @@ pub(super) fn server_facts() -> ServerFacts {
     }
 }
 
-pub(super) fn parsed(main: &Path) -> Result<Vec<Parsed>> {
+pub(super) fn parsed(main: &Path) -> Result<Vec<ParsedLine>> {
     let word = |value: Option<Text>| value.map(|value| DatabaseText::new(&value[..]).to_string());
     let number = |value: Option<Text>| word(value)?.split('%').next()?.parse().ok();
     let tokens = |list: Option<Array<Text>>| {
@@ -100,7 +100,7 @@ pub(super) fn parsed(main: &Path) -> Result<Vec<Parsed>> {
                                  netmask: Option<Text>,
                                  auth_method: Option<Text>,
                                  error: Option<Text>| {
-        rows.push_or_fail(Parsed {
+        rows.push_or_fail(ParsedLine {
             path: file_name.0.flatten().map_or(main.into(), |name| file::path_of(&name)),
             number: line_number.unwrap_or(0),
             kind: word(r#type),
@@ -108,7 +108,7 @@ pub(super) fn parsed(main: &Path) -> Result<Vec<Parsed>> {
             users: tokens(user_name),
             network: number(address).zip(number(netmask)),
             method: word(auth_method),
-            error: word(error).map(|error| errors::without_passwords(&error)),
+            error: word(error).map(|error| without_passwords(&error)),
         });
     })?;
     Ok(rows)
@@ -135,7 +135,7 @@ fn listeners() -> Listeners {
 }
 
 /// The rules on disk, with a warning if the server may have loaded others.
-pub fn read_for_rows() -> Result<File> {
+pub fn read_for_rows() -> Result<HbaFile> {
     let (file, paths) = read()?;
     let file = loadable(file)?;
     if !reload::has_loaded(&paths) {
@@ -148,7 +148,7 @@ pub fn read_for_rows() -> Result<File> {
 }
 
 /// Passes the file on, or gives an error if the server would refuse to load it.
-pub fn loadable(file: File) -> Result<File> {
+pub fn loadable(file: HbaFile) -> Result<HbaFile> {
     if file.loads() {
         return Ok(file);
     }

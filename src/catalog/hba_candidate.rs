@@ -6,8 +6,8 @@
 use std::path::{Path, PathBuf};
 
 use scram_core::base::memory::CollectOrFail;
-use scram_core::hba::candidate::flatten;
-use scram_core::hba::file::File;
+use scram_core::hba::candidate::flatten_candidate;
+use scram_core::hba::file::HbaFile;
 use scram_core::hba::tokens::{Content, Files, Tokenizer, Unreadable};
 use scram_core::{Error, Result, SqlState};
 
@@ -41,7 +41,7 @@ impl Files for CandidateFiles<'_> {
 }
 
 /// Gives an error if the server would refuse to load such a file.
-pub fn read(text: &[u8]) -> Result<File> {
+pub fn read(text: &[u8]) -> Result<HbaFile> {
     if text.len() > MAX_BYTES {
         let message = format!("the candidate has {} bytes, and the limit is 1 MB", text.len());
         let hint = "Move its long lists of names into @files.";
@@ -57,12 +57,12 @@ pub fn read(text: &[u8]) -> Result<File> {
     let mut tokenizer = Tokenizer { files: &mut files, has_includes: version::HAS_HBA_REGEXES };
     let lines = tokenizer.run(&main).map_err(|fault| unreadable(fault, may_read_files))?;
 
-    let mut rows = hba_text::as_pg_hba(&flatten(&lines), || hba::parsed(&main))?;
+    let mut rows = hba_text::as_pg_hba(&flatten_candidate(&lines), || hba::parsed(&main))?;
     for (row, line) in rows.iter_mut().zip(&lines) {
         (row.path, row.number) = (line.path.clone(), line.number);
     }
     let cause = rows.iter().find(|row| row.method.is_none()).and_then(|row| row.error.clone());
-    let file = File::new(&main, Ok((lines, rows)), hba::server_facts(), encoding::name);
+    let file = HbaFile::new(&main, Ok((lines, rows)), hba::server_facts(), encoding::name);
     match file.broken.first() {
         Some(line) => {
             let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();

@@ -10,7 +10,7 @@ use scram_core::Result;
 use scram_core::audit::settings::configuration::Override;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::cluster::roles::{Membership, Roles};
-use scram_core::cluster::twin_mark::{self, Mark};
+use scram_core::cluster::twin_mark::{TWIN_SETTING, TwinMark};
 use scram_core::record::key::FixedName;
 use scram_core::scram::secret::types::Secret;
 
@@ -68,12 +68,12 @@ pub fn read_at(moment: Moment, now: i64) -> Result<Roles> {
 }
 
 fn read_twin_settings(moment: Moment, roles: &mut Roles) -> Result<()> {
-    for setting in config::scoped(moment, &["role", twin_mark::SETTING])? {
+    for setting in config::scoped(moment, &["role", TWIN_SETTING])? {
         let id = roles.with_oid(setting.role).filter(|_| setting.database == Oid::INVALID);
         match (id, setting.name) {
             (None, _) => {}
             (Some(id), "role") => roles[id].acts_as = Some(setting.value.into()),
-            (Some(id), _) => roles[id].twin_mark = Mark::parse(&setting.value).map(Box::new),
+            (Some(id), _) => roles[id].twin_mark = TwinMark::parse(&setting.value).map(Box::new),
         }
     }
     Ok(())

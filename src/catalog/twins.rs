@@ -7,7 +7,7 @@ use pgrx::pg_sys::Oid;
 use scram_core::Result;
 use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
 use scram_core::base::name::MAX_NAME_BYTES;
-use scram_core::cluster::twin_mark::{self, Login, Mark, SUFFIX, twin_name};
+use scram_core::cluster::twin_mark::{Login, TWIN_SETTING, TWIN_SUFFIX, TwinMark, twin_name};
 use scram_core::rotation::twin_settings::{ALL, SettingsRow};
 
 use crate::catalog::config;
@@ -20,16 +20,16 @@ use crate::pg::sql::value::Text;
 
 /// If this has the name and the membership of a twin, its own OID and its role's name.
 fn likely_twin(name: &[u8]) -> Option<(RoleOid, &[u8])> {
-    let role = name.strip_suffix(SUFFIX).filter(|_| name.len() <= MAX_NAME_BYTES)?;
+    let role = name.strip_suffix(TWIN_SUFFIX).filter(|_| name.len() <= MAX_NAME_BYTES)?;
     Some((RoleOid::named(name).filter(|twin| twin.is_member_of(role))?, role))
 }
 
-fn mark_of(name: &[u8]) -> Option<Mark> {
+fn mark_of(name: &[u8]) -> Option<TwinMark> {
     let (twin, role) = likely_twin(name)?;
-    let settings = config::scoped(Moment::Now, &[twin_mark::SETTING]).ok()?;
+    let settings = config::scoped(Moment::Now, &[TWIN_SETTING]).ok()?;
     let own =
         settings.iter().find(|own| (own.role, own.database) == (twin.into(), Oid::INVALID))?;
-    Mark::parse(&own.value).filter(|mark| mark.role == role)
+    TwinMark::parse(&own.value).filter(|mark| mark.role == role)
 }
 
 /// If this is a twin, its role's name. The mark cannot be read during a login, so there the name and
@@ -41,7 +41,7 @@ pub fn role_of(name: &[u8]) -> Option<&[u8]> {
 
 /// Whether this login is out of use, because its partner is the current one and no rotation is open.
 pub fn is_idle(name: &[u8]) -> bool {
-    let rests_on = |login, mark: Mark| mark.started.is_none() && mark.current == login;
+    let rests_on = |login, mark: TwinMark| mark.started.is_none() && mark.current == login;
     mark_of(name).is_some_and(|mark| rests_on(Login::Role, mark))
         || mark_of(&twin_name(name)).is_some_and(|mark| rests_on(Login::Twin, mark))
 }

@@ -3,7 +3,7 @@
 //! One statement can make a million verifiers, so the number of warnings in a statement is limited.
 
 use scram_core::base::name::Name;
-use scram_core::scram::clients;
+use scram_core::scram::drivers;
 use scram_core::scram::password::Preparation;
 
 use crate::pg::runtime::message::{self, PerStatement};
@@ -13,7 +13,7 @@ const HINT: &str = "The view scram.clients lists the versions affected.";
 /// Warns once in each statement.
 pub fn warn(count: i32, passwords: &[Preparation]) {
     static WARNED: PerStatement = PerStatement::new();
-    if let Some(text) = clients::warning(count, passwords).filter(|_| WARNED.count() == 1) {
+    if let Some(text) = drivers::warning(count, passwords).filter(|_| WARNED.count() == 1) {
         message::warning(&text, HINT);
     }
 }
@@ -23,7 +23,7 @@ pub fn warn(count: i32, passwords: &[Preparation]) {
 pub fn warn_for_role(role: &Name, count: i32, password: Option<Preparation>) {
     const MAX_NAMED: usize = 20;
     static WARNED: PerStatement = PerStatement::new();
-    let Some(text) = clients::warning(count, password.as_slice()) else { return };
+    let Some(text) = drivers::warning(count, password.as_slice()) else { return };
     let is_about_count = password.is_none_or(|password| password == Preparation::Untouched);
     let number = if is_about_count { WARNED.count() } else { 1 };
     if number <= MAX_NAMED {

@@ -8,7 +8,7 @@
 use scram_core::base::database_text::DatabaseText;
 use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::name::Name;
-use scram_core::cluster::password_change::{self, CurrentSecret, Plan};
+use scram_core::cluster::password_change::{CurrentSecret, Plan, random_password, storable};
 use scram_core::cluster::roles::Role;
 use scram_core::record::entries::Change;
 use scram_core::scram::iterations::Iterations;
@@ -207,7 +207,7 @@ impl Request {
         // passwordcheck refuses a password that contains the role's name, and a short name often turns
         // up.
         let avoided = password_check::has_any().then(|| self.name.as_bytes());
-        password_change::random_password(self.settings.min_length(), avoided, crypto::fill_random)
+        random_password(self.settings.min_length(), avoided, crypto::fill_random)
     }
 
     fn could_compare(&self, role: &Role, supplied: &Supplied) -> bool {
@@ -230,7 +230,7 @@ impl Request {
                 current.new_count(self.count).map(Plan::Replace)
             }
             (Supplied::Verifier(text, verifier), goal) => {
-                let count = password_change::storable(verifier, self.settings.max, kernel)?;
+                let count = storable(verifier, self.settings.max, kernel)?;
                 Ok(match &account.stored {
                     Some(stored) if same_text(stored, text) => Plan::Keep,
                     _ if goal == Goal::Rehash => Plan::Mismatch,

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use scram_core::audit::finding::Finding;
-use scram_core::audit::reports::document;
+use scram_core::audit::reports::document::json_report;
 use scram_core::audit::results::Audit;
 use scram_core::base::memory::CollectOrFail;
 use scram_core::scram::secret::types::Secret;
@@ -88,7 +88,7 @@ pub fn report(min_iterations: Option<i32>) -> Result<JsonText> {
     let run = AuditRun::new(checked(min_iterations)?)?;
     let heading = run.heading()?;
     let audit = run.finish().audit;
-    Ok(JsonText(document::json_report(&heading, audit)))
+    Ok(JsonText(json_report(&heading, audit)))
 }
 
 pub fn finding_rows(audit: Audit) -> SetOf<'static, FindingRow> {

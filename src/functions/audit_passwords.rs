@@ -12,7 +12,7 @@ use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::time::span;
 use scram_core::cluster::roles::{RoleId, Roles};
 use scram_core::scram::banned::Banned;
-use scram_core::scram::cost;
+use scram_core::scram::cost::batch_seconds;
 use scram_core::scram::guess::{FIRST_GUESSES, Search};
 use scram_core::{Error, Result};
 
@@ -77,7 +77,7 @@ pub fn find(
     let search = Search { kernel, saslprep: crypto::saslprep, banned: &banned, depth };
     let share = memory.as_ref().map(|memory| audit.resume(&search, memory, keys::own()));
     let total = audit.work(&search) as f64;
-    let expected = if total > 0.0 { total * cost::batch_seconds(kernel) } else { 0.0 };
+    let expected = if total > 0.0 { total * batch_seconds(kernel) } else { 0.0 };
     if expected.min(limit) > QUIET_SECONDS {
         let hint = if limit < expected {
             "time_limit will stop it before the end."

@@ -6,9 +6,9 @@
 use std::collections::HashSet;
 
 use scram_core::audit::finding::Severity;
-use scram_core::audit::reports::gate;
+use scram_core::audit::reports::gate::check_gate;
 use scram_core::audit::reports::html::cluster::ClusterFacts;
-use scram_core::audit::reports::html::page;
+use scram_core::audit::reports::html::page::html_report;
 use scram_core::audit::snapshot::Snapshot;
 use scram_core::base::memory::CollectOrFail;
 use scram_core::base::text::escape_controls;
@@ -37,7 +37,7 @@ row! {
         controls: Vec<&'static str>,
     }
 
-    pub struct Exception {
+    pub struct ExceptionRow {
         code: &'static str,
         subject: Option<String>,
         reason: String,
@@ -59,7 +59,7 @@ pub fn checks() -> Result<SetOf<'static, Check>> {
     Ok(SetOf::new(rows.collect::<Vec<_>>()))
 }
 
-pub fn accepted() -> Result<SetOf<'static, Exception>> {
+pub fn accepted() -> Result<SetOf<'static, ExceptionRow>> {
     let mut run = AuditRun::new(None)?;
     let entries = run.accepted.as_ref().map_err(|fault| {
         let message = format!("the accepted file cannot be used: {fault}");
@@ -75,7 +75,7 @@ pub fn accepted() -> Result<SetOf<'static, Exception>> {
     if !names.is_empty() {
         guess(&mut run, |role| names.contains(&role.name.to_string()))?;
     }
-    Ok(SetOf::new(run.finish().audit.exceptions.into_iter().map(|exception| Exception {
+    Ok(SetOf::new(run.finish().audit.exceptions.into_iter().map(|exception| ExceptionRow {
         code: exception.entry.code.name(),
         subject: exception.entry.subject().map(Into::into),
         until: Date(exception.entry.last_day()),
@@ -118,7 +118,7 @@ pub fn gate(severity: Option<Text>, passwords: Option<bool>) -> Result<()> {
         let hint = "One of those could give out the secrets. Run the gate in each of them too.";
         message::notice(&escape_controls(&heading.scope()), Some(hint));
     }
-    gate::gate(&run.finish().audit, least)
+    check_gate(&run.finish().audit, least)
 }
 
 pub fn report_html(passwords: Option<bool>) -> Result<String> {
@@ -142,7 +142,7 @@ pub fn report_html(passwords: Option<bool>) -> Result<String> {
     let heading = run.heading()?;
     let Finished { audit, snapshot } = run.finish();
     let cluster = cluster_facts(&snapshot)?;
-    Ok(page::page(&snapshot, &audit, &heading, cluster, settings, encoding::decode))
+    Ok(html_report(&snapshot, &audit, &heading, cluster, settings, encoding::decode))
 }
 
 /// The page shows only what the caller could also get from `scram.servers` and `scram.hba_lines`.

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::memory::ReserveOrFail;
-use scram_core::scram::clients::{self, CLIENTS};
 use scram_core::scram::cost::{Cost, rounded};
+use scram_core::scram::drivers::{self, DRIVERS};
 use scram_core::scram::iterations::Iterations;
 use scram_core::{Error, Result};
 
@@ -42,7 +42,7 @@ row! {
         refused_by: Vec<&'static str>,
     }
 
-    pub struct Client {
+    pub struct DriverRow {
         client: &'static str,
         versions: &'static str,
         min_iterations: i32,
@@ -71,7 +71,7 @@ pub fn cost(iterations: Array<i32>) -> Result<SetOf<'static, CountCost>> {
         postgres_ms: rounded(postgres.ms(count)),
         native_ms: rounded(native.ms(count)),
         logins_per_core_second: rounded(1000.0 / postgres.ms(count)),
-        refused_by: clients::refusing(count),
+        refused_by: drivers::refusing(count),
     })))
 }
 
@@ -99,8 +99,8 @@ pub fn calibrate(Interval { seconds }: Interval, ceiling: i32) -> Result<i32> {
     Ok(count.min(ceiling))
 }
 
-pub fn clients() -> Result<SetOf<'static, Client>> {
-    Ok(SetOf::new(CLIENTS.iter().map(|client| Client {
+pub fn clients() -> Result<SetOf<'static, DriverRow>> {
+    Ok(SetOf::new(DRIVERS.iter().map(|client| DriverRow {
         client: client.name,
         versions: client.versions,
         min_iterations: client.min,

@@ -3,7 +3,7 @@
 //! It judges the file as it is on disk, and warns if the server may have loaded another.
 
 use scram_core::Result;
-use scram_core::hba::method::Outcome;
+use scram_core::hba::method::MethodResult;
 use scram_core::hba::model::Model;
 
 use crate::catalog::databases::Databases;
@@ -36,7 +36,8 @@ pub fn hba_access(role_names: Option<Array<Text>>) -> Result<SetOf<'static, HbaR
         for id in ids {
             let role = &roles[id];
             for (line, is_sure) in model.access(id).all() {
-                let outcome = if is_sure { line.method.outcome(role) } else { Outcome::Unknown };
+                let outcome =
+                    if is_sure { line.method.outcome(role) } else { MethodResult::Unknown };
                 push(HbaRoute {
                     role_name: role.name.to_string(),
                     object: line.label(),

@@ -5,8 +5,8 @@
 
 use scram_core::Result;
 use scram_core::cluster::roles::Role;
-use scram_core::rehash::identity::Subject;
-use scram_core::rehash::state::{Assessor, State};
+use scram_core::rehash::identity::RoleIdentity;
+use scram_core::rehash::state::{Assessor, RehashState};
 use scram_core::rehash::ticket::{NONCE_BYTES, Ticket};
 
 use crate::catalog::account::Account;
@@ -15,7 +15,7 @@ use crate::catalog::settings::values::Settings;
 use crate::changes::password_request::{alterable_account, current_secret};
 use crate::gather::arguments;
 use crate::gather::clients::with_clients_in_use;
-use crate::gather::rehash::{named_weak_roles, progress_of, subject_of};
+use crate::gather::rehash::{learned_about, named_weak_roles, subject_of};
 use crate::pg::runtime::message;
 use crate::pg::sql::set_of::{SetOf, row};
 use crate::pg::sql::value::{Text, Timestamp};
@@ -40,9 +40,9 @@ pub fn learned() -> Result<SetOf<'static, LearnedRow>> {
     Ok(SetOf::pushed(move |push| {
         with_clients_in_use(&roles, |clients| {
             let assessor = Assessor::new(clients, keys::own());
-            named_weak_roles(&roles, settings).into_iter().try_for_each(|(role, subject)| {
-            let mut assessment = assessor.assess(&subject, &progress_of(role)?);
-            if assessment.state == State::Waiting && exceeds_maximum(role, &subject, settings) {
+            named_weak_roles(&roles, settings).into_iter().try_for_each(|(role, identity)| {
+            let mut assessment = assessor.assess(&identity, &learned_about(role)?);
+            if assessment.state == RehashState::Waiting && exceeds_maximum(role, &identity, settings) {
                 assessment.detail +=
                     " Nobody is asked, because the count would be above pg_scram.max_iterations.";
             }
@@ -59,9 +59,9 @@ pub fn learned() -> Result<SetOf<'static, LearnedRow>> {
     }))
 }
 
-fn exceeds_maximum(role: &Role, subject: &Subject, settings: Settings) -> bool {
+fn exceeds_maximum(role: &Role, identity: &RoleIdentity, settings: Settings) -> bool {
     let verifier = role.secret.as_ref().and_then(|secret| secret.verifier());
-    verifier.map_or(0, |verifier| verifier.count).max(subject.minimum) > settings.max
+    verifier.map_or(0, |verifier| verifier.count).max(identity.minimum) > settings.max
 }
 
 pub fn learned_ticket(role_name: Option<Text>) -> Result<Option<String>> {
@@ -71,13 +71,13 @@ pub fn learned_ticket(role_name: Option<Text>) -> Result<Option<String>> {
     let key = keys::cluster()?;
     let settings = Settings::get()?;
     let minimum = current_secret(&account, settings).minimum;
-    let Some(subject) = subject_of(&account.role, minimum) else { return Ok(None) };
-    let progress = progress_of(&account.role)?;
-    let Some(verifier) = progress.verifier.filter(|verifier| verifier.suits(&subject)) else {
+    let Some(identity) = subject_of(&account.role, minimum) else { return Ok(None) };
+    let learned = learned_about(&account.role)?;
+    let Some(verifier) = learned.verifier.filter(|verifier| verifier.suits(&identity)) else {
         return Ok(None);
     };
     let state = with_clients_in_use(&roles::read(server::now())?, |clients| {
-        Ok(Assessor::new(clients, keys::own()).assess(&subject, &progress).state)
+        Ok(Assessor::new(clients, keys::own()).assess(&identity, &learned).state)
     })?;
     let mut nonce = [0; NONCE_BYTES];
     crypto::fill_random(&mut nonce)?;

@@ -5,7 +5,7 @@
 
 use scram_core::base::database_text::DatabaseText;
 
-use scram_core::scram::password;
+use scram_core::scram::password::check_password_length;
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result};
 
@@ -52,7 +52,7 @@ fn set_or_rehash(
     request: impl FnOnce() -> Result<Request>,
 ) -> Result<SetOf<'static, PasswordChange>> {
     let Text(supplied) = arguments::required(password, "password")?;
-    password::check_length(supplied)?;
+    check_password_length(supplied)?;
     let request = request()?;
     let supplied = match arguments::secret(supplied) {
         Secret::Scram(_) if request.count.is_some() => {

@@ -9,9 +9,9 @@ use scram_core::base::interrupts::check_for_interrupts;
 use scram_core::base::memory::ReserveOrFail;
 use scram_core::base::name::Name;
 use scram_core::clients::gaps::Scope;
-use scram_core::rehash::identity::Subject;
-use scram_core::rehash::questions::Progress;
-use scram_core::rehash::state::{Assessor, State};
+use scram_core::rehash::identity::RoleIdentity;
+use scram_core::rehash::questions::Learned;
+use scram_core::rehash::state::{Assessor, RehashState};
 use scram_core::rehash::ticket::Ticket;
 use scram_core::rehash::verifier::LearnedVerifier;
 use scram_core::scram::weakness::needs_rehash;
@@ -23,7 +23,7 @@ use crate::catalog::settings::values::Settings;
 use crate::changes::password_request::{
     alterable_account, current_secret, require_writable, store_rehashed,
 };
-use crate::gather::rehash::{named_weak_roles, progress_of, subject_of};
+use crate::gather::rehash::{learned_about, named_weak_roles, subject_of};
 use crate::gather::{arguments, clients};
 use crate::hooks::policy;
 use crate::pg::role::rights::RoleOid;
@@ -114,11 +114,11 @@ struct Run<'a> {
 impl Run<'_> {
     fn all_ready_roles(&mut self) -> Result<Vec<RehashRow>> {
         let mut rows = Vec::new();
-        for (role, subject) in named_weak_roles(self.assessor.clients.roles, self.settings) {
+        for (role, identity) in named_weak_roles(self.assessor.clients.roles, self.settings) {
             check_for_interrupts();
-            let progress = progress_of(role)?;
-            if let Some(verifier) = &progress.verifier
-                && self.assessor.assess(&subject, &progress).state == State::Ready
+            let learned = learned_about(role)?;
+            if let Some(verifier) = &learned.verifier
+                && self.assessor.assess(&identity, &learned).state == RehashState::Ready
                 && RoleOid::of(role).caller_may_alter(role, false)
             {
                 rows.push_or_fail(self.store(&role.name, verifier)?.into_row(&role.name));
@@ -130,24 +130,24 @@ impl Run<'_> {
     fn one_role(&mut self, name: &Name, ticket: Option<&Ticket>) -> Result<RehashRow> {
         let account = alterable_account(name, false)?;
         let current = current_secret(&account, self.settings);
-        let subject = subject_of(&account.role, current.minimum);
+        let identity = subject_of(&account.role, current.minimum);
         let is_weak = current
             .secret
             .is_some_and(|secret| needs_rehash(secret, current.role, current.minimum));
-        let mut progress = progress_of(&account.role)?;
+        let mut learned = learned_about(&account.role)?;
         if let Some(ticket) = ticket {
-            progress.verifier = Some(ticket.verifier);
+            learned.verifier = Some(ticket.verifier);
         }
-        let outcome = match (progress.verifier, subject) {
-            (None, _) if progress.is_outdated => Outcome::Stale(HAS_CHANGED),
+        let outcome = match (learned.verifier, identity) {
+            (None, _) if learned.is_outdated => Outcome::Stale(HAS_CHANGED),
             (None, _) => Outcome::NotLearned(
                 "No client of this role has given its password on this server. The view \
                  scram.learned says why.",
             ),
-            (Some(verifier), Some(subject)) if verifier.is_for(&subject) => {
+            (Some(verifier), Some(identity)) if verifier.is_for(&identity) => {
                 if !is_weak {
                     Outcome::NotLearned("The role's secret is not weak, so it is kept.")
-                } else if !verifier.suits(&subject) {
+                } else if !verifier.suits(&identity) {
                     Outcome::NotLearned(
                         "The role's minimum count is above that of the learned verifier, so its \
                          clients must be asked again.",
@@ -155,7 +155,7 @@ impl Run<'_> {
                 } else {
                     let outcome = self.store(name, &verifier)?;
                     if let Outcome::Rehashed { .. } = outcome {
-                        self.warn_unless_ready(name, &subject, &progress, ticket);
+                        self.warn_unless_ready(name, &identity, &learned, ticket);
                     }
                     outcome
                 }
@@ -172,7 +172,7 @@ impl Run<'_> {
         let account = loop {
             check_for_interrupts();
             let account = Account::read(name.as_bytes())?.filter(|account| {
-                subject_of(&account.role, 0).is_some_and(|subject| verifier.is_for(&subject))
+                subject_of(&account.role, 0).is_some_and(|identity| verifier.is_for(&identity))
             });
             let Some(account) = account else { return Ok(Outcome::Stale(HAS_CHANGED)) };
             if account.lock()? {
@@ -203,19 +203,19 @@ impl Run<'_> {
     fn warn_unless_ready(
         &self,
         name: &Name,
-        subject: &Subject,
-        progress: &Progress,
+        identity: &RoleIdentity,
+        learned: &Learned,
         ticket: Option<&Ticket>,
     ) {
         const HINT: &str =
             "Check those clients. Until the transaction commits, ROLLBACK undoes the rehash.";
-        let assessment = self.assessor.assess(subject, progress);
-        if assessment.state != State::Ready {
+        let assessment = self.assessor.assess(identity, learned);
+        if assessment.state != RehashState::Ready {
             let state = assessment.state.name();
             message::warning(&format!("role \"{name}\" was {state}: {}", assessment.detail), HINT);
         }
         if let Some(state) =
-            ticket.map(|ticket| ticket.state).filter(|&state| state != State::Ready)
+            ticket.map(|ticket| ticket.state).filter(|&state| state != RehashState::Ready)
         {
             let state = state.name();
             let text = format!("role \"{name}\" was {state} on the server that made the ticket");

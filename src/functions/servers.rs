@@ -5,7 +5,7 @@
 
 use scram_core::record::files::imports_file::Depth;
 use scram_core::record::servers::export::{Export, LimitCheck};
-use scram_core::record::servers::server_record::{Server, ServerRecord, labels};
+use scram_core::record::servers::server_record::{Server, ServerRecord, server_labels};
 use scram_core::{Result, SqlState};
 
 use crate::catalog::roles::{self, RolesByOid};
@@ -100,7 +100,7 @@ pub fn import_logins(logins: Option<Jsonb>) -> Result<SetOf<'static, ImportRow>>
     let own = login_record::tracking().server;
     let roles = roles::by_oid()?;
     let mut rows = Vec::new();
-    for (label, record) in labels(&servers, shown).into_iter().zip(&mut servers) {
+    for (label, record) in server_labels(&servers, shown).into_iter().zip(&mut servers) {
         let total = record.clients.len() as i32;
         let is_own = record.server.id == own;
         record.retain_roles(|known| {

@@ -4,7 +4,7 @@
 
 use scram_core::scram::hmac::{HmacKey, KeyCache};
 use scram_core::scram::keys::Keys;
-use scram_core::scram::password::{self, Password};
+use scram_core::scram::password::{Password, check_password_length};
 use scram_core::scram::pbkdf2::lane::Lane;
 use scram_core::scram::pbkdf2::pool::Pool;
 use scram_core::scram::secret::mint::{self, Salt};
@@ -60,7 +60,7 @@ pub fn verifier_batch<'a>(
     let Some(passwords) = passwords.map(arguments::limited).transpose()? else { return Ok(None) };
     for (number, text) in (1..).zip(passwords.iter()) {
         let Some(text) = text else { continue };
-        let checked = password::check_length(&text)
+        let checked = check_password_length(&text)
             .and_then(|()| Secret::require_password(&text, version::DIALECT));
         checked.map_err(|e| Error { message: format!("element {number}: {}", e.message), ..e })?;
     }

@@ -7,7 +7,7 @@ use scram_core::Result;
 use scram_core::audit::accepted::entry::AcceptedFile;
 use scram_core::audit::reports::document::Heading;
 use scram_core::audit::results::Audit;
-use scram_core::audit::run;
+use scram_core::audit::run::run_rules;
 use scram_core::audit::snapshot::Snapshot;
 use scram_core::base::memory::CollectOrFail;
 
@@ -50,7 +50,7 @@ impl AuditRun {
         if let Some(usage) = &mut snapshot.usage {
             usage.shows_logins = shows_logins;
         }
-        Ok(Self { settings, audit: run::audit(&snapshot), snapshot, accepted, minimum })
+        Ok(Self { settings, audit: run_rules(&snapshot), snapshot, accepted, minimum })
     }
 
     pub fn heading(&self) -> Result<Heading> {

@@ -10,7 +10,7 @@ use scram_core::base::memory::CollectOrFail;
 use scram_core::clients::records::Records;
 use scram_core::cluster::roles::{Role, Roles};
 use scram_core::dry_run::conditions::{Conditions, LastChange, Tls};
-use scram_core::hba::file::File;
+use scram_core::hba::file::HbaFile;
 use scram_core::hba::loaded_maps::Losers;
 use scram_core::hba::maps::Maps;
 use scram_core::hba::model::Model;
@@ -119,7 +119,7 @@ impl LoginRules {
     /// Runs `work` with the conditions of these rules and this pg_hba.
     pub fn with_pg_hba<T>(
         &self,
-        file: &File,
+        file: &HbaFile,
         pg_hba_change: LastChange,
         work: impl FnOnce(Conditions) -> T,
     ) -> T {

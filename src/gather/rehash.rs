@@ -1,31 +1,31 @@
 //! Gathers what the functions of rehash at login need to know of a role.
 //!
-//! That is whether its secret is weak, and its progress in shared memory.
+//! That is whether its secret is weak, and what shared memory has learned about it.
 
 use scram_core::Result;
 use scram_core::base::memory::CollectOrFail;
 use scram_core::cluster::roles::{Role, Roles};
-use scram_core::rehash::identity::Subject;
-use scram_core::rehash::questions::Progress;
+use scram_core::rehash::identity::RoleIdentity;
+use scram_core::rehash::questions::Learned;
 use scram_core::scram::weakness::needs_rehash;
 
 use crate::catalog::settings::values::Settings;
 use crate::state::{keys, questions};
 
 /// Returns `None` for a role without a secret.
-pub fn subject_of(role: &Role, minimum: i32) -> Option<Subject> {
+pub fn subject_of(role: &Role, minimum: i32) -> Option<RoleIdentity> {
     let secret = role.secret.as_ref()?;
-    Some(Subject::new(role.oid, role.name.as_bytes(), secret, minimum, keys::own()))
+    Some(RoleIdentity::new(role.oid, role.name.as_bytes(), secret, minimum, keys::own()))
 }
 
-pub fn progress_of(role: &Role) -> Result<Progress> {
+pub fn learned_about(role: &Role) -> Result<Learned> {
     let key = keys::own();
     let secret = role.secret.as_ref().map(|secret| key.fingerprint(role.oid, &key.digest(secret)));
-    questions::with(|all| all.progress(role.oid, secret))
+    questions::with(|all| all.learned(role.oid, secret))
 }
 
 /// The LOGIN roles that the setting names and whose secret is weak, in the order of their names.
-pub fn named_weak_roles(roles: &Roles, settings: Settings) -> Vec<(&Role, Subject)> {
+pub fn named_weak_roles(roles: &Roles, settings: Settings) -> Vec<(&Role, RoleIdentity)> {
     let list = settings.rehash_at_login();
     if list.is_empty() {
         return Vec::new();

@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 
 use scram_core::Result;
 use scram_core::audit::rules::hba_roles;
-use scram_core::audit::settings::configuration::{self, Configuration};
+use scram_core::audit::settings::configuration::{Configuration, setting_names};
 use scram_core::audit::snapshot::Snapshot;
 use scram_core::audit::usage::Usage;
 use scram_core::base::name::Name;
 use scram_core::cluster::minimums::RoleIterations;
 use scram_core::cluster::roles::Roles;
-use scram_core::hba::file::File;
+use scram_core::hba::file::HbaFile;
 use scram_core::hba::listeners::Transport;
 use scram_core::rehash::questions::Question;
 
@@ -86,7 +86,7 @@ fn count_sessions() -> BTreeMap<u32, usize> {
 
 fn configuration(roles: &Roles, databases: &Databases) -> Result<Configuration> {
     let config = ServerConfig::read()?;
-    let names = configuration::names();
+    let names = setting_names();
     let server: std::collections::HashMap<_, _> =
         names.iter().map(|&name| (name, config.value(name))).collect();
     Ok(Configuration {
@@ -99,7 +99,7 @@ fn configuration(roles: &Roles, databases: &Databases) -> Result<Configuration> 
     })
 }
 
-fn usage(roles: &Roles, hba: &File, databases: &[Name], settings: Settings) -> Result<Usage> {
+fn usage(roles: &Roles, hba: &HbaFile, databases: &[Name], settings: Settings) -> Result<Usage> {
     let records = clients::records()?;
     let mut usage =
         Usage::new(&clients::in_use(&records, roles)?, hba, databases, settings.limits());
@@ -110,6 +110,6 @@ fn usage(roles: &Roles, hba: &File, databases: &[Name], settings: Settings) -> R
 /// The roles of `scram.learned` that have not declined. Without preloading there are none.
 fn count_roles_asked(roles: &Roles, settings: Settings) -> usize {
     let weak = rehash::named_weak_roles(roles, settings).into_iter();
-    let progress = weak.filter_map(|(role, _)| rehash::progress_of(role).ok());
-    progress.filter(|progress| !matches!(progress.question, Question::Declined(_))).count()
+    let learned = weak.filter_map(|(role, _)| rehash::learned_about(role).ok());
+    learned.filter(|learned| !matches!(learned.question, Question::Declined(_))).count()
 }

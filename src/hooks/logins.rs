@@ -17,7 +17,7 @@ use scram_core::record::key::{ClientKey, FixedName};
 use crate::catalog::settings::values::{asks_any_role, client_networks};
 use crate::hooks::rehash_at_login;
 use crate::pg::hooks::admission::{self, Admission};
-use crate::pg::hooks::client::Client;
+use crate::pg::hooks::client::ConnectingClient;
 use crate::pg::hooks::login::{self, Authentication, LoginRole};
 use crate::pg::hooks::worker_start::StartedWorker;
 use crate::pg::runtime::catching::contained;
@@ -29,7 +29,7 @@ thread_local! {
     static AUTHENTICATED: Cell<Option<Attempt>> = const { Cell::new(None) };
 }
 
-pub fn on_authentication(client: Client, authentication: Authentication) {
+pub fn on_authentication(client: ConnectingClient, authentication: Authentication) {
     const WHAT: &str = "record a login";
     let may_ask = authentication == Authentication::Passed && asks_any_role();
     if authentication == Authentication::Passed && !login_record::is_on() {
@@ -61,7 +61,7 @@ fn note_untracked_login() {
 }
 
 fn note_and_consider(
-    client: &Client,
+    client: &ConnectingClient,
     authentication: Authentication,
     role: &LoginRole,
     may_ask: bool,
@@ -100,7 +100,7 @@ pub fn on_worker(worker: StartedWorker) -> Result<()> {
     Ok(())
 }
 
-fn note(client: &Client, authentication: Authentication, role: &LoginRole) -> Result<()> {
+fn note(client: &ConnectingClient, authentication: Authentication, role: &LoginRole) -> Result<()> {
     let secret = role.secret.as_ref();
     let attempt = Attempt {
         key: client_networks().key_of(ClientKey::new(role.oid, client.database, client.address)),
@@ -158,7 +158,7 @@ fn options_tag_of(line: &[u8]) -> u32 {
     options_tag(tokens::options(fields.get(4..).unwrap_or_default()))
 }
 
-fn credential_flags(client: &Client) -> u32 {
+fn credential_flags(client: &ConnectingClient) -> u32 {
     let mut flags = 0;
     if client.has_certificate {
         flags |= Credential::HAS_CERTIFICATE;

@@ -1,11 +1,11 @@
 //! Applies `pg_scram.policy` whenever a command sets a password.
 //!
 //! The limits are checked before other extensions' checkers run, because passwordcheck would start
-//! to derive at an excessive count. Everything else is checked after them. The core's `Attempt`
+//! to derive at an excessive count. Everything else is checked after them. The core's `ProposedPassword`
 //! does the judging.
 
 use scram_core::base::name::Name;
-use scram_core::cluster::policy::{self, Attempt, Guessed, Hashing};
+use scram_core::cluster::policy::{self, Guessed, Hashing, ProposedPassword};
 use scram_core::rehash::verifier::Traits;
 use scram_core::scram::banned::Doubt;
 use scram_core::scram::guess::Guess;
@@ -69,7 +69,11 @@ pub fn check_learned(role: &Name, traits: Traits, settings: Settings) -> Result<
     }
 }
 
-fn judge(attempt: &Attempt, settings: Settings, report: fn(Error) -> Result<()>) -> Result<()> {
+fn judge(
+    attempt: &ProposedPassword,
+    settings: Settings,
+    report: fn(Error) -> Result<()>,
+) -> Result<()> {
     if attempt.is_removal() {
         return Ok(());
     }
@@ -112,7 +116,7 @@ fn warn(error: Error) -> Result<()> {
 fn with_attempt<T>(
     NewPassword { role, supplied }: NewPassword,
     count: Option<i32>,
-    decide: impl FnOnce(&Attempt, Settings) -> Result<T>,
+    decide: impl FnOnce(&ProposedPassword, Settings) -> Result<T>,
 ) -> Result<T> {
     let settings = Settings::get()?;
     let hashing = match count.or(alter_role::own_count(role)) {
@@ -126,7 +130,7 @@ fn with_attempt<T>(
             utility::groups_being_joined().iter().filter_map(|name| RoleOid::named(name)).collect()
         }
     };
-    let attempt = Attempt {
+    let attempt = ProposedPassword {
         role: &encoding::name(role),
         supplied,
         secret: &Secret::parse(supplied, version::DIALECT),

@@ -15,9 +15,9 @@ use scram_core::cluster::password_change::CurrentSecret;
 use scram_core::hba::method::Method;
 use scram_core::record::client_id::ClientId;
 use scram_core::record::key::ClientKey;
-use scram_core::rehash::identity::Subject;
+use scram_core::rehash::identity::RoleIdentity;
 use scram_core::rehash::mark::Mark;
-use scram_core::rehash::questions::{Ending, Moment, Opening};
+use scram_core::rehash::questions::{Ending, Opening, QuestionNumber};
 use scram_core::rehash::reply::NoAnswer;
 use scram_core::rehash::verifier::{LearnedVerifier, Traits};
 use scram_core::scram::password::{Password, Preparation};
@@ -30,8 +30,8 @@ use crate::catalog::account::Account;
 use crate::catalog::settings::values::Settings;
 use crate::hooks::policy;
 use crate::pg::hooks::admission::{self, Admission};
-use crate::pg::hooks::client::Client;
-use crate::pg::hooks::connection::Connection;
+use crate::pg::hooks::client::ConnectingClient;
+use crate::pg::hooks::connection::ClientConnection;
 use crate::pg::hooks::login::{self, Next};
 use crate::pg::role::rights::RoleOid;
 use crate::pg::runtime::message;
@@ -43,9 +43,9 @@ use crate::state::{keys, marks, questions};
 struct Candidate {
     name: Name,
     /// The role, with the secret that the client has passed against.
-    subject: Subject,
+    identity: RoleIdentity,
     client: ClientId,
-    moment: Moment,
+    last_question: QuestionNumber,
 }
 
 struct OpenQuestion {
@@ -62,7 +62,7 @@ thread_local! {
 }
 
 /// `secret` is the one that `client` has just passed against. Returns whether it is likely to be asked.
-pub fn consider(client: &Client, role: u32, secret: &Secret) -> Result<bool> {
+pub fn consider(client: &ConnectingClient, role: u32, secret: &Secret) -> Result<bool> {
     let id = ClientId::new(ClientKey::new(role, client.database, client.address), client.transport);
     if !id.is_private() || !matches!(client.method, Method::Md5 | Method::Scram) {
         return Ok(false);
@@ -76,11 +76,11 @@ pub fn consider(client: &Client, role: u32, secret: &Secret) -> Result<bool> {
     {
         return Ok(false);
     }
-    let subject = Subject::new(role, client.role, secret, current.minimum, keys::own());
-    let wanted = questions::with(|all| all.may_ask(&subject, &id).then(|| all.moment()))?;
-    if let Some(moment) = wanted {
+    let identity = RoleIdentity::new(role, client.role, secret, current.minimum, keys::own());
+    let wanted = questions::with(|all| all.may_ask(&identity, &id).then(|| all.last_question()))?;
+    if let Some(last_question) = wanted {
         let name = encoding::name(client.role);
-        CANDIDATE.set(Some(Candidate { name, subject, client: id, moment }));
+        CANDIDATE.set(Some(Candidate { name, identity, client: id, last_question }));
         login::finish_with(ask);
     }
     Ok(wanted.is_some())
@@ -89,7 +89,7 @@ pub fn consider(client: &Client, role: u32, secret: &Secret) -> Result<bool> {
 fn ask() -> Result<Next> {
     let Some(candidate) = CANDIDATE.take() else { return Ok(Next::GoOn) };
     let Some(account) = unchanged_account(&candidate)? else { return Ok(Next::GoOn) };
-    let Some(mut connection) = Connection::take() else { return Ok(Next::GoOn) };
+    let Some(mut connection) = ClientConnection::take() else { return Ok(Next::GoOn) };
     let Opening::Granted { mark, needs_verifier } = open_question(&candidate)? else {
         return Ok(Next::GoOn);
     };
@@ -106,28 +106,30 @@ fn ask() -> Result<Next> {
     };
     set_ending(None);
     questions::discard(Some(mark));
-    set_ending(Some(judge(&answer, &candidate.subject, &account, needs_verifier)?));
+    set_ending(Some(judge(&answer, &candidate.identity, &account, needs_verifier)?));
     Ok(Next::GoOn)
 }
 
 /// Reads the role afresh. Returns `None` if it cannot log in, or if it has changed since the client
 /// began to authenticate, because that client's answer would then prove nothing.
-fn unchanged_account(Candidate { name, subject, .. }: &Candidate) -> Result<Option<Account>> {
+fn unchanged_account(Candidate { name, identity, .. }: &Candidate) -> Result<Option<Account>> {
     Ok(Account::read(name.as_bytes())?.filter(|Account { role, .. }| {
         let key = keys::own();
-        let now = |secret| Subject::new(role.oid, name.as_bytes(), secret, subject.minimum, key);
-        role.can_login && role.secret.as_ref().map(now) == Some(*subject)
+        let now =
+            |secret| RoleIdentity::new(role.oid, name.as_bytes(), secret, identity.minimum, key);
+        role.can_login && role.secret.as_ref().map(now) == Some(*identity)
     }))
 }
 
 /// If the question is granted, `settle` will close it.
 fn open_question(candidate: &Candidate) -> Result<Opening> {
-    let Candidate { subject, client, moment, .. } = *candidate;
+    let Candidate { identity, client, last_question, .. } = *candidate;
     admission::listen(settle);
     let candidate = candidate.clone();
     let (obsolete, opening) = questions::with(|all| {
-        let obsolete = all.outdate(subject.role, moment, |secret| *secret == subject.secret);
-        (obsolete, all.open(&subject, &client))
+        let obsolete =
+            all.outdate(identity.role, last_question, |secret| *secret == identity.secret);
+        (obsolete, all.open(&identity, &client))
     })?;
     if let Opening::Granted { mark, .. } = opening {
         QUESTION.set(Some(OpenQuestion { candidate, mark, ending: None }));
@@ -161,7 +163,7 @@ fn malformed(fault: &str) -> Error {
 
 fn judge(
     answer: &[u8],
-    subject: &Subject,
+    identity: &RoleIdentity,
     Account { oid, role, .. }: &Account,
     needs_verifier: bool,
 ) -> Result<Ending> {
@@ -172,13 +174,13 @@ fn judge(
     if password.prepared().is_empty() || !current.matches(&password, settings.kernel()?)? {
         return Ok(Ending::Wrong);
     }
-    let verifier = needs_verifier.then(|| learn(&password, subject, &current, settings));
+    let verifier = needs_verifier.then(|| learn(&password, identity, &current, settings));
     Ok(Ending::Right(verifier.transpose()?.map(Box::new)))
 }
 
 fn learn(
     password: &Password,
-    subject: &Subject,
+    identity: &RoleIdentity,
     current: &CurrentSecret,
     settings: Settings,
 ) -> Result<LearnedVerifier> {
@@ -192,7 +194,7 @@ fn learn(
         splits_drivers: matches!(current.secret, Some(Secret::Md5(_)))
             && password.preparation() != Preparation::Untouched,
     };
-    Ok(LearnedVerifier::new(subject.binding, count.get(), text.as_bytes(), traits))
+    Ok(LearnedVerifier::new(identity.binding, count.get(), text.as_bytes(), traits))
 }
 
 fn settle(admission: Admission) {

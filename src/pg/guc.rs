@@ -57,7 +57,7 @@ pub fn is_true(text: &str) -> bool {
 
 /// `scram_iterations`, or the fixed count of 14 and 15.
 pub fn scram_iterations() -> i32 {
-    int("scram_iterations").unwrap_or(scram_core::scram::iterations::STANDARD)
+    int("scram_iterations").unwrap_or(scram_core::scram::iterations::STANDARD_COUNT)
 }
 
 /// A setting or a placeholder. The pointer holds until the next setting is defined.

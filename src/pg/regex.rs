@@ -9,7 +9,7 @@ use std::ffi::c_void;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use scram_core::hba::file::Regex;
 
-use crate::pg::runtime::memory::Context;
+use crate::pg::runtime::memory::OwnedContext;
 use crate::pg::shim::{shim_regex_compile, shim_regex_is_valid, shim_regex_matches};
 
 /// A login matches before it has a database, and so takes each byte as one character.
@@ -24,7 +24,7 @@ pub fn is_valid(pattern: &[u8]) -> bool {
 }
 
 pub fn matcher() -> Regex {
-    let context = Context::new();
+    let context = OwnedContext::new();
     // The pointer is null for a pattern that is invalid.
     let compiled = RefCell::new(HashMap::<Vec<u8>, *mut c_void>::new());
     Box::new(move |pattern, name| {

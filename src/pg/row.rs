@@ -14,7 +14,7 @@ use crate::pg::sql::value::{FromDatum, Nullable};
 use crate::pg::version;
 
 /// Where the wanted columns are in a relation, and room for the values of one row.
-pub(super) struct Columns {
+pub(super) struct ColumnPositions {
     names: &'static [&'static str],
     layout: TupleDesc,
     /// For each name, the column's position and type.
@@ -23,7 +23,7 @@ pub(super) struct Columns {
     nulls: Vec<bool>,
 }
 
-impl Columns {
+impl ColumnPositions {
     /// # Safety
     /// `layout` must outlive the result.
     pub unsafe fn new(layout: TupleDesc, names: &'static [&'static str]) -> Self {
@@ -58,7 +58,7 @@ impl Columns {
 }
 
 pub struct Row<'a> {
-    columns: &'a Columns,
+    columns: &'a ColumnPositions,
     tuple: HeapTuple,
     copies: RefCell<Vec<Detoasted>>,
 }

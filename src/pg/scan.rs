@@ -10,7 +10,7 @@ use scram_core::Result;
 use scram_core::base::interrupts::check_for_interrupts;
 
 use crate::pg::guc;
-use crate::pg::row::{Columns, Row};
+use crate::pg::row::{ColumnPositions, Row};
 use crate::pg::runtime::memory::{self, Scratch};
 
 #[derive(Clone, Copy)]
@@ -94,7 +94,7 @@ pub fn rows(source: Source, names: &'static [&'static str], each: Each) -> Resul
         let mut scratch = Scratch::new();
         let mut columns = None;
         let mut visit = |layout, tuple| {
-            let columns = columns.get_or_insert_with(|| Columns::new(layout, names));
+            let columns = columns.get_or_insert_with(|| ColumnPositions::new(layout, names));
             scratch.run(|| each(&columns.row(tuple)))
         };
         match source {

@@ -4,8 +4,8 @@
 
 use std::time::Duration;
 
-use scram_core::audit::guesses::memory::Memory;
-use scram_core::audit::guesses::sharing::MemoryLock;
+use scram_core::audit::guesses::memory::GuessMemory;
+use scram_core::audit::guesses::sharing::GuessMemoryLock;
 use scram_core::base::interrupts::check_for_interrupts;
 
 use crate::catalog::settings::definitions::MAX_LOGINS;
@@ -14,25 +14,27 @@ use crate::state::login_record;
 
 /// The size of the shared memory, in 8-byte words.
 pub fn words() -> usize {
-    Memory::words(2 * MAX_LOGINS.get().max(1000) as usize)
+    GuessMemory::words(2 * MAX_LOGINS.get().max(1000) as usize)
 }
 
-pub struct Lock(());
+pub struct SharedGuesses(());
 
 /// Returns `None` if the library is not preloaded.
-pub fn lock() -> Option<Lock> {
-    shared_memory::exists().then_some(Lock(()))
+pub fn lock() -> Option<SharedGuesses> {
+    shared_memory::exists().then_some(SharedGuesses(()))
 }
 
-impl MemoryLock for Lock {
-    fn with<T>(&self, work: impl FnOnce(&mut Memory) -> T) -> T {
+impl GuessMemoryLock for SharedGuesses {
+    fn with<T>(&self, work: impl FnOnce(&mut GuessMemory) -> T) -> T {
         thread_local! {
             /// A backend runs one call at a time.
             static CALL: u32 = std::process::id();
         }
         let (call, now) = (CALL.with(|call| *call), login_record::steady_time());
-        shared_memory::with(Region::Guesses, |region| work(&mut Memory::new(region, call, now)))
-            .expect("the memory exists, and nobody asks for its lock twice")
+        shared_memory::with(Region::Guesses, |region| {
+            work(&mut GuessMemory::new(region, call, now))
+        })
+        .expect("the memory exists, and nobody asks for its lock twice")
     }
 
     fn wait(&self) {

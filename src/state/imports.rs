@@ -18,7 +18,7 @@ use scram_core::base::memory::CollectOrFail;
 use scram_core::record::files::imports_file::{self, Depth};
 use scram_core::record::servers::imports::Imports;
 use scram_core::record::servers::server_record::{Server, ServerRecord, Size};
-use scram_core::record::servers::succession;
+use scram_core::record::servers::succession::inherit_tracking;
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::roles;
@@ -100,7 +100,7 @@ impl Update {
 
 fn inherit(imports: &Imports) {
     if let Some(mut lock) = login_record::lock() {
-        succession::inherit(&mut lock, imports);
+        inherit_tracking(&mut lock, imports);
     }
 }
 

@@ -7,11 +7,12 @@ use std::sync::LazyLock;
 use std::time::Instant;
 
 use scram_core::record::attempt::{Attempt, Outcome};
-use scram_core::record::contents::{self, Contents};
+use scram_core::record::changes::apply_changes;
+use scram_core::record::contents::{Contents, copy_contents, copy_without_clients};
+use scram_core::record::counting::note_attempt;
 use scram_core::record::entries::Change;
 use scram_core::record::tables::{Now, Record, RecordLock};
 use scram_core::record::tracking::{ServerId, Tracking};
-use scram_core::record::{changes, counting};
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::settings::definitions::{MAX_LOGINS, TRACK_LOGINS};
@@ -47,7 +48,7 @@ pub fn note(attempt: &Attempt, outcome: Outcome) {
 
 #[cold]
 fn note_at_once(attempt: &Attempt, outcome: Outcome) {
-    counting::note(&mut Lock(()), attempt, outcome);
+    note_attempt(&mut SharedRecord(()), attempt, outcome);
 }
 
 /// Runs `work` under the lock that logins wait for. Returns `None` if the library is not preloaded.
@@ -63,17 +64,17 @@ pub fn is_on() -> bool {
 }
 
 /// The proof that there is a record, for work that takes the lock several times.
-pub struct Lock(());
+pub struct SharedRecord(());
 
-impl RecordLock for Lock {
+impl RecordLock for SharedRecord {
     fn with<T>(&mut self, work: impl FnOnce(&mut Record) -> T) -> T {
         with(work).expect("the record exists, and nobody asks for its lock twice")
     }
 }
 
 /// Returns `None` if the library is not preloaded.
-pub fn lock() -> Option<Lock> {
-    shared_memory::exists().then_some(Lock(()))
+pub fn lock() -> Option<SharedRecord> {
+    shared_memory::exists().then_some(SharedRecord(()))
 }
 
 pub fn new_id() -> Result<ServerId> {
@@ -88,7 +89,7 @@ pub fn tracking() -> Tracking {
 
 pub fn apply(change: &Change) {
     if let Some(mut lock) = lock() {
-        changes::apply(&mut lock, change);
+        apply_changes(&mut lock, change);
     }
 }
 
@@ -109,12 +110,12 @@ fn no_record() -> Error {
 /// A copy of the whole record, with one client for each of `pg_scram.client_networks`.
 pub fn contents() -> Result<Contents> {
     require()?;
-    let mut contents = contents::copy(&mut Lock(()));
+    let mut contents = copy_contents(&mut SharedRecord(()));
     client_networks().group(&mut contents.clients);
     Ok(contents)
 }
 
 /// A copy without the clients, which are most of the record.
 pub fn without_clients() -> Result<Contents> {
-    Ok(contents::copy_without_clients(&mut lock().ok_or_else(no_record)?))
+    Ok(copy_without_clients(&mut lock().ok_or_else(no_record)?))
 }

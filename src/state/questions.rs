@@ -69,9 +69,9 @@ pub fn signed_answers(server: &Server) -> Result<Vec<SignedAnswer>> {
         check_for_interrupts();
         let Some(secret) = secret else { continue };
         let fingerprint = keys::own().fingerprint(role, &secret);
-        let progress = with(|questions| questions.progress(role, Some(fingerprint)))?;
+        let learned = with(|questions| questions.learned(role, Some(fingerprint)))?;
         let sign = |(client, answer)| server.signer(keys::own()).sign(client, answer, &secret);
-        progress.answers().map(sign).collect_into_or_fail(&mut answers);
+        learned.answers().map(sign).collect_into_or_fail(&mut answers);
     }
     answers.sort_unstable();
     Ok(answers)
@@ -124,17 +124,19 @@ pub fn apply(change: &Change) {
         _ => return,
     };
     let obsolete = with(|questions| {
-        questions.outdate(role, questions.moment(), |secret| Some(secret.tag()) == tag)
+        questions.outdate(role, questions.last_question(), |secret| Some(secret.tag()) == tag)
     });
     discard(obsolete.ok().flatten());
 }
 
 /// Forgets what was made obsolete by changes that no hook has reported, as on a standby.
 pub fn compare_with_catalog() -> Result<()> {
-    let (roles, moment) = with(|questions| (questions.roles(), questions.moment()))?;
+    let (roles, last_question) = with(|questions| (questions.roles(), questions.last_question()))?;
     for (role, secret) in present_secrets(roles)? {
         let current = secret.map(|secret| keys::own().fingerprint(role, &secret));
-        discard(with(|questions| questions.outdate(role, moment, |old| Some(*old) == current))?);
+        discard(with(|questions| {
+            questions.outdate(role, last_question, |old| Some(*old) == current)
+        })?);
     }
     Ok(())
 }

@@ -7,7 +7,7 @@
 use std::os::unix::fs::MetadataExt;
 
 use scram_core::Result;
-use scram_core::record::contents;
+use scram_core::record::contents::copy_contents;
 use scram_core::record::files::record_file::{self, Origin};
 use scram_core::record::tables::Storage;
 
@@ -28,7 +28,7 @@ pub fn save_at_shutdown() -> Result<()> {
 fn replace_file(is_final: bool) -> Result<usize> {
     let Some(mut lock) = login_record::lock() else { return Ok(0) };
     keys::save()?;
-    let contents = contents::copy(&mut lock);
+    let contents = copy_contents(&mut lock);
     if contents.storage == Storage::NotLoaded {
         return Ok(0);
     }

@@ -6,10 +6,10 @@ mod dry_run;
 mod exports;
 mod floors;
 mod growth;
-mod learning;
 mod logins;
 mod plot;
 mod record;
+mod rehash;
 mod release;
 mod remembered;
 mod reports;
@@ -44,7 +44,7 @@ fn main() {
         ("saves", saves::run),
         ("exports", exports::run),
         ("dry_run", dry_run::run),
-        ("learning", learning::run),
+        ("rehash", rehash::run),
         ("rotation", rotation::run),
     ];
     let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use scram_core::scram::clients::CLIENTS;
+use scram_core::scram::drivers::DRIVERS;
 
 const LEFT: f64 = 64.0;
 const RIGHT: f64 = 700.0;
@@ -45,7 +45,7 @@ pub fn logins(points: &[(i32, f64)], md5: f64) -> String {
     ));
 
     let mut limits: BTreeMap<(i32, &str), Vec<&str>> = BTreeMap::new();
-    for client in CLIENTS.iter().filter(|client| Some(client.min) != client.max) {
+    for client in DRIVERS.iter().filter(|client| Some(client.min) != client.max) {
         let ends = [
             (Some(client.min).filter(|&min| min > 1), "min"),
             (client.max.filter(|&max| max <= 100_000), "max"),

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use pg_test::learning::{self, client, is_asked, learned, leave, state};
 use pg_test::recording::{all_that_is_stored, carry, export, import_sql, in_doubt};
+use pg_test::rehash::{self, client, is_asked, learned, leave, state};
 use pg_test::{Cluster, NONE, Server, Session, wait_until};
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ const CLIENTS: &str =
 /// and the secret of `changed` is no longer the one that its clients have shown.
 fn in_use() -> (Cluster, Cluster, Session) {
     let release = Server::with_release("0.3.0").unwrap();
-    let (primary, mut db) = learning::start_on(release.initialised(), "");
+    let (primary, mut db) = rehash::start_on(release.initialised(), "");
     db.scram_role("leaver", "pw", 100);
     db.scram_role("changed", "pw", 4096);
     let standby = primary.standby();

@@ -2,7 +2,7 @@
 
 use std::process::{Child, Command, Stdio};
 
-use pg_test::learning::{self, marker_password};
+use pg_test::rehash::{self, marker_password};
 use pg_test::{
     Cluster, NONE, attempt, free_port, not_tested, output, recorded, start_recording, tool,
     wait_until,
@@ -65,12 +65,12 @@ fn a_client_is_asked_over_gss_and_its_password_is_not_left_in_memory() {
     if !tool("krb5/sbin/krb5kdc").exists() {
         return not_tested("GSS, because its KDC comes from conda-forge");
     }
-    let (cluster, _) = learning::start("shared_buffers = 2MB\njit = off");
+    let (cluster, _) = rehash::start("shared_buffers = 2MB\njit = off");
     let _kdc = restart_in_realm(&cluster);
     let mut db = cluster.admin();
     // The second password needs more than one packet.
     for (role, password) in [("short", marker_password()), ("long", marker_password().repeat(30))] {
-        db.plant(role, "SUPERUSER LOGIN", &learning::md5_secret(&password, role));
+        db.plant(role, "SUPERUSER LOGIN", &rehash::md5_secret(&password, role));
         let run = |sql: &str| {
             let mut psql = cluster.psql();
             let options = format!("host=127.0.0.1 user={role} gssencmode=require");
@@ -80,13 +80,13 @@ fn a_client_is_asked_over_gss_and_its_password_is_not_left_in_memory() {
                     .args(["-c", sql, &options]),
             )
         };
-        run(&learning::dump_memory(&cluster));
-        assert_eq!(learning::files_with_marker(&cluster), NONE);
-        assert_eq!(learning::state(&mut db, role), "ready");
+        run(&rehash::dump_memory(&cluster));
+        assert_eq!(rehash::files_with_marker(&cluster), NONE);
+        assert_eq!(rehash::state(&mut db, role), "ready");
         let own_row =
             format!("SELECT clients, answered FROM scram.learned WHERE role_name = '{role}'");
         assert_eq!(run(&own_row), "1|1");
-        assert_eq!(learning::rehash(&mut db, role), "rehashed");
+        assert_eq!(rehash::rehash(&mut db, role), "rehashed");
         assert_eq!(run("SELECT 1"), "1");
     }
 }

@@ -5,6 +5,6 @@
 
 mod clients;
 mod gss;
-mod learning;
 mod machine_code;
 mod manual;
+mod rehash;

@@ -11,7 +11,7 @@ use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 use scram_core::cluster::minimums::RoleIterations;
 use scram_core::cluster::role_list::RoleList;
 use scram_core::record::networks::Networks;
-use scram_core::scram::iterations::STANDARD;
+use scram_core::scram::iterations::STANDARD_COUNT;
 
 use crate::pg::hooks::startup::is_preloading;
 use crate::pg::{guc, server, version};
@@ -43,7 +43,7 @@ pub(super) enum KernelChoice {
 pub(super) type IntSetting = GucSetting<i32>;
 pub(super) type TextSetting = GucSetting<Option<CString>>;
 
-pub(super) static MIN_ITERATIONS: IntSetting = IntSetting::new(STANDARD);
+pub(super) static MIN_ITERATIONS: IntSetting = IntSetting::new(STANDARD_COUNT);
 pub(super) static MAX_ITERATIONS: IntSetting = IntSetting::new(10_000_000);
 pub(super) static ROLE_ITERATIONS: TextSetting = TextSetting::new(Some(c""));
 pub(super) static REHASH_AT_LOGIN: TextSetting = TextSetting::new(Some(c""));

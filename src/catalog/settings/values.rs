@@ -4,8 +4,8 @@
 //! All other values are read through its result, so that step cannot be skipped.
 
 use scram_core::Result;
-use scram_core::audit::accepted;
 use scram_core::audit::accepted::entry::AcceptedFile;
+use scram_core::audit::accepted::file::parse_accepted_file;
 use scram_core::audit::usage::Limits;
 use scram_core::base::file;
 use scram_core::cluster::minimums::RoleIterations;
@@ -118,7 +118,7 @@ impl Settings {
             return Ok(Vec::new());
         };
         let bytes = file::read(&file::path_of(path.as_bytes()), 1);
-        accepted::file::parse(&bytes.map_err(|error| error.message)?, encoding::from_utf8)
+        parse_accepted_file(&bytes.map_err(|error| error.message)?, encoding::from_utf8)
     }
 
     pub fn has_banned_file(self) -> bool {

@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use crate::audit::rules::table::Code;
 use crate::base::memory::CollectOrFail;
 use crate::cluster::roles::Role;
-use crate::hba::line::{Line, label};
+use crate::hba::line::{Line, line_label};
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -109,7 +109,10 @@ impl Finding {
 
     pub(crate) fn of_lines(self, lines: &[&Line]) -> Self {
         let rules: Vec<String> = lines.iter().map(|line| line.rule.to_string()).collect_or_fail();
-        Self { rules: rules.into(), ..self.of_object(label(lines.iter().copied(), lines.len())) }
+        Self {
+            rules: rules.into(),
+            ..self.of_object(line_label(lines.iter().copied(), lines.len()))
+        }
     }
 
     pub(crate) fn with_sql(self, fix_sql: Option<String>) -> Self {

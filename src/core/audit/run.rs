@@ -13,7 +13,7 @@ use crate::audit::rules::{
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
 
-pub fn audit(snapshot: &Snapshot) -> Audit {
+pub fn run_rules(snapshot: &Snapshot) -> Audit {
     let (model, reach, weaknesses) = Default::default();
     let context = Context { snapshot, model, reach, weaknesses };
     Audit::new(|rule| judge(rule.code, &context))

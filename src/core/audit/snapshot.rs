@@ -11,7 +11,7 @@ use crate::base::name::Name;
 use crate::cluster::minimums::RoleIterations;
 use crate::cluster::role_list::RoleList;
 use crate::cluster::roles::Roles;
-use crate::hba::file::File;
+use crate::hba::file::HbaFile;
 
 pub struct Snapshot {
     /// Microseconds on the server's clock.
@@ -28,7 +28,7 @@ pub struct Snapshot {
     pub databases: Vec<Name>,
     /// The number of clients' open sessions, by the OID of their role.
     pub sessions: BTreeMap<u32, usize>,
-    pub hba: File,
+    pub hba: HbaFile,
     /// Whether the server has certainly loaded the pg_hba that is on disk.
     pub hba_is_loaded: bool,
     pub settings: Configuration,

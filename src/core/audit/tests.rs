@@ -1,25 +1,25 @@
 //! Tests the edge cases of the rules on snapshots that a real server would need days or thousands
 //! of roles to reach.
 
-use crate::audit::accepted::file::parse;
+use crate::audit::accepted::file::parse_accepted_file;
 use crate::audit::finding::Severity;
-use crate::audit::reports::gate;
+use crate::audit::reports::gate::check_gate;
 use crate::audit::rules::table::Code;
-use crate::audit::run::audit;
+use crate::audit::run::run_rules;
 use crate::audit::settings::configuration::Configuration;
 use crate::audit::snapshot::Snapshot;
 use crate::audit::usage::{Limits, Usage};
-use crate::audit::verdict::State;
+use crate::audit::verdict::RuleState;
 use crate::base::time::DAY;
 use crate::clients::tests::{clients_since, records, session};
 use crate::cluster::minimums::RoleIterations;
 use crate::cluster::roles::{Role, Roles};
-use crate::hba::file::File;
+use crate::hba::file::HbaFile;
 use crate::hba::listeners::Transport;
 use crate::record::attempt::Outcome;
 use crate::record::networks::Networks;
 use crate::record::tables::RecordLock;
-use crate::record::tests::{Region, attempt};
+use crate::record::tests::{SampleRecord, attempt};
 use crate::scram::secret::parse::Dialect;
 use crate::scram::secret::types::Secret;
 
@@ -42,7 +42,7 @@ fn snapshot(roles: Vec<Role>, rules: &str) -> Snapshot {
         stored_passwords: Vec::new(),
         databases: vec!["db".into()],
         sessions: Default::default(),
-        hba: File::sample(rules),
+        hba: HbaFile::sample(rules),
         hba_is_loaded: true,
         settings: Configuration::default(),
         in_recovery: false,
@@ -53,16 +53,16 @@ fn snapshot(roles: Vec<Role>, rules: &str) -> Snapshot {
 }
 
 fn subjects(snapshot: &Snapshot, code: Code) -> Vec<String> {
-    let audit = audit(snapshot);
+    let audit = run_rules(snapshot);
     audit.verdict(code).findings().iter().map(|f| f.subject().unwrap_or_default().into()).collect()
 }
 
 fn detail(snapshot: &Snapshot, code: Code) -> String {
-    audit(snapshot).verdict(code).findings()[0].detail.to_string()
+    run_rules(snapshot).verdict(code).findings()[0].detail.to_string()
 }
 
-fn state(snapshot: &Snapshot, code: Code) -> State {
-    audit(snapshot).verdict(code).state()
+fn state(snapshot: &Snapshot, code: Code) -> RuleState {
+    run_rules(snapshot).verdict(code).state()
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn a_line_behind_a_host_name_is_reported_as_in_doubt() {
 fn no_rule_that_reads_pg_hba_passes_on_a_file_that_may_not_be_loaded() {
     use crate::audit::rules::table::Code::*;
     let mut snapshot = snapshot(vec![md5(1, "r")], "local all all peer");
-    for (is_loaded, expected) in [(true, State::Passed), (false, State::NotChecked)] {
+    for (is_loaded, expected) in [(true, RuleState::Passed), (false, RuleState::NotChecked)] {
         snapshot.hba_is_loaded = is_loaded;
         for code in [
             NoPassword,
@@ -122,26 +122,26 @@ fn no_rule_that_reads_pg_hba_passes_on_a_file_that_may_not_be_loaded() {
 
 #[test]
 fn an_object_that_leaves_lines_unnamed_accepts_nothing() {
-    for (lines, expected) in [(10, State::Accepted), (11, State::Failed)] {
+    for (lines, expected) in [(10, RuleState::Accepted), (11, RuleState::Failed)] {
         let rules: String = (0..lines).map(|n| format!("local all r{n} md5\n")).collect();
         let snapshot = snapshot(vec![], &rules);
         let object = &subjects(&snapshot, Code::HbaMd5)[0];
         let file =
             format!("[[accept]]\ncode='hba_md5'\nobject='{object}'\nreason='r'\nuntil=2999-01-01");
-        let mut audit = audit(&snapshot);
-        audit.accept(parse(file.as_bytes(), str::to_owned), 0);
+        let mut audit = run_rules(&snapshot);
+        audit.accept(parse_accepted_file(file.as_bytes(), str::to_owned), 0);
         assert_eq!(audit.verdict(Code::HbaMd5).state(), expected);
     }
 }
 
 #[test]
 fn the_gate_fails_at_its_severity_and_not_above() {
-    let audit = audit(&snapshot(vec![], "local all all password"));
-    let fails = Severity::ALL.map(|severity| gate::gate(&audit, severity).is_err());
+    let audit = run_rules(&snapshot(vec![], "local all all password"));
+    let fails = Severity::ALL.map(|severity| check_gate(&audit, severity).is_err());
     assert_eq!(fails, [false, false, true, true, true]);
 }
 
-fn track(region: &mut Region, seconds: u64, is_standby: bool) {
+fn track(region: &mut SampleRecord, seconds: u64, is_standby: bool) {
     for second in 0..=seconds {
         region.now.steady += second.min(1) * SECOND;
         region.with(|record| record.tick(true, is_standby, [].into_iter()));
@@ -149,7 +149,7 @@ fn track(region: &mut Region, seconds: u64, is_standby: bool) {
 }
 
 /// Both limits are ten seconds.
-fn with_record(roles: Vec<Role>, region: &mut Region, now: i64, busy: &[u32]) -> Snapshot {
+fn with_record(roles: Vec<Role>, region: &mut SampleRecord, now: i64, busy: &[u32]) -> Snapshot {
     let limits = Limits { unused_after: 10 * SECOND, max_password_age: 10 * SECOND };
     let mut records = records(region, now);
     let sessions = busy.iter().map(|&role| session(attempt(role, 1).key, Transport::Plain));
@@ -161,7 +161,7 @@ fn with_record(roles: Vec<Role>, region: &mut Region, now: i64, busy: &[u32]) ->
 
 #[test]
 fn failures_count_for_a_day() {
-    let region = &mut Region::new(4);
+    let region = &mut SampleRecord::new(4);
     for outcome in [Outcome::Login, Outcome::Failure, Outcome::Hangup, Outcome::Failure] {
         region.with(|record| record.note(&attempt(1, 1), outcome));
     }
@@ -174,7 +174,7 @@ fn failures_count_for_a_day() {
 #[test]
 fn a_role_is_unused_only_where_the_record_can_tell() {
     let roles = |oids: &[u32]| oids.iter().map(|&oid| md5(oid, &format!("r{oid}"))).collect();
-    let region = &mut Region::new(1);
+    let region = &mut SampleRecord::new(1);
     region.with(|record| [3, 4, 10].into_iter().for_each(|role| record.track_role(role, b"r")));
     for role in [1, 2] {
         region.with(|record| record.note(&attempt(role, 1), Outcome::Login));
@@ -183,29 +183,29 @@ fn a_role_is_unused_only_where_the_record_can_tell() {
     // 4 has a session, 5 is too new to be tracked, and 10 is the bootstrap superuser.
     let snapshot = with_record(roles(&[2, 3, 4, 5, 10]), region, 0, &[4]);
     assert_eq!(subjects(&snapshot, Code::UnusedRole), ["r2", "r3"]);
-    assert!(audit(&snapshot).unchecked().is_empty());
+    assert!(run_rules(&snapshot).unchecked().is_empty());
     // The login of 2 has pushed out that of 1.
     assert_eq!(
         state(&with_record(roles(&[1]), region, 0, &[]), Code::UnusedRole),
-        State::NotChecked
+        RuleState::NotChecked
     );
     region.with(|record| (100..3000).for_each(|role| record.track_role(role, b"r")));
     assert_eq!(
         state(&with_record(roles(&[5]), region, 0, &[]), Code::UnusedRole),
-        State::NotChecked
+        RuleState::NotChecked
     );
 }
 
 #[test]
 fn a_password_ages_only_on_a_primary() {
-    let region = &mut Region::new(1);
+    let region = &mut SampleRecord::new(1);
     region.with(|record| record.track_role(1, b"r"));
     track(region, 30, true);
-    let judged = |region: &mut Region| with_record(vec![md5(1, "r")], region, 0, &[]);
+    let judged = |region: &mut SampleRecord| with_record(vec![md5(1, "r")], region, 0, &[]);
     track(region, 9, false);
-    assert_eq!(state(&judged(region), Code::StalePassword), State::Off);
+    assert_eq!(state(&judged(region), Code::StalePassword), RuleState::Off);
     track(region, 1, false);
     assert!(detail(&judged(region), Code::StalePassword).contains("in 10 seconds"));
     let standby = Snapshot { in_recovery: true, ..judged(region) };
-    assert_eq!(state(&standby, Code::StalePassword), State::Off);
+    assert_eq!(state(&standby, Code::StalePassword), RuleState::Off);
 }

@@ -9,13 +9,13 @@ use crate::base::memory::CollectOrFail;
 use crate::base::name::Name;
 use crate::base::time::span_of;
 use crate::clients::client::Client;
-use crate::clients::failing::{self, Failing};
+use crate::clients::failing::{Failing, failing_by_role};
 use crate::clients::gaps::{Gap, Scope};
 use crate::clients::line_use::{self, LineUse};
 use crate::clients::records::Show;
 use crate::clients::standing::Clients;
 use crate::cluster::roles::Role;
-use crate::hba::file::File;
+use crate::hba::file::HbaFile;
 use crate::hba::method::Method;
 use crate::hba::model::Model;
 use crate::record::contents::Contents;
@@ -57,7 +57,7 @@ pub struct Limits {
 }
 
 impl Usage {
-    pub fn new(clients: &Clients, hba: &File, databases: &[Name], limits: Limits) -> Self {
+    pub fn new(clients: &Clients, hba: &HbaFile, databases: &[Name], limits: Limits) -> Self {
         let records = clients.records;
         let Contents { tracking, storage, is_crowded, ref roles, .. } = records.contents;
         let is_by_md5 =
@@ -67,7 +67,7 @@ impl Usage {
             storage,
             is_crowded,
             roles: roles.iter().map(|&activity| (activity.role, activity)).collect_or_fail(),
-            failing: failing::by_role(records),
+            failing: failing_by_role(records),
             busy: records.busy_roles().collect_or_fail(),
             quiet_elsewhere: records.imports.quiet_by_role(&tracking, records.now()),
             has_imports: !records.imports.0.is_empty(),

@@ -8,7 +8,7 @@ use crate::audit::rules::table::Rule;
 use crate::base::memory::CollectOrFail;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum RuleState {
     Passed,
     Failed,
     Accepted,
@@ -16,7 +16,7 @@ pub enum State {
     Off,
 }
 
-impl State {
+impl RuleState {
     pub fn name(self) -> &'static str {
         match self {
             Self::Passed => "passed",
@@ -54,13 +54,13 @@ impl Verdict {
         Self::Ran { findings, unchecked: unchecked.into_iter().collect_or_fail(), accepted: 0 }
     }
 
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> RuleState {
         match self {
-            Self::Off(_) => State::Off,
-            Self::Ran { findings, .. } if !findings.is_empty() => State::Failed,
-            Self::Ran { unchecked, .. } if !unchecked.is_empty() => State::NotChecked,
-            Self::Ran { accepted: 1.., .. } => State::Accepted,
-            Self::Ran { .. } => State::Passed,
+            Self::Off(_) => RuleState::Off,
+            Self::Ran { findings, .. } if !findings.is_empty() => RuleState::Failed,
+            Self::Ran { unchecked, .. } if !unchecked.is_empty() => RuleState::NotChecked,
+            Self::Ran { accepted: 1.., .. } => RuleState::Accepted,
+            Self::Ran { .. } => RuleState::Passed,
         }
     }
 

@@ -80,7 +80,7 @@ struct Totals {
 }
 
 /// The most telling cause for each role that has one on this server.
-pub fn by_role(records: &Records) -> HashMap<u32, Failing> {
+pub fn failing_by_role(records: &Records) -> HashMap<u32, Failing> {
     let (entries, activities, now) = (&records.own.clients, &records.contents.roles, records.now());
     let mut found: HashMap<u32, Failing> = HashMap::new();
     let mut report = |role: u32, failing: Failing| {
@@ -148,20 +148,20 @@ mod tests {
     use super::*;
     use crate::clients::tests::records;
     use crate::record::attempt::{Attempt, Outcome};
-    use crate::record::tests::{Region, attempt};
+    use crate::record::tests::{SampleRecord, attempt};
 
-    fn note(region: &mut Region, attempt: Attempt, outcome: Outcome, times: u32) {
+    fn note(region: &mut SampleRecord, attempt: Attempt, outcome: Outcome, times: u32) {
         (0..times).for_each(|_| region.note(&attempt, outcome));
     }
 
-    fn found(region: &mut Region, delay: i64) -> Option<(Cause, u32)> {
+    fn found(region: &mut SampleRecord, delay: i64) -> Option<(Cause, u32)> {
         let now = region.now.time + delay;
-        by_role(&records(region, now)).get(&1).map(|failing| (failing.cause, failing.tries))
+        failing_by_role(&records(region, now)).get(&1).map(|failing| (failing.cause, failing.tries))
     }
 
     #[test]
     fn new_addresses_count_only_for_a_role_that_used_to_log_in_and_no_longer_does() {
-        let region = &mut Region::new(9);
+        let region = &mut SampleRecord::new(9);
         note(region, attempt(1, 9), Outcome::Failure, 5);
         assert_eq!(found(region, 0), None);
         note(region, attempt(1, 1), Outcome::Login, 1);
@@ -178,7 +178,7 @@ mod tests {
 
     #[test]
     fn refusals_add_up_over_addresses_until_each_logs_in() {
-        let region = &mut Region::new(9);
+        let region = &mut SampleRecord::new(9);
         for host in 1..=3 {
             assert_eq!(found(region, 0), None);
             note(region, attempt(1, host), Outcome::Refusal, 1);
@@ -191,7 +191,7 @@ mod tests {
 
     #[test]
     fn a_refusal_by_pg_hba_counts_once_no_retry_can_follow() {
-        let region = &mut Region::new(9);
+        let region = &mut SampleRecord::new(9);
         let rejected = Attempt { method: Method::Reject, ..attempt(1, 1) };
         let by_tls = Attempt { transport: Transport::Tls, ..attempt(1, 1) };
         note(region, by_tls, Outcome::Login, 1);

@@ -18,7 +18,7 @@ use crate::record::entries::{ClientEntry, NO_METHOD, UNKNOWN_METHOD};
 use crate::record::key::{ClientKey, FixedName};
 use crate::record::networks::Networks;
 use crate::record::servers::imports::Imports;
-use crate::record::servers::server_record::{self, Server, ServerRecord};
+use crate::record::servers::server_record::{Server, ServerRecord, server_labels};
 use crate::record::tags::KeyId;
 
 /// How a message shows what only the server can turn into text.
@@ -96,7 +96,7 @@ impl Records {
 
     /// A name for each of those.
     pub fn labels(&self) -> Vec<String> {
-        server_record::labels(self.all(), self.show.name)
+        server_labels(self.all(), self.show.name)
     }
 
     /// `exists` says whether the role with an OID does.

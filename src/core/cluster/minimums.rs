@@ -6,13 +6,13 @@
 use crate::cluster::role_pattern::{RolePattern, entries};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
+pub struct RoleMinimum {
     pub roles: RolePattern,
     pub count: i32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct RoleIterations(pub Vec<Entry>);
+pub struct RoleIterations(pub Vec<RoleMinimum>);
 
 impl RoleIterations {
     /// The error is a sentence for the setting's DETAIL.
@@ -28,14 +28,14 @@ impl RoleIterations {
     /// The count of the first entry that covers `role`. `is_member` gets an entry's position and
     /// name.
     pub fn lookup(&self, role: &[u8], is_member: impl Fn(usize, &[u8]) -> bool) -> Option<i32> {
-        let covers = |&(index, entry): &(usize, &Entry)| {
+        let covers = |&(index, entry): &(usize, &RoleMinimum)| {
             entry.roles.covers(role, |group| is_member(index, group))
         };
         self.0.iter().enumerate().find(covers).map(|(_, entry)| entry.count)
     }
 }
 
-fn entry(text: &[u8]) -> Result<(Entry, &[u8]), &'static str> {
+fn entry(text: &[u8]) -> Result<(RoleMinimum, &[u8]), &'static str> {
     let (roles, rest) = RolePattern::parse(text)?;
     let rest = rest.strip_prefix(b"=").ok_or("is not of the form role=count")?;
     let mut parts = rest.splitn(2, |&byte| byte == b',');
@@ -44,7 +44,7 @@ fn entry(text: &[u8]) -> Result<(Entry, &[u8]), &'static str> {
         .and_then(|digits| str::from_utf8(digits.trim_ascii()).ok()?.parse().ok())
         .filter(|&count| count >= 1)
         .ok_or("needs a count from 1 to 2147483647, then a comma or the end")?;
-    Ok((Entry { roles, count }, parts.next().unwrap_or_default()))
+    Ok((RoleMinimum { roles, count }, parts.next().unwrap_or_default()))
 }
 
 #[cfg(test)]

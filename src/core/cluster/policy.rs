@@ -9,10 +9,10 @@ use crate::base::name::Name;
 use crate::scram::banned::Banned;
 use crate::scram::guess::{FIRST_GUESSES, Guess, Search, Target};
 use crate::scram::iterations::Iterations;
-use crate::scram::password::{self, Password, SaslPrep};
+use crate::scram::password::{Password, SaslPrep, check_password_length};
 use crate::scram::pbkdf2::kernel::Kernel;
 use crate::scram::secret::near_miss::near_miss_error;
-use crate::scram::secret::types::{MAX_BYTES, Secret};
+use crate::scram::secret::types::{MAX_SECRET_BYTES, Secret};
 use crate::scram::weakness::Weakness;
 use crate::{Error, Result};
 
@@ -26,7 +26,7 @@ pub enum Hashing {
     Scram(i32),
 }
 
-pub struct Attempt<'a> {
+pub struct ProposedPassword<'a> {
     pub role: &'a Name,
     /// The text after PASSWORD, and the server's reading of it.
     pub supplied: &'a [u8],
@@ -49,7 +49,7 @@ pub enum Guessed {
     Clean,
 }
 
-impl Attempt<'_> {
+impl ProposedPassword<'_> {
     fn count(&self) -> Option<i32> {
         match (self.secret, self.hashing) {
             (Secret::Scram(verifier), _) => Some(verifier.count),
@@ -77,7 +77,7 @@ impl Attempt<'_> {
             let clause = format!("the iteration count {count} is above the maximum of {max}");
             return Some(self.violation(&clause, "Use a count within pg_scram.max_iterations."));
         }
-        let error = password::check_length(self.supplied).err()?;
+        let error = check_password_length(self.supplied).err()?;
         Some(Error { sqlstate: error.sqlstate, ..self.violation("it is too long", error.hint) })
     }
 
@@ -111,7 +111,7 @@ impl Attempt<'_> {
             Secret::Plaintext { .. } if self.characters < self.min_length => {
                 flaws.push(too_short(self.role, self.min_length));
             }
-            Secret::Scram(verifier) if verifier.text_bytes > MAX_BYTES => {
+            Secret::Scram(verifier) if verifier.text_bytes > MAX_SECRET_BYTES => {
                 flaws.push(self.violation("the verifier is over 512 bytes", "Use a 16-byte salt."));
             }
             _ => {}
@@ -211,7 +211,7 @@ mod tests {
 
     /// The clauses of all that is wrong with `supplied`, for role `someone`.
     fn faults(supplied: &str, hashing: Hashing) -> Vec<String> {
-        let attempt = Attempt {
+        let attempt = ProposedPassword {
             role: &"someone".into(),
             supplied: supplied.as_bytes(),
             secret: &Secret::parse(supplied.as_bytes(), Dialect::Strsep),

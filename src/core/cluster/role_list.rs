@@ -10,13 +10,13 @@ use crate::cluster::role_pattern::{RolePattern, entries};
 use crate::cluster::roles::{RoleId, Roles};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Entry {
+pub enum ListedRoles {
     All,
     Pattern(RolePattern),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct RoleList(pub Vec<Entry>);
+pub struct RoleList(pub Vec<ListedRoles>);
 
 impl RoleList {
     /// The error is a sentence for the setting's DETAIL.
@@ -35,20 +35,20 @@ impl RoleList {
 
     pub fn patterns(&self) -> impl Iterator<Item = &RolePattern> {
         self.0.iter().filter_map(|entry| match entry {
-            Entry::All => None,
-            Entry::Pattern(pattern) => Some(pattern),
+            ListedRoles::All => None,
+            ListedRoles::Pattern(pattern) => Some(pattern),
         })
     }
 
     /// `is_member` says whether the role is a member of the group with that name.
     pub fn covers(&self, role: &[u8], is_member: impl Fn(&[u8]) -> bool) -> bool {
-        self.0.contains(&Entry::All)
+        self.0.contains(&ListedRoles::All)
             || self.patterns().any(|pattern| pattern.covers(role, &is_member))
     }
 
     /// All the roles that it covers.
     pub fn select(&self, roles: &Roles) -> HashSet<RoleId> {
-        if self.0.contains(&Entry::All) {
+        if self.0.contains(&ListedRoles::All) {
             return roles.audited().map(|(id, _)| id).collect_or_fail();
         }
         let groups = self.patterns().filter_map(|pattern| roles.find(pattern.group()?));
@@ -59,11 +59,11 @@ impl RoleList {
     }
 }
 
-fn entry(text: &[u8]) -> Result<(Entry, &[u8]), &'static str> {
+fn entry(text: &[u8]) -> Result<(ListedRoles, &[u8]), &'static str> {
     let (pattern, rest) = RolePattern::parse(text)?;
     let ([] | [b',', ..]) = rest else { return Err("needs a comma or the end after its name") };
     let is_keyword = pattern.name == b"all" && text.starts_with(b"all");
-    let entry = if is_keyword { Entry::All } else { Entry::Pattern(pattern) };
+    let entry = if is_keyword { ListedRoles::All } else { ListedRoles::Pattern(pattern) };
     Ok((entry, rest.get(1..).unwrap_or_default()))
 }
 

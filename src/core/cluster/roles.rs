@@ -10,7 +10,7 @@ use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::name::Name;
 use crate::cluster::minimums::RoleIterations;
-use crate::cluster::twin_mark::{Mark, twin_name};
+use crate::cluster::twin_mark::{TwinMark, twin_name};
 use crate::scram::secret::types::Secret;
 
 /// A position in [`Roles`].
@@ -39,7 +39,7 @@ pub struct Role {
     /// Its setting `role` for all databases.
     pub acts_as: Option<Box<[u8]>>,
     /// The mark alone does not make it a twin. [`Roles::role_of_twin`] says whether it is one.
-    pub twin_mark: Option<Box<Mark>>,
+    pub twin_mark: Option<Box<TwinMark>>,
 }
 
 impl Role {

@@ -5,14 +5,14 @@
 
 use crate::base::time::{from_rfc3339, to_rfc3339};
 
-pub const SETTING: &str = "pg_scram_rotation.state";
+pub const TWIN_SETTING: &str = "pg_scram_rotation.state";
 /// A twin's name is its role's, followed by this.
-pub const SUFFIX: &[u8] = b"_twin";
+pub const TWIN_SUFFIX: &[u8] = b"_twin";
 
 const PASSWORDLESS: &str = "passwordless ";
 
 pub fn twin_name(role: &[u8]) -> Vec<u8> {
-    [role, SUFFIX].concat()
+    [role, TWIN_SUFFIX].concat()
 }
 
 /// One of the two names under which a role's clients can log in.
@@ -39,7 +39,7 @@ impl Login {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mark {
+pub struct TwinMark {
     /// The name of the role that the twin acts as.
     pub role: Vec<u8>,
     /// The login that is in use. During a rotation, that is the old one.
@@ -50,7 +50,7 @@ pub struct Mark {
     pub was_passwordless: bool,
 }
 
-impl Mark {
+impl TwinMark {
     /// The role's name comes last, so it needs no quoting.
     pub fn to_text(&self) -> Vec<u8> {
         let started = self.started.map_or("no".into(), to_rfc3339);
@@ -91,8 +91,8 @@ mod tests {
                 true,
             ),
         ] {
-            let mark = Mark { role: b" a=b \xe9".into(), current, started, was_passwordless };
-            assert_eq!((Mark::parse(text), &mark.to_text()[..]), (Some(mark), text));
+            let mark = TwinMark { role: b" a=b \xe9".into(), current, started, was_passwordless };
+            assert_eq!((TwinMark::parse(text), &mark.to_text()[..]), (Some(mark), text));
         }
         for bad in [
             "",
@@ -100,7 +100,7 @@ mod tests {
             "current=x started=no role=a",
             "current=role started=1 role=a",
         ] {
-            assert_eq!(Mark::parse(bad.as_bytes()), None, "{bad}");
+            assert_eq!(TwinMark::parse(bad.as_bytes()), None, "{bad}");
         }
     }
 }

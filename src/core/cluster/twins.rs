@@ -5,14 +5,14 @@
 
 use crate::base::name::Name;
 use crate::cluster::roles::{Role, RoleId, Roles};
-use crate::cluster::twin_mark::{Login, Mark, twin_name};
+use crate::cluster::twin_mark::{Login, TwinMark, twin_name};
 
 #[derive(Clone, Copy)]
 pub struct Pair<'a> {
     roles: &'a Roles,
     pub role_id: RoleId,
     pub twin_id: RoleId,
-    pub mark: &'a Mark,
+    pub mark: &'a TwinMark,
 }
 
 impl<'a> Pair<'a> {
@@ -91,16 +91,16 @@ impl<'a> Pair<'a> {
     }
 
     /// The role's restrictions that do not bind the twin.
-    pub fn escapes(self) -> impl Iterator<Item = Fault> {
+    pub fn escapes(self) -> impl Iterator<Item = TwinFault> {
         let (role, twin) = (self.role(), self.twin());
         let end = |login: &Role| login.valid_until.unwrap_or(i64::MAX);
         // No limit is -1.
         let limit = |login: &Role| login.connection_limit.cast_unsigned();
         let escapes = [
-            (!role.can_login, Fault::EscapesNologin),
-            (twin.secret.is_some() && end(twin) > end(role), Fault::EscapesExpiry),
-            (limit(twin) > limit(role), Fault::EscapesLimit),
-            (twin.replicates && !role.replicates, Fault::EscapesNoreplication),
+            (!role.can_login, TwinFault::EscapesNologin),
+            (twin.secret.is_some() && end(twin) > end(role), TwinFault::EscapesExpiry),
+            (limit(twin) > limit(role), TwinFault::EscapesLimit),
+            (twin.replicates && !role.replicates, TwinFault::EscapesNoreplication),
         ];
         escapes
             .into_iter()
@@ -116,7 +116,7 @@ pub fn is_retired(roles: &Roles, id: RoleId) -> bool {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum TwinFault {
     RoleGone,
     TwinRenamed,
     MembershipGone,
@@ -129,31 +129,31 @@ pub enum Fault {
 }
 
 /// The role's name as the twin's mark has it. That role may be gone.
-pub fn marked_name(twin: &Role, mark: &Mark) -> Name {
+pub fn marked_name(twin: &Role, mark: &TwinMark) -> Name {
     let is_start_of_twins = twin.name.as_bytes().starts_with(&mark.role);
     Name::new(&mark.role, mark.role.is_ascii() || is_start_of_twins && twin.name.is_printable())
 }
 
 /// What is wrong with a role that bears a twin's mark. pg_hba is judged elsewhere.
-pub fn faults(roles: &Roles, twin_id: RoleId) -> Vec<Fault> {
+pub fn twin_faults(roles: &Roles, twin_id: RoleId) -> Vec<TwinFault> {
     let twin = &roles[twin_id];
     let Some(mark) = &twin.twin_mark else { return Vec::new() };
     let Some(pair) = Pair::of_twin(roles, twin_id) else {
         return vec![match roles.find(&mark.role) {
-            None => Fault::RoleGone,
-            Some(_) if twin.name.as_bytes() != twin_name(&mark.role) => Fault::TwinRenamed,
-            Some(_) => Fault::MembershipGone,
+            None => TwinFault::RoleGone,
+            Some(_) if twin.name.as_bytes() != twin_name(&mark.role) => TwinFault::TwinRenamed,
+            Some(_) => TwinFault::MembershipGone,
         }];
     };
     let mut faults = Vec::new();
-    faults.extend((!pair.acts_as_role()).then_some(Fault::RoleSettingGone));
+    faults.extend((!pair.acts_as_role()).then_some(TwinFault::RoleSettingGone));
     let has_password = pair.idle().is_some_and(|idle| idle.secret.is_some());
-    faults.extend(has_password.then_some(Fault::IdleHasPassword));
+    faults.extend(has_password.then_some(TwinFault::IdleHasPassword));
     faults.extend(pair.escapes());
     faults
 }
 
-impl Fault {
+impl TwinFault {
     pub fn describe(self) -> &'static str {
         match self {
             Self::RoleGone => {

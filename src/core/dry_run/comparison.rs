@@ -1,10 +1,10 @@
-//! Tells whom a change would break, from each client's verdicts before and after it.
+//! Tells whom a change would break, from each client's predictions before and after it.
 //!
 //! A client is left out only if it could not get in before either, or if nothing that decides its login
 //! has changed.
 
+use crate::dry_run::prediction::{Obstacle, Prediction};
 use crate::dry_run::reason::Reason;
-use crate::dry_run::verdict::{Obstacle, Verdict};
 use crate::hba::line::Line;
 use crate::record::entries::ClientEntry;
 use crate::record::tags::TagKey;
@@ -24,8 +24,8 @@ pub enum Recorded {
 
 pub struct Comparison<'v, 'a> {
     pub client: &'v ClientEntry,
-    pub before: &'v Verdict<'v>,
-    pub after: &'v Verdict<'a>,
+    pub before: &'v Prediction<'v>,
+    pub after: &'v Prediction<'a>,
     pub recorded: Recorded,
     pub tag_key: &'v TagKey,
 }
@@ -63,12 +63,13 @@ impl<'a> Comparison<'_, 'a> {
 
     fn is_unchanged(&self) -> bool {
         let Self { before, after, .. } = self;
-        let secret = |verdict: &Verdict| {
-            verdict.role.map(|role| (self.tag_key.tag_of(role), role.is_expired))
+        let secret = |prediction: &Prediction| {
+            prediction.role.map(|role| (self.tag_key.tag_of(role), role.is_expired))
         };
         // A session whose login is not recorded is in doubt only if its line or its secret changes.
         let known = |reason: Option<Reason>| reason.filter(|&reason| reason != Reason::UNRECORDED);
-        let reason = |verdict: &Verdict| known(verdict.by_pg_hba.map(|obstacle| obstacle.reason));
+        let reason =
+            |prediction: &Prediction| known(prediction.by_pg_hba.map(|obstacle| obstacle.reason));
         let is_same_rule = |one: Option<&Line>, other: Option<&Line>| match (one, other) {
             (Some(one), Some(other)) => one.has_effect_of(other),
             _ => one.is_none() && other.is_none(),

@@ -10,7 +10,7 @@ use crate::dry_run::conditions::Conditions;
 use crate::dry_run::reason::Reason;
 use crate::hba::line::Line;
 use crate::hba::listeners::Transport;
-use crate::hba::method::{Method, Outcome};
+use crate::hba::method::{Method, MethodResult};
 use crate::record::credential::{Credential, options_tag};
 use crate::record::entries::ClientEntry;
 
@@ -90,13 +90,13 @@ impl Conditions<'_> {
     fn for_any_client(&self, role: &Role, line: &Line) -> Option<Reason> {
         let lacks_mapping = || Some(!self.mapped?.contains(line.map()?, role));
         match line.method.outcome(role) {
-            Outcome::Rejected => Some(Reason::REJECTED),
-            Outcome::NeedsScram => Some(Reason::NEEDS_SCRAM),
-            Outcome::NoPassword => Some(Reason::NO_PASSWORD),
-            Outcome::Expired => Some(Reason::EXPIRED),
-            Outcome::Unknown => Some(Reason::ODD_SECRET),
-            Outcome::Allowed if lacks_mapping() == Some(true) => Some(Reason::NO_MAPPING),
-            Outcome::Allowed => {
+            MethodResult::Rejected => Some(Reason::REJECTED),
+            MethodResult::NeedsScram => Some(Reason::NEEDS_SCRAM),
+            MethodResult::NoPassword => Some(Reason::NO_PASSWORD),
+            MethodResult::Expired => Some(Reason::EXPIRED),
+            MethodResult::Unknown => Some(Reason::ODD_SECRET),
+            MethodResult::Allowed if lacks_mapping() == Some(true) => Some(Reason::NO_MAPPING),
+            MethodResult::Allowed => {
                 let is_refused = !self.tls.has_authority && Certificate::at(line).is_some();
                 is_refused.then_some(Reason::NO_AUTHORITY)
             }

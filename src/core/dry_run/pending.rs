@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use crate::base::interrupts::check_for_interrupts;
 use crate::dry_run::conditions::Conditions;
 use crate::dry_run::credentials::Replayed;
+use crate::dry_run::prediction::Prediction;
 use crate::dry_run::reason::Reason;
-use crate::dry_run::verdict::Verdict;
 use crate::record::credential::Credential;
 use crate::record::entries::{Change, ClientEntry};
 
@@ -20,7 +20,7 @@ impl PendingSecrets {
         self.0.get(&client.key.role).map_or(&[], Vec::as_slice)
     }
 
-    pub fn judge<'a>(&self, conditions: Conditions<'a>, replayed: Replayed) -> Verdict<'a> {
+    pub fn judge<'a>(&self, conditions: Conditions<'a>, replayed: Replayed) -> Prediction<'a> {
         check_for_interrupts();
         let mut client = *replayed.client;
         self.of(replayed.client).iter().for_each(|change| client.note(change));
@@ -28,12 +28,13 @@ impl PendingSecrets {
     }
 
     /// After a second change, the password may be the one that the client has.
-    pub fn surely_outdates(&self, client: &ClientEntry, before: Option<&Verdict>) -> bool {
+    pub fn surely_outdates(&self, client: &ClientEntry, before: Option<&Prediction>) -> bool {
         let mut passwords = self.of(client).iter().filter_map(|change| match *change {
             Change::Password { is_known_to_differ, .. } => Some(is_known_to_differ),
             _ => None,
         });
-        let earlier = before.and_then(|verdict| verdict.by_pg_hba).map(|obstacle| obstacle.reason);
+        let earlier =
+            before.and_then(|prediction| prediction.by_pg_hba).map(|obstacle| obstacle.reason);
         (passwords.next(), passwords.next()) == (Some(true), None)
             && !client.credential.has(Credential::IS_OUTDATED)
             && earlier != Some(Reason::OTHER_SECRET)

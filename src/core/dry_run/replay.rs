@@ -9,7 +9,7 @@ use crate::dry_run::comparison::{Comparison, Recorded};
 use crate::dry_run::conditions::Conditions;
 use crate::dry_run::credentials::Replayed;
 use crate::dry_run::pending::PendingSecrets;
-use crate::dry_run::verdict::Obstacle;
+use crate::dry_run::prediction::Obstacle;
 
 pub struct DryRun<'a, 'before, 'after> {
     pub clients: &'a Clients<'a>,

@@ -7,15 +7,15 @@ use crate::dry_run::comparison::{Comparison, Recorded};
 use crate::dry_run::conditions::{Conditions, LastChange, Tls};
 use crate::dry_run::credentials::Replayed;
 use crate::dry_run::reason::Reason;
-use crate::hba::file::File;
+use crate::hba::file::HbaFile;
 use crate::hba::method::Method;
 use crate::hba::model::Model;
 use crate::record::attempt::{Attempt, Outcome};
-use crate::record::changes::apply;
+use crate::record::changes::apply_changes;
 use crate::record::credential::Credential;
 use crate::record::entries::Change;
 use crate::record::tags::TagKey;
-use crate::record::tests::{Region, attempt, key};
+use crate::record::tests::{SampleRecord, attempt, key};
 use crate::scram::secret::parse::Dialect;
 use crate::scram::secret::types::Secret;
 
@@ -29,9 +29,9 @@ fn secret_tag() -> u32 {
     key(1).tag(1, roles()[0].secret.as_ref())
 }
 
-fn log_in_by_scram(region: &mut Region) {
+fn log_in_by_scram(sample: &mut SampleRecord) {
     let credential = Credential { secret_tag: secret_tag(), ..Credential::default() };
-    region.note(&Attempt { method: Method::Scram, credential, ..attempt(1, 1) }, Outcome::Login);
+    sample.note(&Attempt { method: Method::Scram, credential, ..attempt(1, 1) }, Outcome::Login);
 }
 
 /// Nothing but pg_hba stands in a client's way.
@@ -54,12 +54,12 @@ pub fn conditions<'a>(
 }
 
 /// What the change from one file to another puts in the way of the record's one client.
-fn reason(region: &mut Region, files: [&str; 2], recorded: Recorded) -> Option<Reason> {
+fn reason(sample: &mut SampleRecord, files: [&str; 2], recorded: Recorded) -> Option<Reason> {
     let roles = &roles();
     let tag_key = &key(1);
-    let files = files.map(File::sample);
+    let files = files.map(HbaFile::sample);
     let models = files.each_ref().map(|file| Model::new(file, roles, &[]));
-    let records = records(region, 0);
+    let records = records(sample, 0);
     let clients = clients_since(0, &records, roles);
     let client = &clients.all()[0];
     let judge = |model| conditions(model, roles, tag_key).judge(Replayed::new(client, &clients));
@@ -72,15 +72,15 @@ const MD5: &str = "host all all all md5";
 
 #[test]
 fn a_client_is_replayed_with_what_it_has_shown() {
-    let under = |region: &mut Region, rules| {
-        reason(region, ["host all all all ldap", rules], Recorded::Here)
+    let under = |sample: &mut SampleRecord, rules| {
+        reason(sample, ["host all all all ldap", rules], Recorded::Here)
     };
-    let region = &mut Region::new(4);
-    region.note(&attempt(1, 1), Outcome::Login);
-    assert_eq!(under(region, MD5), Some(Reason::OTHER_SECRET));
-    apply(region, &Change::Rehash { role: 1, old: 0, new: secret_tag() });
-    assert_eq!(under(region, MD5), Some(Reason::NEW_TO_SCRAM));
-    log_in_by_scram(region);
+    let sample = &mut SampleRecord::new(4);
+    sample.note(&attempt(1, 1), Outcome::Login);
+    assert_eq!(under(sample, MD5), Some(Reason::OTHER_SECRET));
+    apply_changes(sample, &Change::Rehash { role: 1, old: 0, new: secret_tag() });
+    assert_eq!(under(sample, MD5), Some(Reason::NEW_TO_SCRAM));
+    log_in_by_scram(sample);
     for (rules, expected) in [
         (MD5, None),
         ("host all all db.test scram-sha-256\nhost all all all md5", None),
@@ -90,14 +90,14 @@ fn a_client_is_replayed_with_what_it_has_shown() {
         ("host all all all md5 clientcert=verify-ca", Some(Reason::NO_CERTIFICATE)),
         ("hostssl all all all md5", Some(Reason::MAY_FALL_BACK)),
     ] {
-        assert_eq!(under(region, rules), expected, "{rules}");
+        assert_eq!(under(sample, rules), expected, "{rules}");
     }
 }
 
 #[test]
 fn a_doubt_is_left_out_only_if_every_line_behind_it_is_unchanged() {
-    let region = &mut Region::new(4);
-    log_in_by_scram(region);
+    let sample = &mut SampleRecord::new(4);
+    log_in_by_scram(sample);
     let by_name = |rest: &str| format!("host all all db.test pam\n{rest}");
     let before = by_name(MD5);
     for (after, expected) in [
@@ -105,14 +105,14 @@ fn a_doubt_is_left_out_only_if_every_line_behind_it_is_unchanged() {
         (by_name("host all all all reject"), Some(Reason::BY_NAME)),
         (before.replace("db.test", "other.test"), Some(Reason::BY_NAME)),
     ] {
-        assert_eq!(reason(region, [&before, &after], Recorded::Here), expected, "{after}");
+        assert_eq!(reason(sample, [&before, &after], Recorded::Here), expected, "{after}");
     }
 }
 
 #[test]
 fn another_servers_client_may_get_in_although_this_pg_hba_refuses_it() {
-    let region = &mut Region::new(4);
-    log_in_by_scram(region);
+    let sample = &mut SampleRecord::new(4);
+    log_in_by_scram(sample);
     let files = ["local all all peer"; 2];
     let with_candidate = |is_recent| Recorded::ElsewhereWithCandidate { is_recent };
     for (recorded, expected) in [
@@ -121,18 +121,19 @@ fn another_servers_client_may_get_in_although_this_pg_hba_refuses_it() {
         (with_candidate(false), None),
         (with_candidate(true), Some(Reason::NO_LINE)),
     ] {
-        assert_eq!(reason(region, files, recorded), expected);
+        assert_eq!(reason(sample, files, recorded), expected);
     }
 }
 
 #[test]
 fn a_line_is_neither_used_nor_unused_if_that_depends_on_a_name() {
-    let region = &mut Region::new(4);
-    log_in_by_scram(region);
+    let sample = &mut SampleRecord::new(4);
+    log_in_by_scram(sample);
     let roles = &roles();
-    let file = File::sample(&format!("local all all peer\nhost all all db.test md5\n{MD5}\n{MD5}"));
+    let file =
+        HbaFile::sample(&format!("local all all peer\nhost all all db.test md5\n{MD5}\n{MD5}"));
     let model = &Model::new(&file, roles, &[]);
-    let lines = line_use::summarise(model, &clients_since(0, &records(region, 0), roles));
+    let lines = line_use::summarise(model, &clients_since(0, &records(sample, 0), roles));
     let states: Vec<_> = lines.iter().map(|line| line.state()).collect();
     assert_eq!(states, [Some("unused"), None, None, Some("unreachable")]);
 }

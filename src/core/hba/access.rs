@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use crate::base::memory::CollectOrFail;
-use crate::hba::line::{self, Kind, Line, MOST_LABELLED};
+use crate::hba::line::{Line, LineKind, MOST_LABELLED, line_label};
 use crate::hba::solver::{Adjustment, Solver};
 
 /// The lines that one profile reaches in one scenario.
@@ -31,7 +31,7 @@ pub struct Access<'a> {
     pub(super) possibly: Reached<'a>,
     /// `None` if no line has an unresolved address.
     pub(super) surely: Option<Reached<'a>>,
-    pub(super) summaries: RefCell<Vec<(&'static [Kind], Rc<Lines>)>>,
+    pub(super) summaries: RefCell<Vec<(&'static [LineKind], Rc<Lines>)>>,
 }
 
 /// Some of the lines that a role can reach.
@@ -71,13 +71,14 @@ impl<'a> Access<'a> {
     }
 
     /// A summary of the reachable lines of these kinds.
-    pub fn of_kinds(&self, kinds: &'static [Kind]) -> Rc<Lines> {
+    pub fn of_kinds(&self, kinds: &'static [LineKind]) -> Rc<Lines> {
         let mut summaries = self.summaries.borrow_mut();
         if let Some((_, lines)) = summaries.iter().find(|(known, _)| *known == kinds) {
             return Rc::clone(lines);
         }
         let first = |reached: &Reached| {
-            let own = reached.own.iter().filter(|&&l| kinds.contains(&Kind::of(&self.lines[l])));
+            let own =
+                reached.own.iter().filter(|&&l| kinds.contains(&LineKind::of(&self.lines[l])));
             let tallies = kinds.iter().map(|&kind| &reached.adjustment.tallies[kind as usize]);
             let count =
                 own.clone().count() + tallies.clone().map(|tally| tally.count).sum::<usize>();
@@ -91,7 +92,7 @@ impl<'a> Access<'a> {
         let summary = Rc::new(Lines {
             is_empty: count == 0,
             is_sure: lines.iter().copied().chain(likely_sure).any(|line| self.is_sure(line)),
-            label: line::label(lines.iter().map(|&line| &self.lines[line]), count),
+            label: line_label(lines.iter().map(|&line| &self.lines[line]), count),
         });
         summaries.push((kinds, Rc::clone(&summary)));
         summary

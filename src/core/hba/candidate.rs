@@ -9,7 +9,7 @@ use crate::base::memory::CollectOrFail;
 use crate::hba::tokens::{Token, TokenizedLine};
 
 /// Line `n` of the result has the tokens of `lines[n - 1]`.
-pub fn flatten(lines: &[TokenizedLine]) -> Zeroizing<Vec<u8>> {
+pub fn flatten_candidate(lines: &[TokenizedLine]) -> Zeroizing<Vec<u8>> {
     let mut text = Zeroizing::new(Vec::new());
     let mut write = |bytes: &[u8]| bytes.iter().copied().collect_into_or_fail(&mut *text);
     for line in lines {
@@ -66,7 +66,7 @@ mod tests {
             other in "(b|\"@a\"|\"|,| |\\\\|\n){0,6}",
         ) {
             if let Some(lines) = tokenize(&[("/main", &main), ("/a", &other)]) {
-                let flat = String::from_utf8(flatten(&lines).to_vec()).unwrap();
+                let flat = String::from_utf8(flatten_candidate(&lines).to_vec()).unwrap();
                 let again = tokenize(&[("/main", &flat)]).unwrap();
                 prop_assert_eq!(tokens(&again), tokens(&lines));
             }

@@ -11,7 +11,7 @@ use crate::base::interner::Interner;
 use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::hba::address::{EVERYWHERE, MAPPED, Range, Unresolved};
-use crate::hba::first_matches::Interval;
+use crate::hba::first_matches::Points;
 use crate::hba::line::Line;
 use crate::hba::listeners::{Listeners, Transport};
 
@@ -54,7 +54,7 @@ struct Position {
 }
 
 /// Returns the distinct coverages, and for each line the position of its own among them.
-pub fn of_lines(lines: &[Line], scenario: Scenario) -> (Vec<Coverage<Interval>>, Vec<usize>) {
+pub fn of_lines(lines: &[Line], scenario: Scenario) -> (Vec<Coverage<Points>>, Vec<usize>) {
     let mut names = Interner::default();
     let mut distinct = Interner::default();
     let mut coverage_of = Vec::new();
@@ -131,7 +131,7 @@ fn intervals(
     transports: &[Transport],
     scenario: Scenario,
     ranked: &[Position],
-) -> Vec<Interval> {
+) -> Vec<Points> {
     let Listeners { transports: is_offered, families } = scenario.listeners;
     let mut intervals = Vec::new();
     for addresses in all {
@@ -144,7 +144,7 @@ fn intervals(
             if is_offered[transport as usize] && (transport == Transport::Local || is_heard) {
                 let stretch = transport as usize * ranked.len();
                 let [start, end] = ranks.map(|rank| (stretch + rank) as u32);
-                intervals.push(Interval { start, end });
+                intervals.push(Points { start, end });
             }
         }
     }

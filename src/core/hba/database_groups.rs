@@ -11,7 +11,7 @@ use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::name::Name;
 use crate::cluster::roles::Roles;
-use crate::hba::file::File;
+use crate::hba::file::HbaFile;
 use crate::hba::line::{Database, Line};
 
 /// A group's number.
@@ -54,7 +54,7 @@ pub struct DatabaseGroups<'a> {
 }
 
 impl<'a> DatabaseGroups<'a> {
-    pub fn new(file: &'a File, existing: &'a [Name], roles: &Roles) -> Self {
+    pub fn new(file: &'a HbaFile, existing: &'a [Name], roles: &Roles) -> Self {
         let signatures = signatures(file, existing, roles);
         let empty_set = |line: &Line| GroupSet {
             has_all: line.databases.contains(&Database::All),
@@ -83,7 +83,7 @@ impl<'a> DatabaseGroups<'a> {
 }
 
 /// The signature of each group, by its number.
-fn signatures<'a>(file: &'a File, existing: &'a [Name], roles: &Roles) -> Vec<Signature<'a>> {
+fn signatures<'a>(file: &'a HbaFile, existing: &'a [Name], roles: &Roles) -> Vec<Signature<'a>> {
     let mut lines_by_token: HashMap<&Database, Vec<usize>> = HashMap::new();
     for (index, line) in file.lines.iter().enumerate() {
         check_for_interrupts();

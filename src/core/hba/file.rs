@@ -9,7 +9,7 @@ use std::path::Path;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::name::Name;
 use crate::hba::address::Localhost;
-use crate::hba::line::{Line, Parsed};
+use crate::hba::line::{Line, ParsedLine};
 use crate::hba::listeners::Listeners;
 use crate::hba::tokens::{TokenizedLine, Unreadable};
 
@@ -24,7 +24,7 @@ pub struct ServerFacts {
     pub regex: Option<Regex>,
 }
 
-pub struct File {
+pub struct HbaFile {
     pub lines: Vec<Line>,
     /// The lines that keep the server from loading the file, each as a label.
     pub broken: Vec<String>,
@@ -33,11 +33,11 @@ pub struct File {
     pub regex: Option<Regex>,
 }
 
-impl File {
+impl HbaFile {
     /// `name` marks bytes as printable or not.
     pub fn new(
         main: &Path,
-        text: Result<(Vec<TokenizedLine>, Vec<Parsed>), Unreadable>,
+        text: Result<(Vec<TokenizedLine>, Vec<ParsedLine>), Unreadable>,
         ServerFacts { listeners, localhost, regex }: ServerFacts,
         name: fn(&[u8]) -> Name,
     ) -> Self {

@@ -11,17 +11,17 @@ use crate::base::memory::ReserveOrFail;
 
 /// The points from `start` up to, but not including, `end`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Interval {
+pub struct Points {
     pub start: u32,
     pub end: u32,
 }
 
 /// Disjoint intervals in order, each with its first line.
 #[derive(Default)]
-pub struct FirstMatches(Vec<(Interval, usize)>);
+pub struct FirstMatches(Vec<(Points, usize)>);
 
 impl FirstMatches {
-    pub fn new(mut intervals: Vec<(Interval, usize)>) -> Self {
+    pub fn new(mut intervals: Vec<(Points, usize)>) -> Self {
         intervals.sort_unstable();
         let mut intervals = intervals.into_iter().peekable();
         let mut result = Self::default();
@@ -42,14 +42,14 @@ impl FirstMatches {
                 (None, Some(start)) => start,
                 (Some(&Reverse((line, end))), _) => {
                     let end = next_start.map_or(end, |start| start.min(end));
-                    result.append(Interval { start: position, end }, line);
+                    result.append(Points { start: position, end }, line);
                     end
                 }
             };
         }
     }
 
-    fn append(&mut self, interval: Interval, line: usize) {
+    fn append(&mut self, interval: Points, line: usize) {
         match self.0.last_mut() {
             Some((last, last_line)) if last.end == interval.start && *last_line == line => {
                 last.end = interval.end

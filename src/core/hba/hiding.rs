@@ -6,12 +6,12 @@
 use crate::base::interrupts::check_for_interrupts;
 use crate::cluster::roles::Roles;
 
-use crate::hba::file::File;
+use crate::hba::file::HbaFile;
 use crate::hba::line::{Database, Line, MOST_LABELLED, User};
 
 /// Those of `earlier` that may take some of the line's connections, up to the first that takes them all.
 pub fn hiding_lines<'a>(
-    file: &File,
+    file: &HbaFile,
     roles: &Roles,
     line: &Line,
     earlier: impl Iterator<Item = &'a Line>,
@@ -33,7 +33,7 @@ fn any_pair<T>(ones: &[T], others: &[T], holds: impl Fn(&T, &T) -> bool) -> bool
     })
 }
 
-fn may_overlap(file: &File, roles: &Roles, line: &Line, other: &Line) -> bool {
+fn may_overlap(file: &HbaFile, roles: &Roles, line: &Line, other: &Line) -> bool {
     any_pair(line.transports, other.transports, |one, other| one == other)
         && line
             .address

@@ -50,7 +50,7 @@ pub struct Line {
 
 /// The kinds of line that the audit's rules tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum LineKind {
     Reject,
     Password,
     Md5,
@@ -61,7 +61,7 @@ pub enum Kind {
     Network,
 }
 
-impl Kind {
+impl LineKind {
     pub const ALL: [Self; 6] =
         [Self::Reject, Self::Password, Self::Md5, Self::Scram, Self::Local, Self::Network];
 
@@ -106,7 +106,7 @@ impl Database {
 }
 
 /// What `pg_hba_file_rules` says of a line. Without a type and a method, the line is broken.
-pub struct Parsed {
+pub struct ParsedLine {
     pub path: PathBuf,
     pub number: i32,
     pub kind: Option<String>,
@@ -123,7 +123,7 @@ impl Line {
     /// Returns `None` if the line is broken, or if the two readings differ. `name` marks bytes as
     /// printable or not.
     pub(crate) fn new(
-        row: &Parsed,
+        row: &ParsedLine,
         text: &TokenizedLine,
         file: Name,
         localhost: Localhost,
@@ -208,7 +208,7 @@ impl Line {
     }
 
     pub fn label(&self) -> String {
-        label([self], 1)
+        line_label([self], 1)
     }
 }
 
@@ -221,7 +221,7 @@ pub fn password_option(name: &[u8]) -> Option<&'static str> {
 pub const MOST_LABELLED: usize = 10;
 
 /// Names lines as in `pg_hba.conf lines 3, 7 and 12 more`. `lines` are the first of `total`.
-pub fn label<'a>(lines: impl IntoIterator<Item = &'a Line>, total: usize) -> String {
+pub fn line_label<'a>(lines: impl IntoIterator<Item = &'a Line>, total: usize) -> String {
     let lines: Vec<&Line> = lines.into_iter().take(MOST_LABELLED).collect();
     let files = lines.chunk_by(|a, b| a.file == b.file).map(|lines| {
         let numbers: Vec<String> = lines.iter().map(|line| line.number.to_string()).collect();

@@ -82,23 +82,23 @@ impl Method {
     }
 
     /// What happens to a client of this role that has the right credential.
-    pub fn outcome(self, role: &Role) -> Outcome {
+    pub fn outcome(self, role: &Role) -> MethodResult {
         match (self, &role.secret) {
-            (Self::Reject, _) => Outcome::Rejected,
+            (Self::Reject, _) => MethodResult::Rejected,
             // With a secret this long, the login fails somewhere in the server or in the client.
-            _ if role.is_secret_toasted => Outcome::Unknown,
-            _ if !self.checks_secret() => Outcome::Allowed,
-            (_, None | Some(Secret::Plaintext { .. })) => Outcome::NoPassword,
-            _ if role.is_expired => Outcome::Expired,
-            (Self::Scram, Some(Secret::Md5(_))) => Outcome::NeedsScram,
-            (_, Some(secret)) if secret.problem().is_some() => Outcome::Unknown,
-            _ => Outcome::Allowed,
+            _ if role.is_secret_toasted => MethodResult::Unknown,
+            _ if !self.checks_secret() => MethodResult::Allowed,
+            (_, None | Some(Secret::Plaintext { .. })) => MethodResult::NoPassword,
+            _ if role.is_expired => MethodResult::Expired,
+            (Self::Scram, Some(Secret::Md5(_))) => MethodResult::NeedsScram,
+            (_, Some(secret)) if secret.problem().is_some() => MethodResult::Unknown,
+            _ => MethodResult::Allowed,
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum MethodResult {
     Allowed,
     NeedsScram,
     NoPassword,
@@ -107,7 +107,7 @@ pub enum Outcome {
     Unknown,
 }
 
-impl Outcome {
+impl MethodResult {
     pub fn name(self) -> &'static str {
         match self {
             Self::Allowed => "allowed",

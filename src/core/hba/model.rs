@@ -17,7 +17,7 @@ use crate::cluster::roles::{RoleId, Roles};
 use crate::hba::access::{Access, Reached};
 use crate::hba::coverage::Scenario;
 use crate::hba::database_groups::DatabaseGroups;
-use crate::hba::file::File;
+use crate::hba::file::HbaFile;
 use crate::hba::line::{Database, Line};
 use crate::hba::listeners::{Listeners, Transport};
 use crate::hba::profiles::{Profile, Profiles};
@@ -51,7 +51,7 @@ pub struct LineReach {
 }
 
 pub struct Model<'a> {
-    pub file: &'a File,
+    pub file: &'a HbaFile,
     pub roles: &'a Roles,
     /// Those that accept connections.
     pub(super) databases: &'a [Name],
@@ -65,7 +65,7 @@ pub struct Model<'a> {
 
 impl<'a> Model<'a> {
     /// `databases` are those that accept connections.
-    pub fn new(file: &'a File, roles: &'a Roles, databases: &'a [Name]) -> Self {
+    pub fn new(file: &'a HbaFile, roles: &'a Roles, databases: &'a [Name]) -> Self {
         let database_groups = Rc::new(DatabaseGroups::new(file, databases, roles));
         let profiles = Profiles::new(file, roles, &database_groups);
         let has_unresolved = file.lines.iter().any(|line| line.address.unresolved.is_some());

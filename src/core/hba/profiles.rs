@@ -12,7 +12,7 @@ use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
 use crate::cluster::roles::{RoleId, Roles};
 use crate::hba::database_groups::DatabaseGroups;
-use crate::hba::file::File;
+use crate::hba::file::HbaFile;
 use crate::hba::line::{Database, Line, User};
 use crate::hba::solver::RoleLine;
 
@@ -60,7 +60,7 @@ impl ByRole {
 }
 
 pub struct Profiles<'a> {
-    file: &'a File,
+    file: &'a HbaFile,
     roles: &'a Roles,
     /// Lists of lines. Tokens that occur on the same lines share one list.
     lists: Vec<Vec<usize>>,
@@ -78,7 +78,7 @@ pub struct Profiles<'a> {
 }
 
 impl<'a> Profiles<'a> {
-    pub fn new(file: &'a File, roles: &'a Roles, database_groups: &DatabaseGroups) -> Self {
+    pub fn new(file: &'a HbaFile, roles: &'a Roles, database_groups: &DatabaseGroups) -> Self {
         let (mut lines_by_token, mut for_all) = (HashMap::<&User, Vec<usize>>::new(), Vec::new());
         for (index, line) in file.lines.iter().enumerate() {
             check_for_interrupts();

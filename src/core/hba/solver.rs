@@ -42,8 +42,8 @@ use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
 use crate::hba::coverage::{self, Coverage, Scenario};
 use crate::hba::database_groups::{DatabaseGroup, DatabaseGroups, REPLICATION};
-use crate::hba::first_matches::{FirstMatches, Interval};
-use crate::hba::line::{Kind, Line, MOST_LABELLED};
+use crate::hba::first_matches::{FirstMatches, Points};
+use crate::hba::line::{Line, LineKind, MOST_LABELLED};
 
 /// A line as it applies to one role. `sameuser` and `samerole` make its databases depend on the
 /// role.
@@ -70,7 +70,7 @@ struct Shadows {
     by_group: HashMap<DatabaseGroup, FirstMatches>,
 }
 
-/// The shared lines of one [`Kind`] that a role still reaches.
+/// The shared lines of one [`LineKind`] that a role still reaches.
 pub struct Tally {
     pub count: usize,
     /// As many as a label names.
@@ -83,8 +83,8 @@ pub struct Adjustment {
     pub adds: Vec<bool>,
     /// The shared lines that the role cannot reach, in order.
     pub hidden: Vec<usize>,
-    /// Indexed by [`Kind`].
-    pub tallies: [Tally; Kind::ALL.len()],
+    /// Indexed by [`LineKind`].
+    pub tallies: [Tally; LineKind::ALL.len()],
 }
 
 /// All that an own line's effect depends on. Roles often have one line each that differs only in
@@ -104,14 +104,14 @@ pub struct Solver<'a> {
     /// The groups that the scenario asks about, in order.
     asked: Vec<DatabaseGroup>,
     /// The distinct coverages, and for each line the position of its own.
-    coverages: Vec<Coverage<Interval>>,
+    coverages: Vec<Coverage<Points>>,
     coverage_of: Vec<usize>,
     /// The lines for `all` users, and what they take away.
     for_all: Vec<usize>,
     shadows: Shadows,
     /// The lines for `all` that are reachable, in order and by kind.
     pub shared: Vec<usize>,
-    by_kind: [Vec<usize>; Kind::ALL.len()],
+    by_kind: [Vec<usize>; LineKind::ALL.len()],
     /// Sorted. Each witness is there twice: under its group, and under `None`.
     witnesses: Vec<Witness>,
     adjustments: RefCell<HashMap<Vec<Shape>, Rc<Adjustment>>>,
@@ -153,7 +153,8 @@ impl<'a> Solver<'a> {
         for role_line in for_all {
             let Some(witness) = self.find_witness(role_line, &Shadows::default()) else { continue };
             self.shared.push_or_fail(witness.line);
-            self.by_kind[Kind::of(&self.lines[witness.line]) as usize].push_or_fail(witness.line);
+            self.by_kind[LineKind::of(&self.lines[witness.line]) as usize]
+                .push_or_fail(witness.line);
             self.witnesses.push_or_fail(witness);
             self.witnesses.push_or_fail(Witness { group: None, ..witness });
         }
@@ -193,13 +194,13 @@ impl<'a> Solver<'a> {
                 }
             }
         }
-        let tallies = Kind::ALL.map(|kind| self.tally(kind, &hidden));
+        let tallies = LineKind::ALL.map(|kind| self.tally(kind, &hidden));
         Adjustment { adds, hidden, tallies }
     }
 
-    fn tally(&self, kind: Kind, hidden: &[usize]) -> Tally {
+    fn tally(&self, kind: LineKind, hidden: &[usize]) -> Tally {
         let shared = &self.by_kind[kind as usize];
-        let lost = hidden.iter().filter(|&&line| Kind::of(&self.lines[line]) == kind).count();
+        let lost = hidden.iter().filter(|&&line| LineKind::of(&self.lines[line]) == kind).count();
         let left = shared.iter().copied().filter(|line| hidden.binary_search(line).is_err());
         Tally { count: shared.len() - lost, first: left.take(MOST_LABELLED).collect() }
     }
@@ -208,7 +209,7 @@ impl<'a> Solver<'a> {
         RoleLine { line, set: self.database_groups.set_of_line[line] }
     }
 
-    fn coverage(&self, line: usize) -> &Coverage<Interval> {
+    fn coverage(&self, line: usize) -> &Coverage<Points> {
         &self.coverages[self.coverage_of[line]]
     }
 
@@ -291,7 +292,7 @@ impl<'a> Solver<'a> {
         covered.map(|witness| witness.line).filter(move |&line| line > own.line)
     }
 
-    fn witnesses_within(&self, group: Option<DatabaseGroup>, interval: Interval) -> &[Witness] {
+    fn witnesses_within(&self, group: Option<DatabaseGroup>, interval: Points) -> &[Witness] {
         let position = |point| {
             self.witnesses
                 .partition_point(|witness| (witness.group, witness.point) < (group, point))

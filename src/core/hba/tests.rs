@@ -14,8 +14,8 @@ use crate::base::name::Name;
 use crate::cluster::roles::{Membership, Role, Roles};
 use crate::hba::access::Access;
 use crate::hba::address::Localhost;
-use crate::hba::file::{File, Regex, ServerFacts};
-use crate::hba::line::{Kind, Line, Parsed, label};
+use crate::hba::file::{HbaFile, Regex, ServerFacts};
+use crate::hba::line::{Line, LineKind, ParsedLine, line_label};
 use crate::hba::listeners::{Listeners, Transport};
 use crate::hba::method::Method;
 use crate::hba::model::{Connection, Model};
@@ -37,7 +37,7 @@ impl Files for &[(&str, &str)] {
     }
 }
 
-impl File {
+impl HbaFile {
     /// With the server's part played for lines of IPv4 networks and words.
     pub(crate) fn sample(rules: &str) -> Self {
         let mut files = &[("/pg_hba.conf", rules)][..];
@@ -55,7 +55,7 @@ impl File {
                 (Some(word(0)), Some(word(if word(0) == "local" { 3 } else { 4 })));
             let (path, number) = (main.into(), line.number);
             let (databases, users) = (list(1), list(2));
-            Parsed { path, number, kind, databases, users, network, method, error: None }
+            ParsedLine { path, number, kind, databases, users, network, method, error: None }
         };
         let rows = lines.iter().map(row).collect();
         let listeners =
@@ -110,7 +110,7 @@ fn rules(addresses: &'static [&str]) -> impl Strategy<Value = String> {
 /// For each role: what `access` gives, and the lines that surely and that possibly take a
 /// connection.
 fn compare(rules: &str, check: impl Fn(&Access, BTreeSet<i32>, BTreeSet<i32>)) {
-    let (file, roles) = (File::sample(rules), roles());
+    let (file, roles) = (HbaFile::sample(rules), roles());
     let databases = ["bob", "staff", "app", "other"].map(Name::from);
     let model = Model::new(&file, &roles, &databases);
     let ever = model.reach_of_lines();
@@ -144,7 +144,7 @@ proptest! {
         compare(&rules, |access, surely, _| {
             assert!(access.all().map(|(l, is_sure)| (l.number, is_sure)).eq(surely.iter().map(|&n| (n, true))));
             let scram: Vec<&Line> = access.all().map(|(l, _)| l).filter(|l| l.method == Method::Scram).collect();
-            assert_eq!(access.of_kinds(&[Kind::Scram]).label, label(scram.iter().copied(), scram.len()));
+            assert_eq!(access.of_kinds(&[LineKind::Scram]).label, line_label(scram.iter().copied(), scram.len()));
         });
     }
 
@@ -161,7 +161,7 @@ proptest! {
 
 #[test]
 fn the_solvers_worked_example_holds() {
-    let file = File::sample(
+    let file = HbaFile::sample(
         "host all ann 10.0.0.0/9 trust\nhost all all 10.0.0.0/16 reject\n\
          host all all 10.0.0.0/8 md5\nhost all all all scram-sha-256",
     );

@@ -47,7 +47,7 @@ fn copy_table<T: Pod>(
     entries
 }
 
-pub fn copy(lock: &mut impl RecordLock) -> Contents {
+pub fn copy_contents(lock: &mut impl RecordLock) -> Contents {
     loop {
         let (server, sequence) = lock.with(|record| (record.tracking().server, record.sequence()));
         // The clients go first, so that the role of each is there.

@@ -7,12 +7,12 @@ use bytemuck::Zeroable;
 
 use crate::hba::listeners::Transport;
 use crate::record::attempt::{Attempt, Outcome};
-use crate::record::changes;
+use crate::record::changes::apply_changes;
 use crate::record::credential::Credential;
 use crate::record::entries::{Change, ClientEntry};
 use crate::record::tables::{Record, RecordLock, rank};
 
-pub fn note(lock: &mut impl RecordLock, attempt: &Attempt, outcome: Outcome) {
+pub fn note_attempt(lock: &mut impl RecordLock, attempt: &Attempt, outcome: Outcome) {
     let role = attempt.key.role;
     let name = attempt.role_name;
     let try_to_note = |record: &mut Record| {
@@ -20,7 +20,7 @@ pub fn note(lock: &mut impl RecordLock, attempt: &Attempt, outcome: Outcome) {
         is_same_role.then(|| record.note(attempt, outcome))
     };
     if lock.with(try_to_note).is_none() {
-        changes::apply(lock, &Change::Track { role, name });
+        apply_changes(lock, &Change::Track { role, name });
         lock.with(try_to_note);
     }
 }

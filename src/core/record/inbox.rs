@@ -13,7 +13,7 @@ use crate::record::attempt::{Attempt, Outcome};
 use crate::record::credential::Credential;
 use crate::record::entries;
 use crate::record::key::{ClientKey, FixedName};
-use crate::record::region::{RegionSplitter, words};
+use crate::record::region::{RegionSplitter, words_for};
 
 /// The background writer empties the list every second. Doing so takes well under a millisecond.
 const CAPACITY: usize = 128;
@@ -74,7 +74,7 @@ pub struct Inbox<'a> {
 
 impl<'a> Inbox<'a> {
     pub fn words() -> usize {
-        1 + words::<Posted>(CAPACITY)
+        1 + words_for::<Posted>(CAPACITY)
     }
 
     #[inline]

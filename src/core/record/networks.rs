@@ -109,7 +109,7 @@ fn combine(earlier: ClientEntry, later: ClientEntry) -> ClientEntry {
 mod tests {
     use super::*;
     use crate::record::attempt::Outcome;
-    use crate::record::tests::{Region, attempt};
+    use crate::record::tests::{SampleRecord, attempt};
 
     #[test]
     fn the_setting_takes_networks_and_names_the_entry_that_is_none() {
@@ -125,7 +125,7 @@ mod tests {
 
     #[test]
     fn addresses_add_up_in_their_narrowest_network() {
-        let region = &mut Region::new(9);
+        let region = &mut SampleRecord::new(9);
         let steps = [
             (1, Outcome::Login),
             (2, Outcome::Failure),

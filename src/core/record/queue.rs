@@ -3,7 +3,7 @@
 //! It is a binary heap of slots with the lowest rank on top. It also knows each slot's position, so
 //! any slot can be removed or given a new rank in logarithmic time.
 
-use crate::record::region::{RegionSplitter, words};
+use crate::record::region::{RegionSplitter, words_for};
 
 pub struct Queue<'a> {
     length: &'a mut u32,
@@ -15,7 +15,7 @@ pub struct Queue<'a> {
 
 impl<'a> Queue<'a> {
     pub fn words(capacity: usize) -> usize {
-        1 + capacity + 2 * words::<u32>(capacity)
+        1 + capacity + 2 * words_for::<u32>(capacity)
     }
 
     pub fn new(region: &mut RegionSplitter<'a>, capacity: usize) -> Self {

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::record::region::{RegionSplitter, words};
+use crate::record::region::{RegionSplitter, words_for};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -32,7 +32,7 @@ pub struct Table<'a, T> {
 
 impl<'a, T: Pod> Table<'a, T> {
     pub fn words(capacity: usize) -> usize {
-        words::<Counts>(1) + 2 * words::<u32>(capacity) + words::<T>(capacity)
+        words_for::<Counts>(1) + 2 * words_for::<u32>(capacity) + words_for::<T>(capacity)
     }
 
     pub fn new(region: &mut RegionSplitter<'a>, capacity: usize) -> Self {

@@ -16,7 +16,7 @@ use crate::record::entries::{ClientEntry, RoleActivity};
 use crate::record::inbox::{Inbox, Posted};
 use crate::record::key::hash;
 use crate::record::queue::Queue;
-use crate::record::region::{self, RegionSplitter};
+use crate::record::region::{RegionSplitter, words_for};
 use crate::record::table::Table;
 use crate::record::tracking::{Tracking, phase};
 
@@ -52,7 +52,7 @@ pub enum Storage {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Header {
+pub(super) struct RecordHeader {
     pub(super) tracking: Tracking,
     /// The last tick on the steady clock, or 0 while tracking is off.
     last_tick: u64,
@@ -69,7 +69,7 @@ pub(super) struct Header {
 }
 
 pub struct Record<'a> {
-    pub(super) header: &'a mut Header,
+    pub(super) header: &'a mut RecordHeader,
     pub(super) roles: Table<'a, RoleActivity>,
     pub(super) clients: Table<'a, ClientEntry>,
     pub(super) queue: Queue<'a>,
@@ -98,7 +98,7 @@ impl<'a> Record<'a> {
     pub fn words(max_clients: usize) -> usize {
         let tables = Table::<RoleActivity>::words(role_capacity(max_clients))
             + Table::<ClientEntry>::words(max_clients);
-        region::words::<Header>(1) + Inbox::words() + tables + Queue::words(max_clients)
+        words_for::<RecordHeader>(1) + Inbox::words() + tables + Queue::words(max_clients)
     }
 
     /// Leaves an attempt for whoever opens the record next. Returns false if the caller must use
@@ -106,7 +106,7 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn post(region: &mut [u64], now: Now, attempt: &Attempt, outcome: Outcome) -> bool {
         let region = &mut RegionSplitter(region);
-        let header: &Header = &region.take(1)[0];
+        let header: &RecordHeader = &region.take(1)[0];
         header.has_unverified_names == 0
             && Inbox::new(region).push(Posted::new(attempt, outcome, now.time, now.steady))
     }

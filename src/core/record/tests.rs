@@ -9,8 +9,8 @@ use proptest::test_runner::{Config, RngSeed};
 use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
 use crate::record::attempt::{Attempt, Outcome};
-use crate::record::changes::apply;
-use crate::record::contents::{self, Contents};
+use crate::record::changes::apply_changes;
+use crate::record::contents::{Contents, copy_contents};
 
 use crate::record::credential::Credential;
 use crate::record::entries::Change;
@@ -37,26 +37,26 @@ pub fn origin() -> Origin {
 }
 
 fn save(lock: &mut impl RecordLock) -> Vec<u8> {
-    record_file::write(&contents::copy(lock), origin())
+    record_file::write(&copy_contents(lock), origin())
 }
 
 fn read(bytes: &[u8]) -> Result<Contents, &'static str> {
     record_file::read(bytes, ServerId(0), &key(1)).map(|(contents, _)| contents)
 }
 
-pub struct Region {
+pub struct SampleRecord {
     words: Vec<u64>,
     max_clients: usize,
     pub now: Now,
 }
 
-impl RecordLock for Region {
+impl RecordLock for SampleRecord {
     fn with<T>(&mut self, work: impl FnOnce(&mut Record) -> T) -> T {
         Record::open(&mut self.words, self.max_clients, self.now, work)
     }
 }
 
-impl Region {
+impl SampleRecord {
     pub fn new(max_clients: usize) -> Self {
         let words = vec![0; Record::words(max_clients)];
         let mut region = Self { words, max_clients, now: Now { time: 1, steady: 1 } };
@@ -68,12 +68,12 @@ impl Region {
     pub fn note(&mut self, attempt: &Attempt, outcome: Outcome) {
         self.now.time += 1;
         if !Record::post(&mut self.words, self.now, attempt, outcome) {
-            crate::record::counting::note(self, attempt, outcome);
+            crate::record::counting::note_attempt(self, attempt, outcome);
         }
     }
 
     pub fn contents(&mut self) -> Contents {
-        let mut contents = contents::copy(self);
+        let mut contents = copy_contents(self);
         contents.clients.sort_by_key(|client| client.sequence);
         contents
     }
@@ -137,12 +137,12 @@ fn the_record_follows_its_rules_through_drops_and_restarts(
     max in 1..9_usize,
     steps in prop::collection::vec((1..6_u32, 0..4_u8, 0..12_usize), 0..120),
 ) {
-    let (mut region, mut clients, mut latest) = (Region::new(max), Vec::new(), HashMap::new());
+    let (mut region, mut clients, mut latest) = (SampleRecord::new(max), Vec::new(), HashMap::new());
     for (role, host, action) in steps {
         let attempt = attempt(role, host);
         match action {
             0 => {
-                apply(&mut region, &Change::Drop { role });
+                apply_changes(&mut region, &Change::Drop { role });
                 clients.retain(|client: &(ClientKey, _, _)| client.0.role != role);
             }
             1 => {
@@ -163,7 +163,7 @@ fn the_record_follows_its_rules_through_drops_and_restarts(
 
 #[test]
 fn any_damage_to_the_file_shows() {
-    let region = &mut Region::new(2);
+    let region = &mut SampleRecord::new(2);
     region.note(&attempt(1, 1), Outcome::Login);
     let whole = save(region);
     assert_eq!(read(&whole).unwrap().clients, region.contents().clients);
@@ -178,8 +178,8 @@ fn any_damage_to_the_file_shows() {
 }
 
 /// Fills a record with this many clients of role 1.
-fn crowd(clients: u32) -> Region {
-    let mut region = Region::new(clients as usize);
+fn crowd(clients: u32) -> SampleRecord {
+    let mut region = SampleRecord::new(clients as usize);
     (0..clients).for_each(|number| region.note(&numbered(number), Outcome::Login));
     region
 }
@@ -190,9 +190,9 @@ fn numbered(number: u32) -> Attempt {
 }
 
 /// Lets `between` work on the record each time that its lock is released.
-struct Contended<F>(Region, F);
+struct Contended<F>(SampleRecord, F);
 
-impl<F: FnMut(&mut Region)> RecordLock for Contended<F> {
+impl<F: FnMut(&mut SampleRecord)> RecordLock for Contended<F> {
     fn with<T>(&mut self, work: impl FnOnce(&mut Record) -> T) -> T {
         let result = self.0.with(work);
         self.1(&mut self.0);
@@ -204,7 +204,7 @@ impl<F: FnMut(&mut Region)> RecordLock for Contended<F> {
 fn work_in_steps_is_right_while_logins_evict_clients() {
     let mut next = 0;
     // Each of these logins evicts a client that will soon come back in another slot.
-    let churn = |region: &mut Region| {
+    let churn = |region: &mut SampleRecord| {
         for _ in 0..300 {
             next = (next + 1) % 1300;
             region.note(&numbered(next), Outcome::Login);
@@ -215,15 +215,15 @@ fn work_in_steps_is_right_while_logins_evict_clients() {
         clients.iter().map(|client| client.key).collect::<std::collections::HashSet<_>>().len()
     };
     for _ in 0..10 {
-        let copied = contents::copy(lock).clients;
+        let copied = copy_contents(lock).clients;
         assert_eq!(distinct(&copied), copied.len());
     }
 
     // A file of version 2 may hold a client twice.
-    let mut saved = contents::copy(lock);
+    let mut saved = copy_contents(lock);
     saved.clients.truncate(10);
     saved.clients.extend_from_within(..5);
-    let mut restored = Region::new(1000);
+    let mut restored = SampleRecord::new(1000);
     restored.with(|record| record.restore(saved));
     assert_eq!(restored.contents().clients.len(), 10);
 }
@@ -231,25 +231,25 @@ fn work_in_steps_is_right_while_logins_evict_clients() {
 #[test]
 fn a_change_reaches_every_client_and_a_reset_restarts_a_copy() {
     let region = &mut crowd(1000);
-    apply(region, &Change::Password { role: 1, tag: 9, is_known_to_differ: true });
+    apply_changes(region, &Change::Password { role: 1, tag: 9, is_known_to_differ: true });
     let clients = region.contents().clients;
     assert!(clients.iter().all(|client| client.credential.has(Credential::IS_OUTDATED)));
-    apply(region, &Change::Drop { role: 1 });
+    apply_changes(region, &Change::Drop { role: 1 });
     assert_eq!((region.contents().roles.len(), region.contents().clients.len()), (0, 0));
 
     let mut turns = 0;
-    let reset = |region: &mut Region| {
+    let reset = |region: &mut SampleRecord| {
         turns += 1;
         if turns == 4 {
             region.with(|record| record.clear(Tracking::after_reset(ServerId(2))));
         }
     };
-    assert_eq!(contents::copy(&mut Contended(crowd(1000), reset)).clients, []);
+    assert_eq!(copy_contents(&mut Contended(crowd(1000), reset)).clients, []);
 }
 
 #[test]
 fn only_time_under_watch_counts() {
-    let mut region = Region::new(1);
+    let mut region = SampleRecord::new(1);
     let mut pass = |seconds: u64, jump: i64, is_tracking| {
         region.now =
             Now { time: region.now.time + jump, steady: region.now.steady + seconds * 1_000_000 };
@@ -269,7 +269,7 @@ fn only_time_under_watch_counts() {
 
 #[test]
 fn a_crowd_of_roles_never_keeps_out_a_login_and_the_default_fits_5_mb() {
-    let mut region = Region::new(2);
+    let mut region = SampleRecord::new(2);
     region.with(|record| (1..3000).for_each(|role| record.track_role(role, b"name")));
     for role in 5000..9000 {
         region.with(|record| record.note(&attempt(role, 1), Outcome::Login));
@@ -283,13 +283,13 @@ fn a_crowd_of_roles_never_keeps_out_a_login_and_the_default_fits_5_mb() {
 
 #[test]
 fn a_loaded_oid_with_another_name_inherits_nothing_and_a_torn_write_is_a_loss() {
-    let mut region = Region::new(4);
+    let mut region = SampleRecord::new(4);
     region.with(|record| (1..3).for_each(|role| record.note(&attempt(role, 1), Outcome::Login)));
     let contents = region.contents();
     region.with(|record| {
         record.restore(contents);
     });
-    apply(&mut region, &Change::Track { role: 1, name: FixedName::new(b"r1") });
+    apply_changes(&mut region, &Change::Track { role: 1, name: FixedName::new(b"r1") });
     region.note(&Attempt { role_name: FixedName::new(b"other"), ..attempt(2, 2) }, Outcome::Login);
     assert_eq!(region.clients(), [(attempt(1, 1).key, 1, 0), (attempt(2, 2).key, 1, 0)]);
     assert!(

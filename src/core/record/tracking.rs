@@ -75,7 +75,7 @@ impl Tracking {
         self.phase == phase::JUST_PROMOTED
     }
 
-    /// Whether a primary's export of this time can be the former primary's, and is news.
+    /// Whether a primary's export of this time can be the former primary's, and has not been taken over yet.
     pub(super) fn may_inherit(&self, as_of: i64) -> bool {
         let latest = match self.phase {
             phase::JUST_PROMOTED | phase::PROMOTED => self.promoted_at.saturating_add(DAY),

@@ -16,7 +16,7 @@ pub struct Binding(pub(super) [u8; 16]);
 
 /// A role as it is now, with all that decides whether what was learned still applies to it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Subject {
+pub struct RoleIdentity {
     pub role: u32,
     pub digest: SecretDigest,
     pub secret: Fingerprint,
@@ -25,7 +25,7 @@ pub struct Subject {
     pub minimum: i32,
 }
 
-impl Subject {
+impl RoleIdentity {
     pub fn new(role: u32, name: &[u8], secret: &Secret, minimum: i32, key: &TagKey) -> Self {
         let digest = key.digest(secret);
         let hash = sha256(&[&role.to_be_bytes()[..], &digest.to_bytes(), name].concat());

@@ -12,11 +12,11 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::record::client_id::ClientId;
-use crate::record::region::{self, RegionSplitter};
+use crate::record::region::{RegionSplitter, words_for};
 use crate::record::servers::answer::Answer;
 use crate::record::table::Table;
 use crate::record::tags::Fingerprint;
-use crate::rehash::identity::Subject;
+use crate::rehash::identity::RoleIdentity;
 use crate::rehash::mark::Mark;
 use crate::rehash::verifier::LearnedVerifier;
 
@@ -59,8 +59,8 @@ impl RoleEntry {
     }
 
     /// After a rename or a rise of the minimum, all clients are asked again.
-    fn must_learn_again(&self, subject: &Subject) -> bool {
-        self.verifier.exists() && !self.verifier.suits(subject)
+    fn must_learn_again(&self, identity: &RoleIdentity) -> bool {
+        self.verifier.exists() && !self.verifier.suits(identity)
     }
 }
 
@@ -76,7 +76,7 @@ struct AnswerEntry {
 /// A point in the order of the questions. A caller takes one before it reads the catalog, because an
 /// entry that is made afterwards may be about a secret that it did not see.
 #[derive(Clone, Copy, Debug)]
-pub struct Moment(u64);
+pub struct QuestionNumber(u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Opening {
@@ -108,7 +108,7 @@ pub enum LeftBehind {
 
 /// A copy of what is known about one role's present secret.
 #[derive(Default)]
-pub struct Progress {
+pub struct Learned {
     /// It may no longer suit the role.
     pub verifier: Option<LearnedVerifier>,
     pub learned_at: i64,
@@ -122,7 +122,7 @@ pub struct Progress {
     pub lacks_marks: bool,
 }
 
-impl Progress {
+impl Learned {
     /// What each client did when it was asked.
     pub fn answers(&self) -> impl Iterator<Item = (ClientId, Answer)> {
         let right = self.right.iter().map(|&client| (client, Answer::Right));
@@ -153,7 +153,7 @@ pub struct Questions<'a> {
 impl<'a> Questions<'a> {
     /// The size of the region, in 8-byte words. It holds `capacity` answers.
     pub fn words(capacity: usize) -> usize {
-        region::words::<Header>(1)
+        words_for::<Header>(1)
             + Table::<RoleEntry>::words(capacity)
             + Table::<AnswerEntry>::words(capacity)
     }
@@ -168,20 +168,20 @@ impl<'a> Questions<'a> {
         }
     }
 
-    pub fn moment(&self) -> Moment {
-        Moment(self.header.sequence)
+    pub fn last_question(&self) -> QuestionNumber {
+        QuestionNumber(self.header.sequence)
     }
 
     /// Whether a client that has just passed authentication should be asked. The caller has checked
     /// that the setting names the role, and that its secret is weak.
-    pub fn may_ask(&mut self, subject: &Subject, client: &ClientId) -> bool {
+    pub fn may_ask(&mut self, identity: &RoleIdentity, client: &ClientId) -> bool {
         if self.header.is_loaded == 0 || !client.is_private() {
             return false;
         }
-        match self.entry(subject.role).copied() {
-            Some(entry) if entry.secret == subject.secret => {
+        match self.entry(identity.role).copied() {
+            Some(entry) if entry.secret == identity.secret => {
                 entry.question == 0
-                    && (entry.must_learn_again(subject) || !self.has_answered(client))
+                    && (entry.must_learn_again(identity) || !self.has_answered(client))
             }
             _ => true,
         }
@@ -189,21 +189,21 @@ impl<'a> Questions<'a> {
 
     /// Makes this client the one of its role that is being asked. What is known of an earlier
     /// secret must have been given to `outdate` first.
-    pub fn open(&mut self, subject: &Subject, client: &ClientId) -> Opening {
-        if !self.may_ask(subject, client) {
+    pub fn open(&mut self, identity: &RoleIdentity, client: &ClientId) -> Opening {
+        if !self.may_ask(identity, client) {
             return Opening::Denied;
         }
-        if let Some(entry) = self.entry(subject.role).copied() {
-            if !entry.is_outdated() && entry.secret != subject.secret {
+        if let Some(entry) = self.entry(identity.role).copied() {
+            if !entry.is_outdated() && entry.secret != identity.secret {
                 return Opening::Denied;
             }
-            if entry.is_outdated() || entry.must_learn_again(subject) {
-                self.forget(subject.role);
+            if entry.is_outdated() || entry.must_learn_again(identity) {
+                self.forget(identity.role);
             }
         }
         self.header.sequence += 1;
         let mark =
-            Mark { role: subject.role, number: self.header.sequence, secret: subject.secret };
+            Mark { role: identity.role, number: self.header.sequence, secret: identity.secret };
         match self.add_question(mark, client) {
             Some(entry) => Opening::Granted { mark, needs_verifier: !entry.verifier.exists() },
             None => Opening::NoRoom,
@@ -255,15 +255,15 @@ impl<'a> Questions<'a> {
     }
 
     /// Forgets what is known of a role's secret unless `is_current` accepts that secret, and returns
-    /// the mark that is then obsolete. `is_current` knows the catalog as it was after `moment`.
+    /// the mark that is then obsolete. `is_current` knows the catalog as it was after `last_question`.
     pub fn outdate(
         &mut self,
         role: u32,
-        moment: Moment,
+        last_question: QuestionNumber,
         is_current: impl FnOnce(&Fingerprint) -> bool,
     ) -> Option<Mark> {
         let entry = *self.entry(role)?;
-        if entry.is_outdated() || entry.created > moment.0 || is_current(&entry.secret) {
+        if entry.is_outdated() || entry.created > last_question.0 || is_current(&entry.secret) {
             return None;
         }
         let mark = self.forget(role);
@@ -295,35 +295,35 @@ impl<'a> Questions<'a> {
     }
 
     /// `secret` is the role's present one.
-    pub fn progress(&mut self, role: u32, secret: Option<Fingerprint>) -> Progress {
-        let mut progress = Progress {
+    pub fn learned(&mut self, role: u32, secret: Option<Fingerprint>) -> Learned {
+        let mut learned = Learned {
             lacks_room: self.answers.is_full(),
             lacks_marks: self.header.is_loaded == 0,
-            ..Progress::default()
+            ..Learned::default()
         };
-        let Some(entry) = self.entry(role).copied() else { return progress };
+        let Some(entry) = self.entry(role).copied() else { return learned };
         if Some(entry.secret) != secret {
-            progress.is_outdated = entry.is_outdated() || entry.verifier.exists();
-            return progress;
+            learned.is_outdated = entry.is_outdated() || entry.verifier.exists();
+            return learned;
         }
-        progress.verifier = Some(entry.verifier).filter(LearnedVerifier::exists);
-        progress.learned_at = entry.learned_at;
-        progress.lacks_room = entry.lacks_room != 0;
+        learned.verifier = Some(entry.verifier).filter(LearnedVerifier::exists);
+        learned.learned_at = entry.learned_at;
+        learned.lacks_room = entry.lacks_room != 0;
         let mut slot = entry.first_answer;
         while slot != 0 {
             let AnswerEntry { client, next, is_right } = *self.answers.get(slot);
             if slot == entry.first_answer && entry.is_declined != 0 {
-                progress.question = Question::Declined(Some(client).filter(|c| c.key.role != 0));
+                learned.question = Question::Declined(Some(client).filter(|c| c.key.role != 0));
             } else if slot == entry.first_answer && entry.question != 0 {
-                progress.question = Question::Open(client);
+                learned.question = Question::Open(client);
             } else if is_right != 0 {
-                progress.right.push_or_fail(client);
+                learned.right.push_or_fail(client);
             } else {
-                progress.wrong.push_or_fail(client);
+                learned.wrong.push_or_fail(client);
             }
             slot = next;
         }
-        progress
+        learned
     }
 
     fn role_slot(&mut self, role: u32) -> Option<u32> {

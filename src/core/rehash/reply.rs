@@ -7,7 +7,7 @@ use std::io::Read;
 
 use zeroize::Zeroizing;
 
-use crate::scram::password::MAX_BYTES;
+use crate::scram::password::MAX_PASSWORD_BYTES;
 
 const PASSWORD_MESSAGE: u8 = b'p';
 const TERMINATE_MESSAGE: u8 = b'X';
@@ -21,7 +21,7 @@ pub enum NoAnswer {
 }
 
 /// Returns the password, which may be empty.
-pub fn read(client: &mut impl Read) -> Result<Zeroizing<Vec<u8>>, NoAnswer> {
+pub fn read_reply(client: &mut impl Read) -> Result<Zeroizing<Vec<u8>>, NoAnswer> {
     let mut fill = |buffer: &mut [u8]| client.read_exact(buffer).map_err(|_| NoAnswer::HungUp);
     let mut kind = [0];
     fill(&mut kind)?;
@@ -33,7 +33,7 @@ pub fn read(client: &mut impl Read) -> Result<Zeroizing<Vec<u8>>, NoAnswer> {
     let mut length = [0; LENGTH_BYTES];
     fill(&mut length)?;
     let length = (u32::from_be_bytes(length) as usize).saturating_sub(LENGTH_BYTES);
-    if length > MAX_BYTES + 1 {
+    if length > MAX_PASSWORD_BYTES + 1 {
         return Err(NoAnswer::Malformed("it is longer than any password"));
     }
     let mut password = Zeroizing::new(vec![0; length]);
@@ -54,10 +54,10 @@ mod tests {
 
     #[test]
     fn a_whole_message_is_read_and_no_more() {
-        for password in [&b""[..], b"pencil", &[b'x'; MAX_BYTES]] {
+        for password in [&b""[..], b"pencil", &[b'x'; MAX_PASSWORD_BYTES]] {
             let input = [message(&[password, b"\0"].concat()), b"next".into()].concat();
             let mut rest = &input[..];
-            assert_eq!(**read(&mut rest).unwrap(), *password);
+            assert_eq!(**read_reply(&mut rest).unwrap(), *password);
             assert_eq!(rest, b"next");
         }
     }
@@ -66,17 +66,20 @@ mod tests {
     fn any_part_of_a_message_is_a_hang_up() {
         let whole = message(b"pencil\0");
         for end in 0..whole.len() {
-            assert_eq!(read(&mut &whole[..end]).err(), Some(NoAnswer::HungUp));
+            assert_eq!(read_reply(&mut &whole[..end]).err(), Some(NoAnswer::HungUp));
         }
-        assert_eq!(read(&mut &b"X\0\0\0\x04"[..]).err(), Some(NoAnswer::HungUp));
+        assert_eq!(read_reply(&mut &b"X\0\0\0\x04"[..]).err(), Some(NoAnswer::HungUp));
     }
 
     #[test]
     fn a_bad_type_or_length_is_refused_before_the_body_is_read() {
-        let too_long = message(&[b'x'; MAX_BYTES + 2])[..5].to_vec();
+        let too_long = message(&[b'x'; MAX_PASSWORD_BYTES + 2])[..5].to_vec();
         let heads = [b"Q".into(), b"p\0\0\0\0".into(), b"p\xff\xff\xff\xff".into(), too_long];
         for input in heads.into_iter().chain([&b""[..], b"pencil", b"pen\0cil\0"].map(message)) {
-            assert!(matches!(read(&mut &input[..]), Err(NoAnswer::Malformed(_))), "{input:?}");
+            assert!(
+                matches!(read_reply(&mut &input[..]), Err(NoAnswer::Malformed(_))),
+                "{input:?}"
+            );
         }
     }
 }

@@ -15,23 +15,23 @@ use crate::record::key::FixedName;
 use crate::record::servers::answer::Answer;
 use crate::record::tags::TagKey;
 use crate::rehash::answers::{AnswersElsewhere, ImportedAnswers};
-use crate::rehash::identity::Subject;
+use crate::rehash::identity::RoleIdentity;
 use crate::rehash::known::{KnownClients, Program, program};
-use crate::rehash::questions::{Progress, Question};
+use crate::rehash::questions::{Learned, Question};
 
 /// The most clients that one sentence names.
 const CLIENTS_SHOWN: usize = 3;
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum State {
+pub enum RehashState {
     Held,
     Declined,
     Waiting,
     Ready,
 }
 
-impl State {
+impl RehashState {
     pub fn name(self) -> &'static str {
         match self {
             Self::Held => "held",
@@ -43,7 +43,7 @@ impl State {
 }
 
 pub struct Assessment {
-    pub state: State,
+    pub state: RehashState,
     pub detail: String,
     /// The number of known clients.
     pub clients: usize,
@@ -65,18 +65,18 @@ impl<'a> Assessor<'a> {
         Self { clients, imported: ImportedAnswers::new(clients.records), key }
     }
 
-    pub fn assess(&self, subject: &Subject, progress: &Progress) -> Assessment {
+    pub fn assess(&self, identity: &RoleIdentity, learned: &Learned) -> Assessment {
         let records = self.clients.records;
-        let known = records.is_tracking.then(|| KnownClients::of_role(self.clients, subject.role));
-        let imported = &self.imported.about(subject.role, &subject.digest, self.key);
-        RoleFacts { subject, progress, known: known.as_ref(), imported, show: records.show }
+        let known = records.is_tracking.then(|| KnownClients::of_role(self.clients, identity.role));
+        let imported = &self.imported.about(identity.role, &identity.digest, self.key);
+        RoleFacts { identity, learned, known: known.as_ref(), imported, show: records.show }
             .assess()
     }
 }
 
 pub(super) struct RoleFacts<'a> {
-    pub subject: &'a Subject,
-    pub progress: &'a Progress,
+    pub identity: &'a RoleIdentity,
+    pub learned: &'a Learned,
     /// `None` while the login record is off.
     pub known: Option<&'a KnownClients>,
     pub imported: &'a AnswersElsewhere,
@@ -84,18 +84,18 @@ pub(super) struct RoleFacts<'a> {
 }
 
 struct Obstacle {
-    state: State,
+    state: RehashState,
     sentence: String,
 }
 
 impl RoleFacts<'_> {
     pub fn assess(&self) -> Assessment {
-        let progress = self.progress;
-        let is_learned = progress.verifier.is_some_and(|verifier| verifier.suits(self.subject));
+        let learned = self.learned;
+        let is_learned = learned.verifier.is_some_and(|verifier| verifier.suits(self.identity));
         // The answers behind a verifier that no longer suits the role will be asked for again.
-        let right = if is_learned { &progress.right[..] } else { &[] };
+        let right = if is_learned { &learned.right[..] } else { &[] };
         let answers = self.with_imported(right, Answer::Right).into_iter();
-        let answers = answers.chain(self.with_imported(&progress.wrong, Answer::Wrong));
+        let answers = answers.chain(self.with_imported(&learned.wrong, Answer::Wrong));
         let answers: HashSet<Program> = answers.map(|client| program(&client)).collect_or_fail();
         let known = self.current();
         let silent = known.iter().filter(|client| !has_answered(client, &answers));
@@ -103,12 +103,13 @@ impl RoleFacts<'_> {
 
         let mut obstacles = self.dangers(is_learned);
         obstacles.extend(self.doubt(&silent));
-        if !matches!(progress.question, Question::Declined(_)) {
+        if !matches!(learned.question, Question::Declined(_)) {
             obstacles.extend(self.delays(is_learned, &silent));
         }
-        let state = obstacles.iter().map(|obstacle| obstacle.state).min().unwrap_or(State::Ready);
+        let state =
+            obstacles.iter().map(|obstacle| obstacle.state).min().unwrap_or(RehashState::Ready);
         let mut sentences: Vec<String> = obstacles.into_iter().map(|each| each.sentence).collect();
-        if state == State::Ready {
+        if state == RehashState::Ready {
             sentences.push("Every known client has given the right password.".into());
         }
         let superseded = self.known.iter().flat_map(|known| &known.superseded);
@@ -122,7 +123,7 @@ impl RoleFacts<'_> {
             detail: sentences.join(" "),
             clients: known.len(),
             answered: known.len() - silent.len(),
-            learned_at: is_learned.then_some(progress.learned_at),
+            learned_at: is_learned.then_some(learned.learned_at),
         }
     }
 
@@ -139,23 +140,23 @@ impl RoleFacts<'_> {
 
     /// What waiting will not cure.
     fn dangers(&self, is_learned: bool) -> Vec<Obstacle> {
-        let progress = self.progress;
+        let learned = self.learned;
         let mut found = Vec::new();
-        let wrong = self.with_imported(&progress.wrong, Answer::Wrong);
+        let wrong = self.with_imported(&learned.wrong, Answer::Wrong);
         if !wrong.is_empty() {
             let sentence = format!(
                 "A client answered with something other than the password, as a pooler does that \
                  holds only the secret: {}.",
                 self.list(&wrong)
             );
-            found.push(Obstacle { state: State::Held, sentence });
+            found.push(Obstacle { state: RehashState::Held, sentence });
         }
-        if is_learned && progress.verifier.is_some_and(|v| v.traits().splits_drivers) {
+        if is_learned && learned.verifier.is_some_and(|v| v.traits().splits_drivers) {
             let sentence = "Drivers prepare this password differently for SCRAM, so some would \
                             fail after a rehash. The view scram.clients lists them.";
-            found.push(Obstacle { state: State::Held, sentence: sentence.into() });
+            found.push(Obstacle { state: RehashState::Held, sentence: sentence.into() });
         }
-        if let Question::Declined(client) = progress.question {
+        if let Question::Declined(client) = learned.question {
             let named = client
                 .map(|id| format!(": {}", self.list(&[ClientLabel::here(id)])))
                 .unwrap_or_default();
@@ -163,12 +164,12 @@ impl RoleFacts<'_> {
                 "A client left without answering{named}. No client of this role is asked until \
                  scram.ask_again() is called."
             );
-            found.push(Obstacle { state: State::Declined, sentence });
+            found.push(Obstacle { state: RehashState::Declined, sentence });
         }
         let left = self.with_imported(&[], Answer::Left);
         if !left.is_empty() {
             let sentence = format!("A client left without answering: {}.", self.list(&left));
-            found.push(Obstacle { state: State::Declined, sentence });
+            found.push(Obstacle { state: RehashState::Declined, sentence });
         }
         found
     }
@@ -184,7 +185,7 @@ impl RoleFacts<'_> {
         });
         let weighty: Vec<ClientLabel> = weighty.map(|&(client, _)| client).collect_or_fail();
         (!weighty.is_empty()).then(|| Obstacle {
-            state: State::Waiting,
+            state: RehashState::Waiting,
             sentence: format!(
                 "An answer cannot be checked, because its record was made with another key: {}. \
                  Give every server the primary's key, and import that record again.",
@@ -195,11 +196,11 @@ impl RoleFacts<'_> {
 
     /// `silent` are the known clients that have not answered.
     fn delays(&self, is_learned: bool, silent: &[ClientLabel]) -> Vec<Obstacle> {
-        let progress = self.progress;
+        let learned = self.learned;
         let left = self.with_imported(&[], Answer::Left);
         let left: HashSet<Program> = left.iter().map(program).collect_or_fail();
         let unasked = silent.iter().copied().filter(|client| {
-            progress.question != Question::Open(client.id) && !left.contains(&program(client))
+            learned.question != Question::Open(client.id) && !left.contains(&program(client))
         });
         let unencrypted: Vec<_> =
             unasked.clone().filter(|client| !client.id.is_private()).collect_or_fail();
@@ -209,7 +210,7 @@ impl RoleFacts<'_> {
 
         let mut found = Vec::new();
         let mut add = |sentence: &str| {
-            found.push(Obstacle { state: State::Waiting, sentence: sentence.into() });
+            found.push(Obstacle { state: RehashState::Waiting, sentence: sentence.into() });
         };
         if !is_learned {
             add(self.why_nothing_is_learned());
@@ -220,7 +221,7 @@ impl RoleFacts<'_> {
                 "Another server can give a ticket, because a client has answered: {list}."
             ));
         }
-        if let Question::Open(id) = progress.question {
+        if let Question::Open(id) = learned.question {
             add(&format!("A client is being asked now: {}.", self.list(&[ClientLabel::here(id)])));
         }
         if !unencrypted.is_empty() {
@@ -230,11 +231,11 @@ impl RoleFacts<'_> {
         if !absent.is_empty() {
             add(&format!("A client must log in again to be asked: {}.", self.list(&absent)));
         }
-        if progress.lacks_room {
+        if learned.lacks_room {
             add("There was no room for an answer. Rehash the roles that are ready, or raise \
                  pg_scram.max_logins.");
         }
-        if progress.lacks_marks {
+        if learned.lacks_marks {
             add("Nobody is asked, because the server could not read at its start which clients \
                  had left. Its log has the cause.");
         }
@@ -245,12 +246,12 @@ impl RoleFacts<'_> {
     }
 
     fn why_nothing_is_learned(&self) -> &'static str {
-        match self.progress.verifier {
+        match self.learned.verifier {
             None if self.known.is_some_and(|known| known.current.is_empty()) => {
                 "Nothing is learned yet, and no known client uses this role's password."
             }
             None => "Nothing is learned yet.",
-            Some(verifier) if verifier.is_for(self.subject) => {
+            Some(verifier) if verifier.is_for(self.identity) => {
                 "The role's minimum count has risen above that of the learned verifier."
             }
             Some(_) => "The role has been renamed since its verifier was learned.",

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::tags::TagKey;
 use crate::rehash::identity::Binding;
-use crate::rehash::state::State;
+use crate::rehash::state::RehashState;
 use crate::rehash::verifier::{LearnedVerifier, TEXT_BYTES, Traits};
 use crate::scram::guess::Guess;
 use crate::{Error, Result};
@@ -25,14 +25,15 @@ pub const NONCE_BYTES: usize = 24;
 /// This is well above the length of a ticket.
 const MAX_TEXT_BYTES: usize = 1024;
 /// A state's position here is its number in a ticket.
-const STATES: [State; 4] = [State::Waiting, State::Ready, State::Held, State::Declined];
+const STATES: [RehashState; 4] =
+    [RehashState::Waiting, RehashState::Ready, RehashState::Held, RehashState::Declined];
 /// The same for what the policy has found.
 const GUESSES: [Option<Guess>; 3] = [None, Some(Guess::Name), Some(Guess::Banned)];
 
 pub struct Ticket {
     pub verifier: LearnedVerifier,
     /// The role's state on the server that made the ticket.
-    pub state: State,
+    pub state: RehashState,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -5,7 +5,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::rehash::identity::{Binding, Subject};
+use crate::rehash::identity::{Binding, RoleIdentity};
 use crate::scram::guess::Guess;
 
 /// A verifier with a salt of 16 bytes has at most 139 characters.
@@ -77,12 +77,12 @@ impl LearnedVerifier {
     }
 
     /// Whether it was learned for this role, under its present name and secret.
-    pub fn is_for(&self, subject: &Subject) -> bool {
-        self.binding == subject.binding
+    pub fn is_for(&self, identity: &RoleIdentity) -> bool {
+        self.binding == identity.binding
     }
 
     /// Whether storing it would keep the password, and leave the role's secret sound.
-    pub fn suits(&self, subject: &Subject) -> bool {
-        self.is_for(subject) && self.count() >= subject.minimum
+    pub fn suits(&self, identity: &RoleIdentity) -> bool {
+        self.is_for(identity) && self.count() >= identity.minimum
     }
 }

@@ -4,8 +4,8 @@
 
 use crate::base::name::{MAX_NAME_BYTES, Name};
 use crate::cluster::roles::{Role, RoleId, Roles};
-use crate::cluster::twin_mark::{Login, SUFFIX, twin_name};
-use crate::cluster::twins::{self, Fault, Pair};
+use crate::cluster::twin_mark::{Login, TWIN_SUFFIX, twin_name};
+use crate::cluster::twins::{Pair, TwinFault, keeps_role_setting, twin_faults};
 use crate::{Error, Result, SqlState};
 
 /// The error for "role ... cannot be rotated, because ...".
@@ -35,7 +35,7 @@ pub fn pair_of(roles: &Roles, id: RoleId) -> Result<Option<Pair<'_>>> {
     for twin_id in members.chain(roles.find(&twin_name(name.as_bytes()))) {
         let twin = &roles[twin_id];
         let mark = twin.twin_mark.as_ref().filter(|mark| mark.role == name.as_bytes());
-        if let (Some(mark), Some(fault)) = (mark, twins::faults(roles, twin_id).first()) {
+        if let (Some(mark), Some(fault)) = (mark, twin_faults(roles, twin_id).first()) {
             return refusal(
                 format!("role \"{}\" no longer counts as the twin of role \"{name}\"", twin.name),
                 format!("{} {}", fault.describe(), fault.fix(&twin.name, name, mark.current)),
@@ -55,7 +55,7 @@ pub fn check_start(
     let role = &roles[id];
     let refuse = |cause: &str, hint: &str| Err(cannot_start(&role.name, cause, hint));
     let pair = pair_of(roles, id)?;
-    if !twins::keeps_role_setting(version) {
+    if !keeps_role_setting(version) {
         return refuse(
             "this minor version of PostgreSQL can lose a twin's setting \"role\"",
             "Update to 14.15, 15.10, 16.6, 17.2 or later.",
@@ -85,7 +85,7 @@ fn check_twins_name(roles: &Roles, role: &Role) -> Result<()> {
     if name.len() > MAX_NAME_BYTES {
         let hint = format!(
             "A role's name can have at most {} bytes for that.",
-            MAX_NAME_BYTES - SUFFIX.len()
+            MAX_NAME_BYTES - TWIN_SUFFIX.len()
         );
         return Err(cannot_start(&role.name, "its twin's name would be too long", hint));
     }
@@ -110,7 +110,7 @@ fn check_twin(pair: Pair, by_superuser: bool) -> Result<()> {
         let cause = format!("its idle login \"{}\" has a password", pair.next().name);
         return refuse(
             &cause,
-            &Fault::IdleHasPassword.fix(&twin.name, &pair.role().name, pair.mark.current),
+            &TwinFault::IdleHasPassword.fix(&twin.name, &pair.role().name, pair.mark.current),
         );
     }
     // The caller would get those rights with the new password.

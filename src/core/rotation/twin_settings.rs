@@ -3,7 +3,7 @@
 //! The twin gets a copy of each of the role's settings. Its setting `role` then makes it act as the role,
 //! unless the role's own sessions would act as yet another.
 
-use crate::cluster::twin_mark::{self, Mark};
+use crate::cluster::twin_mark::{TWIN_SETTING, TwinMark};
 
 /// In `pg_db_role_setting`, this OID stands for all databases or for all roles.
 pub const ALL: u32 = 0;
@@ -44,7 +44,7 @@ fn row_for(rows: &mut Vec<SettingsRow>, database: u32) -> &mut SettingsRow {
 pub fn for_twin(
     of_role: Vec<SettingsRow>,
     of_all: &[SettingsRow],
-    mark: &Mark,
+    mark: &TwinMark,
 ) -> Vec<SettingsRow> {
     let mut rows = of_role;
     if row_for(&mut rows, ALL).value("role").is_none() {
@@ -67,7 +67,7 @@ pub fn for_twin(
     with_mark(rows, mark)
 }
 
-pub fn with_mark(mut rows: Vec<SettingsRow>, mark: &Mark) -> Vec<SettingsRow> {
-    row_for(&mut rows, ALL).set(twin_mark::SETTING, &mark.to_text());
+pub fn with_mark(mut rows: Vec<SettingsRow>, mark: &TwinMark) -> Vec<SettingsRow> {
+    row_for(&mut rows, ALL).set(TWIN_SETTING, &mark.to_text());
     rows
 }

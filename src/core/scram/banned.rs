@@ -14,7 +14,7 @@ use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::ReserveOrFail;
 use crate::base::name::Name;
 use crate::scram::banned_shapes::{SAMPLE_LINES, shape_of};
-use crate::scram::password;
+use crate::scram::password::check_password_length;
 use crate::{Error, Result};
 
 const MAX_FILE_MB: u64 = 64;
@@ -52,7 +52,7 @@ impl<'a> Banned<'a> {
     pub fn of(words: impl IntoIterator<Item = &'a [u8]>) -> Result<Self> {
         let mut given = Vec::new();
         for word in words.into_iter().filter(|word| !word.is_empty()) {
-            password::check_length(word)?;
+            check_password_length(word)?;
             given.push_or_fail(word);
         }
         Ok(Self { own_count: given.len(), given, has_built_in: false, ..Self::built_in() })
@@ -73,7 +73,7 @@ impl<'a> Banned<'a> {
         let mut own_count = 0;
         let mut first_not_text = None;
         for (number, line) in lines(&file) {
-            password::check_length(line).map_err(|error| Error {
+            check_password_length(line).map_err(|error| Error {
                 message: format!("line {number} is too long for a password"),
                 ..error
             })?;

@@ -6,7 +6,7 @@
 use crate::{Error, Result};
 
 /// The least that RFC 7677 allows, and PostgreSQL's default.
-pub const STANDARD: i32 = 4096;
+pub const STANDARD_COUNT: i32 = 4096;
 /// The most that pgjdbc, node-postgres and rust-postgres accept.
 pub const CLIENT_LIMIT: i32 = 100_000;
 

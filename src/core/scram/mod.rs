@@ -6,8 +6,8 @@
 
 pub mod banned;
 pub mod banned_shapes;
-pub mod clients;
 pub mod cost;
+pub mod drivers;
 pub mod guess;
 pub mod hmac;
 pub mod iterations;

@@ -8,7 +8,7 @@ use zeroize::Zeroizing;
 use crate::{Error, Result, SqlState};
 
 /// The longest password that fits the protocol's password message.
-pub const MAX_BYTES: usize = 65_535;
+pub const MAX_PASSWORD_BYTES: usize = 65_535;
 /// The server's SASLprep takes quadratic time and cannot be cancelled.
 pub const MAX_NON_ASCII_BYTES: usize = 4096;
 
@@ -33,14 +33,16 @@ pub struct Password<'a> {
     prepared: Option<Zeroizing<Vec<u8>>>,
 }
 
-pub fn check_length(raw: &[u8]) -> Result<()> {
-    if raw.len() <= MAX_NON_ASCII_BYTES || raw.len() <= MAX_BYTES && raw.is_ascii() {
+pub fn check_password_length(raw: &[u8]) -> Result<()> {
+    if raw.len() <= MAX_NON_ASCII_BYTES || raw.len() <= MAX_PASSWORD_BYTES && raw.is_ascii() {
         return Ok(());
     }
     Err(Error::new(
         SqlState::ProgramLimitExceeded,
         "password is too long",
-        format!("The limit is {MAX_BYTES} bytes, or {MAX_NON_ASCII_BYTES} if not all are ASCII."),
+        format!(
+            "The limit is {MAX_PASSWORD_BYTES} bytes, or {MAX_NON_ASCII_BYTES} if not all are ASCII."
+        ),
     ))
 }
 
@@ -48,7 +50,7 @@ impl<'a> Password<'a> {
     pub const EMPTY: Password<'static> = Password { raw: b"", prepared: None };
 
     pub fn new(raw: &'a [u8], saslprep: SaslPrep) -> Result<Self> {
-        check_length(raw)?;
+        check_password_length(raw)?;
         let prepared = if raw.is_ascii() { None } else { saslprep(raw) };
         Ok(Self { raw, prepared })
     }

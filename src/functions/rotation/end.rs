@@ -3,9 +3,9 @@
 //! Each removes the password of one login, and marks the other as the current one. Neither ever removes
 //! the only password that works.
 
-use scram_core::cluster::twin_mark::{Login, Mark};
+use scram_core::cluster::twin_mark::{Login, TwinMark};
 use scram_core::cluster::twins::Pair;
-use scram_core::hba::line::Kind;
+use scram_core::hba::line::LineKind;
 use scram_core::hba::model::Model;
 use scram_core::rotation::checks::{open_rotation, why_unusable};
 use scram_core::rotation::progress::Rotation;
@@ -103,8 +103,9 @@ fn check_survivor(locked: &Locked, pair: Pair, survivor: Login) -> Result<()> {
     let (file, databases) = (hba::read()?.0, Databases::read()?.open());
     let model = file.loads().then(|| Model::new(&file, &locked.roles, &databases));
     let fault = |login| {
-        let lines =
-            model.as_ref().map(|model| model.access(pair.id(login)).of_kinds(Kind::WITH_SECRET));
+        let lines = model
+            .as_ref()
+            .map(|model| model.access(pair.id(login)).of_kinds(LineKind::WITH_SECRET));
         let has_no_line = lines.is_some_and(|lines| lines.is_empty);
         why_unusable(pair, login)
             .or(has_no_line.then_some("has no pg_hba line that takes a password"))
@@ -125,7 +126,7 @@ fn check_survivor(locked: &Locked, pair: Pair, survivor: Login) -> Result<()> {
 }
 
 fn keep_only(pair: Pair, survivor: Login) -> Result<()> {
-    let mark = Mark {
+    let mark = TwinMark {
         role: pair.mark.role.clone(),
         current: survivor,
         started: None,

@@ -8,9 +8,9 @@
 use scram_core::base::database_text::DatabaseText;
 use scram_core::base::name::Name;
 use scram_core::cluster::roles::{Role, Roles};
-use scram_core::cluster::twin_mark::{Login, Mark, twin_name};
+use scram_core::cluster::twin_mark::{Login, TwinMark, twin_name};
 use scram_core::cluster::twins::Pair;
-use scram_core::hba::file::File;
+use scram_core::hba::file::HbaFile;
 use scram_core::hba::model::{Connection, Model};
 use scram_core::hba::twin_access;
 use scram_core::rotation::checks::{cannot_start, check_start};
@@ -58,7 +58,7 @@ pub fn start_rotation(
         .new_count(given)?;
 
     let databases = Databases::read()?;
-    let mark = Mark {
+    let mark = TwinMark {
         role: role.name.as_bytes().into(),
         current: earlier.map_or(Login::Role, |pair| pair.mark.current),
         started: Some(server::now()),
@@ -100,7 +100,7 @@ fn check_right_to_create(role: &Role) -> Result<()> {
     ))
 }
 
-fn write_twin(role: &Role, exists: bool, mark: &Mark, databases: &Databases) -> Result<()> {
+fn write_twin(role: &Role, exists: bool, mark: &TwinMark, databases: &Databases) -> Result<()> {
     let name = twin_name(&mark.role);
     if !exists {
         commands::run(
@@ -127,7 +127,7 @@ fn write_twin(role: &Role, exists: bool, mark: &Mark, databases: &Databases) -> 
     Ok(())
 }
 
-fn read_pg_hba() -> Result<File> {
+fn read_pg_hba() -> Result<HbaFile> {
     let (file, paths) = hba::read()?;
     if !reload::has_loaded(&paths) {
         message::warning(

@@ -12,7 +12,7 @@ use crate::pg::runtime::memory::c_bytes;
 use crate::pg::{sessions, shim};
 
 /// A client that is being authenticated. The names are whatever it chose to send.
-pub struct Client<'a> {
+pub struct ConnectingClient<'a> {
     pub role: &'a [u8],
     /// `None` for physical replication.
     pub database: Option<&'a [u8]>,
@@ -31,7 +31,7 @@ pub struct Client<'a> {
 
 /// Returns `None` unless this backend has matched a client against pg_hba and is still
 /// authenticating it.
-pub fn with_client<T>(work: impl FnOnce(Client) -> T) -> Option<T> {
+pub fn with_client<T>(work: impl FnOnce(ConnectingClient) -> T) -> Option<T> {
     // SAFETY: the other functions are called only during authentication, and their strings last as
     // long.
     unsafe {
@@ -46,7 +46,7 @@ pub fn with_client<T>(work: impl FnOnce(Client) -> T) -> Option<T> {
             shim::shim_client_uses_tls(),
             shim::shim_client_uses_gss_encryption(),
         );
-        Some(work(Client {
+        Some(work(ConnectingClient {
             role: c_bytes(shim::shim_client_role())?,
             database: c_bytes(shim::shim_client_database()).filter(|name| !name.is_empty()),
             is_replication: pg_sys::am_walsender,

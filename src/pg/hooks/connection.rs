@@ -6,7 +6,7 @@
 use std::io::{self, Read};
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use scram_core::rehash::reply::{self, NoAnswer};
+use scram_core::rehash::reply::{NoAnswer, read_reply};
 use zeroize::Zeroizing;
 
 use crate::pg::shim;
@@ -16,9 +16,9 @@ const MAX_GSS_PACKET_BYTES: usize = 16_384;
 
 /// While this exists, `authentication_timeout` runs only during a wait for the client. So our own
 /// work, however slow, cannot end the login.
-pub struct Connection(());
+pub struct ClientConnection(());
 
-impl Connection {
+impl ClientConnection {
     /// Returns `None` if no client is being authenticated, or if it has already sent its next
     /// message, which then cannot be a reply.
     pub fn take() -> Option<Self> {
@@ -33,18 +33,18 @@ impl Connection {
     /// The timeout or a shutdown ends the backend without a return from here.
     pub fn ask_for_password(&mut self) -> Result<Zeroizing<Vec<u8>>, NoAnswer> {
         set_timeout(true);
-        // SAFETY: a `Connection` exists only during authentication.
+        // SAFETY: a `ClientConnection` exists only during authentication.
         let uses_gss = unsafe {
             pg_guard_ffi_boundary(|| shim::shim_client_request_password());
             shim::shim_client_uses_gss_encryption()
         };
-        let reply = if uses_gss { read_through_gss() } else { reply::read(&mut Socket) };
+        let reply = if uses_gss { read_through_gss() } else { read_reply(&mut Socket) };
         set_timeout(false);
         reply
     }
 }
 
-impl Drop for Connection {
+impl Drop for ClientConnection {
     fn drop(&mut self) {
         set_timeout(true);
     }
@@ -62,7 +62,7 @@ impl Read for Socket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let start = buffer.as_mut_ptr();
         let length = buffer.len();
-        // SAFETY: only a `Connection` reads, and at most `length` bytes are written.
+        // SAFETY: only a `ClientConnection` reads, and at most `length` bytes are written.
         unsafe {
             pg_guard_ffi_boundary(|| {
                 usize::try_from(shim::shim_client_read(start, length))
@@ -74,7 +74,7 @@ impl Read for Socket {
 
 fn read_through_gss() -> Result<Zeroizing<Vec<u8>>, NoAnswer> {
     let mut stream = GssStream::default();
-    let password = reply::read(&mut stream)?;
+    let password = read_reply(&mut stream)?;
     // The server would never see what is left of the packet.
     if stream.consumed < stream.packet.len() {
         return Err(NoAnswer::Malformed("another message follows it too early"));
@@ -99,7 +99,7 @@ impl GssStream {
         }
         let mut packet = Zeroizing::new(vec![0; length]);
         Socket.read_exact(&mut packet)?;
-        // SAFETY: only a `Connection` reads, and the packet has this length.
+        // SAFETY: only a `ClientConnection` reads, and the packet has this length.
         let length = unsafe { shim::shim_client_decrypt(packet.as_mut_ptr(), length) };
         packet.truncate(usize::try_from(length).map_err(|_| io::ErrorKind::InvalidData)?);
         Ok(packet)

@@ -12,7 +12,7 @@ use scram_core::record::key::FixedName;
 use scram_core::scram::secret::types::Secret;
 use scram_core::{Error, Result};
 
-use crate::pg::hooks::client::{self, Client};
+use crate::pg::hooks::client::{self, ConnectingClient};
 use crate::pg::runtime::guard::{raising, wiping_shallow_stack, wiping_stack};
 use crate::pg::runtime::{memory, message};
 use crate::pg::scan::{self, Source};
@@ -29,7 +29,7 @@ pub enum Authentication {
 }
 
 /// It catches its own errors. One that it lets through ends the login.
-pub type Observer = fn(Client, Authentication);
+pub type LoginObserver = fn(ConnectingClient, Authentication);
 /// Runs last, for a client that has passed and that no other extension has refused.
 pub type Questioner = fn() -> Result<Next>;
 
@@ -49,7 +49,7 @@ unsafe extern "C" {
 
 thread_local! {
     /// This is taken out when it is called, so that each connection counts once.
-    static OBSERVER: Cell<Option<Observer>> = const { Cell::new(None) };
+    static OBSERVER: Cell<Option<LoginObserver>> = const { Cell::new(None) };
     static QUESTIONER: Cell<Option<Questioner>> = const { Cell::new(None) };
     /// Whether the server has logged anything since it matched this client against pg_hba.
     static HAS_LOGGED: Cell<bool> = const { Cell::new(false) };
@@ -57,7 +57,7 @@ thread_local! {
     static NEXT_LOG: Cell<pg_sys::emit_log_hook_type> = const { Cell::new(None) };
 }
 
-pub fn install(observer: Observer) {
+pub fn install(observer: LoginObserver) {
     if OBSERVER.replace(Some(observer)).is_none() {
         // SAFETY: plain globals, and each hook is set once.
         unsafe {

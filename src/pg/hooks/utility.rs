@@ -54,16 +54,16 @@ impl<'a> RoleCommand<'a> {
     }
 }
 
-pub type Observer = fn(RoleCommand) -> Result<()>;
+pub type CommandObserver = fn(RoleCommand) -> Result<()>;
 
 thread_local! {
-    static OBSERVER: Cell<Option<Observer>> = const { Cell::new(None) };
+    static OBSERVER: Cell<Option<CommandObserver>> = const { Cell::new(None) };
     static NEXT: Cell<pg_sys::ProcessUtility_hook_type> = const { Cell::new(None) };
     /// The IN ROLE list of the last CREATE ROLE, which the password hook is not told.
     static JOINING: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
 
-pub fn install(observer: Observer) {
+pub fn install(observer: CommandObserver) {
     if OBSERVER.replace(Some(observer)).is_none() {
         // SAFETY: a plain global, which is set once.
         NEXT.set(unsafe { (&raw mut pg_sys::ProcessUtility_hook).replace(Some(on_utility)) });
@@ -109,7 +109,7 @@ unsafe extern "C-unwind" fn on_utility(
             T_CreateRoleStmt | T_AlterRoleStmt | T_DropRoleStmt | T_RenameStmt
         );
         let observer = OBSERVER.get().filter(|_| is_on_role);
-        let tell = |step: unsafe fn(*mut pg_sys::Node, Observer) -> Result<()>| {
+        let tell = |step: unsafe fn(*mut pg_sys::Node, CommandObserver) -> Result<()>| {
             observer.inspect(|&observer| {
                 hiding_statement(true, || guard(SecretKind::Nothing, || step(command, observer)))
             });
@@ -168,7 +168,7 @@ unsafe fn name_of<'a>(role: *mut c_void) -> Option<&'a [u8]> {
 
 /// # Safety
 /// `command` must come from the parser.
-unsafe fn before(command: *mut pg_sys::Node, observer: Observer) -> Result<()> {
+unsafe fn before(command: *mut pg_sys::Node, observer: CommandObserver) -> Result<()> {
     // SAFETY: each node is cast to the type that its tag says.
     unsafe {
         match (*command).type_ {
@@ -217,7 +217,7 @@ unsafe fn before(command: *mut pg_sys::Node, observer: Observer) -> Result<()> {
 
 /// # Safety
 /// As for [`before`].
-unsafe fn after(command: *mut pg_sys::Node, observer: Observer) -> Result<()> {
+unsafe fn after(command: *mut pg_sys::Node, observer: CommandObserver) -> Result<()> {
     // SAFETY: each node is cast to the type that its tag says.
     let done = unsafe {
         match (*command).type_ {

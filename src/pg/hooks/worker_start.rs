@@ -20,14 +20,14 @@ pub struct StartedWorker<'a> {
     pub kind: &'a [u8],
 }
 
-pub type Observer = fn(StartedWorker) -> Result<()>;
+pub type WorkerObserver = fn(StartedWorker) -> Result<()>;
 
 thread_local! {
     /// This is taken out when it is called, so that each worker counts once.
-    static OBSERVER: Cell<Option<Observer>> = const { Cell::new(None) };
+    static OBSERVER: Cell<Option<WorkerObserver>> = const { Cell::new(None) };
 }
 
-pub fn install(observer: Observer) {
+pub fn install(observer: WorkerObserver) {
     if OBSERVER.replace(Some(observer)).is_none() {
         // SAFETY: the callback does not unwind.
         unsafe { pg_sys::RegisterXactCallback(Some(on_transaction), std::ptr::null_mut()) }
@@ -50,7 +50,7 @@ extern "C-unwind" fn on_transaction(event: XactEvent::Type, _: *mut c_void) {
     }
 }
 
-fn describe(observer: Observer) -> Result<()> {
+fn describe(observer: WorkerObserver) -> Result<()> {
     // SAFETY: the catalogs can be read until the commit. Each name is null or terminated, and lasts as
     // long as the transaction.
     let (role, database, kind) = unsafe {

@@ -12,7 +12,7 @@ use scram_core::Result;
 use scram_core::base::database_text::DatabaseText;
 use scram_core::cluster::roles::Role;
 use scram_core::record::key::FixedName;
-use scram_core::scram::iterations::{Iterations, STANDARD};
+use scram_core::scram::iterations::{Iterations, STANDARD_COUNT};
 
 use crate::pg::role::substitution;
 use crate::pg::runtime::memory;
@@ -20,7 +20,7 @@ use crate::pg::{guc, server, version};
 
 /// Whether the server can hash a password at this count, and be cancelled while it does.
 pub fn server_can_hash(count: Iterations) -> bool {
-    version::HASHES_ANY_COUNT || count.get() == STANDARD
+    version::HASHES_ANY_COUNT || count.get() == STANDARD_COUNT
 }
 
 thread_local! {

@@ -129,9 +129,9 @@ pub unsafe fn within<T>(context: MemoryContext, work: impl FnOnce() -> T) -> T {
 }
 
 /// A context that lasts exactly as long as this value, whatever becomes of the others.
-pub struct Context(MemoryContext);
+pub struct OwnedContext(MemoryContext);
 
-impl Context {
+impl OwnedContext {
     pub fn new() -> Self {
         const BLOCK: usize = 8192;
         // SAFETY: the name is static, and the parent is never deleted.
@@ -147,7 +147,7 @@ impl Context {
     }
 }
 
-impl Drop for Context {
+impl Drop for OwnedContext {
     fn drop(&mut self) {
         // SAFETY: the context is ours and no longer current.
         unsafe { pg_sys::MemoryContextDelete(self.0) }
@@ -155,11 +155,11 @@ impl Drop for Context {
 }
 
 /// A per-tuple context, so that many rows take no more memory than one.
-pub struct Scratch(Context);
+pub struct Scratch(OwnedContext);
 
 impl Scratch {
     pub fn new() -> Self {
-        Self(Context::new())
+        Self(OwnedContext::new())
     }
 
     /// # Safety

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use pg_test::learning::{self, client};
+use pg_test::rehash::{self, client};
 use pg_test::{Login, NONE, recorded, start_recording, wait_until};
 
 #[test]
@@ -69,7 +69,7 @@ fn an_empty_password_is_a_failure_and_a_timeout_is_a_hangup() {
 
 #[test]
 fn a_login_event_trigger_has_the_last_word() {
-    let (cluster, mut db) = learning::start("");
+    let (cluster, mut db) = rehash::start("");
     let create = "CREATE EVENT TRIGGER gate ON login EXECUTE FUNCTION gate()";
     db.md5_role("welcome", "pw");
     db.run(

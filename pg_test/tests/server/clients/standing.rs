@@ -1,8 +1,8 @@
 //! Every feature makes the same of a client that is superseded or gone, and names the same gaps.
 
-use pg_test::learning::{self, client, is_asked, learned};
 use pg_test::manual::block;
 use pg_test::recording::{carry, let_100_days_pass, wait_for_writer};
+use pg_test::rehash::{self, client, is_asked, learned};
 use pg_test::rotation::{NewLogin, detail, progress};
 use pg_test::{Cluster, Login, NONE, Session, start_recording};
 
@@ -18,7 +18,7 @@ fn locked_out(db: &mut Session) -> Vec<String> {
 
 #[test]
 fn a_client_that_has_taken_up_tls_is_superseded_until_it_logs_in_without_again() {
-    let (cluster, mut db) = learning::start("");
+    let (cluster, mut db) = rehash::start("");
     cluster.set_hba("hostnossl all all all md5\nhostssl all all all md5");
     let plain = Login::new("app", "pw");
     assert!(plain.at(&cluster).is_in && is_asked(&cluster, &client("app", 1)));

@@ -2,13 +2,13 @@
 
 use std::fs;
 
-use pg_test::learning::{self, client, state};
 use pg_test::recording::{FILE, saved};
+use pg_test::rehash::{self, client, state};
 use pg_test::{start_recording, wait_until};
 
 #[test]
 fn a_database_whose_name_cannot_be_converted_gives_an_ordinary_session() {
-    let (cluster, mut db) = learning::start("");
+    let (cluster, mut db) = rehash::start("");
     db.run("CREATE DATABASE \"Итоги\" ENCODING 'WIN1251' TEMPLATE template0");
     let login = client("app", 1).to(Some("Итоги")).with("client_encoding", "UTF8");
     let mut session = login.begin(&cluster);

@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use pg_test::learning::{self, client};
 use pg_test::recording::{FILE, wait_for_writer};
+use pg_test::rehash::{self, client};
 use pg_test::{Cluster, Connection, Login, Server, Session, password_message, wait_until};
 use sha2::{Digest, Sha256};
 
@@ -30,7 +30,7 @@ impl Injector {
     fn start() -> (Self, Session) {
         let cluster = Server::under_test().initialised();
         let order = cluster.write("data/injector", [0; 68]);
-        let (cluster, mut db) = learning::start_on(
+        let (cluster, mut db) = rehash::start_on(
             cluster,
             "shared_preload_libraries = 'pg_scram, injector'\npg_scram.rehash_at_login = '+apps'\n\
              max_prepared_transactions = 1\nlog_min_error_statement = panic",
@@ -38,7 +38,7 @@ impl Injector {
         db.run(&format!(
             "CREATE ROLE apps ROLE app; UPDATE pg_authid SET rolpassword = {} WHERE rolname = 'app';
              CREATE FUNCTION held_interrupts() RETURNS text LANGUAGE c AS 'injector'",
-            learning::md5_secret(PASSWORD, "app")
+            rehash::md5_secret(PASSWORD, "app")
         ));
         let order = File::options().read(true).write(true).open(order).unwrap();
         (Self { cluster, order }, db)

@@ -1,7 +1,7 @@
 //! A reset or a dropped role leaves no address behind, and nothing is erased or imported without a log line.
 
-use pg_test::learning::{self, client, is_asked, learned, leave};
 use pg_test::recording::{FILE, all_that_is_stored, export, import_sql, saved};
+use pg_test::rehash::{self, client, is_asked, learned, leave};
 use pg_test::{Cluster, NONE, Session, start_recording, wait_until};
 
 /// The clients of `app` and `leaver` come from these addresses, and that of `other` from the last.
@@ -19,7 +19,7 @@ fn addresses_left(cluster: &Cluster) -> Vec<u8> {
 
 /// Each address is in the record's file, the imports, a mark or an answer.
 fn start() -> (Cluster, Session) {
-    let (cluster, mut db) = learning::start("");
+    let (cluster, mut db) = rehash::start("");
     db.md5_role("leaver", "pw");
     db.md5_role("other", "pw");
     let standby = cluster.standby();

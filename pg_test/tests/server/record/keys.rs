@@ -3,8 +3,8 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
-use pg_test::learning::{self, client, is_asked, learned, leave, state};
 use pg_test::recording::{carry, export, import_sql, in_doubt};
+use pg_test::rehash::{self, client, is_asked, learned, leave, state};
 use pg_test::rotation::{NewLogin, detail, progress};
 use pg_test::{Cluster, Login, NONE, Session, hex, manual, output, start_recording};
 use scram_core::scram::hmac::HmacKey;
@@ -55,7 +55,7 @@ fn copy_key(from: &Cluster, to: &Cluster) {
 #[test]
 fn the_control_file_tests_no_guess_and_opens_no_ticket() {
     // The tests' clusters are copies of one, so these two have the same nonce, OIDs and secrets.
-    let [(one, mut db), (other, mut other_db)] = ["", ""].map(learning::start);
+    let [(one, mut db), (other, mut other_db)] = ["", ""].map(rehash::start);
     db.md5_role("leaver", "pw");
     leave(&one, &client("leaver", 1));
     assert!(is_asked(&one, &client("app", 1)) && is_asked(&other, &client("app", 1)));
@@ -115,7 +115,7 @@ fn an_export_of_version_1_tests_a_guess_only_for_those_who_can_read_the_secret()
 
 #[test]
 fn an_answer_counts_only_for_the_server_that_got_it() {
-    let (primary, mut db) = learning::start("pg_scram.rehash_at_login = ''");
+    let (primary, mut db) = rehash::start("pg_scram.rehash_at_login = ''");
     let (standby, unasked) = (primary.standby(), primary.standby());
     let socket = Login::new("app", "pw").via("socket");
     assert!(!is_asked(&primary, &socket) && !is_asked(&unasked, &socket));
@@ -141,7 +141,7 @@ fn an_answer_counts_only_for_the_server_that_got_it() {
 
 #[test]
 fn a_standby_without_the_key_says_so_and_gives_doubt_until_it_has_it() {
-    let (primary, mut db) = learning::start("");
+    let (primary, mut db) = rehash::start("");
     let standby = standby_without_key(&primary);
     let mut there = standby.admin();
     assert!(is_asked(&primary, &client("app", 1)) && is_asked(&standby, &client("app", 2)));
@@ -183,7 +183,7 @@ fn a_standby_without_the_key_says_so_and_gives_doubt_until_it_has_it() {
 
 #[test]
 fn what_another_key_hides_never_makes_a_role_or_a_rotation_ready() {
-    let (primary, mut db) = learning::start("");
+    let (primary, mut db) = rehash::start("");
     db.scram_role("rotated", "pw", 4096);
     let twin = NewLogin::start(&mut db, "rotated");
     let standby = standby_without_key(&primary);
@@ -202,7 +202,7 @@ fn what_another_key_hides_never_makes_a_role_or_a_rotation_ready() {
 
 #[test]
 fn the_key_of_a_promoted_standby_becomes_the_clusters() {
-    let (primary, _) = learning::start("");
+    let (primary, _) = rehash::start("");
     let standby = standby_without_key(&primary);
     assert!(is_asked(&standby, &client("app", 1)));
     let mut db = standby.admin();
@@ -220,7 +220,7 @@ fn the_key_of_a_promoted_standby_becomes_the_clusters() {
 
 #[test]
 fn a_key_that_cannot_be_read_keeps_the_files_as_they_are_and_a_lost_one_gives_doubt() {
-    let (cluster, mut db) = learning::start("");
+    let (cluster, mut db) = rehash::start("");
     db.md5_role("leaver", "pw");
     leave(&cluster, &client("leaver", 1));
     assert!(is_asked(&cluster, &client("app", 1)));

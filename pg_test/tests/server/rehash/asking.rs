@@ -1,6 +1,6 @@
 //! Rehash at login: who is asked, and what state a role is then in.
 
-use pg_test::learning::{HBA, client, is_asked, learned, leave, rehash, start, state};
+use pg_test::rehash::{HBA, client, is_asked, learned, leave, rehash, start, state};
 use pg_test::{
     Cluster, Login, NONE, literal, password_message, recorded, reference_verifier, wait_until,
 };

@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::Barrier;
 
-use pg_test::learning::{
+use pg_test::rehash::{
     MARKER, client, dump_memory, files_with_marker, is_asked, learned, leave, marker_password,
     md5_secret, rehash, start, state,
 };

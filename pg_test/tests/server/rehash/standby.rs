@@ -1,12 +1,12 @@
 //! Rehash at login waits for the clients of every server, and counts a network as one client.
 
-use pg_test::learning::{self, client, is_asked, learned, leave, state};
 use pg_test::recording::{carry, export};
+use pg_test::rehash::{self, client, is_asked, learned, leave, state};
 use pg_test::{Login, wait_until};
 
 #[test]
 fn a_role_is_ready_only_when_the_clients_of_every_server_have_answered() {
-    let (primary, mut db) = learning::start("");
+    let (primary, mut db) = rehash::start("");
     let standby = primary.standby();
     standby.configure("pg_scram.rehash_at_login = ''");
     standby.reload();
@@ -53,7 +53,7 @@ fn a_role_is_ready_only_when_the_clients_of_every_server_have_answered() {
 
 #[test]
 fn each_address_of_a_network_is_asked_and_one_wrong_answer_holds_it() {
-    let (cluster, mut db) = learning::start("pg_scram.client_networks = '127.0.0.0/24'");
+    let (cluster, mut db) = rehash::start("pg_scram.client_networks = '127.0.0.0/24'");
     assert!(is_asked(&cluster, &client("app", 1)));
     assert_eq!(learned(&mut db, "app", "state, clients, answered"), "ready|1|1");
     assert!(is_asked(&cluster, &client("app", 2)) && !is_asked(&cluster, &client("app", 2)));

@@ -1,6 +1,6 @@
 //! `scram.rehash_learned`: its rights, its races, refusals, and tickets from a standby.
 
-use pg_test::learning::{client, is_asked, leave, rehash, start, state};
+use pg_test::rehash::{client, is_asked, leave, rehash, start, state};
 use pg_test::{Cluster, Login, NONE, Session, literal, password_message, wait_until};
 
 const ALL: &str = "SELECT role_name, status FROM scram.rehash_learned()";
@@ -36,7 +36,7 @@ fn a_rollback_undoes_it_and_the_verifier_can_be_used_again() {
 #[test]
 fn it_needs_the_rights_of_any_rehash() {
     let (cluster, mut db) = start("");
-    cluster.write("data/pg_hba.conf", format!("local all dba trust\n{}", pg_test::learning::HBA));
+    cluster.write("data/pg_hba.conf", format!("local all dba trust\n{}", pg_test::rehash::HBA));
     cluster.reload();
     for role in ["boss", "own"] {
         learn(&cluster, &mut db, role, "pw");

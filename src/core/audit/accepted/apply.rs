@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
-use crate::audit::accepted::entry::{AcceptedFile, Entry, Exception, Key};
+use crate::audit::accepted::entry::{AcceptedEntry, AcceptedFile, Exception, Key};
 use crate::audit::finding::Finding;
 use crate::audit::results::Audit;
 use crate::audit::rules::table::Code;
@@ -31,7 +31,7 @@ impl Audit {
             self.other_unchecked.push(not_checked.of_object("pg_scram.accepted_file"));
             Vec::new()
         });
-        let is_expired = |entry: &Entry| i64::from(entry.last_day()) < now.div_euclid(DAY);
+        let is_expired = |entry: &AcceptedEntry| i64::from(entry.last_day()) < now.div_euclid(DAY);
         let mut acceptances: Acceptances = memory::with_capacity(entries.len());
         let mut has_entries = vec![false; self.verdicts.len()];
         for entry in &entries {

@@ -17,7 +17,7 @@ pub enum Subject {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
+pub struct AcceptedEntry {
     pub code: Code,
     pub subject: Subject,
     pub reason: String,
@@ -33,7 +33,7 @@ pub(crate) enum Key<'a> {
     Object(&'a str),
 }
 
-impl Entry {
+impl AcceptedEntry {
     pub fn subject(&self) -> Option<&str> {
         match &self.subject {
             Subject::None => None,
@@ -68,7 +68,7 @@ impl Entry {
 
 /// An entry, and its effect on an audit.
 pub struct Exception {
-    pub entry: Entry,
+    pub entry: AcceptedEntry,
     pub is_expired: bool,
     /// How many findings it matches, or `None` if its rule did not run.
     pub findings: Option<usize>,
@@ -85,4 +85,4 @@ impl Exception {
 }
 
 /// The entries, or why the file cannot be used.
-pub type AcceptedFile = Result<Vec<Entry>, String>;
+pub type AcceptedFile = Result<Vec<AcceptedEntry>, String>;

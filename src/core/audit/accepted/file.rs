@@ -9,7 +9,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::value::{Date, Datetime, Value};
 
-use crate::audit::accepted::entry::{Entry, Subject};
+use crate::audit::accepted::entry::{AcceptedEntry, Subject};
 use crate::audit::rules::table::{Code, RULES};
 use crate::base::file;
 use crate::base::interrupts::check_for_interrupts;
@@ -40,7 +40,10 @@ type Fault = (Range<usize>, String);
 
 /// `from_utf8` turns UTF-8 into text of the database's encoding. The error names the line and the
 /// cause.
-pub fn parse(bytes: &[u8], from_utf8: impl Fn(&str) -> String) -> Result<Vec<Entry>, String> {
+pub fn parse_accepted_file(
+    bytes: &[u8],
+    from_utf8: impl Fn(&str) -> String,
+) -> Result<Vec<AcceptedEntry>, String> {
     /// The most bytes that the toml crate has been seen to allocate for each byte of its input.
     const EXPANSION: usize = 100;
     memory::require_free(EXPANSION * bytes.len());
@@ -77,7 +80,10 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-fn entry(table: Spanned<Table>, from_utf8: impl Fn(&str) -> String) -> Result<Entry, Fault> {
+fn entry(
+    table: Spanned<Table>,
+    from_utf8: impl Fn(&str) -> String,
+) -> Result<AcceptedEntry, Fault> {
     let whole = table.span();
     let Table { code, role, rule, setting, object, reason, until } = table.into_inner();
     let subjects = [
@@ -96,7 +102,7 @@ fn entry(table: Spanned<Table>, from_utf8: impl Fn(&str) -> String) -> Result<En
     }
     let date = date(until.get_ref())
         .ok_or_else(|| (until.span(), "until must be a date, written as 2027-03-31".into()))?;
-    Ok(Entry {
+    Ok(AcceptedEntry {
         code: known_code(&code)?,
         subject,
         reason: from_utf8(reason.get_ref()),
@@ -145,8 +151,8 @@ mod tests {
 
     const PLAIN: &str = "[[accept]]\ncode = \"hba_md5\"\nrule = \"host a,b all all md5\"\nreason = \"Café\"\nuntil = 2028-02-29\n";
 
-    fn read(bytes: &[u8]) -> Result<Vec<Entry>, String> {
-        parse(bytes, str::to_owned)
+    fn read(bytes: &[u8]) -> Result<Vec<AcceptedEntry>, String> {
+        parse_accepted_file(bytes, str::to_owned)
     }
 
     #[test]

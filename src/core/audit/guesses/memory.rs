@@ -43,13 +43,13 @@ struct Entry {
 }
 
 /// What a call is to do with a secret.
-pub struct Standing {
+pub struct Claim {
     pub tried: usize,
     pub is_own: bool,
 }
 
 /// The table as one call sees it at one moment.
-pub struct Memory<'a> {
+pub struct GuessMemory<'a> {
     entries: &'a mut [Entry],
     /// Not 0, and different for all calls that run at the same time.
     call: u32,
@@ -57,7 +57,7 @@ pub struct Memory<'a> {
     now: u64,
 }
 
-impl<'a> Memory<'a> {
+impl<'a> GuessMemory<'a> {
     /// The size of a table for about this many secrets, in 8-byte words.
     pub fn words(secrets: usize) -> usize {
         secrets.next_multiple_of(WAYS) * size_of::<Entry>() / 8
@@ -87,12 +87,12 @@ impl<'a> Memory<'a> {
     }
 
     /// Takes over the guessing, unless another call is at it.
-    pub fn claim(&mut self, digest: Digest) -> Standing {
+    pub fn claim(&mut self, digest: Digest) -> Claim {
         let (call, now) = (self.call, self.now);
         if self.find(digest).is_none() {
             self.insert(digest);
         }
-        let Some(entry) = self.find(digest) else { return Standing { tried: 0, is_own: true } };
+        let Some(entry) = self.find(digest) else { return Claim { tried: 0, is_own: true } };
         let is_own = [0, call].contains(&entry.holder) || has_lapsed(entry, now);
         if is_own {
             // Each call hashes a matched secret for itself.
@@ -100,7 +100,7 @@ impl<'a> Memory<'a> {
             entry.is_wanted = 0;
             entry.touched = now;
         }
-        Standing { tried: entry.tried as usize, is_own }
+        Claim { tried: entry.tried as usize, is_own }
     }
 
     pub fn ask_for(&mut self, digest: Digest) {

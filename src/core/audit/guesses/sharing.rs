@@ -4,7 +4,7 @@
 //! second. When it has none left, it asks for half of those that others hold, and waits.
 
 use crate::Result;
-use crate::audit::guesses::memory::{Digest, Memory};
+use crate::audit::guesses::memory::{Digest, GuessMemory};
 use crate::base::interrupts::check_for_interrupts;
 use crate::scram::guess::{Search, Target};
 
@@ -14,8 +14,8 @@ const WORK_PER_REPORT: u64 = 1 << 20;
 const WORK_PER_REPORTED_SECRET: u64 = 64;
 
 /// The way to a memory that other calls use too.
-pub trait MemoryLock {
-    fn with<T>(&self, work: impl FnOnce(&mut Memory) -> T) -> T;
+pub trait GuessMemoryLock {
+    fn with<T>(&self, work: impl FnOnce(&mut GuessMemory) -> T) -> T;
 
     /// Sleeps for a few milliseconds.
     fn wait(&self);
@@ -27,13 +27,13 @@ pub trait MemoryLock {
 }
 
 /// One call's share in the memory. Its claims end when it is dropped, as by a cancel.
-pub struct Share<'a, L: MemoryLock> {
+pub struct Share<'a, L: GuessMemoryLock> {
     pub lock: &'a L,
     /// One for each target.
     pub digests: Vec<Digest>,
 }
 
-impl<L: MemoryLock> Drop for Share<'_, L> {
+impl<L: GuessMemoryLock> Drop for Share<'_, L> {
     fn drop(&mut self) {
         self.digests.iter().for_each(|&digest| self.lock.with(|memory| memory.release(digest)));
     }
@@ -43,7 +43,7 @@ fn is_open(target: &Target, depth: usize) -> bool {
     target.found.is_none() && target.tried < depth
 }
 
-impl<L: MemoryLock> Share<'_, L> {
+impl<L: GuessMemoryLock> Share<'_, L> {
     /// Moves each target on to what is remembered of it, and pauses those that other calls hold.
     pub fn claim(&self, targets: &mut [Target], depth: usize) {
         for (target, &digest) in targets.iter_mut().zip(&self.digests) {

@@ -6,8 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::audit::guesses::memory::{CLAIM_LASTS, Digest, Memory};
-use crate::audit::guesses::sharing::{MemoryLock, Share};
+use crate::audit::guesses::memory::{CLAIM_LASTS, Digest, GuessMemory};
+use crate::audit::guesses::sharing::{GuessMemoryLock, Share};
 use crate::scram::banned::Banned;
 use crate::scram::guess::{FIRST_GUESSES, Guess, Search, Target};
 use crate::scram::iterations::Iterations;
@@ -27,9 +27,9 @@ struct Server {
 
 struct Call<'a>(&'a Server, u32);
 
-impl MemoryLock for Call<'_> {
-    fn with<T>(&self, work: impl FnOnce(&mut Memory) -> T) -> T {
-        work(&mut Memory::new(&mut self.0.region.borrow_mut(), self.1, self.0.now.get()))
+impl GuessMemoryLock for Call<'_> {
+    fn with<T>(&self, work: impl FnOnce(&mut GuessMemory) -> T) -> T {
+        work(&mut GuessMemory::new(&mut self.0.region.borrow_mut(), self.1, self.0.now.get()))
     }
 
     /// The call that it waits for is suspended, and so loses its claims in the end.
@@ -64,7 +64,7 @@ struct Outcome {
 impl Server {
     fn new(secrets: usize, passwords: impl Iterator<Item = u8>) -> Self {
         let roles = passwords.enumerate().map(|(n, password)| (format!("r{n}"), secret(password)));
-        let region = vec![0; Memory::words(secrets)].into();
+        let region = vec![0; GuessMemory::words(secrets)].into();
         Self { region, now: Cell::new(1), roles: roles.collect(), list: (0..40).collect() }
     }
 

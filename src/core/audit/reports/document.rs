@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::audit::accepted::entry::Exception;
 use crate::audit::finding::{Finding, Severity};
 use crate::audit::results::Audit;
-use crate::audit::verdict::State;
+use crate::audit::verdict::RuleState;
 use crate::base::memory::CollectOrFail;
 use crate::base::text::{list_some, to_json};
 
@@ -101,7 +101,7 @@ impl<'a> From<&'a Exception> for Accepted<'a> {
 
 pub fn json_report(heading: &Heading, mut audit: Audit) -> String {
     let exceptions = std::mem::take(&mut audit.exceptions);
-    let passed = audit.verdicts().filter(|(_, verdict)| verdict.state() == State::Passed);
+    let passed = audit.verdicts().filter(|(_, verdict)| verdict.state() == RuleState::Passed);
     to_json(&Document {
         generated_at: &heading.generated_at,
         cluster: Cluster {

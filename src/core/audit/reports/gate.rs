@@ -19,7 +19,7 @@ impl Severity {
 }
 
 /// Fails on any finding of severity `least` or worse, and on anything that was not checked.
-pub fn gate(audit: &Audit, least: Severity) -> Result<()> {
+pub fn check_gate(audit: &Audit, least: Severity) -> Result<()> {
     let mut lines = Vec::new();
     let mut fixes = Vec::new();
     let mut total = 0;

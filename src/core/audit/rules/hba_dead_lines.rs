@@ -12,7 +12,7 @@ use crate::audit::verdict::Verdict;
 use crate::base::time::span_of;
 use crate::clients::gaps::Gap;
 use crate::hba::hiding::{hiding_lines, takes_all_of};
-use crate::hba::line::{Line, label};
+use crate::hba::line::{Line, line_label};
 use crate::hba::method::Method;
 
 /// Finding the lines that hide another takes a pass over the file, so it is done only this often.
@@ -47,7 +47,7 @@ fn explain(line: &Line, hiding: Option<&[&Line]>) -> Option<Finding> {
         Some([only]) if line.is_for_this_machine() && only.authenticates_like(line) => return None,
         Some(lines) => format!(
             "Every connection that this line matches is taken earlier, by {}.",
-            label(lines.iter().copied(), lines.len())
+            line_label(lines.iter().copied(), lines.len())
         ),
     };
     Some(Finding::new(Code::HbaUnreachable, severity, detail, FIX).of_lines(&[line]))

@@ -12,7 +12,7 @@ use crate::base::memory::CollectOrFail;
 use crate::base::text::list_some;
 use crate::cluster::roles::Role;
 use crate::hba::ldap;
-use crate::hba::line::{Kind, Line};
+use crate::hba::line::{Line, LineKind};
 use crate::hba::method::Method;
 use crate::hba::model::LineReach;
 
@@ -143,7 +143,7 @@ fn md5_readiness(context: &Context) -> (String, &'static str) {
     };
     let roles: Vec<_> = (context.snapshot.roles.audited())
         .filter(|(_, role)| role.has_md5() && role.can_login && !role.is_expired)
-        .filter(|&(id, _)| !model.access(id).of_kinds(&[Kind::Md5]).is_empty)
+        .filter(|&(id, _)| !model.access(id).of_kinds(&[LineKind::Md5]).is_empty)
         .map(|(_, role)| role)
         .collect_or_fail();
     if roles.is_empty() {

@@ -17,18 +17,18 @@ use crate::base::name::Name;
 use crate::base::text::list_some;
 use crate::cluster::roles::{Role, RoleId, Roles};
 use crate::hba::access::Access;
-use crate::hba::file::File;
-use crate::hba::line::Kind;
+use crate::hba::file::HbaFile;
+use crate::hba::line::LineKind;
 use crate::hba::method::Method;
 use crate::hba::model::Model;
 
-const ACCEPT_MD5: &[Kind] = &[Kind::Password, Kind::Md5];
+const ACCEPT_MD5: &[LineKind] = &[LineKind::Password, LineKind::Md5];
 
-const IGNORE_THE_SECRET: &[Kind] = &[Kind::Local, Kind::Network];
+const IGNORE_THE_SECRET: &[LineKind] = &[LineKind::Local, LineKind::Network];
 
 /// Marks the expired roles that can still log in. VALID UNTIL applies only to methods that check
 /// the stored secret.
-pub fn note_who_bypasses_expiry(roles: &mut Roles, file: &File, databases: &[Name]) {
+pub fn note_who_bypasses_expiry(roles: &mut Roles, file: &HbaFile, databases: &[Name]) {
     let mut ids: Vec<RoleId> = roles.expired_logins().collect_or_fail();
     if file.loads() && !ids.is_empty() {
         let model = Model::new(file, roles, databases);
@@ -64,8 +64,8 @@ fn accesses<'a>(
 /// The kinds of line that refuse a role, and the kinds that admit it.
 #[derive(Clone, Copy)]
 struct Barrier {
-    refusing: &'static [Kind],
-    admitting: fn(&Role) -> &'static [Kind],
+    refusing: &'static [LineKind],
+    admitting: fn(&Role) -> &'static [LineKind],
 }
 
 /// Returns the findings for the `chosen` roles that are locked out, and the `not_checked` rows for
@@ -107,16 +107,16 @@ fn locked_out(
 
 pub fn no_password(context: &Context) -> Verdict {
     let admitting =
-        |role: &Role| if role.is_bootstrap() { IGNORE_THE_SECRET } else { &[Kind::Network] };
+        |role: &Role| if role.is_bootstrap() { IGNORE_THE_SECRET } else { &[LineKind::Network] };
     let roles = &context.snapshot.roles;
     let chosen =
         |id, role: &Role| role.can_login && role.secret.is_none() && !rotation::is_idle(roles, id);
     let (findings, unchecked) = locked_out(
         context,
         chosen,
-        Barrier { refusing: Kind::WITH_SECRET, admitting },
+        Barrier { refusing: LineKind::WITH_SECRET, admitting },
         |role, access| {
-            let detail = match access.of_kinds(&[Kind::Local]) {
+            let detail = match access.of_kinds(&[LineKind::Local]) {
                 local if local.is_empty => {
                     "The role cannot log in, because it has no password and all its pg_hba lines \
                  require one."
@@ -139,7 +139,7 @@ pub fn no_password(context: &Context) -> Verdict {
 
 const REHASH: &str =
     "Call scram.rehash() with the role's password, which stays the same. No reload is needed.";
-const MD5_AT_SCRAM: Barrier = Barrier { refusing: &[Kind::Scram], admitting: |_| ACCEPT_MD5 };
+const MD5_AT_SCRAM: Barrier = Barrier { refusing: &[LineKind::Scram], admitting: |_| ACCEPT_MD5 };
 
 fn has_md5(_: RoleId, role: &Role) -> bool {
     role.has_md5()

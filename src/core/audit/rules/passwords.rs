@@ -6,7 +6,7 @@
 use crate::Result;
 use crate::audit::finding::{Finding, Severity};
 use crate::audit::guesses::memory::Digest;
-use crate::audit::guesses::sharing::{MemoryLock, Share};
+use crate::audit::guesses::sharing::{GuessMemoryLock, Share};
 use crate::audit::rules::secrets::{REPLACE, ROTATE};
 use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
@@ -65,7 +65,7 @@ impl<'a> PasswordAudit<'a> {
     }
 
     /// Goes on from what the memory has on each secret. `search` must be of the configured list.
-    pub fn resume<'l, L: MemoryLock>(
+    pub fn resume<'l, L: GuessMemoryLock>(
         &mut self,
         search: &Search,
         lock: &'l L,
@@ -90,7 +90,7 @@ impl<'a> PasswordAudit<'a> {
     pub fn run(
         mut self,
         search: &Search,
-        share: Option<Share<impl MemoryLock>>,
+        share: Option<Share<impl GuessMemoryLock>>,
         mut proceed: impl FnMut(u64) -> bool,
     ) -> Result<Vec<Finding>> {
         match share {

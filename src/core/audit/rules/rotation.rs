@@ -10,7 +10,7 @@ use crate::audit::verdict::Verdict;
 use crate::base::memory::ReserveOrFail;
 
 use crate::cluster::roles::{Role, RoleId, Roles};
-use crate::cluster::twins::{self, Pair};
+use crate::cluster::twins::{Pair, marked_name, twin_faults};
 use crate::hba::twin_access;
 
 pub fn rotation_broken(context: &Context) -> Verdict {
@@ -20,13 +20,13 @@ pub fn rotation_broken(context: &Context) -> Verdict {
     for (id, twin) in roles.audited() {
         let Some(mark) = &twin.twin_mark else { continue };
         let pair = Pair::of_twin(roles, id);
-        let role = twins::marked_name(twin, mark);
+        let role = marked_name(twin, mark);
         let mut report = |detail: String, fix: String| {
             let finding = Finding::new(Code::RotationBroken, Severity::High, detail, fix);
             let finding = Finding { role_name: Some(role.to_string()), ..finding };
             findings.push_or_fail(finding.of_object(twin.name.to_string()));
         };
-        for fault in twins::faults(roles, id) {
+        for fault in twin_faults(roles, id) {
             report(fault.describe().into(), fault.fix(&twin.name, &role, mark.current));
         }
         let Some(pair) = pair.filter(|_| twin.can_login) else { continue };

@@ -15,9 +15,9 @@ use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::text::{list_some, sentence};
 use crate::cluster::roles::{Role, RoleId};
-use crate::hba::line::Kind;
-use crate::scram::clients;
-use crate::scram::iterations::{CLIENT_LIMIT, STANDARD};
+use crate::hba::line::LineKind;
+use crate::scram::drivers;
+use crate::scram::iterations::{CLIENT_LIMIT, STANDARD_COUNT};
 use crate::scram::secret::types::{SALT_BYTES, Secret, Verifier};
 use crate::scram::weakness::Weakness;
 
@@ -117,7 +117,7 @@ fn too_costly(verifier: &Verifier) -> Option<Finding> {
     const FIX: &str = "Call scram.rehash() with the role's password and a count of 100000 or less. Then update \
          any pooler that holds the secret.";
     (verifier.count > CLIENT_LIMIT).then(|| {
-        let clients = clients::refusing(verifier.count).join(", ");
+        let clients = drivers::refusing(verifier.count).join(", ");
         let detail = format!("The iteration count {} is refused by {clients}.", verifier.count);
         Finding::new(Code::ClientLimit, Severity::Medium, detail, FIX)
     })
@@ -192,7 +192,7 @@ pub fn shared_salt(context: &Context) -> Verdict {
 /// The count that the server shows for a role that does not exist.
 fn decoy_count(version: i32, scram_iterations: Option<i32>) -> i32 {
     let follows_setting = matches!(version, 160_015..170_000 | 170_011..180_000 | 180_006..);
-    scram_iterations.filter(|_| follows_setting).unwrap_or(STANDARD)
+    scram_iterations.filter(|_| follows_setting).unwrap_or(STANDARD_COUNT)
 }
 
 pub fn enumerable_roles(context: &Context) -> Verdict {
@@ -204,7 +204,7 @@ pub fn enumerable_roles(context: &Context) -> Verdict {
     let at_md5_line = |id| {
         context
             .model_for_roles()
-            .is_some_and(|model| !model.access(id).of_kinds(&[Kind::Md5]).is_empty)
+            .is_some_and(|model| !model.access(id).of_kinds(&[LineKind::Md5]).is_empty)
     };
     // An expired role gets the decoy too.
     let shows = |&(id, role, secret): &(RoleId, &Role, &Secret)| match secret {

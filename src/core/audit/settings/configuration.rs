@@ -51,7 +51,7 @@ impl Configuration {
 }
 
 /// The settings that a snapshot must hold.
-pub fn names() -> Vec<&'static str> {
+pub fn setting_names() -> Vec<&'static str> {
     let conditions =
         HAZARDS.iter().flat_map(|hazard| hazard.needs).copied().flatten().map(|c| c.name);
     let others = ["scram_iterations", "allow_alter_system", "primary_conninfo"];

@@ -12,10 +12,10 @@ use crate::base::name::Name;
 use crate::cluster::roles::RoleId;
 
 /// A role and a database; `None` stands for all.
-pub type Scope<'a> = (Option<RoleId>, Option<&'a [u8]>);
+pub type SettingScope<'a> = (Option<RoleId>, Option<&'a [u8]>);
 
 impl Override {
-    pub(crate) fn scope(&self) -> Scope<'_> {
+    pub(crate) fn scope(&self) -> SettingScope<'_> {
         (self.role, self.database.as_ref().map(Name::as_bytes))
     }
 }
@@ -24,7 +24,7 @@ impl Override {
 #[derive(Default)]
 pub struct Meets<'a> {
     on_server: bool,
-    by_scope: HashMap<Scope<'a>, bool>,
+    by_scope: HashMap<SettingScope<'a>, bool>,
     /// The roles and the databases of the overrides that meet it.
     roles: HashSet<Option<RoleId>>,
     databases: HashSet<Option<&'a [u8]>>,
@@ -52,7 +52,7 @@ impl<'a> Meets<'a> {
     }
 
     /// Whether it is met for some connection within the scope.
-    pub fn within(&self, (role, database): Scope) -> bool {
+    pub fn within(&self, (role, database): SettingScope) -> bool {
         let by_rank = [(role, database), (role, None), (None, database), (None, None)];
         let throughout = by_rank.iter().find_map(|scope| self.by_scope.get(scope).copied());
         let in_part = (role.is_none() || self.roles.contains(&role) || self.roles.contains(&None))

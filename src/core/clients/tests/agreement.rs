@@ -18,12 +18,12 @@ use crate::cluster::twins::Pair;
 use crate::dry_run::pending::PendingSecrets;
 use crate::dry_run::replay::DryRun;
 use crate::dry_run::tests::conditions;
-use crate::hba::file::File;
+use crate::hba::file::HbaFile;
 use crate::hba::listeners::Transport;
 use crate::hba::model::Model;
 use crate::record::client_id::ClientId;
 use crate::record::networks::Networks;
-use crate::record::tests::{Region, key};
+use crate::record::tests::{SampleRecord, key};
 use crate::rehash::known::KnownClients;
 use crate::rotation::progress::Rotation;
 
@@ -98,10 +98,10 @@ impl History {
     }
 
     fn records(&self) -> Records {
-        let (here, there) = (&mut Region::new(99), &mut Region::new(99));
+        let (here, there) = (&mut SampleRecord::new(99), &mut SampleRecord::new(99));
         for (day, route) in (1..).zip(&self.logins) {
-            let region = if route.is_here { &mut *here } else { &mut *there };
-            log_in_at(day * DAY, region, login(ROLE, route.host, route.transport()));
+            let sample = if route.is_here { &mut *here } else { &mut *there };
+            log_in_at(day * DAY, sample, login(ROLE, route.host, route.transport()));
         }
         let mut records = records(here, NOW);
         records.own.server.promoted_at = self.promoted.map_or(0, |day| day as i64 * DAY - 1);
@@ -128,7 +128,7 @@ fn history() -> impl Strategy<Value = History> {
 
 /// The rows of a dry run that rejects everybody, and whether each is certain.
 fn dry_run(clients: &Clients) -> BTreeSet<(ClientId, bool, bool)> {
-    let files = ["host all all all md5", "host all all all reject"].map(File::sample);
+    let files = ["host all all all md5", "host all all all reject"].map(HbaFile::sample);
     let models = files.each_ref().map(|file| Model::new(file, clients.roles, &[]));
     let key = key(1);
     let [before, after] = models.each_ref().map(|model| conditions(model, clients.roles, &key));
@@ -144,8 +144,10 @@ fn dry_run(clients: &Clients) -> BTreeSet<(ClientId, bool, bool)> {
 /// The state of a line that takes only this host and transport.
 fn line_state(clients: &Clients, route: Route) -> Option<&'static str> {
     let kind = if route.uses_tls { "hostssl" } else { "hostnossl" };
-    let file =
-        File::sample(&format!("{kind} all all 10.0.0.{}/32 md5\nhost all all all md5", route.host));
+    let file = HbaFile::sample(&format!(
+        "{kind} all all 10.0.0.{}/32 md5\nhost all all all md5",
+        route.host
+    ));
     line_use::summarise(&Model::new(&file, clients.roles, &[]), clients)[0].state()
 }
 
@@ -187,7 +189,7 @@ proptest! {
             prop_assert_eq!(line_state(clients, route), state);
         }
 
-        let usage = Usage::new(clients, &File::sample(""), &[], Limits { unused_after: 0, max_password_age: 0 });
+        let usage = Usage::new(clients, &HbaFile::sample(""), &[], Limits { unused_after: 0, max_password_age: 0 });
         prop_assert_eq!(usage.logs_in_by_md5(&roles[0]), !current.is_empty());
     }
 }

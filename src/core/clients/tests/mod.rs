@@ -7,14 +7,14 @@ use crate::clients::period::Period;
 use crate::clients::records::{OpenSession, Records, Show};
 use crate::clients::standing::Clients;
 use crate::cluster::roles::{Membership, Role, Roles};
-use crate::cluster::twin_mark::{Login, Mark};
+use crate::cluster::twin_mark::{Login, TwinMark};
 use crate::hba::listeners::Transport;
 use crate::record::attempt::{Attempt, Outcome};
 use crate::record::credential::Credential;
 use crate::record::key::{ClientKey, FixedName};
 use crate::record::servers::imports::Import;
 use crate::record::servers::server_record::ServerRecord;
-use crate::record::tests::{Region, attempt, key};
+use crate::record::tests::{SampleRecord, attempt, key};
 use crate::record::tracking::ServerId;
 use crate::scram::secret::types::{Md5Secret, Secret};
 
@@ -25,8 +25,8 @@ pub const SHOW: Show =
 const ROLE: u32 = 1;
 const TWIN: u32 = 2;
 
-pub fn records(region: &mut Region, now: i64) -> Records {
-    Records::new(region.contents(), FixedName::new(b"here"), now, key(1).id(), SHOW)
+pub fn records(sample: &mut SampleRecord, now: i64) -> Records {
+    Records::new(sample.contents(), FixedName::new(b"here"), now, key(1).id(), SHOW)
 }
 
 pub fn clients_since<'a>(earliest: i64, records: &'a Records, roles: &'a Roles) -> Clients<'a> {
@@ -43,9 +43,9 @@ pub fn import(records: &mut Records, record: ServerRecord) {
 }
 
 /// The record of another server, which is a standby.
-fn other_server(region: &mut Region, as_of: i64) -> ServerRecord {
+fn other_server(sample: &mut SampleRecord, as_of: i64) -> ServerRecord {
     let mut record =
-        ServerRecord::new(region.contents(), FixedName::new(b"there"), as_of, key(1).id());
+        ServerRecord::new(sample.contents(), FixedName::new(b"there"), as_of, key(1).id());
     record.server.id = ServerId(7);
     record.server.is_primary = false;
     record
@@ -63,9 +63,9 @@ fn login(role: u32, host: u8, transport: Transport) -> Attempt {
     Attempt { transport, credential, role_name, ..attempt(role, host) }
 }
 
-fn log_in_at(time: i64, region: &mut Region, attempt: Attempt) {
-    region.now.time = time - 1;
-    region.note(&attempt, Outcome::Login);
+fn log_in_at(time: i64, sample: &mut SampleRecord, attempt: Attempt) {
+    sample.now.time = time - 1;
+    sample.note(&attempt, Outcome::Login);
 }
 
 /// Outside a rotation, only the `current` login has a password.
@@ -74,7 +74,7 @@ fn pair(current: Login, started: Option<i64>) -> Roles {
         secret: (started.is_some() || login == current).then(|| secret(role.oid)),
         ..role
     };
-    let mark = Mark { role: b"r".into(), current, started, was_passwordless: false };
+    let mark = TwinMark { role: b"r".into(), current, started, was_passwordless: false };
     let twin = Role {
         twin_mark: Some(mark.into()),
         acts_as: Some(b"r"[..].into()),

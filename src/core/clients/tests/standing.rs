@@ -10,16 +10,17 @@ use crate::clients::tests::{
 };
 use crate::cluster::roles::Roles;
 use crate::cluster::twin_mark::Login;
-use crate::hba::listeners::Transport::{self, Local, Plain, Tls, Worker};
+use crate::hba::listeners::Transport;
+use crate::hba::listeners::Transport::{Local, Plain, Tls, Worker};
 use crate::hba::method::Method;
 use crate::record::attempt::Attempt;
-use crate::record::changes::apply;
+use crate::record::changes::apply_changes;
 use crate::record::credential::Credential;
 use crate::record::entries::Change;
 use crate::record::key::{ClientKey, FixedName};
 use crate::record::networks::Networks;
 use crate::record::tables::RecordLock;
-use crate::record::tests::Region;
+use crate::record::tests::SampleRecord;
 
 const NOW: i64 = 10 * DAY;
 
@@ -41,7 +42,7 @@ fn without_address(transport: Transport) -> Attempt {
 
 #[test]
 fn a_socket_and_a_worker_are_not_one_client_and_only_the_worker_follows_a_failover() {
-    let (here, there) = (&mut Region::new(9), &mut Region::new(9));
+    let (here, there) = (&mut SampleRecord::new(9), &mut SampleRecord::new(9));
     log_in_at(1, there, without_address(Local));
     log_in_at(2, there, without_address(Worker));
     log_in_at(3 * DAY, here, without_address(Local));
@@ -55,7 +56,7 @@ fn a_socket_and_a_worker_are_not_one_client_and_only_the_worker_follows_a_failov
 
 #[test]
 fn a_client_of_both_servers_is_superseded_once_it_has_logged_in_since_the_promotion() {
-    let (here, there) = (&mut Region::new(9), &mut Region::new(9));
+    let (here, there) = (&mut SampleRecord::new(9), &mut SampleRecord::new(9));
     log_in_at(1, here, login(ROLE, 1, Plain));
     log_in_at(2, there, login(ROLE, 1, Plain));
     for (time, expected) in [(3, "current"), (3 * DAY, "superseded")] {
@@ -69,43 +70,43 @@ fn a_client_of_both_servers_is_superseded_once_it_has_logged_in_since_the_promot
 
 #[test]
 fn a_removed_password_leaves_only_sessions_and_clients_that_never_used_it() {
-    let region = &mut Region::new(9);
+    let sample = &mut SampleRecord::new(9);
     let with_old_secret =
         |host| Attempt { credential: Credential::default(), ..login(ROLE, host, Tls) };
-    log_in_at(1, region, with_old_secret(1));
-    log_in_at(2, region, with_old_secret(2));
-    log_in_at(3, region, Attempt { method: Method::Cert, ..with_old_secret(3) });
-    let mut finished = records(region, NOW);
+    log_in_at(1, sample, with_old_secret(1));
+    log_in_at(2, sample, with_old_secret(2));
+    log_in_at(3, sample, Attempt { method: Method::Cert, ..with_old_secret(3) });
+    let mut finished = records(sample, NOW);
     finished.add_sessions(&[session(with_old_secret(2).key, Tls)], &Networks::default());
     assert_eq!(standings(&finished, &pair(Login::Twin, None)), ["gone", "current", "current"]);
 
     // The rotation back has started, by a clock that is ahead.
-    log_in_at(4, region, login(ROLE, 4, Tls));
+    log_in_at(4, sample, login(ROLE, 4, Tls));
     let expected = ["gone", "gone", "current", "current"];
-    assert_eq!(standings(&records(region, NOW), &pair(Login::Twin, Some(5))), expected);
+    assert_eq!(standings(&records(sample, NOW), &pair(Login::Twin, Some(5))), expected);
 
     let mut stray = pair(Login::Twin, None);
     stray[0].secret = Some(secret(ROLE));
-    assert_eq!(standings(&records(region, NOW), &stray), ["current"; 4]);
+    assert_eq!(standings(&records(sample, NOW), &stray), ["current"; 4]);
 }
 
-fn watch(region: &mut Region, length: u64) {
+fn watch(sample: &mut SampleRecord, length: u64) {
     for _ in 0..=length / (5 * SECOND) {
-        region.with(|record| record.tick(true, false, [].into_iter()));
-        region.now.steady += 5 * SECOND;
+        sample.with(|record| record.tick(true, false, [].into_iter()));
+        sample.now.steady += 5 * SECOND;
     }
 }
 
 #[test]
 fn a_reset_is_a_gap_for_a_day_and_only_for_its_role_on_any_server() {
     let roles = &pair(Login::Role, None);
-    let (here, there) = (&mut Region::new(9), &mut Region::new(9));
+    let (here, there) = (&mut SampleRecord::new(9), &mut SampleRecord::new(9));
     let reset = Change::Restart { role: ROLE, name: FixedName::new(b"r") };
     let gaps = |records: &Records, scope| clients_since(0, records, roles).gaps(scope);
     let is_reset =
         |gaps: Vec<Gap>| matches!(&gaps[..], [Gap::Reset { role, .. }] if role.as_bytes() == b"r");
     watch(here, DAY as u64);
-    apply(here, &reset);
+    apply_changes(here, &reset);
     let mut local = records(here, NOW);
     assert!(
         is_reset(gaps(&local, Scope::Roles(&[ROLE]))) && is_reset(gaps(&local, Scope::Cluster))
@@ -115,7 +116,7 @@ fn a_reset_is_a_gap_for_a_day_and_only_for_its_role_on_any_server() {
     watch(here, DAY as u64);
     local = records(here, NOW);
     assert_eq!(gaps(&local, Scope::Cluster), []);
-    apply(there, &reset);
+    apply_changes(there, &reset);
     import(&mut local, other_server(there, NOW));
     assert!(is_reset(gaps(&local, Scope::Cluster)));
     assert_eq!(gaps(&local, Scope::ThisServer), []);

@@ -15,9 +15,9 @@ use crate::base::interrupts::check_for_interrupts;
 use crate::base::memory::ReserveOrFail;
 
 /// A clause that says what is wrong with a file.
-pub type Fault = &'static str;
+pub type FileFault = &'static str;
 
-pub const DAMAGED: Fault = "it is damaged";
+pub const DAMAGED: FileFault = "it is damaged";
 pub const HEADER_BYTES: usize = 16;
 const LENGTH_BYTES: usize = 4;
 const CHECKSUM_BYTES: usize = 32;
@@ -35,7 +35,7 @@ impl Format {
     }
 
     /// The file's version, which may be an older one, and what follows the header.
-    pub fn open<'a>(&self, file: &'a [u8]) -> Result<(u32, &'a [u8]), Fault> {
+    pub fn open<'a>(&self, file: &'a [u8]) -> Result<(u32, &'a [u8]), FileFault> {
         let rest = file.strip_prefix(&self.magic).ok_or(DAMAGED)?;
         let (&version, blocks) = rest.split_first_chunk().ok_or(DAMAGED)?;
         match u32::from_le_bytes(version) {
@@ -83,7 +83,7 @@ pub struct Items<'a>(&'a [u8]);
 
 impl<'a> Items<'a> {
     /// Takes the first block off `bytes`, and compares its checksum.
-    pub fn take_block(bytes: &mut &'a [u8]) -> Result<Self, Fault> {
+    pub fn take_block(bytes: &mut &'a [u8]) -> Result<Self, FileFault> {
         let length = u32::from_le_bytes(*bytes.first_chunk().ok_or(DAMAGED)?) as usize;
         let block = bytes.split_off(..LENGTH_BYTES + length).ok_or(DAMAGED)?;
         let checksum = bytes.split_off(..CHECKSUM_BYTES).ok_or(DAMAGED)?;
@@ -95,7 +95,7 @@ impl<'a> Items<'a> {
         self.0.is_empty()
     }
 
-    pub fn read<T: DeserializeOwned>(&mut self) -> Result<T, Fault> {
+    pub fn read<T: DeserializeOwned>(&mut self) -> Result<T, FileFault> {
         let (item, rest) = postcard::take_from_bytes(self.0).map_err(|_| DAMAGED)?;
         self.0 = rest;
         Ok(item)

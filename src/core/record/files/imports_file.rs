@@ -14,7 +14,7 @@ use crate::base::memory::ReserveOrFail;
 use crate::hba::listeners::Transport;
 use crate::record::client_id::ClientId;
 use crate::record::entries::ClientEntry;
-use crate::record::files::blocks::{self, BlockWriter, DAMAGED, Fault, Format, Items};
+use crate::record::files::blocks::{self, BlockWriter, DAMAGED, FileFault, Format, Items};
 use crate::record::files::stored::{StoredClient, StoredKey};
 use crate::record::key::FixedName;
 use crate::record::servers::answer::{Answer, SignedAnswer};
@@ -139,7 +139,7 @@ pub fn is_of_version_1(header: &Header) -> bool {
 
 /// `own` is the id of this server's record. Imports that were saved beside another record, as those in
 /// a base backup were, count as coming from a backup. The digests of version 1 become tags under `key`.
-pub fn read(file: &[u8], own: ServerId, key: &TagKey, depth: Depth) -> Result<Imports, Fault> {
+pub fn read(file: &[u8], own: ServerId, key: &TagKey, depth: Depth) -> Result<Imports, FileFault> {
     let (version, mut blocks) = FORMAT.open(file)?;
     let mut next_block = || Items::take_block(&mut blocks);
     let head: Head = next_block()?.read()?;
@@ -198,7 +198,7 @@ fn empty_import(stored: StoredServer) -> Import {
     Import { record, clock }
 }
 
-fn read_items(record: &mut ServerRecord, mut items: Items) -> Result<(), Fault> {
+fn read_items(record: &mut ServerRecord, mut items: Items) -> Result<(), FileFault> {
     while !items.is_empty() {
         add(record, items.read()?)?;
     }
@@ -210,7 +210,7 @@ fn read_lists(
     record: &mut ServerRecord,
     mut first: Items,
     second: Option<Items>,
-) -> Result<(), Fault> {
+) -> Result<(), FileFault> {
     read_list(record, &mut first, Item::Role)?;
     let Some(mut second) = second else { return Ok(()) };
     read_list(record, &mut second, Item::Client)?;
@@ -221,11 +221,11 @@ fn read_list<T: DeserializeOwned>(
     record: &mut ServerRecord,
     items: &mut Items,
     kind: fn(T) -> Item,
-) -> Result<(), Fault> {
+) -> Result<(), FileFault> {
     (0..items.read::<usize>()?).try_for_each(|_| add(record, kind(items.read()?)))
 }
 
-fn add(record: &mut ServerRecord, item: Item) -> Result<(), Fault> {
+fn add(record: &mut ServerRecord, item: Item) -> Result<(), FileFault> {
     check_for_interrupts();
     match item {
         Item::Key { id } => record.server.key = Some(KeyId(id)),

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::memory::ReserveOrFail;
 use crate::record::contents::Contents;
 use crate::record::entries::{ClientEntry, RoleActivity};
-use crate::record::files::blocks::{BlockWriter, DAMAGED, Fault, Format, Items};
+use crate::record::files::blocks::{BlockWriter, DAMAGED, FileFault, Format, Items};
 use crate::record::files::stored::{StoredClient, StoredRole, StoredTracking};
 use crate::record::files::version_1;
 use crate::record::key::FixedName;
@@ -94,7 +94,7 @@ impl<T> Slots<T> {
 
 /// Reads a file of any version. One of version 1 has no id, and gets `new_id`. The digests of versions 1
 /// and 2 become tags under `key`.
-pub fn read(file: &[u8], new_id: ServerId, key: &TagKey) -> Result<(Contents, Origin), Fault> {
+pub fn read(file: &[u8], new_id: ServerId, key: &TagKey) -> Result<(Contents, Origin), FileFault> {
     let (mut contents, origin) = if version_1::is_one(file) {
         let old = version_1::read(file, new_id)?;
         let origin = origin_of_version_1(&old, key.id());
@@ -110,7 +110,10 @@ pub fn read(file: &[u8], new_id: ServerId, key: &TagKey) -> Result<(Contents, Or
 }
 
 /// The blocks must name their key, unless it is given as `unnamed_key`.
-fn read_blocks(mut blocks: &[u8], unnamed_key: Option<KeyId>) -> Result<(Contents, Origin), Fault> {
+fn read_blocks(
+    mut blocks: &[u8],
+    unnamed_key: Option<KeyId>,
+) -> Result<(Contents, Origin), FileFault> {
     let mut key = None;
     let mut roles = Slots::new();
     let mut clients = Slots::new();
@@ -147,7 +150,7 @@ fn read_blocks(mut blocks: &[u8], unnamed_key: Option<KeyId>) -> Result<(Content
 }
 
 /// Version 1 does not say when or where it was written.
-fn origin_of_version_1(old: &version_1::File, key: KeyId) -> Origin {
+fn origin_of_version_1(old: &version_1::OldFile, key: KeyId) -> Origin {
     let latest_login = old.contents.roles.iter().map(|activity| activity.last_login).max();
     Origin {
         system_identifier: old.system_identifier,

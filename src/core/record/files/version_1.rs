@@ -10,7 +10,7 @@ use crate::base::memory::CollectOrFail;
 use crate::record::contents::Contents;
 use crate::record::credential::Credential;
 use crate::record::entries::{ClientEntry, RoleActivity};
-use crate::record::files::blocks::{DAMAGED, Fault};
+use crate::record::files::blocks::{DAMAGED, FileFault};
 use crate::record::files::stored::StoredKey;
 use crate::record::key::FixedName;
 use crate::record::tracking::{ServerId, Tracking, phase};
@@ -34,7 +34,7 @@ struct Head {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Role {
+struct OldRole {
     role: u32,
     name_hash: u32,
     slots: [u32; 2],
@@ -52,7 +52,7 @@ struct Role {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Client {
+struct OldClient {
     role: u32,
     family: u32,
     address: [u8; 16],
@@ -76,9 +76,9 @@ struct Client {
 }
 
 const _: () =
-    assert!(size_of::<Head>() == 72 && size_of::<Role>() == 72 && size_of::<Client>() == 296);
+    assert!(size_of::<Head>() == 72 && size_of::<OldRole>() == 72 && size_of::<OldClient>() == 296);
 
-pub struct File {
+pub struct OldFile {
     pub contents: Contents,
     pub system_identifier: u64,
     pub inode: u64,
@@ -89,13 +89,13 @@ pub fn is_one(file: &[u8]) -> bool {
     file.strip_prefix(&MAGIC).is_some_and(|rest| rest.starts_with(&1_u32.to_ne_bytes()))
 }
 
-pub fn read(file: &[u8], server: ServerId) -> Result<File, Fault> {
+pub fn read(file: &[u8], server: ServerId) -> Result<OldFile, FileFault> {
     let (body, checksum) = file.split_last_chunk::<32>().ok_or(DAMAGED)?;
     let (head, rest) = body.split_at_checked(size_of::<Head>()).ok_or(DAMAGED)?;
     let head: Head = bytemuck::pod_read_unaligned(head);
     let (roles, clients) =
-        rest.split_at_checked(head.roles as usize * size_of::<Role>()).ok_or(DAMAGED)?;
-    if clients.len() != head.clients as usize * size_of::<Client>()
+        rest.split_at_checked(head.roles as usize * size_of::<OldRole>()).ok_or(DAMAGED)?;
+    if clients.len() != head.clients as usize * size_of::<OldClient>()
         || Sha256::digest(body)[..] != checksum[..]
     {
         return Err(DAMAGED);
@@ -108,7 +108,7 @@ pub fn read(file: &[u8], server: ServerId) -> Result<File, Fault> {
         phase: phase::ORIGINAL_PRIMARY,
         ..Tracking::default()
     };
-    Ok(File {
+    Ok(OldFile {
         contents: Contents {
             tracking,
             roles: entries(roles, role),
@@ -126,7 +126,7 @@ fn entries<Old: Pod, New>(bytes: &[u8], convert: fn(Old) -> New) -> Vec<New> {
     old.map(convert).collect_or_fail()
 }
 
-fn role(old: Role) -> RoleActivity {
+fn role(old: OldRole) -> RoleActivity {
     RoleActivity {
         role: old.role,
         name_hash: old.name_hash,
@@ -143,8 +143,8 @@ fn role(old: Role) -> RoleActivity {
     }
 }
 
-fn client(old: Client) -> ClientEntry {
-    let Client { role, address, database, secret_tag, options_tag, flags, .. } = old;
+fn client(old: OldClient) -> ClientEntry {
+    let OldClient { role, address, database, secret_tag, options_tag, flags, .. } = old;
     ClientEntry {
         key: StoredKey { role, family: old.family as u16, host_bits: 0, address, database }.into(),
         transport: old.transport,

@@ -49,7 +49,7 @@ impl Import {
 pub struct Imports(pub Vec<Import>);
 
 impl Imports {
-    /// Adds the records that are news. Returns the servers that have gone for want of `room`.
+    /// Adds the records that are newer than those kept. Returns the servers that have gone for want of `room`.
     pub fn merge(
         &mut self,
         records: Vec<ServerRecord>,

@@ -139,7 +139,7 @@ impl ServerRecord {
 
 /// A name for each server. One that was reset or rewound has had several ids, so all but the first of its
 /// records also show their id.
-pub fn labels<'a>(
+pub fn server_labels<'a>(
     records: impl IntoIterator<Item = &'a ServerRecord>,
     show: fn(&[u8]) -> String,
 ) -> Vec<String> {

@@ -12,7 +12,7 @@ use crate::record::tables::{Record, RecordLock};
 use crate::record::tracking::phase;
 
 /// It is called after a promotion and after each import, and may be repeated.
-pub fn inherit(lock: &mut impl RecordLock, imports: &Imports) {
+pub fn inherit_tracking(lock: &mut impl RecordLock, imports: &Imports) {
     let tracking = lock.with(|record| record.tracking());
     // A backup can be restored as a new cluster, whose clients are others.
     let former_primary = imports.records().find(|ServerRecord { server, .. }| {

@@ -15,9 +15,9 @@ use crate::record::servers::answer::{Answer, SignedAnswer};
 use crate::record::servers::export::Export;
 use crate::record::servers::imports::{Imports, MAX_CLOCK_SKEW};
 use crate::record::servers::server_record::{ServerRecord, Size};
-use crate::record::servers::succession::inherit;
+use crate::record::servers::succession::inherit_tracking;
 use crate::record::tables::RecordLock;
-use crate::record::tests::{Region, attempt, key};
+use crate::record::tests::{SampleRecord, attempt, key};
 use crate::record::tracking::{ServerId, Tracking};
 
 const NOW: i64 = 1000 * DAY;
@@ -29,10 +29,10 @@ fn parse(json: &Value, now: i64) -> crate::Result<Export> {
 }
 
 fn record(id: u64, as_of: i64, clients: u8) -> ServerRecord {
-    let region = &mut Region::new(9);
-    region.with(|record| record.clear(Tracking::after_reset(ServerId(id))));
-    (0..clients).for_each(|host| region.note(&attempt(1, host), Outcome::Login));
-    ServerRecord::new(region.contents(), FixedName::new(b"db:5432"), as_of, key(1).id())
+    let sample = &mut SampleRecord::new(9);
+    sample.with(|record| record.clear(Tracking::after_reset(ServerId(id))));
+    (0..clients).for_each(|host| sample.note(&attempt(1, host), Outcome::Login));
+    ServerRecord::new(sample.contents(), FixedName::new(b"db:5432"), as_of, key(1).id())
 }
 
 fn merged(exports: &[Vec<ServerRecord>], room: Size) -> Imports {
@@ -88,10 +88,10 @@ proptest! {
         let network = ipnet::IpNet::new(address, prefix).unwrap_or(address.into());
         let (tag_key, key) = (key(1), ClientKey::new(1, Some(&name), None).at(network));
         let name = FixedName::new(&name);
-        let region = &mut Region::new(9);
+        let sample = &mut SampleRecord::new(9);
         let attempt = Attempt { key, role_name: name, application_name: name, ..attempt(1, 1) };
-        region.note(&attempt, Outcome::Login);
-        let mut record = ServerRecord::new(region.contents(), name, NOW, tag_key.id());
+        sample.note(&attempt, Outcome::Login);
+        let mut record = ServerRecord::new(sample.contents(), name, NOW, tag_key.id());
         record.clients[0].sequence = 1;
         record.roles[0].was_reset = prefix % 2 == 0;
         record.server.promoted_at = prefix.into();
@@ -176,35 +176,35 @@ fn any_damage_to_the_file_of_imports_shows() {
 }
 
 /// A server whose record began at [`NOW`], with roles 1 to 3.
-fn server(id: u64, is_standby: bool) -> Region {
-    let mut region = Region::new(9);
-    region.now.time = NOW;
-    region.with(|record| {
+fn server(id: u64, is_standby: bool) -> SampleRecord {
+    let mut sample = SampleRecord::new(9);
+    sample.now.time = NOW;
+    sample.with(|record| {
         record.clear(Tracking::beginning(ServerId(id), NOW));
         record.tick(true, is_standby, [].into_iter());
         (1..=3).for_each(|role| record.track_role(role, b"name"));
         record.trust_names();
     });
-    region
+    sample
 }
 
-fn pass(region: &mut Region, seconds: u64, is_standby: bool) {
+fn pass(sample: &mut SampleRecord, seconds: u64, is_standby: bool) {
     for _ in 0..seconds {
-        region.now.time += SECOND as i64;
-        region.now.steady += SECOND;
-        region.with(|record| record.tick(true, is_standby, [].into_iter()));
+        sample.now.time += SECOND as i64;
+        sample.now.steady += SECOND;
+        sample.with(|record| record.tick(true, is_standby, [].into_iter()));
     }
 }
 
-fn snapshot(region: &mut Region) -> ServerRecord {
-    ServerRecord::new(region.contents(), FixedName::new(b""), region.now.time, key(1).id())
+fn snapshot(sample: &mut SampleRecord) -> ServerRecord {
+    ServerRecord::new(sample.contents(), FixedName::new(b""), sample.now.time, key(1).id())
 }
 
 /// The watched seconds of the server, and then the quiet ones of each role.
-fn watch_after(region: &mut Region, record: Option<ServerRecord>) -> Vec<u32> {
-    region.with(|record| record.note_recovery(false));
-    inherit(region, &merged(&[record.into_iter().collect()], Size::LIMIT));
-    let ServerRecord { server, roles, .. } = snapshot(region);
+fn watch_after(sample: &mut SampleRecord, record: Option<ServerRecord>) -> Vec<u32> {
+    sample.with(|record| record.note_recovery(false));
+    inherit_tracking(sample, &merged(&[record.into_iter().collect()], Size::LIMIT));
+    let ServerRecord { server, roles, .. } = snapshot(sample);
     [server.watched_seconds]
         .into_iter()
         .chain(roles.iter().map(|role| role.quiet_seconds))

@@ -8,18 +8,18 @@ use proptest::test_runner::{Config, RngSeed};
 use crate::clients::client::ClientLabel;
 use crate::clients::tests::SHOW;
 use crate::record::client_id::ClientId;
-use crate::rehash::identity::Subject;
+use crate::rehash::identity::RoleIdentity;
 use crate::rehash::known::KnownClients;
 use crate::rehash::mark::{self, Mark};
-use crate::rehash::questions::{Ending, Opening, Progress, Question, Questions};
-use crate::rehash::state::{Assessment, RoleFacts, State};
-use crate::rehash::tests::{client, subject, verifier};
+use crate::rehash::questions::{Ending, Learned, Opening, Question, Questions};
+use crate::rehash::state::{Assessment, RehashState, RoleFacts};
+use crate::rehash::tests::{client, identity, verifier};
 use crate::rehash::verifier::Traits;
 
-fn assess(subject: &Subject, progress: &Progress, clients: &[ClientId]) -> Assessment {
+fn assess(identity: &RoleIdentity, learned: &Learned, clients: &[ClientId]) -> Assessment {
     let current = clients.iter().copied().map(ClientLabel::here).collect();
     let known = Some(&KnownClients { current, superseded: Vec::new() });
-    RoleFacts { subject, progress, known, imported: &Default::default(), show: SHOW }.assess()
+    RoleFacts { identity, learned, known, imported: &Default::default(), show: SHOW }.assess()
 }
 
 /// What the manual says is known of one role, kept in the plainest way.
@@ -28,13 +28,13 @@ struct Model {
     /// For each client that has answered, whether it was right.
     answers: HashMap<ClientId, bool>,
     /// The role as it was when its verifier was learned.
-    learned_for: Option<Subject>,
+    learned_for: Option<RoleIdentity>,
     question: Option<(Mark, ClientId)>,
     is_declined: bool,
 }
 
 struct Login {
-    subject: Subject,
+    identity: RoleIdentity,
     client: ClientId,
     mark: Mark,
     needs_verifier: bool,
@@ -108,9 +108,9 @@ impl World {
         Questions::new(&mut self.words, self.capacity)
     }
 
-    fn subject(&self, role: u32) -> Subject {
+    fn identity(&self, role: u32) -> RoleIdentity {
         let (name, secret, minimum) = self.catalog[&role];
-        subject(role, name, secret, minimum)
+        identity(role, name, secret, minimum)
     }
 
     fn model(&mut self, role: u32) -> &mut Model {
@@ -131,8 +131,8 @@ impl World {
             }
             Step::ChangeSecret { role } => {
                 self.catalog.get_mut(&role).unwrap().1 += 1;
-                let moment = self.questions().moment();
-                let obsolete = self.questions().outdate(role, moment, |_| false);
+                let last_question = self.questions().last_question();
+                let obsolete = self.questions().outdate(role, last_question, |_| false);
                 self.discard(obsolete);
                 *self.model(role) = Model::default();
             }
@@ -148,10 +148,10 @@ impl World {
     }
 
     fn begin(&mut self, role: u32, client: ClientId) {
-        let subject = self.subject(role);
-        let opening = self.questions().open(&subject, &client);
+        let identity = self.identity(role);
+        let opening = self.questions().open(&identity, &client);
         let model = self.model(role);
-        let is_outgrown = model.learned_for.is_some_and(|old| old != subject);
+        let is_outgrown = model.learned_for.is_some_and(|old| old != identity);
         let is_wanted = client.is_private()
             && model.question.is_none()
             && (is_outgrown || !model.answers.contains_key(&client));
@@ -169,23 +169,23 @@ impl World {
         assert_eq!(needs_verifier, self.model(role).learned_for.is_none());
         self.model(role).question = Some((mark, client));
         assert!(self.disk.insert(mark.file_name(), client).is_none());
-        self.logins.push(Login { subject, client, mark, needs_verifier });
+        self.logins.push(Login { identity, client, mark, needs_verifier });
     }
 
-    fn end(&mut self, Login { subject, client, mark, needs_verifier }: Login, how: u8) {
+    fn end(&mut self, Login { identity, client, mark, needs_verifier }: Login, how: u8) {
         let ending = match how {
             0 => Ending::Left,
             1 => Ending::Wrong,
             2 => Ending::Withdrawn,
             _ => {
-                Ending::Right(needs_verifier.then(|| verifier(&subject, Traits::default()).into()))
+                Ending::Right(needs_verifier.then(|| verifier(&identity, Traits::default()).into()))
             }
         };
         let has_counted = self.questions().close(mark, &ending, 1);
         if !has_counted || !matches!(ending, Ending::Left) {
             self.discard(Some(mark));
         }
-        let model = self.model(subject.role);
+        let model = self.model(identity.role);
         assert_eq!(has_counted, model.question == Some((mark, client)));
         if !has_counted {
             return;
@@ -196,7 +196,7 @@ impl World {
             Ending::Wrong => drop(model.answers.insert(client, false)),
             Ending::Right(_) => {
                 model.answers.insert(client, true);
-                model.learned_for.get_or_insert(subject);
+                model.learned_for.get_or_insert(identity);
             }
         }
         model.question = None;
@@ -218,29 +218,29 @@ impl World {
     }
 
     fn check(&mut self, role: u32, known: &[ClientId]) {
-        let subject = self.subject(role);
-        let progress = self.questions().progress(role, Some(subject.secret));
+        let identity = self.identity(role);
+        let learned = self.questions().learned(role, Some(identity.secret));
         let model = &self.models[&role];
         let question = match model.question {
             Some((_, client)) if model.is_declined => Question::Declined(Some(client)),
             Some((_, client)) => Question::Open(client),
             None => Question::None,
         };
-        assert_eq!(progress.question, question);
-        let is_learned = model.learned_for == Some(subject);
-        assert_eq!(progress.verifier.is_some_and(|verifier| verifier.suits(&subject)), is_learned);
+        assert_eq!(learned.question, question);
+        let is_learned = model.learned_for == Some(identity);
+        assert_eq!(learned.verifier.is_some_and(|verifier| verifier.suits(&identity)), is_learned);
 
         let all_are_right = known.iter().all(|client| model.answers.get(client) == Some(&true));
         let expected = if model.answers.values().any(|is_right| !is_right) {
-            State::Held
+            RehashState::Held
         } else if model.is_declined {
-            State::Declined
-        } else if is_learned && all_are_right && model.question.is_none() && !progress.lacks_room {
-            State::Ready
+            RehashState::Declined
+        } else if is_learned && all_are_right && model.question.is_none() && !learned.lacks_room {
+            RehashState::Ready
         } else {
-            State::Waiting
+            RehashState::Waiting
         };
-        assert_eq!(assess(&subject, &progress, known).state, expected);
+        assert_eq!(assess(&identity, &learned, known).state, expected);
     }
 }
 
@@ -269,8 +269,8 @@ proptest! {
 #[test]
 fn a_login_with_an_older_secret_cannot_undo_a_newer_decline() {
     let mut world = World::new(4);
-    let old = world.subject(1);
-    let before_the_change = world.questions().moment();
+    let old = world.identity(1);
+    let before_the_change = world.questions().last_question();
     for step in [
         Step::ChangeSecret { role: 1 },
         Step::Begin { role: 1, host: 1 },
@@ -288,8 +288,8 @@ fn a_login_with_an_older_secret_cannot_undo_a_newer_decline() {
 fn an_answer_without_room_keeps_the_role_waiting_until_there_is_room() {
     let mut world = World::new(2);
     let state = |world: &mut World| {
-        let subject = world.subject(1);
-        assess(&subject, &world.questions().progress(1, Some(subject.secret)), &[]).state
+        let identity = world.identity(1);
+        assess(&identity, &world.questions().learned(1, Some(identity.secret)), &[]).state
     };
     let answer = |world: &mut World, role, host| {
         world.take(Step::Begin { role, host });
@@ -297,16 +297,16 @@ fn an_answer_without_room_keeps_the_role_waiting_until_there_is_room() {
     };
     answer(&mut world, 1, 1);
     answer(&mut world, 2, 1);
-    assert_eq!(state(&mut world), State::Ready);
+    assert_eq!(state(&mut world), RehashState::Ready);
     answer(&mut world, 1, 2);
-    assert_eq!(state(&mut world), State::Waiting);
+    assert_eq!(state(&mut world), RehashState::Waiting);
     world.take(Step::ChangeSecret { role: 2 });
     answer(&mut world, 1, 2);
-    assert_eq!(state(&mut world), State::Ready);
+    assert_eq!(state(&mut world), RehashState::Ready);
 }
 
 #[test]
 fn nobody_is_asked_before_the_marks_are_loaded() {
     let mut words = vec![0; Questions::words(1)];
-    assert!(!Questions::new(&mut words, 1).may_ask(&subject(1, 1, 1, 1), &client(1, 1)));
+    assert!(!Questions::new(&mut words, 1).may_ask(&identity(1, 1, 1, 1), &client(1, 1)));
 }

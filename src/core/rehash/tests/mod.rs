@@ -10,7 +10,7 @@ use crate::hba::listeners::Transport;
 use crate::record::client_id::ClientId;
 use crate::record::key::ClientKey;
 use crate::record::tests::key;
-use crate::rehash::identity::Subject;
+use crate::rehash::identity::RoleIdentity;
 use crate::rehash::verifier::{LearnedVerifier, Traits};
 use crate::scram::secret::types::{Md5Secret, Secret};
 
@@ -20,10 +20,10 @@ fn client(role: u32, host: u8) -> ClientId {
     ClientId::new(key, if host == 0 { Transport::Plain } else { Transport::Tls })
 }
 
-fn subject(role: u32, name: u8, secret: u8, minimum: i32) -> Subject {
-    Subject::new(role, &[name], &Secret::Md5(Md5Secret([secret; 16])), minimum, &key(1))
+fn identity(role: u32, name: u8, secret: u8, minimum: i32) -> RoleIdentity {
+    RoleIdentity::new(role, &[name], &Secret::Md5(Md5Secret([secret; 16])), minimum, &key(1))
 }
 
-fn verifier(subject: &Subject, traits: Traits) -> LearnedVerifier {
-    LearnedVerifier::new(subject.binding, subject.minimum, b"SCRAM-SHA-256$text", traits)
+fn verifier(identity: &RoleIdentity, traits: Traits) -> LearnedVerifier {
+    LearnedVerifier::new(identity.binding, identity.minimum, b"SCRAM-SHA-256$text", traits)
 }

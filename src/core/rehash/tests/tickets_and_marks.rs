@@ -8,8 +8,8 @@ use crate::record::client_id::ClientId;
 use crate::record::key::ClientKey;
 use crate::record::tests::key;
 use crate::rehash::mark::{self, Mark};
-use crate::rehash::state::State;
-use crate::rehash::tests::{subject, verifier};
+use crate::rehash::state::RehashState;
+use crate::rehash::tests::{identity, verifier};
 use crate::rehash::ticket::Ticket;
 use crate::rehash::verifier::{LearnedVerifier, Traits};
 use crate::scram::guess::Guess;
@@ -20,14 +20,14 @@ proptest! {
     #[test]
     fn a_ticket_opens_only_unchanged_and_in_its_own_cluster(nonce: [u8; 24], at: usize, byte: u8) {
         let traits = Traits { characters: 300, guess: Some(Guess::Name), splits_drivers: true };
-        let subject = subject(1, 1, 1, 5000);
+        let identity = identity(1, 1, 1, 5000);
         let (key, other_key) = (key(1), key(2));
-        let text = Ticket { verifier: verifier(&subject, traits), state: State::Held }.seal(&key, nonce);
+        let text = Ticket { verifier: verifier(&identity, traits), state: RehashState::Held }.seal(&key, nonce);
         let opened = Ticket::open(format!(" {text}\r\n").as_bytes(), &key).unwrap();
-        prop_assert!(opened.verifier.suits(&subject));
+        prop_assert!(opened.verifier.suits(&identity));
         prop_assert_eq!(
             (opened.state, opened.verifier.traits(), opened.verifier.text()),
-            (State::Held, traits, &b"SCRAM-SHA-256$text"[..])
+            (RehashState::Held, traits, &b"SCRAM-SHA-256$text"[..])
         );
         prop_assert!(Ticket::open(text.as_bytes(), &other_key).is_err());
 
@@ -50,8 +50,8 @@ fn a_ticket_of_0_3_0_is_refused_with_advice() {
 fn all_tickets_have_one_length() {
     let length = |count, text: &[u8], characters| {
         let traits = Traits { characters, ..Traits::default() };
-        let verifier = LearnedVerifier::new(subject(1, 1, 1, 1).binding, count, text, traits);
-        Ticket { verifier, state: State::Ready }.seal(&key(1), [0; 24]).len()
+        let verifier = LearnedVerifier::new(identity(1, 1, 1, 1).binding, count, text, traits);
+        Ticket { verifier, state: RehashState::Ready }.seal(&key(1), [0; 24]).len()
     };
     assert_eq!(length(1, b"short", 1), length(i32::MAX, &[b'x'; 140], u16::MAX));
 }
@@ -66,7 +66,7 @@ fn a_mark_names_any_client_and_other_files_are_not_marks() {
         assert_eq!(mark::client_in(1, &mark::content(&id)), Some(id));
     }
     assert_eq!(mark::client_in(1, b"tls\n10.0"), None);
-    let name = Mark { role: 1, number: 2, secret: subject(1, 1, 1, 1).secret }.file_name();
+    let name = Mark { role: 1, number: 2, secret: identity(1, 1, 1, 1).secret }.file_name();
     for other in [format!("{name}~"), format!("0{name}"), name[..20].into(), "é-é-é".into()] {
         assert_eq!(Mark::from_file_name(&other), None, "{other}");
     }

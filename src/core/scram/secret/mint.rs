@@ -11,7 +11,7 @@ use crate::scram::iterations::Iterations;
 use crate::scram::keys::Keys;
 use crate::scram::password::Password;
 use crate::scram::pbkdf2::kernel::Kernel;
-use crate::scram::secret::types::{MAX_BYTES, SALT_BYTES, SCHEME};
+use crate::scram::secret::types::{MAX_SECRET_BYTES, SALT_BYTES, SCHEME};
 use crate::{Error, Result};
 
 /// A salt that gives a storable verifier.
@@ -20,14 +20,14 @@ pub struct Salt<'a>(&'a [u8]);
 
 impl<'a> Salt<'a> {
     pub fn new(bytes: &'a [u8], count: Iterations) -> Result<Self> {
-        let most = (MAX_BYTES - text_bytes(count, 0)) / 4 * 3;
+        let most = (MAX_SECRET_BYTES - text_bytes(count, 0)) / 4 * 3;
         if (1..=most).contains(&bytes.len()) {
             return Ok(Self(bytes));
         }
         Err(Error::invalid(
             format!("a salt of {} bytes is out of range", bytes.len()),
             format!(
-                "Salts of 1 to {most} bytes keep the verifier within {MAX_BYTES} bytes. Pass NULL \
+                "Salts of 1 to {most} bytes keep the verifier within {MAX_SECRET_BYTES} bytes. Pass NULL \
                  for a random one."
             ),
         ))

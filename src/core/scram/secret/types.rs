@@ -12,7 +12,7 @@ use crate::scram::password::Password;
 use crate::scram::pbkdf2::kernel::Kernel;
 
 /// The longest secret that PostgreSQL 18 stores.
-pub const MAX_BYTES: usize = 512;
+pub const MAX_SECRET_BYTES: usize = 512;
 /// The length of the server's own salts.
 pub const SALT_BYTES: usize = 16;
 pub(crate) const SCHEME: &str = "SCRAM-SHA-256";
@@ -75,7 +75,7 @@ impl Verifier {
         match self.count {
             ..=0 => Some("the iteration count is zero or negative"),
             _ if self.salt.is_empty() => Some("the salt is empty"),
-            _ if self.text_bytes > MAX_BYTES => Some("it is longer than 512 bytes"),
+            _ if self.text_bytes > MAX_SECRET_BYTES => Some("it is longer than 512 bytes"),
             _ => None,
         }
     }

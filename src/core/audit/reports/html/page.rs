@@ -15,7 +15,7 @@ use crate::audit::reports::html::cluster::{ClusterFacts, Fact, move_off_md5};
 use crate::audit::results::Audit;
 use crate::audit::rules::table::RULES;
 use crate::audit::snapshot::Snapshot;
-use crate::audit::verdict::State;
+use crate::audit::verdict::RuleState;
 use crate::base::text::{sentence, truncate_for_display};
 
 /// The most bytes for findings and for exceptions, once they are escaped. They keep the page under
@@ -165,9 +165,9 @@ fn verdict(audit: &Audit, unchecked: usize) -> Banner {
         "Findings: {grave} critical or high, {} lesser, {accepted} accepted. Checks: {} of {} passed, {} \
          not made.",
         all - grave,
-        checks(State::Passed),
+        checks(RuleState::Passed),
         RULES.len(),
-        checks(State::Off) + checks(State::NotChecked)
+        checks(RuleState::Off) + checks(RuleState::NotChecked)
     );
     let (class, title, sentence) = if grave > 0 {
         ("failed", "Failed", "Something of high or critical severity was found.")
@@ -192,7 +192,7 @@ fn verdict(audit: &Audit, unchecked: usize) -> Banner {
 }
 
 /// `decode` reads bytes of the database's encoding.
-pub fn page(
+pub fn html_report(
     snapshot: &Snapshot,
     audit: &Audit,
     heading: &Heading,
@@ -219,7 +219,7 @@ pub fn page(
         let code = rule.code.name();
         let state = verdict.state();
         let detail = verdict.detail(rule);
-        if state == State::Off {
+        if state == RuleState::Off {
             off.entry(detail).or_default().push(code);
         }
         checks.push(Check {

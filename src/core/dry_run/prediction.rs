@@ -6,7 +6,7 @@
 
 use crate::base::memory::CollectOrFail;
 use crate::cluster::roles::{Role, RoleId};
-use crate::cluster::twins::{Fault, Pair};
+use crate::cluster::twins::{Pair, TwinFault};
 use crate::dry_run::conditions::Conditions;
 use crate::dry_run::credentials::Replayed;
 use crate::dry_run::reason::Reason;
@@ -31,7 +31,7 @@ impl From<Reason> for Obstacle<'_> {
 }
 
 #[derive(Default)]
-pub struct Verdict<'a> {
+pub struct Prediction<'a> {
     /// `None` if the role has been dropped.
     pub role: Option<&'a Role>,
     /// What the role or the database has against the client. That is the same on every server.
@@ -41,7 +41,7 @@ pub struct Verdict<'a> {
     pub(super) lines: Vec<(Option<&'a Line>, Option<Reason>)>,
 }
 
-impl<'a> Verdict<'a> {
+impl<'a> Prediction<'a> {
     pub fn obstacle(&self) -> Option<Obstacle<'a>> {
         let certain = self.by_pg_hba.filter(|obstacle| obstacle.reason.is_definite());
         certain.or(self.by_catalogs.map(Obstacle::from)).or(self.by_pg_hba)
@@ -54,24 +54,24 @@ impl<'a> Verdict<'a> {
 }
 
 impl<'a> Conditions<'a> {
-    pub fn judge(&self, replayed: Replayed) -> Verdict<'a> {
+    pub fn judge(&self, replayed: Replayed) -> Prediction<'a> {
         let client = replayed.client;
         let Some(id) = self.roles.with_oid(client.key.role) else {
-            return Verdict { by_catalogs: Some(Reason::DROPPED), ..Verdict::default() };
+            return Prediction { by_catalogs: Some(Reason::DROPPED), ..Prediction::default() };
         };
         let role = &self.roles[id];
         let is_renamed = role.name.as_bytes() != client.role_name.as_bytes();
-        let mut verdict = Verdict { role: Some(role), ..Verdict::default() };
+        let mut prediction = Prediction { role: Some(role), ..Prediction::default() };
         if client.transport() == Transport::Worker {
-            verdict.by_catalogs = self.for_worker(client, id, is_renamed);
+            prediction.by_catalogs = self.for_worker(client, id, is_renamed);
         } else if is_renamed {
-            verdict.by_catalogs = Some(Reason::RENAMED);
+            prediction.by_catalogs = Some(Reason::RENAMED);
         } else {
-            verdict.by_catalogs =
+            prediction.by_catalogs =
                 self.after_authentication(client, id).or_else(|| self.as_twin(client, id));
-            verdict.by_pg_hba = self.by_any_transport(replayed, id, &mut verdict);
+            prediction.by_pg_hba = self.by_any_transport(replayed, id, &mut prediction);
         }
-        verdict
+        prediction
     }
 
     /// Neither pg_hba nor a secret applies to a worker.
@@ -103,9 +103,9 @@ impl<'a> Conditions<'a> {
             return Some(Reason::TWIN_ALONE);
         };
         let is_locked = pair.escapes().any(|fault| match fault {
-            Fault::EscapesExpiry => pair.role().is_expired,
-            Fault::EscapesLimit => pair.role().connection_limit == 0,
-            Fault::EscapesNoreplication => replicates(client),
+            TwinFault::EscapesExpiry => pair.role().is_expired,
+            TwinFault::EscapesLimit => pair.role().connection_limit == 0,
+            TwinFault::EscapesNoreplication => replicates(client),
             _ => true,
         });
         is_locked.then_some(Reason::TWIN_ESCAPES)
@@ -117,10 +117,10 @@ impl<'a> Conditions<'a> {
         &self,
         replayed: Replayed,
         id: RoleId,
-        verdict: &mut Verdict<'a>,
+        prediction: &mut Prediction<'a>,
     ) -> Option<Obstacle<'a>> {
         let transport = replayed.client.transport();
-        let own = self.by_transport(replayed, id, transport, verdict);
+        let own = self.by_transport(replayed, id, transport, prediction);
         let is_certain = own.is_some_and(|own| own.reason.is_definite());
         let may_start_otherwise = replayed.failed_otherwise.is_some() || self.tls.is_changing;
         // Where the client has failed before, the same method only makes it fall back as before.
@@ -130,7 +130,7 @@ impl<'a> Conditions<'a> {
         };
         if is_certain || may_start_otherwise {
             for &other in transport.fallbacks().iter().filter(|&&other| self.offers(other)) {
-                match self.by_transport(replayed, id, other, verdict) {
+                match self.by_transport(replayed, id, other, prediction) {
                     Some(other) if other.reason.is_definite() => {}
                     _ if is_certain => {
                         return own.map(|own| Obstacle { reason: Reason::MAY_FALL_BACK, ..own });
@@ -143,13 +143,13 @@ impl<'a> Conditions<'a> {
         own
     }
 
-    /// This adds the lines that it looks at to `verdict`.
+    /// This adds the lines that it looks at to `prediction`.
     fn by_transport(
         &self,
         replayed: Replayed,
         id: RoleId,
         transport: Transport,
-        verdict: &mut Verdict<'a>,
+        prediction: &mut Prediction<'a>,
     ) -> Option<Obstacle<'a>> {
         if !self.offers(transport) {
             let reason = if transport == Transport::Tls { Reason::NO_TLS } else { Reason::NO_GSS };
@@ -165,13 +165,13 @@ impl<'a> Conditions<'a> {
             doubt => doubt,
         };
         let reason = found.line.map_or(Some(Reason::NO_LINE), at_line);
-        let start = verdict.lines.len();
+        let start = prediction.lines.len();
         let uncertain = found.uncertain.into_iter().map(|line| (Some(line), at_line(line)));
-        uncertain.chain([(found.line, reason)]).collect_into_or_fail(&mut verdict.lines);
+        uncertain.chain([(found.line, reason)]).collect_into_or_fail(&mut prediction.lines);
 
         let is_certain = |reason: Option<Reason>| reason.is_some_and(Reason::is_definite);
         let differs = |other| other != reason && !(is_certain(other) && is_certain(reason));
-        match verdict.lines[start..].iter().find(|(_, other)| differs(*other)) {
+        match prediction.lines[start..].iter().find(|(_, other)| differs(*other)) {
             Some(&(Some(line), _)) => {
                 let is_by_name = line.address.unresolved.is_some();
                 let reason = if is_by_name { Reason::BY_NAME } else { Reason::SPLIT_NETWORK };

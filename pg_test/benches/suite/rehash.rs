@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
-use pg_test::learning::{is_asked, start};
+use pg_test::rehash::{is_asked, start};
 use pg_test::{Cluster, Login};
 
 use crate::{header, medians, seconds, target};

@@ -3,12 +3,12 @@
 
 use scram_core::record::tags::TagKey;
 use scram_core::rehash::mark::{self, Mark};
-use scram_core::rehash::reply;
+use scram_core::rehash::reply::read_reply;
 use scram_core::rehash::ticket::Ticket;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut rest = input;
-    if let Ok(password) = reply::read(&mut rest) {
+    if let Ok(password) = read_reply(&mut rest) {
         let length = (password.len() as u32 + 5).to_be_bytes();
         assert_eq!([b"p", &length[..], &password, b"\0", rest].concat(), input);
         assert!(!password.contains(&0));

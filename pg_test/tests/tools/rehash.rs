@@ -5,7 +5,7 @@
 use std::process::Command;
 
 use openssl::ssl::{SslConnector, SslMethod, SslVerifyMode};
-use pg_test::learning::{learned, rehash, start, state};
+use pg_test::rehash::{learned, rehash, start, state};
 use pg_test::{Cluster, PgBouncer, Session, attempt, checkout, command, tool, wait_until};
 
 #[derive(Clone, Copy, PartialEq)]
