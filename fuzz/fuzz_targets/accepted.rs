@@ -1,7 +1,7 @@
 //! Every error must name a line, and a UTF-8 file must give the same when saved as UTF-16.
 #![no_main]
 
-use scram_core::audit::accepted::file::parse_accepted_file;
+use scram_core::audit::parse_accepted_file;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let read = |bytes: &[u8]| parse_accepted_file(bytes, str::to_owned);

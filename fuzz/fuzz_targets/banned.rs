@@ -1,8 +1,7 @@
 //! Every word must be usable, and a UTF-8 file must give the same words when saved as UTF-16.
 #![no_main]
 
-use scram_core::scram::banned::Banned;
-use scram_core::scram::password::check_password_length;
+use scram_core::scram::{Banned, check_password_length};
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let Ok(list) = Banned::parse(file.to_vec().into()) else { return };

@@ -4,12 +4,10 @@
 
 use std::path::{Path, PathBuf};
 
-use scram_core::audit::conninfo::RemoteLogin;
-use scram_core::audit::readers::graph::{Graph, Object, Rights};
-use scram_core::audit::settings::command_line;
-use scram_core::base::database_text::DatabaseText;
-use scram_core::hba::errors::without_passwords;
+use scram_core::audit::{Graph, Object, RemoteLogin, Rights, command_line};
+use scram_core::base::DatabaseText;
 use scram_core::hba::tokens::{Content, Files, Tokenizer, split};
+use scram_core::hba::without_passwords;
 
 /// The file `/a` holds the text after the first NUL, and there are no others.
 struct Two<'a>(&'a [u8]);

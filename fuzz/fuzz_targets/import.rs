@@ -1,20 +1,10 @@
 //! Any JSON is refused with a short plain message, or gives records that can be stored and exported.
 #![no_main]
 
-use scram_core::clients::gaps::Scope;
-use scram_core::clients::period::Period;
-use scram_core::clients::records::{Records, Show};
-use scram_core::clients::standing::Clients;
-use scram_core::cluster::roles::Roles;
-use scram_core::record::contents::Contents;
-use scram_core::record::files::imports_file::{self, Depth};
-use scram_core::record::key::FixedName;
-use scram_core::record::networks::Networks;
-use scram_core::record::servers::export::Export;
-use scram_core::record::servers::imports::Imports;
-use scram_core::record::servers::server_record::Size;
-use scram_core::record::tags::TagKey;
-use scram_core::record::tracking::Tracking;
+use scram_core::clients::{Clients, Period, Records, Scope, Show};
+use scram_core::cluster::Roles;
+use scram_core::record::imports_file::{self, Depth};
+use scram_core::record::{Contents, Export, FixedName, Imports, Networks, Size, TagKey, Tracking};
 
 /// In the year 2031.
 const NOW: i64 = 1_000_000_000_000_000;

@@ -1,22 +1,13 @@
 //! Whatever has a right checksum must load, and leave a record that can be used and saved again.
 #![no_main]
 
-use scram_core::clients::failing::failing_by_role;
-use scram_core::clients::records::{Records, Show};
-use scram_core::hba::listeners::Transport;
-use scram_core::hba::method::Method;
-use scram_core::record::attempt::{Attempt, Outcome};
-use scram_core::record::changes::apply_changes;
-use scram_core::record::contents::copy_contents;
-use scram_core::record::counting::note_attempt;
-use scram_core::record::entries::Change;
-use scram_core::record::files::imports_file::{self as imports_file, Depth};
-use scram_core::record::files::record_file;
-use scram_core::record::networks::Networks;
-use scram_core::record::servers::server_record::ServerRecord;
-use scram_core::record::tables::{Now, Record, RecordLock};
-use scram_core::record::tags::TagKey;
-use scram_core::record::tracking::{ServerId, Tracking};
+use scram_core::clients::{Records, Show, failing_by_role};
+use scram_core::hba::{Method, Transport};
+use scram_core::record::imports_file::{self as imports_file, Depth};
+use scram_core::record::{
+    Attempt, Change, Networks, Now, Outcome, Record, RecordLock, ServerId, ServerRecord, TagKey,
+    Tracking, apply_change, copy_contents, note_attempt, record_file,
+};
 use sha2::{Digest, Sha256};
 
 const ID: ServerId = ServerId(1);
@@ -62,7 +53,7 @@ fn load_and_use(bytes: &[u8], key: &TagKey) {
         note_attempt(region, &attempt, outcome);
     }
     for activity in &loaded.roles {
-        apply_changes(region, &Change::Drop { role: activity.role });
+        apply_change(region, &Change::Drop { role: activity.role });
     }
     let emptied = copy_contents(region);
     assert!(emptied.roles.is_empty() && emptied.clients.is_empty());

@@ -1,10 +1,9 @@
 //! Everything that rehash at login reads from outside: a client's reply, a ticket, a key and a mark.
 #![no_main]
 
-use scram_core::record::tags::TagKey;
+use scram_core::record::TagKey;
 use scram_core::rehash::mark::{self, Mark};
-use scram_core::rehash::reply::read_reply;
-use scram_core::rehash::ticket::Ticket;
+use scram_core::rehash::{Ticket, read_reply};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut rest = input;

@@ -1,9 +1,8 @@
 //! Whatever parses must parse the same with every name in quotes.
 #![no_main]
 
-use scram_core::base::database_text::DatabaseText;
-use scram_core::cluster::minimums::RoleIterations;
-use scram_core::cluster::role_list::RoleList;
+use scram_core::base::DatabaseText;
+use scram_core::cluster::{RoleIterations, RoleList};
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     assert_eq!(RoleList::parse(text).map(drop), RoleList::check(text));

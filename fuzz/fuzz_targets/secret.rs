@@ -3,8 +3,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use scram_core::scram::secret::parse::Dialect;
-use scram_core::scram::secret::types::{Secret, Verifier};
+use scram_core::scram::{Dialect, Secret, Verifier};
 
 fn plainly(verifier: &Verifier) -> String {
     let [salt, stored, server] = [&verifier.salt[..], &verifier.stored_key, &verifier.server_key]

@@ -2,11 +2,8 @@
 
 use std::net::Ipv4Addr;
 
-use scram_core::record::contents::Contents;
-use scram_core::record::files::record_file::{self, Origin};
-use scram_core::record::key::ClientKey;
-use scram_core::record::tags::TagKey;
-use scram_core::record::tracking::ServerId;
+use scram_core::record::record_file::{self, Origin};
+use scram_core::record::{ClientKey, Contents, ServerId, TagKey};
 
 use crate::{Cluster, Session, literal, wait_until};
 

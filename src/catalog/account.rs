@@ -5,15 +5,15 @@
 
 use pgrx::pg_sys::Oid;
 use scram_core::Result;
-use scram_core::cluster::roles::Role;
-use scram_core::scram::secret::types::{Secret, same_text};
+use scram_core::cluster::Role;
+use scram_core::scram::{Secret, same_text};
 use zeroize::Zeroizing;
 
 use crate::pg::role::lock::lock_role;
 use crate::pg::role::rights::RoleOid;
 use crate::pg::row::{Row, RowVersion};
 use crate::pg::scan::{self, Source};
-use crate::pg::sql::value::{NameData, Text, Timestamp};
+use crate::pg::sql::{NameData, Text, Timestamp};
 use crate::pg::{encoding, server, version};
 
 pub(super) const ROLE_COLUMNS: &[&str] = &[

@@ -6,15 +6,13 @@
 use std::path::PathBuf;
 
 use pgrx::pg_sys::{GucSource, Oid};
-use scram_core::audit::settings::command_line::{self, Assignments, assignment};
-use scram_core::audit::settings::configuration::ServerValue;
-use scram_core::base::file;
-use scram_core::base::memory::ReserveOrFail;
+use scram_core::audit::ServerValue;
+use scram_core::audit::command_line::{self, Assignments, assignment};
+use scram_core::base::{ReserveOrFail, file};
 use scram_core::{Error, Result, SqlState};
 
 use crate::pg::scan::{Catalog, Moment, Source, scan};
-use crate::pg::sql::array::Array;
-use crate::pg::sql::value::Text;
+use crate::pg::sql::{Array, Text};
 use crate::pg::{encoding, guc, server, version};
 
 fn last<'a>(assignments: &'a Assignments, name: &str) -> Option<&'a [u8]> {

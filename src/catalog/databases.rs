@@ -8,17 +8,14 @@ use std::collections::{HashMap, HashSet};
 
 use pgrx::pg_sys::{self, AclItem, AclMode, Oid};
 use scram_core::Result;
-use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
-use scram_core::base::name::Name;
-use scram_core::cluster::roles::{RoleId, Roles};
-use scram_core::dry_run::reason::Reason;
-use scram_core::hba::listeners::Transport;
-use scram_core::record::credential::Credential;
-use scram_core::record::entries::ClientEntry;
+use scram_core::base::{CollectOrFail, Name, ReserveOrFail};
+use scram_core::cluster::{RoleId, Roles};
+use scram_core::dry_run::Reason;
+use scram_core::hba::Transport;
+use scram_core::record::{ClientEntry, Credential};
 
 use crate::pg::scan::{Catalog, Moment, Source, scan};
-use crate::pg::sql::array::Array;
-use crate::pg::sql::value::NameData;
+use crate::pg::sql::{Array, NameData};
 use crate::pg::{encoding, server, version};
 
 struct Database {

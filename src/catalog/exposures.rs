@@ -5,18 +5,15 @@
 
 use pgrx::pg_sys::{self, AclItem, AclMode, Oid};
 use scram_core::Result;
-use scram_core::audit::readers::exposure::{Exposure, Grantees};
-use scram_core::audit::readers::graph::{Graph, Leak, Object};
-use scram_core::audit::readers::known::{LANGUAGES, SETTINGS};
-use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
-use scram_core::base::name::Name;
-use scram_core::cluster::roles::Roles;
+use scram_core::audit::known::{LANGUAGES, SETTINGS};
+use scram_core::audit::{Exposure, Grantees, Graph, Leak, Object};
+use scram_core::base::{CollectOrFail, Name, ReserveOrFail};
+use scram_core::cluster::Roles;
 
 use crate::catalog::databases::Databases;
 use crate::catalog::object_graph::{self, is_built_in};
 use crate::pg::scan::{Catalog, Source, scan};
-use crate::pg::sql::array::Array;
-use crate::pg::sql::value::{Char, NameData, Text};
+use crate::pg::sql::{Array, Char, NameData, Text};
 use crate::pg::{encoding, server, version};
 
 type Acl<'a> = Option<Array<'a, AclItem>>;

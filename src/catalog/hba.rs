@@ -6,23 +6,17 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use scram_core::base::database_text::DatabaseText;
-use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
-use scram_core::base::{file, freshness};
-use scram_core::hba::address::Localhost;
-use scram_core::hba::errors::without_passwords;
-use scram_core::hba::file::{HbaFile, ServerFacts};
-use scram_core::hba::line::ParsedLine;
-use scram_core::hba::listeners::Listeners;
-use scram_core::hba::maps::Maps;
+use scram_core::base::{CollectOrFail, DatabaseText, ReserveOrFail, file, freshness};
 use scram_core::hba::tokens::{Content, Files, Tokenizer};
+use scram_core::hba::{
+    HbaFile, Listeners, Localhost, Maps, ParsedLine, ServerFacts, without_passwords,
+};
 use scram_core::{Error, Result, SqlState};
 
 use crate::pg::row::From16;
 use crate::pg::runtime::message;
 use crate::pg::scan::{Source, scan};
-use crate::pg::sql::array::Array;
-use crate::pg::sql::value::Text;
+use crate::pg::sql::{Array, Text};
 use crate::pg::{encoding, guc, regex, reload, server, version};
 
 /// Reads files for the tokenizer, and notes every path on which the rules depend.

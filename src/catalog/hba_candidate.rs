@@ -5,10 +5,9 @@
 
 use std::path::{Path, PathBuf};
 
-use scram_core::base::memory::CollectOrFail;
-use scram_core::hba::candidate::flatten_candidate;
-use scram_core::hba::file::HbaFile;
+use scram_core::base::CollectOrFail;
 use scram_core::hba::tokens::{Content, Files, Tokenizer, Unreadable};
+use scram_core::hba::{HbaFile, flatten_candidate};
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::hba::{self, Disk};

@@ -6,15 +6,13 @@
 
 use pgrx::pg_sys::{self, Oid};
 use scram_core::Result;
-use scram_core::audit::readers::graph::{Graph, Object, Rights};
-use scram_core::audit::readers::known::{FUNCTIONS, RELATIONS};
-use scram_core::audit::settings::hazards::is_true;
-use scram_core::base::memory::ReserveOrFail;
+use scram_core::audit::known::{FUNCTIONS, RELATIONS};
+use scram_core::audit::{Graph, Object, Rights, is_true};
+use scram_core::base::ReserveOrFail;
 
 use crate::pg::scan::{self, Catalog, Source, scan};
 use crate::pg::server;
-use crate::pg::sql::array::Array;
-use crate::pg::sql::value::{Char, NameData, NodeTree, Text};
+use crate::pg::sql::{Array, Char, NameData, NodeTree, Text};
 
 pub fn is_built_in(oid: Oid) -> bool {
     oid.to_u32() < pg_sys::FirstNormalObjectId

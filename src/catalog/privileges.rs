@@ -7,7 +7,7 @@ use pgrx::pg_sys::Oid;
 use scram_core::Result;
 
 use crate::pg::scan::{Source, scan};
-use crate::pg::sql::value::Text;
+use crate::pg::sql::Text;
 use crate::pg::version;
 
 /// The function is found by its C symbol and not by its schema. Only a superuser can declare a C

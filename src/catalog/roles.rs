@@ -7,18 +7,17 @@ use std::collections::HashMap;
 
 use pgrx::pg_sys::{self, Oid};
 use scram_core::Result;
-use scram_core::audit::settings::configuration::Override;
-use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
-use scram_core::cluster::roles::{Membership, Roles};
-use scram_core::cluster::twin_mark::{TWIN_SETTING, TwinMark};
-use scram_core::record::key::FixedName;
-use scram_core::scram::secret::types::Secret;
+use scram_core::audit::Override;
+use scram_core::base::{CollectOrFail, ReserveOrFail};
+use scram_core::cluster::{Membership, Roles, TWIN_SETTING, TwinMark};
+use scram_core::record::FixedName;
+use scram_core::scram::Secret;
 
 use crate::catalog::databases::Databases;
 use crate::catalog::{account, config};
 use crate::pg::row::From16;
 use crate::pg::scan::{self, Catalog, Moment, Source, scan};
-use crate::pg::sql::value::{NameData, Text};
+use crate::pg::sql::{NameData, Text};
 use crate::pg::{encoding, server, version};
 
 pub fn read(now: i64) -> Result<Roles> {

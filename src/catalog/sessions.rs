@@ -5,10 +5,10 @@
 
 use pgrx::pg_sys::Oid;
 use scram_core::Result;
-use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
-use scram_core::clients::records::OpenSession;
-use scram_core::hba::listeners::Transport;
-use scram_core::record::key::{ClientKey, FixedName};
+use scram_core::base::{CollectOrFail, ReserveOrFail};
+use scram_core::clients::OpenSession;
+use scram_core::hba::Transport;
+use scram_core::record::{ClientKey, FixedName};
 
 use crate::catalog::databases::Databases;
 use crate::pg::scan::{Catalog, Source, scan};

@@ -4,15 +4,13 @@
 
 use pgrx::pg_sys::Oid;
 use scram_core::Result;
-use scram_core::audit::conninfo::RemoteLogin;
-use scram_core::audit::snapshot::StoredPassword;
-use scram_core::base::memory::ReserveOrFail;
-use scram_core::cluster::roles::Roles;
+use scram_core::audit::{RemoteLogin, StoredPassword};
+use scram_core::base::ReserveOrFail;
+use scram_core::cluster::Roles;
 
 use crate::pg::encoding;
 use crate::pg::scan::{Catalog, Source, scan};
-use crate::pg::sql::array::Array;
-use crate::pg::sql::value::{NameData, Text};
+use crate::pg::sql::{Array, NameData, Text};
 
 /// Searches the user mappings of this database, and the subscriptions of all databases.
 pub fn passwords(roles: &Roles) -> Result<Vec<StoredPassword>> {

@@ -7,9 +7,8 @@ use std::path::PathBuf;
 
 use pgrx::pg_sys::GucSource;
 use scram_core::Result;
-use scram_core::base::file;
-use scram_core::base::memory::CollectOrFail;
-use scram_core::dry_run::conditions::Tls;
+use scram_core::base::{CollectOrFail, file};
+use scram_core::dry_run::Tls;
 use scram_core::hba::tokens::Tokenizer;
 
 use crate::catalog::config::ServerConfig;

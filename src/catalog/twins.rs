@@ -5,9 +5,8 @@
 
 use pgrx::pg_sys::Oid;
 use scram_core::Result;
-use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
-use scram_core::base::name::MAX_NAME_BYTES;
-use scram_core::cluster::twin_mark::{Login, TWIN_SETTING, TWIN_SUFFIX, TwinMark, twin_name};
+use scram_core::base::{CollectOrFail, MAX_NAME_BYTES, ReserveOrFail};
+use scram_core::cluster::{Login, TWIN_SETTING, TWIN_SUFFIX, TwinMark, twin_name};
 use scram_core::rotation::twin_settings::{ALL, SettingsRow};
 
 use crate::catalog::config;
@@ -15,8 +14,7 @@ use crate::catalog::databases::Databases;
 use crate::pg::role::rights::RoleOid;
 use crate::pg::scan::{Catalog, Moment, Source, scan};
 use crate::pg::server;
-use crate::pg::sql::array::Array;
-use crate::pg::sql::value::Text;
+use crate::pg::sql::{Array, Text};
 
 /// If this has the name and the membership of a twin, its own OID and its role's name.
 fn likely_twin(name: &[u8]) -> Option<(RoleOid, &[u8])> {

@@ -2,9 +2,8 @@
 //!
 //! One statement can make a million verifiers, so the number of warnings in a statement is limited.
 
-use scram_core::base::name::Name;
-use scram_core::scram::drivers;
-use scram_core::scram::password::Preparation;
+use scram_core::base::Name;
+use scram_core::scram::{Preparation, drivers};
 
 use crate::pg::runtime::message::{self, PerStatement};
 

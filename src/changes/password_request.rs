@@ -5,21 +5,15 @@
 //! 2. Lock the role's row. If it has changed meanwhile, start again.
 //! 3. Run `ALTER ROLE`, and arrange for the log and the login record to hear of it at the commit.
 
-use scram_core::base::database_text::DatabaseText;
-use scram_core::base::interrupts::check_for_interrupts;
-use scram_core::base::name::Name;
-use scram_core::cluster::password_change::{CurrentSecret, Plan, random_password, storable};
-use scram_core::cluster::roles::Role;
-use scram_core::record::entries::Change;
-use scram_core::scram::iterations::Iterations;
-use scram_core::scram::password::Password;
-use scram_core::scram::secret::mint;
-use scram_core::scram::secret::types::{Secret, Verifier, same_text};
+use scram_core::base::{DatabaseText, Name, check_for_interrupts};
+use scram_core::cluster::{CurrentSecret, Plan, Role, random_password, storable};
+use scram_core::record::Change;
+use scram_core::scram::{Iterations, Password, Secret, Verifier, mint, same_text};
 use scram_core::{Error, Result, SqlState};
 use zeroize::Zeroizing;
 
 use crate::catalog::account::Account;
-use crate::catalog::settings::values::Settings;
+use crate::catalog::settings::Settings;
 use crate::catalog::twins;
 use crate::changes::client_warnings;
 use crate::gather::arguments;
@@ -27,7 +21,7 @@ use crate::hooks::policy;
 use crate::pg::hooks::password_check::{self, NewPassword};
 use crate::pg::role::alter_role::{self, AlterRole};
 use crate::pg::runtime::message;
-use crate::pg::sql::value::{Text, Timestamp};
+use crate::pg::sql::{Text, Timestamp};
 use crate::pg::{crypto, server};
 use crate::state::{keys, role_changes};
 

@@ -3,10 +3,8 @@
 //! The roles are read only after that. So of two callers at once, the second sees what the first has done.
 
 use scram_core::Result;
-use scram_core::base::interrupts::check_for_interrupts;
-use scram_core::base::name::Name;
-use scram_core::cluster::roles::{RoleId, Roles};
-use scram_core::cluster::twin_mark::twin_name;
+use scram_core::base::{Name, check_for_interrupts};
+use scram_core::cluster::{RoleId, Roles, twin_name};
 
 use crate::catalog::account::Account;
 use crate::catalog::{roles, twins};
@@ -14,7 +12,7 @@ use crate::changes::password_request::{alterable_account, require_writable};
 use crate::gather::arguments;
 use crate::pg::role::lock;
 use crate::pg::server;
-use crate::pg::sql::value::Text;
+use crate::pg::sql::Text;
 use crate::state::role_changes;
 
 pub struct Locked {

@@ -10,6 +10,10 @@
 //! - `clients`: who is a client of the cluster, who is gone, and what the records may lack.
 //! - `dry_run`, `rehash` and `rotation`: the features that judge those clients.
 //! - `audit`: the rules and the reports.
+//!
+//! A folder's `mod.rs` lists all that it offers to the others.
+
+#![warn(unreachable_pub)]
 
 #[forbid(unsafe_code)]
 pub mod audit;
@@ -31,4 +35,4 @@ pub mod rehash;
 pub mod rotation;
 pub mod scram;
 
-pub use base::error::{Error, Result, SqlState};
+pub use base::{Error, Result, SqlState};

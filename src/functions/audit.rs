@@ -5,20 +5,16 @@
 
 use std::borrow::Cow;
 
-use scram_core::audit::finding::Finding;
-use scram_core::audit::reports::document::json_report;
-use scram_core::audit::results::Audit;
-use scram_core::base::memory::CollectOrFail;
-use scram_core::scram::secret::types::Secret;
+use scram_core::audit::{Audit, Finding, json_report};
+use scram_core::base::CollectOrFail;
+use scram_core::scram::Secret;
 use scram_core::{Error, Result};
 
 use crate::catalog::roles;
-use crate::catalog::settings::values::Settings;
+use crate::catalog::settings::Settings;
 use crate::gather::audit_run::AuditRun;
 use crate::pg::server;
-use crate::pg::sql::jsonb::JsonText;
-use crate::pg::sql::set_of::{SetOf, row};
-use crate::pg::sql::value::Timestamp;
+use crate::pg::sql::{JsonText, SetOf, Timestamp, row};
 
 row! {
     pub struct RoleSecret {

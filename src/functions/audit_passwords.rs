@@ -5,25 +5,19 @@
 
 use std::time::Instant;
 
-use scram_core::audit::finding::Finding;
-use scram_core::audit::results::Audit;
-use scram_core::audit::rules::passwords::PasswordAudit;
-use scram_core::base::interrupts::check_for_interrupts;
+use scram_core::audit::{Audit, Finding, PasswordAudit};
+use scram_core::base::check_for_interrupts;
 use scram_core::base::time::span;
-use scram_core::cluster::roles::{RoleId, Roles};
-use scram_core::scram::banned::Banned;
-use scram_core::scram::cost::batch_seconds;
-use scram_core::scram::guess::{FIRST_GUESSES, Search};
+use scram_core::cluster::{RoleId, Roles};
+use scram_core::scram::{Banned, FIRST_GUESSES, Search, batch_seconds};
 use scram_core::{Error, Result};
 
-use crate::catalog::settings::values::Settings;
+use crate::catalog::settings::Settings;
 use crate::functions::audit::{self, FindingRow};
 use crate::gather::{arguments, snapshot};
 use crate::pg::role::rights::{self, RoleOid};
 use crate::pg::runtime::message;
-use crate::pg::sql::array::Array;
-use crate::pg::sql::set_of::SetOf;
-use crate::pg::sql::value::{Interval, Text};
+use crate::pg::sql::{Array, Interval, SetOf, Text};
 use crate::pg::{crypto, server};
 use crate::state::{guesses, keys};
 

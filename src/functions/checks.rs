@@ -5,17 +5,12 @@
 
 use std::collections::HashSet;
 
-use scram_core::audit::finding::Severity;
-use scram_core::audit::reports::gate::check_gate;
-use scram_core::audit::reports::html::cluster::ClusterFacts;
-use scram_core::audit::reports::html::page::html_report;
-use scram_core::audit::snapshot::Snapshot;
-use scram_core::base::memory::CollectOrFail;
+use scram_core::audit::{ClusterFacts, Severity, Snapshot, check_gate, html_report};
+use scram_core::base::CollectOrFail;
 use scram_core::base::text::escape_controls;
-use scram_core::clients::line_use;
-use scram_core::clients::period::Period;
-use scram_core::cluster::roles::Role;
-use scram_core::hba::model::Model;
+use scram_core::clients::{Period, line_use};
+use scram_core::cluster::Role;
+use scram_core::hba::Model;
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::privileges;
@@ -23,9 +18,7 @@ use crate::functions::audit_passwords;
 use crate::gather::audit_run::{AuditRun, Finished};
 use crate::gather::{arguments, clients};
 use crate::pg::runtime::message;
-use crate::pg::sql::output::Date;
-use crate::pg::sql::set_of::{SetOf, row};
-use crate::pg::sql::value::Text;
+use crate::pg::sql::{Date, SetOf, Text, row};
 use crate::pg::{encoding, guc};
 
 row! {

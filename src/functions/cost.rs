@@ -4,20 +4,16 @@
 
 use std::time::Duration;
 
-use scram_core::base::interrupts::check_for_interrupts;
-use scram_core::base::memory::ReserveOrFail;
-use scram_core::scram::cost::{Cost, rounded};
+use scram_core::base::{ReserveOrFail, check_for_interrupts};
 use scram_core::scram::drivers::{self, DRIVERS};
-use scram_core::scram::iterations::Iterations;
+use scram_core::scram::{Cost, Iterations, rounded};
 use scram_core::{Error, Result};
 
-use crate::catalog::settings::values::Settings;
+use crate::catalog::settings::Settings;
 use crate::gather::arguments;
 use crate::pg::crypto;
 use crate::pg::runtime::message;
-use crate::pg::sql::array::Array;
-use crate::pg::sql::set_of::SetOf;
-use crate::pg::sql::value::Interval;
+use crate::pg::sql::{Array, Interval, SetOf};
 
 /// The default of `cost`'s argument, as `sql/pg_scram.sql` has it.
 const USUAL_COUNTS: [i32; 6] = [1, 1024, 4096, 15_000, 100_000, 600_000];
@@ -31,7 +27,7 @@ fn postgres_cost() -> Cost {
     })
 }
 
-use crate::pg::sql::set_of::row;
+use crate::pg::sql::row;
 
 row! {
     pub struct CountCost {

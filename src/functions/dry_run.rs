@@ -3,10 +3,8 @@
 
 use ipnet::IpNet;
 use scram_core::Result;
-use scram_core::clients::gaps::Scope;
-use scram_core::dry_run::conditions::LastChange;
-use scram_core::dry_run::pending::PendingSecrets;
-use scram_core::dry_run::replay::{DryRun, Lockout};
+use scram_core::clients::Scope;
+use scram_core::dry_run::{DryRun, LastChange, Lockout, PendingSecrets};
 
 use crate::catalog::{hba, hba_candidate, roles};
 use crate::gather::clients;
@@ -15,8 +13,7 @@ use crate::pg::encoding::shown;
 use crate::pg::reload;
 use crate::pg::runtime::message;
 use crate::pg::scan::Moment;
-use crate::pg::sql::set_of::{SetOf, row};
-use crate::pg::sql::value::{Interval, Text, Timestamp};
+use crate::pg::sql::{Interval, SetOf, Text, Timestamp, row};
 use crate::state::{login_record, role_changes};
 
 row! {

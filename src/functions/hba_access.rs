@@ -3,16 +3,13 @@
 //! It judges the file as it is on disk, and warns if the server may have loaded another.
 
 use scram_core::Result;
-use scram_core::hba::method::MethodResult;
-use scram_core::hba::model::Model;
+use scram_core::hba::{MethodResult, Model};
 
 use crate::catalog::databases::Databases;
 use crate::catalog::{hba, roles};
 use crate::gather::arguments;
 use crate::pg::server;
-use crate::pg::sql::array::Array;
-use crate::pg::sql::set_of::{SetOf, row};
-use crate::pg::sql::value::Text;
+use crate::pg::sql::{Array, SetOf, Text, row};
 
 row! {
     pub struct HbaRoute {

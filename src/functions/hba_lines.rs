@@ -3,15 +3,13 @@
 //! It also works without the login record. Then it can only tell which lines nobody can reach.
 
 use scram_core::Result;
-use scram_core::clients::gaps::Scope;
-use scram_core::clients::line_use;
-use scram_core::hba::model::Model;
+use scram_core::clients::{Scope, line_use};
+use scram_core::hba::Model;
 
 use crate::catalog::databases::Databases;
 use crate::catalog::{hba, roles};
 use crate::gather::clients;
-use crate::pg::sql::set_of::{SetOf, row};
-use crate::pg::sql::value::{Interval, Timestamp};
+use crate::pg::sql::{Interval, SetOf, Timestamp, row};
 
 row! {
     pub struct LineRow {

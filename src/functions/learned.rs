@@ -4,21 +4,18 @@
 //! also work on a standby.
 
 use scram_core::Result;
-use scram_core::cluster::roles::Role;
-use scram_core::rehash::identity::RoleIdentity;
-use scram_core::rehash::state::{Assessor, RehashState};
-use scram_core::rehash::ticket::{NONCE_BYTES, Ticket};
+use scram_core::cluster::Role;
+use scram_core::rehash::{Assessor, NONCE_BYTES, RehashState, RoleIdentity, Ticket};
 
 use crate::catalog::account::Account;
 use crate::catalog::roles;
-use crate::catalog::settings::values::Settings;
+use crate::catalog::settings::Settings;
 use crate::changes::password_request::{alterable_account, current_secret};
 use crate::gather::arguments;
 use crate::gather::clients::with_clients_in_use;
 use crate::gather::rehash::{learned_about, named_weak_roles, subject_of};
 use crate::pg::runtime::message;
-use crate::pg::sql::set_of::{SetOf, row};
-use crate::pg::sql::value::{Text, Timestamp};
+use crate::pg::sql::{SetOf, Text, Timestamp, row};
 use crate::pg::{crypto, server};
 use crate::state::{imports, keys, marks, questions};
 

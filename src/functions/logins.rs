@@ -7,12 +7,9 @@ use std::collections::HashMap;
 
 use ipnet::IpNet;
 use scram_core::Result;
-use scram_core::base::memory::CollectOrFail;
-use scram_core::base::name::Name;
-use scram_core::cluster::twins::is_retired;
-use scram_core::record::entries::{Change, ClientEntry};
-use scram_core::record::key::FixedName;
-use scram_core::record::tracking::Tracking;
+use scram_core::base::{CollectOrFail, Name};
+use scram_core::cluster::is_retired;
+use scram_core::record::{Change, ClientEntry, FixedName, Tracking};
 
 use crate::catalog::account::Account;
 use crate::catalog::roles::{self, RolesByOid};
@@ -20,8 +17,7 @@ use crate::gather::{arguments, clients};
 use crate::pg::encoding::shown;
 use crate::pg::runtime::message;
 use crate::pg::server;
-use crate::pg::sql::set_of::{SetOf, row};
-use crate::pg::sql::value::{Interval, Text, Timestamp};
+use crate::pg::sql::{Interval, SetOf, Text, Timestamp, row};
 use crate::state::{imports, login_record, questions, writer};
 
 row! {

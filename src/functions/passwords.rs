@@ -3,20 +3,18 @@
 //! They check their arguments and hand the work to a `Request`. They run with the caller's own
 //! rights.
 
-use scram_core::base::database_text::DatabaseText;
+use scram_core::base::DatabaseText;
 
-use scram_core::scram::password::check_password_length;
-use scram_core::scram::secret::types::Secret;
+use scram_core::scram::{Secret, check_password_length};
 use scram_core::{Error, Result};
 
-use crate::catalog::settings::values::Settings;
+use crate::catalog::settings::Settings;
 use crate::changes::password_request::{
     Goal, Request, RequestResult, Supplied, alterable_account, current_secret,
 };
 use crate::gather::arguments;
 
-use crate::pg::sql::set_of::{SetOf, row};
-use crate::pg::sql::value::{Text, Timestamp};
+use crate::pg::sql::{SetOf, Text, Timestamp, row};
 
 row! {
     pub struct PasswordChange {

@@ -4,22 +4,15 @@
 //! of the role's row that is then locked, so a concurrent change can never be overwritten with an
 //! old password. Each role is written in a subtransaction, so that one refusal leaves the others.
 
-use scram_core::base::database_text::DatabaseText;
-use scram_core::base::interrupts::check_for_interrupts;
-use scram_core::base::memory::ReserveOrFail;
-use scram_core::base::name::Name;
-use scram_core::clients::gaps::Scope;
-use scram_core::rehash::identity::RoleIdentity;
-use scram_core::rehash::questions::Learned;
-use scram_core::rehash::state::{Assessor, RehashState};
-use scram_core::rehash::ticket::Ticket;
-use scram_core::rehash::verifier::LearnedVerifier;
-use scram_core::scram::weakness::needs_rehash;
+use scram_core::base::{DatabaseText, Name, ReserveOrFail, check_for_interrupts};
+use scram_core::clients::Scope;
+use scram_core::rehash::{Assessor, Learned, LearnedVerifier, RehashState, RoleIdentity, Ticket};
+use scram_core::scram::needs_rehash;
 use scram_core::{Error, Result};
 
 use crate::catalog::account::Account;
 use crate::catalog::roles;
-use crate::catalog::settings::values::Settings;
+use crate::catalog::settings::Settings;
 use crate::changes::password_request::{
     alterable_account, current_secret, require_writable, store_rehashed,
 };
@@ -29,8 +22,7 @@ use crate::hooks::policy;
 use crate::pg::role::rights::RoleOid;
 use crate::pg::runtime::message;
 use crate::pg::server;
-use crate::pg::sql::set_of::{SetOf, row};
-use crate::pg::sql::value::Text;
+use crate::pg::sql::{SetOf, Text, row};
 use crate::pg::subtransaction::{self, Refusal};
 use crate::state::{keys, questions};
 

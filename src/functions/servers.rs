@@ -3,9 +3,8 @@
 //! They carry login records between the servers of a cluster, and show all that are here. They write
 //! no catalog, and so also work on a standby.
 
-use scram_core::record::files::imports_file::Depth;
-use scram_core::record::servers::export::{Export, LimitCheck};
-use scram_core::record::servers::server_record::{Server, ServerRecord, server_labels};
+use scram_core::record::imports_file::Depth;
+use scram_core::record::{Export, LimitCheck, Server, ServerRecord, server_labels};
 use scram_core::{Result, SqlState};
 
 use crate::catalog::roles::{self, RolesByOid};
@@ -15,10 +14,7 @@ use crate::pg::encoding::shown;
 use crate::pg::role::rights;
 use crate::pg::runtime::message;
 use crate::pg::server;
-use crate::pg::sql::jsonb::JsonText;
-use crate::pg::sql::jsonb_argument::Jsonb;
-use crate::pg::sql::set_of::{SetOf, row};
-use crate::pg::sql::value::{Interval, Timestamp};
+use crate::pg::sql::{Interval, JsonText, Jsonb, SetOf, Timestamp, row};
 use crate::state::{imports, keys, login_record, questions};
 
 row! {

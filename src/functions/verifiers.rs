@@ -2,24 +2,20 @@
 //!
 //! They work only on their arguments and read no catalog, so anyone may call them.
 
-use scram_core::scram::hmac::{HmacKey, KeyCache};
-use scram_core::scram::keys::Keys;
-use scram_core::scram::password::{Password, check_password_length};
-use scram_core::scram::pbkdf2::lane::Lane;
-use scram_core::scram::pbkdf2::pool::Pool;
-use scram_core::scram::secret::mint::{self, Salt};
-use scram_core::scram::secret::types::{SALT_BYTES, Secret, Verifier};
+use scram_core::scram::mint::{self, Salt};
+use scram_core::scram::{
+    HmacKey, KeyCache, Keys, Lane, Password, Pool, SALT_BYTES, Secret, Verifier,
+    check_password_length,
+};
 use scram_core::{Error, Result, SqlState};
 use zeroize::Zeroizing;
 
-use crate::catalog::settings::values::Settings;
+use crate::catalog::settings::Settings;
 use crate::changes::client_warnings;
 use crate::gather::arguments;
-use crate::pg::sql::array::Array;
-use crate::pg::sql::call::CallSite;
-use crate::pg::sql::output::{self, Filled, Slots, TextsLike};
-use crate::pg::sql::set_of::{SetOf, row};
-use crate::pg::sql::value::{Bytea, Text};
+use crate::pg::sql::{
+    Array, Bytea, CallSite, Filled, MAX_RESULT_BYTES, SetOf, Slots, Text, TextsLike, row,
+};
 use crate::pg::{crypto, version};
 
 row! {
@@ -159,7 +155,7 @@ pub fn pbkdf2<'a>(
     let settings = Settings::get()?;
     let count = settings.count(iterations)?;
     let kernel = settings.kernel()?;
-    let most = (32 * (settings.max / count.get()) as usize).min(output::MAX_BYTES);
+    let most = (32 * (settings.max / count.get()) as usize).min(MAX_RESULT_BYTES);
     let Some(length) = usize::try_from(length).ok().filter(|n| (1..=most).contains(n)) else {
         let hint = format!(
             "At this count, lengths run from 1 to {most}: iterations times 32-byte blocks may not \

@@ -3,15 +3,12 @@
 //! Each function turns a raw argument into one of the core's types, or gives an error that never
 //! quotes a password.
 
-use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
-use scram_core::base::name::{MAX_NAME_BYTES, Name};
-use scram_core::cluster::roles::{RoleId, Roles};
-use scram_core::scram::password::Password;
-use scram_core::scram::secret::types::{SALT_BYTES, Secret};
+use scram_core::base::{CollectOrFail, MAX_NAME_BYTES, Name, ReserveOrFail};
+use scram_core::cluster::{RoleId, Roles};
+use scram_core::scram::{Password, SALT_BYTES, Secret};
 use scram_core::{Error, Result, SqlState};
 
-use crate::pg::sql::array::{Array, Element};
-use crate::pg::sql::value::Text;
+use crate::pg::sql::{Array, Element, Text};
 use crate::pg::{crypto, encoding, version};
 
 /// A password to compare, which may be any text within the limits.

@@ -4,16 +4,12 @@
 //! and [`AuditRun::finish`] takes the accepted findings out.
 
 use scram_core::Result;
-use scram_core::audit::accepted::entry::AcceptedFile;
-use scram_core::audit::reports::document::Heading;
-use scram_core::audit::results::Audit;
-use scram_core::audit::run::run_rules;
-use scram_core::audit::snapshot::Snapshot;
-use scram_core::base::memory::CollectOrFail;
+use scram_core::audit::{AcceptedFile, Audit, Heading, Snapshot, run_rules};
+use scram_core::base::CollectOrFail;
 
 use crate::catalog::databases::Databases;
 use crate::catalog::privileges;
-use crate::catalog::settings::values::Settings;
+use crate::catalog::settings::Settings;
 use crate::gather::snapshot;
 use crate::pg::{encoding, guc, server};
 

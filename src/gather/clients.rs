@@ -2,29 +2,21 @@
 //!
 //! In all of them, the addresses of each of `pg_scram.client_networks` are one client.
 
-use scram_core::base::memory::ReserveOrFail;
-use scram_core::clients::gaps::Scope;
-use scram_core::clients::period::Period;
-use scram_core::clients::records::{OpenSession, Records, Show};
-use scram_core::clients::standing::Clients;
-use scram_core::cluster::roles::Roles;
-use scram_core::record::contents::Contents;
-use scram_core::record::entries::ClientEntry;
-use scram_core::record::files::imports_file::Depth;
-use scram_core::record::key::FixedName;
-use scram_core::record::networks::Networks;
-use scram_core::record::servers::imports::Imports;
-use scram_core::record::servers::keys::Secrets;
-use scram_core::record::servers::server_record::ServerRecord;
-use scram_core::record::tags::TagKey;
+use scram_core::base::ReserveOrFail;
+use scram_core::clients::{Clients, OpenSession, Period, Records, Scope, Show};
+use scram_core::cluster::Roles;
+use scram_core::record::imports_file::Depth;
+use scram_core::record::{
+    ClientEntry, Contents, FixedName, Imports, Networks, Secrets, ServerRecord, TagKey,
+};
 use scram_core::{Error, Result};
 
-use crate::catalog::settings::values::{Settings, client_networks};
+use crate::catalog::settings::{Settings, client_networks};
 use crate::catalog::{roles, sessions};
 use crate::pg::runtime::message;
 use crate::pg::scan::Moment;
 use crate::pg::sessions::connected_standbys;
-use crate::pg::sql::value::Interval;
+use crate::pg::sql::Interval;
 use crate::pg::{encoding, server};
 use crate::state::{imports, keys, login_record};
 

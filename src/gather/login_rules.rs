@@ -6,15 +6,12 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use scram_core::Result;
-use scram_core::base::memory::CollectOrFail;
-use scram_core::clients::records::Records;
-use scram_core::cluster::roles::{Role, Roles};
-use scram_core::dry_run::conditions::{Conditions, LastChange, Tls};
-use scram_core::hba::file::HbaFile;
-use scram_core::hba::loaded_maps::Losers;
-use scram_core::hba::maps::Maps;
-use scram_core::hba::model::Model;
-use scram_core::record::entries::RoleActivity;
+use scram_core::base::CollectOrFail;
+use scram_core::clients::Records;
+use scram_core::cluster::{Role, Roles};
+use scram_core::dry_run::{Conditions, LastChange, Tls};
+use scram_core::hba::{HbaFile, Losers, Maps, Model};
+use scram_core::record::RoleActivity;
 
 use crate::catalog::databases::Databases;
 use crate::catalog::{hba, roles, tls};

@@ -3,13 +3,12 @@
 //! That is whether its secret is weak, and what shared memory has learned about it.
 
 use scram_core::Result;
-use scram_core::base::memory::CollectOrFail;
-use scram_core::cluster::roles::{Role, Roles};
-use scram_core::rehash::identity::RoleIdentity;
-use scram_core::rehash::questions::Learned;
-use scram_core::scram::weakness::needs_rehash;
+use scram_core::base::CollectOrFail;
+use scram_core::cluster::{Role, Roles};
+use scram_core::rehash::{Learned, RoleIdentity};
+use scram_core::scram::needs_rehash;
 
-use crate::catalog::settings::values::Settings;
+use crate::catalog::settings::Settings;
 use crate::state::{keys, questions};
 
 /// Returns `None` for a role without a secret.

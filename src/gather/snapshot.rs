@@ -5,20 +5,15 @@
 use std::collections::BTreeMap;
 
 use scram_core::Result;
-use scram_core::audit::rules::hba_roles;
-use scram_core::audit::settings::configuration::{Configuration, setting_names};
-use scram_core::audit::snapshot::Snapshot;
-use scram_core::audit::usage::Usage;
-use scram_core::base::name::Name;
-use scram_core::cluster::minimums::RoleIterations;
-use scram_core::cluster::roles::Roles;
-use scram_core::hba::file::HbaFile;
-use scram_core::hba::listeners::Transport;
-use scram_core::rehash::questions::Question;
+use scram_core::audit::{Configuration, Snapshot, Usage, note_who_bypasses_expiry, setting_names};
+use scram_core::base::Name;
+use scram_core::cluster::{RoleIterations, Roles};
+use scram_core::hba::{HbaFile, Transport};
+use scram_core::rehash::Question;
 
 use crate::catalog::config::ServerConfig;
 use crate::catalog::databases::Databases;
-use crate::catalog::settings::values::Settings;
+use crate::catalog::settings::Settings;
 use crate::catalog::{exposures, hba, roles, stored_passwords};
 use crate::gather::{clients, rehash};
 use crate::pg::hooks::password_check;
@@ -30,11 +25,7 @@ use crate::state::{keys, login_record};
 pub fn roles() -> Result<Roles> {
     let mut roles = roles::read(server::now())?;
     if roles.expired_logins().next().is_some() {
-        hba_roles::note_who_bypasses_expiry(
-            &mut roles,
-            &hba::read()?.0,
-            &Databases::read()?.open(),
-        );
+        note_who_bypasses_expiry(&mut roles, &hba::read()?.0, &Databases::read()?.open());
     }
     Ok(roles)
 }
@@ -48,7 +39,7 @@ pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot
     let databases = Databases::read()?;
     let open = databases.open();
     let (hba, hba_paths) = hba::read()?;
-    hba_roles::note_who_bypasses_expiry(&mut roles, &hba, &open);
+    note_who_bypasses_expiry(&mut roles, &hba, &open);
     let role_iterations = settings.role_iterations();
     let minimums = match minimum_for_all {
         Some(minimum) => roles.minimums(&RoleIterations::default(), minimum),

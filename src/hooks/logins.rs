@@ -7,14 +7,10 @@
 use std::cell::Cell;
 
 use scram_core::Result;
-use scram_core::hba::listeners::Transport;
-use scram_core::hba::method::Method;
-use scram_core::hba::tokens;
-use scram_core::record::attempt::{Attempt, Outcome};
-use scram_core::record::credential::{Credential, options_tag};
-use scram_core::record::key::{ClientKey, FixedName};
+use scram_core::hba::{Method, Transport, tokens};
+use scram_core::record::{Attempt, ClientKey, Credential, FixedName, Outcome, options_tag};
 
-use crate::catalog::settings::values::{asks_any_role, client_networks};
+use crate::catalog::settings::{asks_any_role, client_networks};
 use crate::hooks::rehash_at_login;
 use crate::pg::hooks::admission::{self, Admission};
 use crate::pg::hooks::client::ConnectingClient;

@@ -4,16 +4,14 @@
 //! to derive at an excessive count. Everything else is checked after them. The core's `ProposedPassword`
 //! does the judging.
 
-use scram_core::base::name::Name;
+use scram_core::base::Name;
 use scram_core::cluster::policy::{self, Guessed, Hashing, ProposedPassword};
-use scram_core::rehash::verifier::Traits;
-use scram_core::scram::banned::Doubt;
-use scram_core::scram::guess::Guess;
-use scram_core::scram::secret::types::Secret;
+use scram_core::rehash::Traits;
+use scram_core::scram::{Doubt, Guess, Secret};
 use scram_core::{Error, Result};
 
+use crate::catalog::settings::Settings;
 use crate::catalog::settings::definitions::{POLICY, Policy};
-use crate::catalog::settings::values::Settings;
 use crate::pg::hooks::password_check::{NewPassword, PasswordCheck};
 use crate::pg::hooks::utility;
 use crate::pg::role::alter_role;

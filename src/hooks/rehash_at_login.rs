@@ -10,24 +10,19 @@
 
 use std::cell::RefCell;
 
-use scram_core::base::name::Name;
-use scram_core::cluster::password_change::CurrentSecret;
-use scram_core::hba::method::Method;
-use scram_core::record::client_id::ClientId;
-use scram_core::record::key::ClientKey;
-use scram_core::rehash::identity::RoleIdentity;
+use scram_core::base::Name;
+use scram_core::cluster::CurrentSecret;
+use scram_core::hba::Method;
+use scram_core::record::{ClientId, ClientKey};
 use scram_core::rehash::mark::Mark;
-use scram_core::rehash::questions::{Ending, Opening, QuestionNumber};
-use scram_core::rehash::reply::NoAnswer;
-use scram_core::rehash::verifier::{LearnedVerifier, Traits};
-use scram_core::scram::password::{Password, Preparation};
-use scram_core::scram::secret::mint;
-use scram_core::scram::secret::types::{SALT_BYTES, Secret};
-use scram_core::scram::weakness::needs_rehash;
+use scram_core::rehash::{
+    Ending, LearnedVerifier, NoAnswer, Opening, QuestionNumber, RoleIdentity, Traits,
+};
+use scram_core::scram::{Password, Preparation, SALT_BYTES, Secret, mint, needs_rehash};
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::account::Account;
-use crate::catalog::settings::values::Settings;
+use crate::catalog::settings::Settings;
 use crate::hooks::policy;
 use crate::pg::hooks::admission::{self, Admission};
 use crate::pg::hooks::client::ConnectingClient;

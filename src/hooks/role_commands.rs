@@ -7,14 +7,12 @@
 use std::cell::RefCell;
 
 use scram_core::Result;
-use scram_core::cluster::roles::Role;
-use scram_core::record::entries::Change;
-use scram_core::record::key::FixedName;
-use scram_core::scram::password::Password;
-use scram_core::scram::secret::types::Secret;
+use scram_core::cluster::Role;
+use scram_core::record::{Change, FixedName};
+use scram_core::scram::{Password, Secret};
 
 use crate::catalog::account::Account;
-use crate::catalog::settings::values::Settings;
+use crate::catalog::settings::Settings;
 use crate::pg::hooks::utility::RoleCommand;
 use crate::pg::role::alter_role;
 use crate::pg::{crypto, version};

@@ -6,8 +6,8 @@
 use std::ffi::c_int;
 
 use pgrx::pg_sys;
+use scram_core::base::Name;
 use scram_core::base::memory::filled;
-use scram_core::base::name::Name;
 use zeroize::Zeroizing;
 
 type Encoding = c_int;

@@ -13,8 +13,7 @@ use crate::pg::runtime::guard::{SecretKind, guard};
 use crate::pg::runtime::memory;
 use crate::pg::{encoding, version};
 
-use scram_core::base::database_text::DatabaseText;
-use scram_core::base::file;
+use scram_core::base::{DatabaseText, file};
 
 /// The present value. This also works for a setting whose library is not loaded.
 pub fn value(name: &str) -> Option<DatabaseText<'static>> {
@@ -57,7 +56,7 @@ pub fn is_true(text: &str) -> bool {
 
 /// `scram_iterations`, or the fixed count of 14 and 15.
 pub fn scram_iterations() -> i32 {
-    int("scram_iterations").unwrap_or(scram_core::scram::iterations::STANDARD_COUNT)
+    int("scram_iterations").unwrap_or(scram_core::scram::STANDARD_COUNT)
 }
 
 /// A setting or a placeholder. The pointer holds until the next setting is defined.

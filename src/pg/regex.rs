@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::ffi::c_void;
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use scram_core::hba::file::Regex;
+use scram_core::hba::Regex;
 
 use crate::pg::runtime::memory::OwnedContext;
 use crate::pg::shim::{shim_regex_compile, shim_regex_is_valid, shim_regex_matches};

@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Datum, HeapTuple, Oid, Relation, TupleDesc};
 use scram_core::Result;
-use scram_core::base::interrupts::check_for_interrupts;
+use scram_core::base::check_for_interrupts;
 
 use crate::pg::guc;
 use crate::pg::row::{ColumnPositions, Row};

@@ -7,11 +7,8 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use pgrx::pg_sys;
-use scram_core::base::database_text::DatabaseText;
-use scram_core::base::file;
-use scram_core::base::memory::ReserveOrFail;
-use scram_core::base::name::{MAX_NAME_BYTES, Name};
-use scram_core::record::key::FixedName;
+use scram_core::base::{DatabaseText, MAX_NAME_BYTES, Name, ReserveOrFail, file};
+use scram_core::record::FixedName;
 
 use crate::pg::runtime::memory;
 use crate::pg::{encoding, guc};

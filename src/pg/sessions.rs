@@ -6,10 +6,10 @@ use std::net::IpAddr;
 
 use pgrx::pg_sys::Oid;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use scram_core::base::memory::CollectOrFail;
-use scram_core::hba::listeners::Transport;
+use scram_core::base::CollectOrFail;
+use scram_core::hba::Transport;
 
-use scram_core::record::key::FixedName;
+use scram_core::record::FixedName;
 
 use crate::pg::runtime::memory;
 use crate::pg::shim::{self, ShimSession};

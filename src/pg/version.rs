@@ -5,7 +5,7 @@
 //! if it differs from the one before.
 
 use pgrx::pg_sys;
-use scram_core::scram::secret::parse::Dialect;
+use scram_core::scram::Dialect;
 
 pub(crate) const MAJOR: u32 = pg_sys::PG_MAJORVERSION_NUM;
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use pgrx::bgworkers::BackgroundWorker;
 use pgrx::pg_sys;
 use scram_core::Result;
-use scram_core::base::interrupts::check_for_interrupts;
+use scram_core::base::check_for_interrupts;
 
 use crate::pg::runtime::memory;
 use crate::pg::scan::Catalog;

@@ -6,7 +6,7 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 
-use scram_core::base::interrupts::check_for_interrupts;
+use scram_core::base::check_for_interrupts;
 use scram_core::{Error, SqlState};
 
 const FOLDER: &str = "pg_stat";

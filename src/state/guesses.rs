@@ -4,9 +4,8 @@
 
 use std::time::Duration;
 
-use scram_core::audit::guesses::memory::GuessMemory;
-use scram_core::audit::guesses::sharing::GuessMemoryLock;
-use scram_core::base::interrupts::check_for_interrupts;
+use scram_core::audit::{GuessMemory, GuessMemoryLock};
+use scram_core::base::check_for_interrupts;
 
 use crate::catalog::settings::definitions::MAX_LOGINS;
 use crate::pg::shared_memory::{self, Region};

@@ -13,12 +13,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use scram_core::base::file::read as read_bytes;
-use scram_core::base::interrupts::check_for_interrupts;
-use scram_core::base::memory::CollectOrFail;
-use scram_core::record::files::imports_file::{self, Depth};
-use scram_core::record::servers::imports::Imports;
-use scram_core::record::servers::server_record::{Server, ServerRecord, Size};
-use scram_core::record::servers::succession::inherit_tracking;
+use scram_core::base::{CollectOrFail, check_for_interrupts};
+use scram_core::record::imports_file::{self, Depth};
+use scram_core::record::{Imports, Server, ServerRecord, Size, inherit_tracking};
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::roles;

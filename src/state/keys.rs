@@ -11,7 +11,7 @@ use std::cell::Cell;
 use std::path::Path;
 
 use scram_core::base::file::read as read_bytes;
-use scram_core::record::tags::{KEY_BYTES, KeyId, TagKey};
+use scram_core::record::{KEY_BYTES, KeyId, TagKey};
 use scram_core::{Error, Result, SqlState};
 use zeroize::Zeroizing;
 

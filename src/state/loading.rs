@@ -10,10 +10,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use scram_core::base::file::read as read_bytes;
-use scram_core::record::contents::Contents;
-use scram_core::record::files::record_file::{self, Origin};
-use scram_core::record::servers::server_record::ServerRecord;
-use scram_core::record::tracking::Tracking;
+use scram_core::record::record_file::{self, Origin};
+use scram_core::record::{Contents, ServerRecord, Tracking};
 use scram_core::{Result, SqlState};
 
 use crate::pg::runtime::catching::contained;

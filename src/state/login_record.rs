@@ -6,17 +6,14 @@
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use scram_core::record::attempt::{Attempt, Outcome};
-use scram_core::record::changes::apply_changes;
-use scram_core::record::contents::{Contents, copy_contents, copy_without_clients};
-use scram_core::record::counting::note_attempt;
-use scram_core::record::entries::Change;
-use scram_core::record::tables::{Now, Record, RecordLock};
-use scram_core::record::tracking::{ServerId, Tracking};
+use scram_core::record::{
+    Attempt, Change, Contents, Now, Outcome, Record, RecordLock, ServerId, Tracking, apply_change,
+    copy_contents, copy_without_clients, note_attempt,
+};
 use scram_core::{Error, Result, SqlState};
 
+use crate::catalog::settings::client_networks;
 use crate::catalog::settings::definitions::{MAX_LOGINS, TRACK_LOGINS};
-use crate::catalog::settings::values::client_networks;
 use crate::pg::shared_memory::{self, Region};
 use crate::pg::{crypto, server};
 
@@ -89,7 +86,7 @@ pub fn tracking() -> Tracking {
 
 pub fn apply(change: &Change) {
     if let Some(mut lock) = lock() {
-        apply_changes(&mut lock, change);
+        apply_change(&mut lock, change);
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! The background writer renews it after each reload. It has a lock of its own, which no login takes.
 
-use scram_core::hba::loaded_maps::LoadedMaps;
+use scram_core::hba::LoadedMaps;
 
 use crate::catalog::hba;
 use crate::pg::shared_memory::{self, Region};

@@ -7,9 +7,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use scram_core::base::file;
-use scram_core::base::memory::ReserveOrFail;
-use scram_core::record::client_id::ClientId;
+use scram_core::base::{ReserveOrFail, file};
+use scram_core::record::ClientId;
 use scram_core::rehash::mark::{self, Mark};
 use scram_core::{Error, Result, SqlState};
 

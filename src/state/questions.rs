@@ -6,14 +6,10 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use scram_core::base::interrupts::check_for_interrupts;
-use scram_core::base::memory::{CollectOrFail, ReserveOrFail};
-use scram_core::record::entries::Change;
-use scram_core::record::servers::answer::SignedAnswer;
-use scram_core::record::servers::server_record::Server;
-use scram_core::record::tags::SecretDigest;
+use scram_core::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
+use scram_core::record::{Change, SecretDigest, Server, SignedAnswer};
 use scram_core::rehash::mark::Mark;
-use scram_core::rehash::questions::{LeftBehind, Questions};
+use scram_core::rehash::{LeftBehind, Questions};
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::roles;

@@ -6,10 +6,9 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use scram_core::base::memory::ReserveOrFail;
-use scram_core::cluster::roles::Role;
-use scram_core::record::entries::Change;
-use scram_core::record::key::FixedName;
+use scram_core::base::ReserveOrFail;
+use scram_core::cluster::Role;
+use scram_core::record::{Change, FixedName};
 
 use crate::pg::hooks::transaction::{self, TransactionEnd};
 use crate::pg::runtime::message;

@@ -7,9 +7,8 @@
 use std::os::unix::fs::MetadataExt;
 
 use scram_core::Result;
-use scram_core::record::contents::copy_contents;
-use scram_core::record::files::record_file::{self, Origin};
-use scram_core::record::tables::Storage;
+use scram_core::record::record_file::{self, Origin};
+use scram_core::record::{Storage, copy_contents};
 
 use crate::pg::server;
 use crate::state::disk::{self, RECORD, Replacement};

@@ -8,9 +8,8 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use scram_core::Result;
-use scram_core::base::memory::CollectOrFail;
-use scram_core::record::entries::Change;
-use scram_core::record::tracking::ServerId;
+use scram_core::base::CollectOrFail;
+use scram_core::record::{Change, ServerId};
 
 use crate::catalog::roles::{self, RoleName};
 use crate::catalog::settings::definitions::TRACK_LOGINS;

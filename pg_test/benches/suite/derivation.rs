@@ -4,8 +4,7 @@ use std::cell::RefCell;
 use std::hint::black_box;
 
 use pg_test::{PENCIL, checkout, command, output};
-use scram_core::scram::iterations::Iterations;
-use scram_core::scram::pbkdf2::kernel::Kernel;
+use scram_core::scram::{Iterations, Kernel};
 
 use crate::{cluster, fastest, header, seconds, target};
 

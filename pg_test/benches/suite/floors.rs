@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use pg_test::{command, output, path_from};
-use scram_core::scram::pbkdf2::kernel::Kernel;
+use scram_core::scram::Kernel;
 
 use crate::derivation::bare;
 use crate::{fastest, header, seconds, target};

@@ -1,7 +1,7 @@
 //! What the login record costs a login, and how long the dry run takes.
 
 use pg_test::{Cluster, Login, Server};
-use scram_core::record::tables::Record;
+use scram_core::record::Record;
 
 use crate::{fastest, header, medians, seconds, target};
 

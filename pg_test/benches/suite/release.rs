@@ -1,7 +1,7 @@
 //! This version against the last release, through SQL, on servers that differ in nothing else.
 
 use pg_test::{PRELOAD, Server, Session};
-use scram_core::scram::pbkdf2::kernel::Kernel;
+use scram_core::scram::Kernel;
 
 use crate::record::log_in;
 use crate::{fastest, header, seconds, target};
@@ -122,7 +122,7 @@ pub fn cores() {
     let script = pg_test::manual::block("fleet.md", "sh", "audit_passwords");
     let times =
         fastest(7, 2, |index| seconds(|| cluster.shell(&script, &["", ""][..=index]).unwrap()));
-    let guesses = 40.0 * (2 + scram_core::scram::banned::Banned::built_in().count()) as f64;
+    let guesses = 40.0 * (2 + scram_core::scram::Banned::built_in().count()) as f64;
     println!(
         "10,000 words against 1,000 roles at 4096 would take {:.0} minutes on one core.",
         times[0] / guesses * 1e7 / 60.0

@@ -1,7 +1,7 @@
 //! `hmac`, `audit_passwords`, and how soon a cancel takes effect.
 
 use pg_test::PENCIL;
-use scram_core::scram::pbkdf2::kernel::Kernel;
+use scram_core::scram::Kernel;
 
 use crate::derivation::bare;
 use crate::{cluster, fastest, header, seconds, target};

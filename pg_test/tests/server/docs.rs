@@ -122,7 +122,7 @@ fn the_fleet_examples_span_two_clusters() {
 #[test]
 fn every_code_and_function_is_documented() {
     let page = |name: &str| fs::read_to_string(checkout().join("docs").join(name)).unwrap();
-    for code in scram_core::audit::rules::table::RULES.iter().map(|rule| rule.code) {
+    for code in scram_core::audit::RULES.iter().map(|rule| rule.code) {
         assert!(page("findings.md").contains(&format!("`{}`", code.name())), "{}", code.name());
     }
     let declared = include_str!("surface.txt").lines().filter_map(|line| {

@@ -100,7 +100,7 @@ fn the_collectors_queries_give_a_row_for_every_series() {
     });
     let series: Vec<_> = series.collect();
     assert!(
-        series.iter().map(Vec::len).eq([5, scram_core::audit::rules::table::RULES.len(), 1])
+        series.iter().map(Vec::len).eq([5, scram_core::audit::RULES.len(), 1])
             && series[0].contains(&"critical|0".into()),
         "{series:?}"
     );

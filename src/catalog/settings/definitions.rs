@@ -8,10 +8,9 @@ use std::ffi::{CStr, CString};
 use std::ops::RangeInclusive;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
-use scram_core::cluster::minimums::RoleIterations;
-use scram_core::cluster::role_list::RoleList;
-use scram_core::record::networks::Networks;
-use scram_core::scram::iterations::STANDARD_COUNT;
+use scram_core::cluster::{RoleIterations, RoleList};
+use scram_core::record::Networks;
+use scram_core::scram::STANDARD_COUNT;
 
 use crate::pg::hooks::startup::is_preloading;
 use crate::pg::{guc, server, version};

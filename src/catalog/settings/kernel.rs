@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 
-use scram_core::scram::pbkdf2::kernel::Kernel;
+use scram_core::scram::Kernel;
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::settings::definitions::{KERNEL, KernelChoice};

@@ -1,8 +1,9 @@
 //! The `pg_scram.*` settings.
 //!
-//! `definitions` registers them with the server. Everything else reads them through
-//! `values::Settings`.
+//! `definitions` registers them with the server. Everything else reads them through `Settings`.
 
 pub mod definitions;
-pub mod kernel;
-pub mod values;
+mod kernel;
+mod values;
+
+pub use values::{Settings, asks_any_role, client_networks};

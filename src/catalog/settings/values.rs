@@ -4,18 +4,11 @@
 //! All other values are read through its result, so that step cannot be skipped.
 
 use scram_core::Result;
-use scram_core::audit::accepted::entry::AcceptedFile;
-use scram_core::audit::accepted::file::parse_accepted_file;
-use scram_core::audit::usage::Limits;
+use scram_core::audit::{AcceptedFile, Limits, parse_accepted_file};
 use scram_core::base::file;
-use scram_core::cluster::minimums::RoleIterations;
-use scram_core::cluster::password_change::CurrentSecret;
-use scram_core::cluster::role_list::RoleList;
-use scram_core::record::networks::Networks;
-use scram_core::scram::banned::Banned;
-use scram_core::scram::iterations::Iterations;
-use scram_core::scram::pbkdf2::kernel::Kernel;
-use scram_core::scram::secret::types::Secret;
+use scram_core::cluster::{CurrentSecret, RoleIterations, RoleList};
+use scram_core::record::Networks;
+use scram_core::scram::{Banned, Iterations, Kernel, Secret};
 
 use crate::catalog::settings::definitions::{
     ACCEPTED_FILE, BANNED_FILE, CLIENT_NETWORKS, IntSetting, MAX_ITERATIONS, MAX_PASSWORD_AGE,

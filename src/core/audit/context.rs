@@ -6,11 +6,11 @@
 use std::cell::OnceCell;
 
 use crate::audit::snapshot::Snapshot;
-use crate::cluster::roles::RoleId;
-use crate::hba::model::{LineReach, Model};
-use crate::scram::weakness::Weakness;
+use crate::cluster::RoleId;
+use crate::hba::{LineReach, Model};
+use crate::scram::Weakness;
 
-pub struct Context<'a> {
+pub(super) struct Context<'a> {
     pub(crate) snapshot: &'a Snapshot,
     pub(crate) model: OnceCell<Model<'a>>,
     pub(crate) reach: OnceCell<Vec<LineReach>>,

@@ -8,9 +8,9 @@ use std::borrow::Cow;
 use serde::{Serialize, Serializer};
 
 use crate::audit::rules::table::Code;
-use crate::base::memory::CollectOrFail;
-use crate::cluster::roles::Role;
-use crate::hba::line::{Line, line_label};
+use crate::base::CollectOrFail;
+use crate::cluster::Role;
+use crate::hba::{Line, line_label};
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

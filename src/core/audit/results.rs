@@ -9,8 +9,7 @@ use crate::audit::accepted::entry::Exception;
 use crate::audit::finding::{Finding, Severity};
 use crate::audit::rules::table::{Code, RULES, Rule};
 use crate::audit::verdict::{Verdict, sort};
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
 
 fn cause(not_checked: &Finding) -> (&Option<String>, &Option<String>, &str) {
     (&not_checked.role_name, &not_checked.object, &not_checked.detail)

@@ -7,11 +7,9 @@ use std::collections::BTreeMap;
 use crate::audit::readers::exposure::Exposure;
 use crate::audit::settings::configuration::Configuration;
 use crate::audit::usage::Usage;
-use crate::base::name::Name;
-use crate::cluster::minimums::RoleIterations;
-use crate::cluster::role_list::RoleList;
-use crate::cluster::roles::Roles;
-use crate::hba::file::HbaFile;
+use crate::base::Name;
+use crate::cluster::{RoleIterations, RoleList, Roles};
+use crate::hba::HbaFile;
 
 pub struct Snapshot {
     /// Microseconds on the server's clock.

@@ -5,23 +5,13 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::Error;
-use crate::base::memory::CollectOrFail;
-use crate::base::name::Name;
 use crate::base::time::span_of;
-use crate::clients::client::Client;
-use crate::clients::failing::{Failing, failing_by_role};
-use crate::clients::gaps::{Gap, Scope};
+use crate::base::{CollectOrFail, Name};
 use crate::clients::line_use::{self, LineUse};
-use crate::clients::records::Show;
-use crate::clients::standing::Clients;
-use crate::cluster::roles::Role;
-use crate::hba::file::HbaFile;
-use crate::hba::method::Method;
-use crate::hba::model::Model;
-use crate::record::contents::Contents;
-use crate::record::entries::RoleActivity;
-use crate::record::tables::Storage;
-use crate::record::tracking::Tracking;
+use crate::clients::{Client, Clients, Failing, Gap, Scope, Show, failing_by_role};
+use crate::cluster::Role;
+use crate::hba::{HbaFile, Method, Model};
+use crate::record::{Contents, RoleActivity, Storage, Tracking};
 
 pub struct Usage {
     pub(crate) tracking: Tracking,

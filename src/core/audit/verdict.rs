@@ -5,7 +5,7 @@
 
 use crate::audit::finding::Finding;
 use crate::audit::rules::table::Rule;
-use crate::base::memory::CollectOrFail;
+use crate::base::CollectOrFail;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RuleState {

@@ -7,7 +7,7 @@ use std::hash::Hash;
 
 use crate::base::memory::{CollectOrFail, ReserveOrFail};
 
-pub struct Interner<T>(HashMap<T, usize>);
+pub(crate) struct Interner<T>(HashMap<T, usize>);
 
 impl<T> Default for Interner<T> {
     fn default() -> Self {
@@ -16,13 +16,13 @@ impl<T> Default for Interner<T> {
 }
 
 impl<T: Hash + Eq> Interner<T> {
-    pub fn id(&mut self, value: T) -> usize {
+    pub(crate) fn id(&mut self, value: T) -> usize {
         let next = self.0.len();
         *self.0.reserve_or_fail(1).entry(value).or_insert(next)
     }
 
     /// The values in the order of their numbers.
-    pub fn into_values(self) -> Vec<T> {
+    pub(crate) fn into_values(self) -> Vec<T> {
         let mut values: Vec<(T, usize)> = self.0.into_iter().collect_or_fail();
         values.sort_unstable_by_key(|(_, id)| *id);
         values.into_iter().map(|(value, _)| value).collect_or_fail()

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 static HANDLER: OnceLock<fn()> = OnceLock::new();
 
 /// Only the first call has an effect.
-pub fn set_handler(handler: fn()) {
+pub fn set_interrupt_handler(handler: fn()) {
     HANDLER.get_or_init(|| handler);
 }
 

@@ -2,13 +2,21 @@
 //!
 //! Nothing here knows about passwords, roles or pg_hba.
 
-pub mod database_text;
-pub mod error;
+mod database_text;
+mod error;
 pub mod file;
 pub mod freshness;
-pub mod interner;
-pub mod interrupts;
+mod interner;
+mod interrupts;
 pub mod memory;
-pub mod name;
+mod name;
 pub mod text;
 pub mod time;
+
+pub use database_text::DatabaseText;
+pub use error::{Error, Result, SqlState};
+pub use interrupts::{check_for_interrupts, set_interrupt_handler};
+pub use memory::{CollectOrFail, ReserveOrFail};
+pub use name::{MAX_NAME_BYTES, Name};
+
+pub(crate) use interner::Interner;

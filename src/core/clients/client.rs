@@ -4,19 +4,14 @@
 
 use std::ops::Range;
 
-use crate::base::memory::CollectOrFail;
+use crate::base::CollectOrFail;
 use crate::base::text::list_some;
 use crate::clients::records::{Records, Show};
-use crate::hba::listeners::Transport;
-use crate::hba::method::Method;
-use crate::record::client_id::ClientId;
-use crate::record::credential::Credential;
-use crate::record::entries::ClientEntry;
-use crate::record::key::{ClientKey, FixedName};
-use crate::record::servers::server_record::Server;
+use crate::hba::{Method, Transport};
+use crate::record::{ClientEntry, ClientId, ClientKey, Credential, FixedName, Server};
 
 /// The start of the sentence that names superseded clients.
-pub const NOT_WAITED_FOR: &str =
+pub(crate) const NOT_WAITED_FOR: &str =
     "These clients are superseded by another transport or server, and are not waited for";
 
 /// Whether a client is expected to log in again. `standing.rs` has the rules.

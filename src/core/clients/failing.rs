@@ -7,15 +7,11 @@ use std::collections::{HashMap, HashSet};
 
 use ipnet::IpNet;
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::time::DAY;
+use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
 use crate::clients::records::Records;
-use crate::hba::listeners::Transport;
-use crate::hba::method::Method;
-use crate::record::credential::Credential;
-use crate::record::entries::ClientEntry;
-use crate::record::key::ClientKey;
+use crate::hba::{Method, Transport};
+use crate::record::{ClientEntry, ClientKey, Credential};
 
 /// This many tries since the last login make a client count as failing.
 const ENOUGH_TRIES: u32 = 3;
@@ -147,8 +143,8 @@ fn misses_of(clients: &[ClientEntry]) -> HashMap<(&ClientKey, Transport), Misses
 mod tests {
     use super::*;
     use crate::clients::tests::records;
-    use crate::record::attempt::{Attempt, Outcome};
     use crate::record::tests::{SampleRecord, attempt};
+    use crate::record::{Attempt, Outcome};
 
     fn note(region: &mut SampleRecord, attempt: Attempt, outcome: Outcome, times: u32) {
         (0..times).for_each(|_| region.note(&attempt, outcome));

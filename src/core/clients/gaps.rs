@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use crate::base::name::Name;
+use crate::base::Name;
 use crate::base::time::{DAY, span_of};
 use crate::clients::records::Show;
 use crate::clients::standing::Clients;

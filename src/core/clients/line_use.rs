@@ -5,14 +5,10 @@
 
 use std::collections::HashMap;
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
+use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts, memory};
 use crate::clients::standing::Clients;
-use crate::hba::line::Line;
-use crate::hba::listeners::Transport;
-use crate::hba::method::Method;
-use crate::hba::model::{Connection, Model};
-use crate::record::key::ClientKey;
+use crate::hba::{Connection, Line, Method, Model, Transport};
+use crate::record::ClientKey;
 
 #[derive(Clone, Copy, Default)]
 pub struct LineUse {

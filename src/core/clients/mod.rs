@@ -4,12 +4,23 @@
 //! it is current, superseded or gone within a `period`. `gaps` lists what the records may lack. Every feature is
 //! a filter over those, and so are `line_use` and `failing` here.
 
-pub mod client;
-pub mod failing;
-pub mod gaps;
+mod client;
+mod failing;
+mod gaps;
 pub mod line_use;
-pub mod period;
-pub mod records;
-pub mod standing;
+mod period;
+mod records;
+mod standing;
 #[cfg(test)]
 pub(crate) mod tests;
+
+pub use failing::failing_by_role;
+pub use gaps::Scope;
+pub use period::Period;
+pub use records::{OpenSession, Records, Show};
+pub use standing::Clients;
+
+pub(crate) use client::{Client, ClientLabel, NOT_WAITED_FOR, Standing};
+pub(crate) use failing::{Cause, Failing};
+pub(crate) use gaps::Gap;
+pub(crate) use records::ServerSummary;

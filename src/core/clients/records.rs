@@ -7,19 +7,13 @@ use std::collections::HashMap;
 use bytemuck::Zeroable;
 
 use crate::Error;
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::time::microseconds;
-use crate::hba::listeners::Transport;
-use crate::record::client_id::ClientId;
-use crate::record::contents::Contents;
-use crate::record::credential::Credential;
-use crate::record::entries::{ClientEntry, NO_METHOD, UNKNOWN_METHOD};
-use crate::record::key::{ClientKey, FixedName};
-use crate::record::networks::Networks;
-use crate::record::servers::imports::Imports;
-use crate::record::servers::server_record::{Server, ServerRecord, server_labels};
-use crate::record::tags::KeyId;
+use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
+use crate::hba::Transport;
+use crate::record::{
+    ClientEntry, ClientId, ClientKey, Contents, Credential, FixedName, Imports, KeyId, NO_METHOD,
+    Networks, Server, ServerRecord, UNKNOWN_METHOD, server_labels,
+};
 
 /// How a message shows what only the server can turn into text.
 #[derive(Clone, Copy)]

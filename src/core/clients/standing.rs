@@ -9,17 +9,14 @@
 
 use std::collections::HashMap;
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::time::SECOND;
+use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
 use crate::clients::client::{Client, ClientLabel, Standing};
 use crate::clients::period::Period;
 use crate::clients::records::{Records, Reset};
-use crate::cluster::roles::Roles;
-use crate::cluster::twins::Pair;
-use crate::hba::listeners::Transport;
-use crate::record::credential::Credential;
-use crate::record::tags::TagKey;
+use crate::cluster::{Pair, Roles};
+use crate::hba::Transport;
+use crate::record::{Credential, TagKey};
 
 /// The record notices a promotion at its next tick, so the first logins after it can have an earlier time.
 const PROMOTION_NOTICED_WITHIN: i64 = 5 * SECOND as i64;

@@ -2,11 +2,20 @@
 //!
 //! The extension reads the catalogs into these types. Nothing here knows about pg_hba.
 
-pub mod minimums;
-pub mod password_change;
+mod minimums;
+mod password_change;
 pub mod policy;
-pub mod role_list;
-pub mod role_pattern;
-pub mod roles;
-pub mod twin_mark;
-pub mod twins;
+mod role_list;
+mod role_pattern;
+mod roles;
+mod twin_mark;
+mod twins;
+
+pub use minimums::RoleIterations;
+pub use password_change::{CurrentSecret, Plan, random_password, storable};
+pub use role_list::RoleList;
+pub use roles::{Membership, Role, RoleId, Roles};
+pub use twin_mark::{Login, TWIN_SETTING, TWIN_SUFFIX, TwinMark, twin_name};
+pub use twins::{Pair, is_retired};
+
+pub(crate) use twins::{TwinFault, keeps_role_setting, marked_name, twin_faults};

@@ -5,11 +5,7 @@
 
 use zeroize::Zeroizing;
 
-use crate::scram::iterations::Iterations;
-use crate::scram::password::Password;
-use crate::scram::pbkdf2::kernel::Kernel;
-use crate::scram::secret::types::{Secret, Verifier};
-use crate::scram::weakness::needs_rehash;
+use crate::scram::{Iterations, Kernel, Password, Secret, Verifier, needs_rehash};
 use crate::{Error, Result};
 
 /// A role's present secret, and the counts that apply to it.

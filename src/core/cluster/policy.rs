@@ -4,16 +4,11 @@
 //! only be guessed at, within a budget. The caller decides whether each result is an error or a
 //! warning.
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::name::Name;
-use crate::scram::banned::Banned;
-use crate::scram::guess::{FIRST_GUESSES, Guess, Search, Target};
-use crate::scram::iterations::Iterations;
-use crate::scram::password::{Password, SaslPrep, check_password_length};
-use crate::scram::pbkdf2::kernel::Kernel;
-use crate::scram::secret::near_miss::near_miss_error;
-use crate::scram::secret::types::{MAX_SECRET_BYTES, Secret};
-use crate::scram::weakness::Weakness;
+use crate::base::{Name, check_for_interrupts};
+use crate::scram::{
+    Banned, FIRST_GUESSES, Guess, Iterations, Kernel, MAX_SECRET_BYTES, Password, SaslPrep, Search,
+    Secret, Target, Weakness, check_password_length, near_miss_error,
+};
 use crate::{Error, Result};
 
 /// The most iterations spent on guesses against one verifier.
@@ -205,9 +200,7 @@ pub fn look_up(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scram::pbkdf2::kernel::Kernel;
-    use crate::scram::secret::mint;
-    use crate::scram::secret::parse::Dialect;
+    use crate::scram::{Dialect, Kernel, mint};
 
     /// The clauses of all that is wrong with `supplied`, for role `someone`.
     fn faults(supplied: &str, hashing: Hashing) -> Vec<String> {

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use crate::base::memory::CollectOrFail;
+use crate::base::CollectOrFail;
 use crate::cluster::role_pattern::{RolePattern, entries};
 use crate::cluster::roles::{RoleId, Roles};
 

@@ -2,7 +2,7 @@
 //!
 //! The form is that of pg_hba: case is kept, and a name with spaces or commas goes in double quotes.
 
-use crate::base::name::MAX_NAME_BYTES;
+use crate::base::MAX_NAME_BYTES;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RolePattern {

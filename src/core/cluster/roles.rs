@@ -6,12 +6,10 @@
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
-use crate::base::name::Name;
+use crate::base::{CollectOrFail, Name, ReserveOrFail, check_for_interrupts};
 use crate::cluster::minimums::RoleIterations;
 use crate::cluster::twin_mark::{TwinMark, twin_name};
-use crate::scram::secret::types::Secret;
+use crate::scram::Secret;
 
 /// A position in [`Roles`].
 pub type RoleId = usize;

@@ -3,7 +3,7 @@
 //! The server knows nothing of twins. It lets anybody with the right change one login and not the other,
 //! so each use of a [`Pair`] has to ask for its faults.
 
-use crate::base::name::Name;
+use crate::base::Name;
 use crate::cluster::roles::{Role, RoleId, Roles};
 use crate::cluster::twin_mark::{Login, TwinMark, twin_name};
 
@@ -129,13 +129,13 @@ pub enum TwinFault {
 }
 
 /// The role's name as the twin's mark has it. That role may be gone.
-pub fn marked_name(twin: &Role, mark: &TwinMark) -> Name {
+pub(crate) fn marked_name(twin: &Role, mark: &TwinMark) -> Name {
     let is_start_of_twins = twin.name.as_bytes().starts_with(&mark.role);
     Name::new(&mark.role, mark.role.is_ascii() || is_start_of_twins && twin.name.is_printable())
 }
 
 /// What is wrong with a role that bears a twin's mark. pg_hba is judged elsewhere.
-pub fn twin_faults(roles: &Roles, twin_id: RoleId) -> Vec<TwinFault> {
+pub(crate) fn twin_faults(roles: &Roles, twin_id: RoleId) -> Vec<TwinFault> {
     let twin = &roles[twin_id];
     let Some(mark) = &twin.twin_mark else { return Vec::new() };
     let Some(pair) = Pair::of_twin(roles, twin_id) else {
@@ -210,7 +210,7 @@ impl TwinFault {
 
 /// Whether a server of this `server_version_num` applies a stored setting `role`, and keeps it through
 /// DISCARD ALL. The minor versions of 21 November 2024 are the first that do both.
-pub fn keeps_role_setting(version: i32) -> bool {
+pub(crate) fn keeps_role_setting(version: i32) -> bool {
     version
         >= match version / 10_000 {
             14 => 140_015,

@@ -5,13 +5,12 @@
 
 use crate::dry_run::prediction::{Obstacle, Prediction};
 use crate::dry_run::reason::Reason;
-use crate::hba::line::Line;
-use crate::record::entries::ClientEntry;
-use crate::record::tags::TagKey;
+use crate::hba::Line;
+use crate::record::{ClientEntry, TagKey};
 
 /// Where a client was recorded. Each server has a pg_hba of its own, and we know only this one's.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Recorded {
+pub(super) enum Recorded {
     Here,
     /// On another server, whose pg_hba stays as it is.
     Elsewhere,
@@ -22,7 +21,7 @@ pub enum Recorded {
     },
 }
 
-pub struct Comparison<'v, 'a> {
+pub(super) struct Comparison<'v, 'a> {
     pub client: &'v ClientEntry,
     pub before: &'v Prediction<'v>,
     pub after: &'v Prediction<'a>,
@@ -32,7 +31,7 @@ pub struct Comparison<'v, 'a> {
 
 impl<'a> Comparison<'_, 'a> {
     /// What the change puts in the client's way, if anything.
-    pub fn new_obstacle(&self) -> Option<Obstacle<'a>> {
+    pub(super) fn new_obstacle(&self) -> Option<Obstacle<'a>> {
         let obstacle = self.after.obstacle()?;
         if self.failed_on_every_server() {
             return None;

@@ -5,13 +5,10 @@
 use std::time::SystemTime;
 
 use crate::base::time::system_time;
-use crate::cluster::roles::{Role, RoleId, Roles};
+use crate::cluster::{Role, RoleId, Roles};
 use crate::dry_run::reason::Reason;
-use crate::hba::listeners::Transport;
-use crate::hba::maps::MappedRoles;
-use crate::hba::model::Model;
-use crate::record::entries::ClientEntry;
-use crate::record::tags::TagKey;
+use crate::hba::{MappedRoles, Model, Transport};
+use crate::record::{ClientEntry, TagKey};
 
 #[derive(Clone, Copy)]
 pub struct Conditions<'a> {

@@ -3,16 +3,12 @@
 //! A client may also insist on its method, as with libpq's `channel_binding` and `require_auth`. The server
 //! cannot see that, so even a weaker method leaves a doubt.
 
-use crate::clients::client::Client;
-use crate::clients::standing::Clients;
-use crate::cluster::roles::Role;
+use crate::clients::{Client, Clients};
+use crate::cluster::Role;
 use crate::dry_run::conditions::Conditions;
 use crate::dry_run::reason::Reason;
-use crate::hba::line::Line;
-use crate::hba::listeners::Transport;
-use crate::hba::method::{Method, MethodResult};
-use crate::record::credential::{Credential, options_tag};
-use crate::record::entries::ClientEntry;
+use crate::hba::{Line, Method, MethodResult, Transport};
+use crate::record::{ClientEntry, Credential, options_tag};
 
 /// What a client has shown.
 #[derive(Clone, Copy)]

@@ -3,12 +3,17 @@
 //! `replay` picks the clients, and `prediction` judges each under some `conditions`. For a change, it is
 //! judged twice, and `comparison` tells whether the change makes a difference to it.
 
-pub mod comparison;
-pub mod conditions;
-pub mod credentials;
-pub mod pending;
-pub mod prediction;
-pub mod reason;
-pub mod replay;
+mod comparison;
+mod conditions;
+mod credentials;
+mod pending;
+mod prediction;
+mod reason;
+mod replay;
 #[cfg(test)]
 pub(crate) mod tests;
+
+pub use conditions::{Conditions, LastChange, Tls};
+pub use pending::PendingSecrets;
+pub use reason::Reason;
+pub use replay::{DryRun, Lockout};

@@ -4,13 +4,12 @@
 
 use std::collections::HashMap;
 
-use crate::base::interrupts::check_for_interrupts;
+use crate::base::check_for_interrupts;
 use crate::dry_run::conditions::Conditions;
 use crate::dry_run::credentials::Replayed;
 use crate::dry_run::prediction::Prediction;
 use crate::dry_run::reason::Reason;
-use crate::record::credential::Credential;
-use crate::record::entries::{Change, ClientEntry};
+use crate::record::{Change, ClientEntry, Credential};
 
 /// The changes to each role's secret, by its OID and in order.
 pub struct PendingSecrets(pub HashMap<u32, Vec<Change>>);

@@ -4,17 +4,13 @@
 //! checks that the server makes on the role and the database. A certain failure is reported ahead of an
 //! uncertain one.
 
-use crate::base::memory::CollectOrFail;
-use crate::cluster::roles::{Role, RoleId};
-use crate::cluster::twins::{Pair, TwinFault};
+use crate::base::CollectOrFail;
+use crate::cluster::{Pair, Role, RoleId, TwinFault};
 use crate::dry_run::conditions::Conditions;
 use crate::dry_run::credentials::Replayed;
 use crate::dry_run::reason::Reason;
-use crate::hba::line::Line;
-use crate::hba::listeners::Transport;
-use crate::hba::model::Connection;
-use crate::record::credential::Credential;
-use crate::record::entries::ClientEntry;
+use crate::hba::{Connection, Line, Transport};
+use crate::record::{ClientEntry, Credential};
 
 /// Why a client would fail, or might.
 #[derive(Clone, Copy)]

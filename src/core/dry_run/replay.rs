@@ -2,9 +2,8 @@
 //!
 //! `scram.lockouts` is the same with nothing to compare with, so it names every client that would fail.
 
-use crate::base::memory::ReserveOrFail;
-use crate::clients::client::{Client, Standing};
-use crate::clients::standing::Clients;
+use crate::base::ReserveOrFail;
+use crate::clients::{Client, Clients, Standing};
 use crate::dry_run::comparison::{Comparison, Recorded};
 use crate::dry_run::conditions::Conditions;
 use crate::dry_run::credentials::Replayed;

@@ -2,22 +2,15 @@
 
 use crate::clients::line_use;
 use crate::clients::tests::{clients_since, records};
-use crate::cluster::roles::{Role, Roles};
+use crate::cluster::{Role, Roles};
 use crate::dry_run::comparison::{Comparison, Recorded};
 use crate::dry_run::conditions::{Conditions, LastChange, Tls};
 use crate::dry_run::credentials::Replayed;
 use crate::dry_run::reason::Reason;
-use crate::hba::file::HbaFile;
-use crate::hba::method::Method;
-use crate::hba::model::Model;
-use crate::record::attempt::{Attempt, Outcome};
-use crate::record::changes::apply_changes;
-use crate::record::credential::Credential;
-use crate::record::entries::Change;
-use crate::record::tags::TagKey;
+use crate::hba::{HbaFile, Method, Model};
 use crate::record::tests::{SampleRecord, attempt, key};
-use crate::scram::secret::parse::Dialect;
-use crate::scram::secret::types::Secret;
+use crate::record::{Attempt, Change, Credential, Outcome, TagKey, apply_change};
+use crate::scram::{Dialect, Secret};
 
 fn roles() -> Roles {
     let verifier = format!("SCRAM-SHA-256$1:c2FsdA==${0}=:{0}=", "A".repeat(43));
@@ -35,7 +28,7 @@ fn log_in_by_scram(sample: &mut SampleRecord) {
 }
 
 /// Nothing but pg_hba stands in a client's way.
-pub fn conditions<'a>(
+pub(crate) fn conditions<'a>(
     model: &'a Model<'a>,
     roles: &'a Roles,
     tag_key: &'a TagKey,
@@ -78,7 +71,7 @@ fn a_client_is_replayed_with_what_it_has_shown() {
     let sample = &mut SampleRecord::new(4);
     sample.note(&attempt(1, 1), Outcome::Login);
     assert_eq!(under(sample, MD5), Some(Reason::OTHER_SECRET));
-    apply_changes(sample, &Change::Rehash { role: 1, old: 0, new: secret_tag() });
+    apply_change(sample, &Change::Rehash { role: 1, old: 0, new: secret_tag() });
     assert_eq!(under(sample, MD5), Some(Reason::NEW_TO_SCRAM));
     log_in_by_scram(sample);
     for (rules, expected) in [

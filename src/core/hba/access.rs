@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use crate::base::memory::CollectOrFail;
+use crate::base::CollectOrFail;
 use crate::hba::line::{Line, LineKind, MOST_LABELLED, line_label};
 use crate::hba::solver::{Adjustment, Solver};
 

@@ -7,18 +7,18 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
-use crate::base::database_text::DatabaseText;
+use crate::base::DatabaseText;
 use crate::hba::tokens::Token;
 
 /// The addresses of one family from `low` to `high`, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Range {
+pub(crate) struct Range {
     pub is_v6: bool,
     pub low: u128,
     pub high: u128,
 }
 
-pub const EVERYWHERE: [Range; 2] = [
+pub(super) const EVERYWHERE: [Range; 2] = [
     Range { is_v6: false, low: 0, high: u32::MAX as u128 },
     Range { is_v6: true, low: 0, high: u128::MAX },
 ];
@@ -30,7 +30,8 @@ const LOOPBACK: [Range; 3] = [
 ];
 /// IPv4 addresses mapped into IPv6. No client has one, because the server's IPv6 sockets take IPv6
 /// only.
-pub const MAPPED: Range = Range { is_v6: true, low: 0xffff << 32, high: (0x1_0000 << 32) - 1 };
+pub(super) const MAPPED: Range =
+    Range { is_v6: true, low: 0xffff << 32, high: (0x1_0000 << 32) - 1 };
 
 impl Range {
     fn single(address: IpAddr) -> Self {
@@ -41,7 +42,7 @@ impl Range {
         Self { is_v6: address.is_ipv6(), low: bits, high: bits }
     }
 
-    pub fn first(self) -> IpAddr {
+    pub(crate) fn first(self) -> IpAddr {
         if self.is_v6 {
             Ipv6Addr::from_bits(self.low).into()
         } else {
@@ -49,11 +50,11 @@ impl Range {
         }
     }
 
-    pub fn overlaps(&self, other: &Self) -> bool {
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
         self.is_v6 == other.is_v6 && self.low <= other.high && other.low <= self.high
     }
 
-    pub fn contains(&self, other: &Self) -> bool {
+    pub(crate) fn contains(&self, other: &Self) -> bool {
         self.is_v6 == other.is_v6 && self.low <= other.low && other.high <= self.high
     }
 }
@@ -77,7 +78,7 @@ impl Localhost {
 
 /// The part of an address field that cannot be written as ranges.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Unresolved {
+pub(crate) enum Unresolved {
     /// Any loopback address.
     Loopback,
     /// Whatever a host name, `samehost` or `samenet` stands for.
@@ -88,18 +89,18 @@ pub enum Unresolved {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Address {
+pub(crate) struct Address {
     /// What it surely matches.
     pub ranges: Vec<Range>,
     pub unresolved: Option<Unresolved>,
 }
 
 impl Address {
-    pub fn everywhere() -> Self {
+    pub(crate) fn everywhere() -> Self {
         Self { ranges: EVERYWHERE.into(), unresolved: None }
     }
 
-    pub fn network(address: IpAddr, mask: IpAddr) -> Self {
+    pub(crate) fn network(address: IpAddr, mask: IpAddr) -> Self {
         let (Range { is_v6, low, .. }, mask) = (Range::single(address), Range::single(mask).low);
         let hosts = !mask & EVERYWHERE[usize::from(is_v6)].high;
         match hosts & hosts.wrapping_add(1) {
@@ -115,7 +116,7 @@ impl Address {
     }
 
     /// Keywords are in lower case and without quotes. Anything else is a host name.
-    pub fn word(token: &Token, localhost: Localhost) -> Self {
+    pub(crate) fn word(token: &Token, localhost: Localhost) -> Self {
         let name = DatabaseText::new(&token.text[..]).to_string();
         let own = LOCALHOST.map(Range::single);
         let (ranges, unresolved) = match (&*name, token.is_quoted) {
@@ -132,7 +133,7 @@ impl Address {
     }
 
     /// Returns `None` if that depends on a name, or on which address of the network is meant.
-    pub fn matches(&self, network: IpNet) -> Option<bool> {
+    pub(crate) fn matches(&self, network: IpNet) -> Option<bool> {
         let high = Range::single(network.broadcast()).high;
         let client = Range { high, ..Range::single(network.network()) };
 
@@ -147,12 +148,12 @@ impl Address {
     }
 
     /// All that it may match.
-    pub fn possible_ranges(&self) -> impl Iterator<Item = &Range> {
+    pub(crate) fn possible_ranges(&self) -> impl Iterator<Item = &Range> {
         self.ranges.iter().chain(self.unresolved_within())
     }
 
     /// The ranges that the unresolved part lies within.
-    pub fn unresolved_within(&self) -> &'static [Range] {
+    pub(crate) fn unresolved_within(&self) -> &'static [Range] {
         match self.unresolved {
             None => &[],
             Some(Unresolved::Loopback) => &LOOPBACK[..2],
@@ -161,7 +162,7 @@ impl Address {
         }
     }
 
-    pub fn is_this_machine(&self) -> bool {
+    pub(crate) fn is_this_machine(&self) -> bool {
         let is_loopback = |range| LOOPBACK.iter().any(|loopback| loopback.contains(range));
         self.ranges.iter().all(is_loopback)
             && match &self.unresolved {

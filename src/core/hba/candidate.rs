@@ -5,7 +5,7 @@
 
 use zeroize::Zeroizing;
 
-use crate::base::memory::CollectOrFail;
+use crate::base::CollectOrFail;
 use crate::hba::tokens::{Token, TokenizedLine};
 
 /// Line `n` of the result has the tokens of `lines[n - 1]`.

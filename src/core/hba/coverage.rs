@@ -7,9 +7,7 @@
 //! pg_scram does not resolve host names. A scenario either gives each name a placeholder address
 //! where no other line is, or lets it match everywhere. The truth lies between those two answers.
 
-use crate::base::interner::Interner;
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::base::{CollectOrFail, Interner, ReserveOrFail, check_for_interrupts};
 use crate::hba::address::{EVERYWHERE, MAPPED, Range, Unresolved};
 use crate::hba::first_matches::Points;
 use crate::hba::line::Line;
@@ -17,7 +15,7 @@ use crate::hba::listeners::{Listeners, Transport};
 
 /// Which connections the solver considers.
 #[derive(Clone, Copy)]
-pub struct Scenario {
+pub(super) struct Scenario {
     pub listeners: Listeners,
     pub with_replication: bool,
     /// Databases that could be created count too.
@@ -29,7 +27,7 @@ pub struct Scenario {
 
 /// Where a line applies. The two lists differ only if its address is a name.
 #[derive(PartialEq, Eq, Hash)]
-pub struct Coverage<T> {
+pub(super) struct Coverage<T> {
     /// Where a connection can reach the line from.
     pub matches: Vec<T>,
     /// Where it keeps connections from reaching later lines.
@@ -54,7 +52,7 @@ struct Position {
 }
 
 /// Returns the distinct coverages, and for each line the position of its own among them.
-pub fn of_lines(lines: &[Line], scenario: Scenario) -> (Vec<Coverage<Points>>, Vec<usize>) {
+pub(super) fn of_lines(lines: &[Line], scenario: Scenario) -> (Vec<Coverage<Points>>, Vec<usize>) {
     let mut names = Interner::default();
     let mut distinct = Interner::default();
     let mut coverage_of = Vec::new();

@@ -6,22 +6,19 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::base::interner::Interner;
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
-use crate::base::name::Name;
-use crate::cluster::roles::Roles;
+use crate::base::{CollectOrFail, Interner, Name, ReserveOrFail, check_for_interrupts};
+use crate::cluster::Roles;
 use crate::hba::file::HbaFile;
 use crate::hba::line::{Database, Line};
 
 /// A group's number.
-pub type DatabaseGroup = usize;
+pub(super) type DatabaseGroup = usize;
 /// The group for physical replication, which has no database and which `all` does not match.
-pub const REPLICATION: DatabaseGroup = 0;
+pub(super) const REPLICATION: DatabaseGroup = 0;
 
 /// The groups that a database field matches.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct GroupSet {
+pub(super) struct GroupSet {
     pub has_all: bool,
     /// Sorted, and without those that `has_all` includes.
     pub groups: Vec<DatabaseGroup>,
@@ -43,7 +40,7 @@ impl Signature<'_> {
     }
 }
 
-pub struct DatabaseGroups<'a> {
+pub(super) struct DatabaseGroups<'a> {
     /// For each group, whether a database of it accepts connections now.
     pub exists: Vec<bool>,
     pub sets: Vec<GroupSet>,
@@ -54,7 +51,7 @@ pub struct DatabaseGroups<'a> {
 }
 
 impl<'a> DatabaseGroups<'a> {
-    pub fn new(file: &'a HbaFile, existing: &'a [Name], roles: &Roles) -> Self {
+    pub(super) fn new(file: &'a HbaFile, existing: &'a [Name], roles: &Roles) -> Self {
         let signatures = signatures(file, existing, roles);
         let empty_set = |line: &Line| GroupSet {
             has_all: line.databases.contains(&Database::All),

@@ -6,8 +6,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
-use crate::base::name::Name;
+use crate::base::{CollectOrFail, Name, ReserveOrFail};
 use crate::hba::address::Localhost;
 use crate::hba::line::{Line, ParsedLine};
 use crate::hba::listeners::Listeners;

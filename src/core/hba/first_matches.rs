@@ -6,22 +6,21 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::ReserveOrFail;
+use crate::base::{ReserveOrFail, check_for_interrupts};
 
 /// The points from `start` up to, but not including, `end`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Points {
+pub(super) struct Points {
     pub start: u32,
     pub end: u32,
 }
 
 /// Disjoint intervals in order, each with its first line.
 #[derive(Default)]
-pub struct FirstMatches(Vec<(Points, usize)>);
+pub(super) struct FirstMatches(Vec<(Points, usize)>);
 
 impl FirstMatches {
-    pub fn new(mut intervals: Vec<(Points, usize)>) -> Self {
+    pub(super) fn new(mut intervals: Vec<(Points, usize)>) -> Self {
         intervals.sort_unstable();
         let mut intervals = intervals.into_iter().peekable();
         let mut result = Self::default();
@@ -59,7 +58,7 @@ impl FirstMatches {
     }
 
     /// If a line before `line` covers `point`, the point at which that stops.
-    pub fn taken_until(&self, point: u32, line: usize) -> Option<u32> {
+    pub(super) fn taken_until(&self, point: u32, line: usize) -> Option<u32> {
         let &(interval, first) =
             self.0.get(self.0.partition_point(|(interval, _)| interval.end <= point))?;
         (interval.start <= point && first < line).then_some(interval.end)

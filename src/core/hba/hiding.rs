@@ -3,14 +3,14 @@
 //! The solver has already decided that nobody reaches it. This only compares the fields of two lines, to
 //! say which lines share connections with it.
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::cluster::roles::Roles;
+use crate::base::check_for_interrupts;
+use crate::cluster::Roles;
 
 use crate::hba::file::HbaFile;
 use crate::hba::line::{Database, Line, MOST_LABELLED, User};
 
 /// Those of `earlier` that may take some of the line's connections, up to the first that takes them all.
-pub fn hiding_lines<'a>(
+pub(crate) fn hiding_lines<'a>(
     file: &HbaFile,
     roles: &Roles,
     line: &Line,
@@ -61,7 +61,7 @@ fn may_overlap(file: &HbaFile, roles: &Roles, line: &Line, other: &Line) -> bool
 }
 
 /// Whether that shows in the text of the two lines.
-pub fn takes_all_of(earlier: &Line, line: &Line) -> bool {
+pub(crate) fn takes_all_of(earlier: &Line, line: &Line) -> bool {
     let takes_range = |range| earlier.address.ranges.iter().any(|own| own.contains(range));
     let takes_database = |database: &Database| {
         check_for_interrupts();

@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use crate::hba::line::Line;
 
 /// Whether the password leaves this machine without TLS.
-pub fn sends_in_the_clear(line: &Line) -> bool {
+pub(crate) fn sends_in_the_clear(line: &Line) -> bool {
     let mut uses_ldaps = false;
     let mut servers = String::new();
     for (name, value) in &line.options {

@@ -6,15 +6,14 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
-use crate::base::name::Name;
+use crate::base::{CollectOrFail, Name, ReserveOrFail};
 use crate::hba::address::{Address, Localhost};
 use crate::hba::listeners::Transport;
 use crate::hba::method::Method;
 use crate::hba::tokens::{self, Token, TokenizedLine};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum User {
+pub(crate) enum User {
     All,
     Named(Vec<u8>),
     Group(Vec<u8>),
@@ -22,7 +21,7 @@ pub enum User {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Database {
+pub(crate) enum Database {
     All,
     Replication,
     SameUser,
@@ -213,15 +212,15 @@ impl Line {
 }
 
 /// The name of an option, if its value is a password.
-pub fn password_option(name: &[u8]) -> Option<&'static str> {
+pub(crate) fn password_option(name: &[u8]) -> Option<&'static str> {
     ["ldapbindpasswd", "radiussecrets"].into_iter().find(|option| option.as_bytes() == name)
 }
 
 /// The most lines that a label names.
-pub const MOST_LABELLED: usize = 10;
+pub(crate) const MOST_LABELLED: usize = 10;
 
 /// Names lines as in `pg_hba.conf lines 3, 7 and 12 more`. `lines` are the first of `total`.
-pub fn line_label<'a>(lines: impl IntoIterator<Item = &'a Line>, total: usize) -> String {
+pub(crate) fn line_label<'a>(lines: impl IntoIterator<Item = &'a Line>, total: usize) -> String {
     let lines: Vec<&Line> = lines.into_iter().take(MOST_LABELLED).collect();
     let files = lines.chunk_by(|a, b| a.file == b.file).map(|lines| {
         let numbers: Vec<String> = lines.iter().map(|line| line.number.to_string()).collect();

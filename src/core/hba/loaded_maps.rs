@@ -10,8 +10,8 @@ use std::time::{Duration, SystemTime};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::base::memory::CollectOrFail;
-use crate::cluster::roles::Role;
+use crate::base::CollectOrFail;
+use crate::cluster::Role;
 use crate::hba::line::User;
 use crate::hba::maps::{Mapping, Maps};
 

@@ -5,8 +5,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
-use crate::cluster::roles::{Role, Roles};
+use crate::base::{CollectOrFail, ReserveOrFail};
+use crate::cluster::{Role, Roles};
 use crate::hba::line::User;
 use crate::hba::tokens::{Token, TokenizedLine};
 

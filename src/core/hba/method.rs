@@ -2,8 +2,8 @@
 //!
 //! [`Method::outcome`] follows the server's own checks, in the server's order.
 
-use crate::cluster::roles::Role;
-use crate::scram::secret::types::Secret;
+use crate::cluster::Role;
+use crate::scram::Secret;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {

@@ -3,25 +3,42 @@
 //! `tokens`, `line` and `file` parse the text. `model` is the entry point for all questions.
 //! `solver` explains how the reachable lines are found, with an example.
 
-pub mod access;
-pub mod address;
-pub mod candidate;
+mod access;
+mod address;
+mod candidate;
 mod coverage;
-pub mod database_groups;
-pub mod errors;
-pub mod file;
+mod database_groups;
+mod errors;
+mod file;
 mod first_matches;
-pub mod hiding;
-pub mod ldap;
-pub mod line;
-pub mod listeners;
-pub mod loaded_maps;
-pub mod maps;
-pub mod method;
-pub mod model;
-pub mod profiles;
-pub mod solver;
+mod hiding;
+pub(crate) mod ldap;
+mod line;
+mod listeners;
+mod loaded_maps;
+mod maps;
+mod method;
+mod model;
+mod profiles;
+mod solver;
 #[cfg(test)]
 pub(crate) mod tests;
 pub mod tokens;
 pub mod twin_access;
+
+pub use address::Localhost;
+pub use candidate::flatten_candidate;
+pub use errors::without_passwords;
+pub use file::{HbaFile, Regex, ServerFacts};
+pub use line::{LineKind, ParsedLine};
+pub use listeners::{Listeners, Transport};
+pub use loaded_maps::{LoadedMaps, Losers};
+pub use maps::Maps;
+pub use method::{Method, MethodResult};
+pub use model::{Connection, Model};
+
+pub(crate) use access::Access;
+pub(crate) use hiding::{hiding_lines, takes_all_of};
+pub(crate) use line::{Line, MOST_LABELLED, line_label, password_option};
+pub(crate) use maps::MappedRoles;
+pub(crate) use model::LineReach;

@@ -10,10 +10,8 @@ use std::rc::Rc;
 
 use ipnet::IpNet;
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
-use crate::base::name::Name;
-use crate::cluster::roles::{RoleId, Roles};
+use crate::base::{CollectOrFail, Name, ReserveOrFail, check_for_interrupts, memory};
+use crate::cluster::{RoleId, Roles};
 use crate::hba::access::{Access, Reached};
 use crate::hba::coverage::Scenario;
 use crate::hba::database_groups::DatabaseGroups;

@@ -7,10 +7,8 @@
 
 use std::collections::HashMap;
 
-use crate::base::interner::Interner;
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
-use crate::cluster::roles::{RoleId, Roles};
+use crate::base::{CollectOrFail, Interner, ReserveOrFail, check_for_interrupts, memory};
+use crate::cluster::{RoleId, Roles};
 use crate::hba::database_groups::DatabaseGroups;
 use crate::hba::file::HbaFile;
 use crate::hba::line::{Database, Line, User};
@@ -18,7 +16,7 @@ use crate::hba::solver::RoleLine;
 
 /// All that pg_hba can tell about a role.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Profile {
+pub(super) struct Profile {
     /// The positions in `Profiles::lists` of the lines that match it by name or by pattern.
     lists: Vec<usize>,
     /// The position in `Profiles::groups` of the first of its groups, or 0 if it has none.
@@ -59,7 +57,7 @@ impl ByRole {
     }
 }
 
-pub struct Profiles<'a> {
+pub(super) struct Profiles<'a> {
     file: &'a HbaFile,
     roles: &'a Roles,
     /// Lists of lines. Tokens that occur on the same lines share one list.
@@ -78,7 +76,11 @@ pub struct Profiles<'a> {
 }
 
 impl<'a> Profiles<'a> {
-    pub fn new(file: &'a HbaFile, roles: &'a Roles, database_groups: &DatabaseGroups) -> Self {
+    pub(super) fn new(
+        file: &'a HbaFile,
+        roles: &'a Roles,
+        database_groups: &DatabaseGroups,
+    ) -> Self {
         let (mut lines_by_token, mut for_all) = (HashMap::<&User, Vec<usize>>::new(), Vec::new());
         for (index, line) in file.lines.iter().enumerate() {
             check_for_interrupts();
@@ -159,7 +161,7 @@ impl<'a> Profiles<'a> {
         }
     }
 
-    pub fn profile(&self, id: RoleId, database_groups: &DatabaseGroups) -> Profile {
+    pub(super) fn profile(&self, id: RoleId, database_groups: &DatabaseGroups) -> Profile {
         let role = &self.roles[id];
         let groups = self.groups_of[id];
         let replicates = role.replicates || role.is_superuser;
@@ -168,7 +170,10 @@ impl<'a> Profiles<'a> {
 
     /// For each user token, a profile that it matches and that as few other tokens match as
     /// possible. Such a role need not exist.
-    pub fn conceivable(&self, database_groups: &DatabaseGroups) -> impl Iterator<Item = Profile> {
+    pub(super) fn conceivable(
+        &self,
+        database_groups: &DatabaseGroups,
+    ) -> impl Iterator<Item = Profile> {
         self.list_of.iter().map(|(token, &list)| {
             let groups_of = |name| self.roles.find(name).map_or(0, |id| self.groups_of[id]);
             let alone = Profile { lists: vec![list], ..Profile::default() };
@@ -189,7 +194,7 @@ impl<'a> Profiles<'a> {
     }
 
     /// The lines whose user field matches the profile, except those for `all`, in order.
-    pub fn matching_lines(&self, profile: &Profile) -> Vec<usize> {
+    pub(super) fn matching_lines(&self, profile: &Profile) -> Vec<usize> {
         let lists = profile.lists.iter().copied().chain(self.links(profile).filter_map(|l| l.list));
         let mut lines: Vec<usize> =
             lists.flat_map(|list| &self.lists[list]).copied().collect_or_fail();
@@ -200,7 +205,11 @@ impl<'a> Profiles<'a> {
 
     /// The profile's own lines for the solver, in order. They include the lines for `all` whose
     /// databases depend on the role.
-    pub fn role_lines(&self, profile: &Profile, database_groups: &DatabaseGroups) -> Vec<RoleLine> {
+    pub(super) fn role_lines(
+        &self,
+        profile: &Profile,
+        database_groups: &DatabaseGroups,
+    ) -> Vec<RoleLine> {
         let own = self.matching_lines(profile);
         let mut own_lines: Vec<RoleLine> = own
             .iter()
@@ -223,7 +232,7 @@ impl<'a> Profiles<'a> {
     }
 
     /// Whether `samerole` matches this database for this profile.
-    pub fn has_group_database(
+    pub(super) fn has_group_database(
         &self,
         profile: &Profile,
         name: &[u8],

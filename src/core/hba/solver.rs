@@ -38,8 +38,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
+use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts, memory};
 use crate::hba::coverage::{self, Coverage, Scenario};
 use crate::hba::database_groups::{DatabaseGroup, DatabaseGroups, REPLICATION};
 use crate::hba::first_matches::{FirstMatches, Points};
@@ -48,7 +47,7 @@ use crate::hba::line::{Line, LineKind, MOST_LABELLED};
 /// A line as it applies to one role. `sameuser` and `samerole` make its databases depend on the
 /// role.
 #[derive(Clone, Copy)]
-pub struct RoleLine {
+pub(super) struct RoleLine {
     pub line: usize,
     /// A position in [`DatabaseGroups::sets`].
     pub set: usize,
@@ -71,14 +70,14 @@ struct Shadows {
 }
 
 /// The shared lines of one [`LineKind`] that a role still reaches.
-pub struct Tally {
+pub(super) struct Tally {
     pub count: usize,
     /// As many as a label names.
     pub first: Vec<usize>,
 }
 
 /// How a role's own lines change what it reaches.
-pub struct Adjustment {
+pub(super) struct Adjustment {
     /// For each own line, whether it is reachable and is not a shared line anyway.
     pub adds: Vec<bool>,
     /// The shared lines that the role cannot reach, in order.
@@ -98,7 +97,7 @@ struct Shape {
     is_same_line_as_previous: bool,
 }
 
-pub struct Solver<'a> {
+pub(super) struct Solver<'a> {
     lines: &'a [Line],
     database_groups: Rc<DatabaseGroups<'a>>,
     /// The groups that the scenario asks about, in order.
@@ -118,7 +117,7 @@ pub struct Solver<'a> {
 }
 
 impl<'a> Solver<'a> {
-    pub fn new(
+    pub(super) fn new(
         lines: &'a [Line],
         for_all: &[usize],
         database_groups: Rc<DatabaseGroups<'a>>,
@@ -162,7 +161,7 @@ impl<'a> Solver<'a> {
     }
 
     /// `own_lines` must be in the order of the file.
-    pub fn adjustment(&self, own_lines: &[RoleLine]) -> Rc<Adjustment> {
+    pub(super) fn adjustment(&self, own_lines: &[RoleLine]) -> Rc<Adjustment> {
         let shape_of = |(index, own): (usize, &RoleLine)| Shape {
             coverage: self.coverage_of[own.line],
             set: own.set,

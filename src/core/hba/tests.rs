@@ -9,9 +9,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::base::database_text::DatabaseText;
-use crate::base::name::Name;
-use crate::cluster::roles::{Membership, Role, Roles};
+use crate::base::{DatabaseText, Name};
+use crate::cluster::{Membership, Role, Roles};
 use crate::hba::access::Access;
 use crate::hba::address::Localhost;
 use crate::hba::file::{HbaFile, Regex, ServerFacts};

@@ -9,8 +9,7 @@ use std::path::{Component, Path, PathBuf};
 
 use zeroize::Zeroizing;
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
 
 /// The deepest nesting of files that the server allows from PostgreSQL 16.
 const MAX_DEPTH: usize = 10;

@@ -10,10 +10,8 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::CollectOrFail;
-use crate::cluster::roles::RoleId;
-use crate::cluster::twins::Pair;
+use crate::base::{CollectOrFail, check_for_interrupts};
+use crate::cluster::{Pair, RoleId};
 use crate::hba::address::Range;
 use crate::hba::line::Line;
 use crate::hba::method::Method;

@@ -2,8 +2,7 @@
 //!
 //! The hooks build these, `inbox.rs` holds them for a moment, and `counting.rs` adds them to the record.
 
-use crate::hba::listeners::Transport;
-use crate::hba::method::Method;
+use crate::hba::{Method, Transport};
 use crate::record::credential::Credential;
 use crate::record::entries::{NO_METHOD, method_number};
 use crate::record::key::{ClientKey, FixedName};

@@ -7,7 +7,7 @@ use crate::record::entries::Change;
 use crate::record::key::hash;
 use crate::record::tables::{Record, RecordLock};
 
-pub fn apply_changes(lock: &mut impl RecordLock, change: &Change) {
+pub fn apply_change(lock: &mut impl RecordLock, change: &Change) {
     let mut step = 0;
     while let Some(next) = lock.with(|record| record.apply_step(change, step)) {
         step = next;

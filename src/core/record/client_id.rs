@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use ipnet::IpNet;
 
-use crate::hba::listeners::Transport;
+use crate::hba::Transport;
 use crate::record::key::{ClientKey, hash};
 
 /// A role, a database, an address and a transport.

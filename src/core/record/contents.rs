@@ -7,8 +7,7 @@ use std::collections::HashMap;
 
 use bytemuck::Pod;
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{self, CollectOrFail};
+use crate::base::{CollectOrFail, check_for_interrupts, memory};
 use crate::record::entries::{ClientEntry, RoleActivity};
 use crate::record::table::{STEP, Table};
 use crate::record::tables::{Record, RecordLock, Storage};

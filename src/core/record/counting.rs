@@ -5,9 +5,9 @@
 
 use bytemuck::Zeroable;
 
-use crate::hba::listeners::Transport;
+use crate::hba::Transport;
 use crate::record::attempt::{Attempt, Outcome};
-use crate::record::changes::apply_changes;
+use crate::record::changes::apply_change;
 use crate::record::credential::Credential;
 use crate::record::entries::{Change, ClientEntry};
 use crate::record::tables::{Record, RecordLock, rank};
@@ -20,7 +20,7 @@ pub fn note_attempt(lock: &mut impl RecordLock, attempt: &Attempt, outcome: Outc
         is_same_role.then(|| record.note(attempt, outcome))
     };
     if lock.with(try_to_note).is_none() {
-        apply_changes(lock, &Change::Track { role, name });
+        apply_change(lock, &Change::Track { role, name });
         lock.with(try_to_note);
     }
 }

@@ -4,7 +4,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::hba::line::password_option;
+use crate::hba::password_option;
 use crate::record::key::hash;
 
 /// What a client showed in its latest login.

@@ -5,9 +5,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::cluster::roles::Role;
-use crate::hba::listeners::Transport;
-use crate::hba::method::Method;
+use crate::cluster::Role;
+use crate::hba::{Method, Transport};
 use crate::record::client_id::ClientId;
 use crate::record::credential::Credential;
 use crate::record::key::{ClientKey, FixedName};

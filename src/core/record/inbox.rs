@@ -8,7 +8,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::hba::listeners::Transport;
+use crate::hba::Transport;
 use crate::record::attempt::{Attempt, Outcome};
 use crate::record::credential::Credential;
 use crate::record::entries;
@@ -20,7 +20,7 @@ const CAPACITY: usize = 128;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Posted {
+pub(super) struct Posted {
     pub time: i64,
     pub steady: u64,
     key: ClientKey,
@@ -35,7 +35,7 @@ pub struct Posted {
 
 impl Posted {
     #[inline]
-    pub fn new(attempt: &Attempt, outcome: Outcome, time: i64, steady: u64) -> Self {
+    pub(super) fn new(attempt: &Attempt, outcome: Outcome, time: i64, steady: u64) -> Self {
         Self {
             time,
             steady,
@@ -50,7 +50,7 @@ impl Posted {
         }
     }
 
-    pub fn attempt(&self) -> Attempt {
+    pub(super) fn attempt(&self) -> Attempt {
         Attempt {
             key: self.key,
             database_exists: self.database_exists != 0,
@@ -62,29 +62,29 @@ impl Posted {
         }
     }
 
-    pub fn outcome(&self) -> Outcome {
+    pub(super) fn outcome(&self) -> Outcome {
         Outcome::ALL[usize::from(self.outcome)]
     }
 }
 
-pub struct Inbox<'a> {
+pub(super) struct Inbox<'a> {
     length: &'a mut usize,
     items: &'a mut [Posted],
 }
 
 impl<'a> Inbox<'a> {
-    pub fn words() -> usize {
+    pub(super) fn words() -> usize {
         1 + words_for::<Posted>(CAPACITY)
     }
 
     #[inline]
-    pub fn new(region: &mut RegionSplitter<'a>) -> Self {
+    pub(super) fn new(region: &mut RegionSplitter<'a>) -> Self {
         Self { length: &mut region.take(1)[0], items: region.take(CAPACITY) }
     }
 
     /// Returns false if the list is full.
     #[inline]
-    pub fn push(&mut self, posted: Posted) -> bool {
+    pub(super) fn push(&mut self, posted: Posted) -> bool {
         let Some(slot) = self.items.get_mut(*self.length) else { return false };
         *slot = posted;
         // A process can be killed here, so the item must be whole before it counts.
@@ -93,7 +93,7 @@ impl<'a> Inbox<'a> {
         true
     }
 
-    pub fn take_all(self) -> &'a [Posted] {
+    pub(super) fn take_all(self) -> &'a [Posted] {
         &self.items[..std::mem::take(self.length)]
     }
 }

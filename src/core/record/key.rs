@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::base::name::MAX_NAME_BYTES;
+use crate::base::MAX_NAME_BYTES;
 
 /// A name, padded with zeros.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]

@@ -3,23 +3,52 @@
 //! The record has an entry for each combination of role, database, address, transport and method. `tables`
 //! is the place to start.
 
-pub mod attempt;
-pub mod changes;
-pub mod client_id;
-pub mod contents;
-pub mod counting;
-pub mod credential;
-pub mod entries;
-pub mod files;
-pub mod inbox;
-pub mod key;
-pub mod networks;
-pub mod queue;
-pub mod region;
-pub mod servers;
-pub mod table;
-pub mod tables;
-pub mod tags;
+mod attempt;
+mod changes;
+mod client_id;
+mod contents;
+mod counting;
+mod credential;
+mod entries;
+mod files;
+mod inbox;
+mod key;
+mod networks;
+mod queue;
+mod region;
+mod servers;
+mod table;
+mod tables;
+mod tags;
 #[cfg(test)]
 pub(crate) mod tests;
-pub mod tracking;
+mod tracking;
+
+pub use attempt::{Attempt, Outcome};
+pub use changes::apply_change;
+pub use client_id::ClientId;
+pub use contents::{Contents, copy_contents, copy_without_clients};
+pub use counting::note_attempt;
+pub use credential::{Credential, options_tag};
+pub use entries::{Change, ClientEntry, RoleActivity};
+pub use files::{imports_file, record_file};
+pub use key::{ClientKey, FixedName};
+pub use networks::Networks;
+pub use servers::answer::SignedAnswer;
+pub use servers::export::{Export, JsonPart, LimitCheck};
+pub use servers::imports::Imports;
+pub use servers::keys::Secrets;
+pub use servers::server_record::{Server, ServerRecord, Size, server_labels};
+pub use servers::succession::inherit_tracking;
+pub use tables::{Now, Record, RecordLock, Storage};
+pub use tags::{KEY_BYTES, KeyId, SecretDigest, TagKey};
+pub use tracking::{ServerId, Tracking};
+
+pub(crate) use entries::{NO_METHOD, UNKNOWN_METHOD};
+pub(crate) use region::{RegionSplitter, words_for};
+pub(crate) use servers::answer::Answer;
+pub(crate) use table::Table;
+pub(crate) use tags::Fingerprint;
+
+#[cfg(test)]
+pub(crate) use servers::imports::Import;

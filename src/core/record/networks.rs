@@ -7,8 +7,7 @@ use std::collections::HashMap;
 
 use ipnet::IpNet;
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
 use crate::record::credential::Credential;
 use crate::record::entries::ClientEntry;
 use crate::record::key::ClientKey;

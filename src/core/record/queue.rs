@@ -5,7 +5,7 @@
 
 use crate::record::region::{RegionSplitter, words_for};
 
-pub struct Queue<'a> {
+pub(super) struct Queue<'a> {
     length: &'a mut u32,
     ranks: &'a mut [u64],
     slots: &'a mut [u32],
@@ -14,11 +14,11 @@ pub struct Queue<'a> {
 }
 
 impl<'a> Queue<'a> {
-    pub fn words(capacity: usize) -> usize {
+    pub(super) fn words(capacity: usize) -> usize {
         1 + capacity + 2 * words_for::<u32>(capacity)
     }
 
-    pub fn new(region: &mut RegionSplitter<'a>, capacity: usize) -> Self {
+    pub(super) fn new(region: &mut RegionSplitter<'a>, capacity: usize) -> Self {
         let length = &mut region.take(1)[0];
         Self {
             length,
@@ -28,20 +28,20 @@ impl<'a> Queue<'a> {
         }
     }
 
-    pub fn first(&self) -> Option<u32> {
+    pub(super) fn first(&self) -> Option<u32> {
         (*self.length > 0).then(|| self.slots[0])
     }
 
-    pub fn push(&mut self, slot: u32, rank: u64) {
+    pub(super) fn push(&mut self, slot: u32, rank: u64) {
         *self.length += 1;
         self.settle(*self.length as usize - 1, slot, rank);
     }
 
-    pub fn rerank(&mut self, slot: u32, rank: u64) {
+    pub(super) fn rerank(&mut self, slot: u32, rank: u64) {
         self.settle(self.positions[slot as usize - 1] as usize, slot, rank);
     }
 
-    pub fn remove(&mut self, slot: u32) {
+    pub(super) fn remove(&mut self, slot: u32) {
         *self.length -= 1;
         let last = *self.length as usize;
         let hole = self.positions[slot as usize - 1] as usize;
@@ -50,7 +50,7 @@ impl<'a> Queue<'a> {
         }
     }
 
-    pub fn clear(&mut self) {
+    pub(super) fn clear(&mut self) {
         *self.length = 0;
     }
 

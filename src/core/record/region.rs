@@ -6,14 +6,14 @@
 use bytemuck::Pod;
 
 /// Hands out consecutive parts of a region.
-pub struct RegionSplitter<'a>(pub &'a mut [u64]);
+pub(crate) struct RegionSplitter<'a>(pub &'a mut [u64]);
 
-pub fn words_for<T>(count: usize) -> usize {
+pub(crate) fn words_for<T>(count: usize) -> usize {
     (count * size_of::<T>()).div_ceil(8)
 }
 
 impl<'a> RegionSplitter<'a> {
-    pub fn take<T: Pod>(&mut self, count: usize) -> &'a mut [T] {
+    pub(crate) fn take<T: Pod>(&mut self, count: usize) -> &'a mut [T] {
         let part =
             self.0.split_off_mut(..words_for::<T>(count)).expect("the region was sized for it");
         bytemuck::cast_slice_mut(

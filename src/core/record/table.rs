@@ -19,10 +19,10 @@ struct Counts {
 }
 
 /// The most slots that are looked at in one turn under the lock.
-pub const STEP: u32 = 256;
+pub(super) const STEP: u32 = 256;
 
 /// A free slot holds zeros.
-pub struct Table<'a, T> {
+pub(crate) struct Table<'a, T> {
     counts: &'a mut Counts,
     buckets: &'a mut [u32],
     /// For each slot, the next one in its bucket or in the list of free slots.
@@ -31,11 +31,11 @@ pub struct Table<'a, T> {
 }
 
 impl<'a, T: Pod> Table<'a, T> {
-    pub fn words(capacity: usize) -> usize {
+    pub(crate) fn words(capacity: usize) -> usize {
         words_for::<Counts>(1) + 2 * words_for::<u32>(capacity) + words_for::<T>(capacity)
     }
 
-    pub fn new(region: &mut RegionSplitter<'a>, capacity: usize) -> Self {
+    pub(crate) fn new(region: &mut RegionSplitter<'a>, capacity: usize) -> Self {
         let counts = &mut region.take(1)[0];
         Self {
             counts,
@@ -49,35 +49,35 @@ impl<'a, T: Pod> Table<'a, T> {
         self.counts.in_use as usize
     }
 
-    pub fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.len() == self.items.len()
     }
 
     /// All slots that have ever been used, including those that are free again.
-    pub fn slots(&self) -> &[T] {
+    pub(crate) fn slots(&self) -> &[T] {
         &self.items[..self.counts.highest as usize]
     }
 
     /// The slots of one step of a walk through the table. The range is empty after the last step.
-    pub fn step(&self, number: u32) -> Range<u32> {
+    pub(crate) fn step(&self, number: u32) -> Range<u32> {
         number * STEP + 1..((number + 1) * STEP).min(self.counts.highest) + 1
     }
 
-    pub fn get(&self, slot: u32) -> &T {
+    pub(crate) fn get(&self, slot: u32) -> &T {
         &self.items[slot as usize - 1]
     }
 
-    pub fn get_mut(&mut self, slot: u32) -> &mut T {
+    pub(crate) fn get_mut(&mut self, slot: u32) -> &mut T {
         &mut self.items[slot as usize - 1]
     }
 
     /// The first slot that `is_wanted` accepts, among those that may have this hash.
-    pub fn find(&self, hash: u32, is_wanted: impl Fn(&T) -> bool) -> Option<u32> {
+    pub(crate) fn find(&self, hash: u32, is_wanted: impl Fn(&T) -> bool) -> Option<u32> {
         self.find_from(self.buckets[hash as usize % self.buckets.len()], is_wanted)
     }
 
     /// Goes on with a search that has found `slot`.
-    pub fn find_next(&self, slot: u32, is_wanted: impl Fn(&T) -> bool) -> Option<u32> {
+    pub(crate) fn find_next(&self, slot: u32, is_wanted: impl Fn(&T) -> bool) -> Option<u32> {
         self.find_from(self.next[slot as usize - 1], is_wanted)
     }
 
@@ -89,7 +89,7 @@ impl<'a, T: Pod> Table<'a, T> {
     }
 
     /// The table must not be full.
-    pub fn insert(&mut self, hash: u32, item: T) -> u32 {
+    pub(crate) fn insert(&mut self, hash: u32, item: T) -> u32 {
         let slot = match self.counts.first_free {
             0 => self.counts.highest + 1,
             free => free,
@@ -107,7 +107,7 @@ impl<'a, T: Pod> Table<'a, T> {
         slot
     }
 
-    pub fn remove(&mut self, hash: u32, slot: u32) {
+    pub(crate) fn remove(&mut self, hash: u32, slot: u32) {
         let after = std::mem::replace(&mut self.next[slot as usize - 1], self.counts.first_free);
         let mut link = &mut self.buckets[hash as usize % self.items.len()];
         while *link != slot {
@@ -120,7 +120,7 @@ impl<'a, T: Pod> Table<'a, T> {
     }
 
     /// The pages of an empty table stay untouched.
-    pub fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         if self.len() > 0 {
             self.buckets.fill(0);
         }

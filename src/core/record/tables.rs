@@ -102,7 +102,7 @@ impl<'a> Record<'a> {
     }
 
     /// Leaves an attempt for whoever opens the record next. Returns false if the caller must use
-    /// `counting::note` instead.
+    /// `note_attempt` instead.
     #[inline]
     pub fn post(region: &mut [u64], now: Now, attempt: &Attempt, outcome: Outcome) -> bool {
         let region = &mut RegionSplitter(region);

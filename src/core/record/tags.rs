@@ -14,9 +14,8 @@ use std::fmt;
 use bytemuck::{Pod, Zeroable};
 use zeroize::Zeroizing;
 
-use crate::cluster::roles::Role;
-use crate::scram::hmac::HmacKey;
-use crate::scram::secret::types::Secret;
+use crate::cluster::Role;
+use crate::scram::{HmacKey, Secret};
 
 pub const KEY_BYTES: usize = 32;
 /// A key's file has this, the key in hex, and a newline.
@@ -174,7 +173,7 @@ fn first_number(bytes: &[u8]) -> u32 {
 mod tests {
     use super::*;
     use crate::record::tests::key;
-    use crate::scram::secret::types::Md5Secret;
+    use crate::scram::Md5Secret;
 
     const SECRET: Secret = Secret::Md5(Md5Secret([7; 16]));
 

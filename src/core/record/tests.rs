@@ -6,10 +6,9 @@ use std::net::Ipv4Addr;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::hba::listeners::Transport;
-use crate::hba::method::Method;
+use crate::hba::{Method, Transport};
 use crate::record::attempt::{Attempt, Outcome};
-use crate::record::changes::apply_changes;
+use crate::record::changes::apply_change;
 use crate::record::contents::{Contents, copy_contents};
 
 use crate::record::credential::Credential;
@@ -20,11 +19,11 @@ use crate::record::tables::{Now, Record, RecordLock, Storage};
 use crate::record::tags::{KEY_BYTES, TagKey};
 use crate::record::tracking::{ServerId, Tracking};
 
-pub fn key(number: u8) -> TagKey {
+pub(crate) fn key(number: u8) -> TagKey {
     TagKey::new(&[number; KEY_BYTES], &[0; 32])
 }
 
-pub fn origin() -> Origin {
+pub(crate) fn origin() -> Origin {
     let server_name = FixedName::new(b"db:5432");
     Origin {
         system_identifier: 1,
@@ -44,7 +43,7 @@ fn read(bytes: &[u8]) -> Result<Contents, &'static str> {
     record_file::read(bytes, ServerId(0), &key(1)).map(|(contents, _)| contents)
 }
 
-pub struct SampleRecord {
+pub(crate) struct SampleRecord {
     words: Vec<u64>,
     max_clients: usize,
     pub now: Now,
@@ -57,7 +56,7 @@ impl RecordLock for SampleRecord {
 }
 
 impl SampleRecord {
-    pub fn new(max_clients: usize) -> Self {
+    pub(crate) fn new(max_clients: usize) -> Self {
         let words = vec![0; Record::words(max_clients)];
         let mut region = Self { words, max_clients, now: Now { time: 1, steady: 1 } };
         region.with(|record| record.note_loaded());
@@ -65,14 +64,14 @@ impl SampleRecord {
     }
 
     /// Each attempt comes a microsecond after the last.
-    pub fn note(&mut self, attempt: &Attempt, outcome: Outcome) {
+    pub(crate) fn note(&mut self, attempt: &Attempt, outcome: Outcome) {
         self.now.time += 1;
         if !Record::post(&mut self.words, self.now, attempt, outcome) {
             crate::record::counting::note_attempt(self, attempt, outcome);
         }
     }
 
-    pub fn contents(&mut self) -> Contents {
+    pub(crate) fn contents(&mut self) -> Contents {
         let mut contents = copy_contents(self);
         contents.clients.sort_by_key(|client| client.sequence);
         contents
@@ -88,7 +87,7 @@ impl SampleRecord {
     }
 }
 
-pub fn attempt(role: u32, host: u8) -> Attempt {
+pub(crate) fn attempt(role: u32, host: u8) -> Attempt {
     Attempt {
         key: ClientKey::new(role, Some(b"db"), Some(Ipv4Addr::new(10, 0, 0, host).into())),
         database_exists: true,
@@ -142,7 +141,7 @@ fn the_record_follows_its_rules_through_drops_and_restarts(
         let attempt = attempt(role, host);
         match action {
             0 => {
-                apply_changes(&mut region, &Change::Drop { role });
+                apply_change(&mut region, &Change::Drop { role });
                 clients.retain(|client: &(ClientKey, _, _)| client.0.role != role);
             }
             1 => {
@@ -231,10 +230,10 @@ fn work_in_steps_is_right_while_logins_evict_clients() {
 #[test]
 fn a_change_reaches_every_client_and_a_reset_restarts_a_copy() {
     let region = &mut crowd(1000);
-    apply_changes(region, &Change::Password { role: 1, tag: 9, is_known_to_differ: true });
+    apply_change(region, &Change::Password { role: 1, tag: 9, is_known_to_differ: true });
     let clients = region.contents().clients;
     assert!(clients.iter().all(|client| client.credential.has(Credential::IS_OUTDATED)));
-    apply_changes(region, &Change::Drop { role: 1 });
+    apply_change(region, &Change::Drop { role: 1 });
     assert_eq!((region.contents().roles.len(), region.contents().clients.len()), (0, 0));
 
     let mut turns = 0;
@@ -289,7 +288,7 @@ fn a_loaded_oid_with_another_name_inherits_nothing_and_a_torn_write_is_a_loss() 
     region.with(|record| {
         record.restore(contents);
     });
-    apply_changes(&mut region, &Change::Track { role: 1, name: FixedName::new(b"r1") });
+    apply_change(&mut region, &Change::Track { role: 1, name: FixedName::new(b"r1") });
     region.note(&Attempt { role_name: FixedName::new(b"other"), ..attempt(2, 2) }, Outcome::Login);
     assert_eq!(region.clients(), [(attempt(1, 1).key, 1, 0), (attempt(2, 2).key, 1, 0)]);
     assert!(

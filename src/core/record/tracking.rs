@@ -25,13 +25,13 @@ impl fmt::Display for ServerId {
 /// Where the server stands between standby and primary. The file has these numbers.
 pub(super) mod phase {
     /// The record has just begun, and does not know all roles yet.
-    pub const NEW: u32 = 0;
+    pub(crate) const NEW: u32 = 0;
     /// The server has been a primary ever since the record began.
-    pub const ORIGINAL_PRIMARY: u32 = 1;
-    pub const STANDBY: u32 = 2;
+    pub(crate) const ORIGINAL_PRIMARY: u32 = 1;
+    pub(crate) const STANDBY: u32 = 2;
     /// The imports have not yet been searched for the former primary.
-    pub const JUST_PROMOTED: u32 = 3;
-    pub const PROMOTED: u32 = 4;
+    pub(crate) const JUST_PROMOTED: u32 = 3;
+    pub(crate) const PROMOTED: u32 = 4;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]

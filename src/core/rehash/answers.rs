@@ -4,24 +4,20 @@
 
 use std::collections::HashMap;
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::ReserveOrFail;
-use crate::clients::client::ClientLabel;
-use crate::clients::records::Records;
-use crate::hba::listeners::Transport;
-use crate::record::servers::answer::{Answer, SignedAnswer};
-use crate::record::servers::server_record::Server;
-use crate::record::tags::{SecretDigest, TagKey};
+use crate::base::{ReserveOrFail, check_for_interrupts};
+use crate::clients::{ClientLabel, Records};
+use crate::hba::Transport;
+use crate::record::{Answer, SecretDigest, Server, SignedAnswer, TagKey};
 
 /// Those of all roles.
-pub struct ImportedAnswers<'a> {
+pub(super) struct ImportedAnswers<'a> {
     records: &'a Records,
     by_role: HashMap<u32, Vec<(&'a Server, &'a SignedAnswer)>>,
 }
 
 /// Those of one role.
 #[derive(Default)]
-pub struct AnswersElsewhere {
+pub(super) struct AnswersElsewhere {
     /// Those that are about the role's present secret.
     pub checked: Vec<(ClientLabel, Answer)>,
     /// Those whose tags were made with another key. They may be about any secret, or be forged.
@@ -29,7 +25,7 @@ pub struct AnswersElsewhere {
 }
 
 impl<'a> ImportedAnswers<'a> {
-    pub fn new(records: &'a Records) -> Self {
+    pub(super) fn new(records: &'a Records) -> Self {
         let mut by_role: HashMap<u32, Vec<_>> = HashMap::new();
         for record in records.imports.records() {
             for signed in &record.answers {
@@ -41,7 +37,7 @@ impl<'a> ImportedAnswers<'a> {
         Self { records, by_role }
     }
 
-    pub fn about(&self, role: u32, secret: &SecretDigest, key: &TagKey) -> AnswersElsewhere {
+    pub(super) fn about(&self, role: u32, secret: &SecretDigest, key: &TagKey) -> AnswersElsewhere {
         let mut answers = AnswersElsewhere::default();
         for &(server, signed) in self.by_role.get(&role).into_iter().flatten() {
             check_for_interrupts();

@@ -4,9 +4,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::record::tags::{Fingerprint, SecretDigest, TagKey};
-use crate::scram::hmac::sha256;
-use crate::scram::secret::types::Secret;
+use crate::record::{Fingerprint, SecretDigest, TagKey};
+use crate::scram::{Secret, sha256};
 
 /// Stands for a role's OID, name and secret together. It is the same on all servers of a cluster,
 /// because it is not signed. So it leaves shared memory only inside a ticket.

@@ -7,14 +7,10 @@
 
 use std::collections::HashSet;
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::ReserveOrFail;
-use crate::clients::client::ClientLabel;
-use crate::clients::standing::Clients;
-use crate::hba::listeners::Transport;
-use crate::hba::method::Method;
-use crate::record::client_id::ClientId;
-use crate::record::key::FixedName;
+use crate::base::{ReserveOrFail, check_for_interrupts};
+use crate::clients::{ClientLabel, Clients};
+use crate::hba::{Method, Transport};
+use crate::record::{ClientId, FixedName};
 
 /// This is equal for the clients of all servers that are one program.
 pub(super) type Program = (ClientId, Option<FixedName>);
@@ -25,14 +21,14 @@ pub(super) fn program(label: &ClientLabel) -> Program {
 
 /// Each program is in one of the lists, once.
 #[derive(Default)]
-pub struct KnownClients {
+pub(crate) struct KnownClients {
     pub current: Vec<ClientLabel>,
     /// Nothing waits for these.
     pub superseded: Vec<ClientLabel>,
 }
 
 impl KnownClients {
-    pub fn of_role(clients: &Clients, role: u32) -> Self {
+    pub(crate) fn of_role(clients: &Clients, role: u32) -> Self {
         // Under the method `password`, the server takes any secret and the client notices nothing.
         let affected = (clients.of_role(role))
             .filter(|client| client.uses_password() && client.entry.method() != Method::Password);

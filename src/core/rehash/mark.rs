@@ -9,10 +9,8 @@
 
 use hex::FromHex;
 
-use crate::hba::listeners::Transport;
-use crate::record::client_id::ClientId;
-use crate::record::key::ClientKey;
-use crate::record::tags::{Fingerprint, SecretDigest, TagKey};
+use crate::hba::Transport;
+use crate::record::{ClientId, ClientKey, Fingerprint, SecretDigest, TagKey};
 
 const ENDING: &str = ".asked";
 

@@ -6,14 +6,24 @@
 //! `state` compares the answers with the `known` clients of all servers, and says whether a rehash is
 //! safe. Exports bring the `answers` of the other servers.
 
-pub mod answers;
-pub mod identity;
-pub mod known;
+mod answers;
+mod identity;
+mod known;
 pub mod mark;
-pub mod questions;
-pub mod reply;
-pub mod state;
+mod questions;
+mod reply;
+mod state;
 #[cfg(test)]
 mod tests;
-pub mod ticket;
-pub mod verifier;
+mod ticket;
+mod verifier;
+
+pub use identity::RoleIdentity;
+pub use questions::{Ending, Learned, LeftBehind, Opening, Question, QuestionNumber, Questions};
+pub use reply::{NoAnswer, read_reply};
+pub use state::{Assessor, RehashState};
+pub use ticket::{NONCE_BYTES, Ticket};
+pub use verifier::{LearnedVerifier, Traits};
+
+#[cfg(test)]
+pub(crate) use known::KnownClients;

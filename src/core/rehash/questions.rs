@@ -10,12 +10,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
-use crate::record::client_id::ClientId;
-use crate::record::region::{RegionSplitter, words_for};
-use crate::record::servers::answer::Answer;
-use crate::record::table::Table;
-use crate::record::tags::Fingerprint;
+use crate::base::{CollectOrFail, ReserveOrFail};
+use crate::record::{Answer, ClientId, Fingerprint, RegionSplitter, Table, words_for};
 use crate::rehash::identity::RoleIdentity;
 use crate::rehash::mark::Mark;
 use crate::rehash::verifier::LearnedVerifier;

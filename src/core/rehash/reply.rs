@@ -7,7 +7,7 @@ use std::io::Read;
 
 use zeroize::Zeroizing;
 
-use crate::scram::password::MAX_PASSWORD_BYTES;
+use crate::scram::MAX_PASSWORD_BYTES;
 
 const PASSWORD_MESSAGE: u8 = b'p';
 const TERMINATE_MESSAGE: u8 = b'X';

@@ -5,15 +5,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::CollectOrFail;
-use crate::clients::client::{ClientLabel, NOT_WAITED_FOR};
-use crate::clients::records::Show;
-use crate::clients::standing::Clients;
-use crate::record::client_id::ClientId;
-use crate::record::key::FixedName;
-use crate::record::servers::answer::Answer;
-use crate::record::tags::TagKey;
+use crate::base::{CollectOrFail, check_for_interrupts};
+use crate::clients::{ClientLabel, Clients, NOT_WAITED_FOR, Show};
+use crate::record::{Answer, ClientId, FixedName, TagKey};
 use crate::rehash::answers::{AnswersElsewhere, ImportedAnswers};
 use crate::rehash::identity::RoleIdentity;
 use crate::rehash::known::{KnownClients, Program, program};
@@ -89,7 +83,7 @@ struct Obstacle {
 }
 
 impl RoleFacts<'_> {
-    pub fn assess(&self) -> Assessment {
+    pub(super) fn assess(&self) -> Assessment {
         let learned = self.learned;
         let is_learned = learned.verifier.is_some_and(|verifier| verifier.suits(self.identity));
         // The answers behind a verifier that no longer suits the role will be asked for again.

@@ -10,11 +10,11 @@ use chacha20poly1305::aead::{Aead, KeyInit};
 use chacha20poly1305::{XChaCha20Poly1305, XNonce};
 use serde::{Deserialize, Serialize};
 
-use crate::record::tags::TagKey;
+use crate::record::TagKey;
 use crate::rehash::identity::Binding;
 use crate::rehash::state::RehashState;
 use crate::rehash::verifier::{LearnedVerifier, TEXT_BYTES, Traits};
-use crate::scram::guess::Guess;
+use crate::scram::Guess;
 use crate::{Error, Result};
 
 const PREFIX: &str = "pg_scram_ticket_2_";

@@ -6,7 +6,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::rehash::identity::{Binding, RoleIdentity};
-use crate::scram::guess::Guess;
+use crate::scram::Guess;
 
 /// A verifier with a salt of 16 bytes has at most 139 characters.
 pub(super) const TEXT_BYTES: usize = 140;

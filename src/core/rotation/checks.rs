@@ -2,10 +2,11 @@
 //!
 //! Each refusal is an error that says why. What depends on pg_hba or on the clients is decided elsewhere.
 
-use crate::base::name::{MAX_NAME_BYTES, Name};
-use crate::cluster::roles::{Role, RoleId, Roles};
-use crate::cluster::twin_mark::{Login, TWIN_SUFFIX, twin_name};
-use crate::cluster::twins::{Pair, TwinFault, keeps_role_setting, twin_faults};
+use crate::base::{MAX_NAME_BYTES, Name};
+use crate::cluster::{
+    Login, Pair, Role, RoleId, Roles, TWIN_SUFFIX, TwinFault, keeps_role_setting, twin_faults,
+    twin_name,
+};
 use crate::{Error, Result, SqlState};
 
 /// The error for "role ... cannot be rotated, because ...".
@@ -15,7 +16,7 @@ pub fn cannot_start(role: &Name, cause: &str, hint: impl Into<String>) -> Error 
 }
 
 /// The role's pair, or `None` if it has never had a twin.
-pub fn pair_of(roles: &Roles, id: RoleId) -> Result<Option<Pair<'_>>> {
+pub(super) fn pair_of(roles: &Roles, id: RoleId) -> Result<Option<Pair<'_>>> {
     let name = &roles[id].name;
     let refusal = |message: String, hint: String| {
         Err(Error::new(SqlState::ObjectNotInPrerequisiteState, message, hint))

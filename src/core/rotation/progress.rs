@@ -6,15 +6,11 @@
 //! The detail has a sentence for each thing that stands in the way. Sentences follow on what the server
 //! cannot judge, so that the DBA can.
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::CollectOrFail;
 use crate::base::text::sentence;
-use crate::clients::client::{Client, NOT_WAITED_FOR};
-use crate::clients::gaps::{Gap, Scope};
-use crate::clients::standing::Clients;
-use crate::cluster::twins::Pair;
-use crate::record::credential::Credential;
-use crate::record::tags::TagKey;
+use crate::base::{CollectOrFail, check_for_interrupts};
+use crate::clients::{Client, Clients, Gap, NOT_WAITED_FOR, Scope};
+use crate::cluster::Pair;
+use crate::record::{Credential, TagKey};
 
 /// The most clients that one sentence names.
 const CLIENTS_SHOWN: usize = 10;

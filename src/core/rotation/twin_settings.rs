@@ -3,7 +3,7 @@
 //! The twin gets a copy of each of the role's settings. Its setting `role` then makes it act as the role,
 //! unless the role's own sessions would act as yet another.
 
-use crate::cluster::twin_mark::{TWIN_SETTING, TwinMark};
+use crate::cluster::{TWIN_SETTING, TwinMark};
 
 /// In `pg_db_role_setting`, this OID stands for all databases or for all roles.
 pub const ALL: u32 = 0;

@@ -9,10 +9,7 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
-use crate::base::file;
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::ReserveOrFail;
-use crate::base::name::Name;
+use crate::base::{Name, ReserveOrFail, check_for_interrupts, file};
 use crate::scram::banned_shapes::{SAMPLE_LINES, shape_of};
 use crate::scram::password::check_password_length;
 use crate::{Error, Result};

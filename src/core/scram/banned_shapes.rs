@@ -4,7 +4,7 @@
 //! because a password can have any of these shapes.
 
 /// The first lines are enough to tell.
-pub const SAMPLE_LINES: usize = 1000;
+pub(super) const SAMPLE_LINES: usize = 1000;
 
 type Test = fn(&str) -> bool;
 
@@ -19,7 +19,7 @@ const SHAPES: [(&str, Test); 7] = [
 ];
 
 /// If four in five of these numbered lines share a shape, the first that has it and what is odd about it.
-pub fn shape_of<'a>(
+pub(super) fn shape_of<'a>(
     lines: impl Iterator<Item = (usize, &'a str)>,
 ) -> Option<(usize, &'static str)> {
     let lines: Vec<(usize, &str)> = lines

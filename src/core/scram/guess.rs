@@ -5,8 +5,7 @@
 //! roles and counts.
 
 use crate::Result;
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::CollectOrFail;
+use crate::base::{CollectOrFail, check_for_interrupts};
 use crate::scram::banned::Banned;
 use crate::scram::hmac::HmacKey;
 use crate::scram::iterations::Iterations;

@@ -7,7 +7,7 @@ use sha2::block_api::compress256;
 use subtle::ConstantTimeEq;
 use zeroize::{Zeroize, ZeroizeOnDrop};
 
-use crate::base::interrupts::check_for_interrupts;
+use crate::base::check_for_interrupts;
 
 /// A SHA-256 chaining value or digest.
 pub(crate) type Words = [u32; 8];

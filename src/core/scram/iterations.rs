@@ -8,7 +8,7 @@ use crate::{Error, Result};
 /// The least that RFC 7677 allows, and PostgreSQL's default.
 pub const STANDARD_COUNT: i32 = 4096;
 /// The most that pgjdbc, node-postgres and rust-postgres accept.
-pub const CLIENT_LIMIT: i32 = 100_000;
+pub(crate) const CLIENT_LIMIT: i32 = 100_000;
 
 /// A count that may be derived: from 1 to the configured maximum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

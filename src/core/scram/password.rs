@@ -8,12 +8,12 @@ use zeroize::Zeroizing;
 use crate::{Error, Result, SqlState};
 
 /// The longest password that fits the protocol's password message.
-pub const MAX_PASSWORD_BYTES: usize = 65_535;
+pub(crate) const MAX_PASSWORD_BYTES: usize = 65_535;
 /// The server's SASLprep takes quadratic time and cannot be cancelled.
-pub const MAX_NON_ASCII_BYTES: usize = 4096;
+pub(super) const MAX_NON_ASCII_BYTES: usize = 4096;
 
 /// The server's `pg_saslprep`. It returns `None` if it rejects its input.
-pub type SaslPrep = fn(&[u8]) -> Option<Zeroizing<Vec<u8>>>;
+pub(crate) type SaslPrep = fn(&[u8]) -> Option<Zeroizing<Vec<u8>>>;
 
 /// What SASLprep does with a password. Clients agree with the server only on `Untouched`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@
 use crate::scram::secret::types::{SALT_BYTES, Secret};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Weakness {
+pub(crate) enum Weakness {
     Md5,
     InvalidCount(i32),
     LowCount { count: i32, minimum: i32 },
@@ -16,7 +16,7 @@ pub enum Weakness {
 }
 
 impl Weakness {
-    pub fn of_count(count: i32, minimum: i32) -> Option<Self> {
+    pub(crate) fn of_count(count: i32, minimum: i32) -> Option<Self> {
         match count {
             ..=0 => Some(Self::InvalidCount(count)),
             _ if count < minimum => Some(Self::LowCount { count, minimum }),
@@ -24,7 +24,7 @@ impl Weakness {
         }
     }
 
-    pub fn of_salt(salt: &[u8], role: &[u8]) -> Option<Self> {
+    pub(crate) fn of_salt(salt: &[u8], role: &[u8]) -> Option<Self> {
         match salt {
             _ if salt == role => Some(Self::SaltIsName),
             [first, _, ..] if salt.iter().all(|byte| byte == first) => Some(Self::SaltIsOneByte),
@@ -33,7 +33,11 @@ impl Weakness {
         }
     }
 
-    pub fn all(secret: &Secret, role: &[u8], minimum: i32) -> impl Iterator<Item = Self> + use<> {
+    pub(crate) fn all(
+        secret: &Secret,
+        role: &[u8],
+        minimum: i32,
+    ) -> impl Iterator<Item = Self> + use<> {
         let found = match secret {
             Secret::Scram(v) => [Self::of_count(v.count, minimum), Self::of_salt(&v.salt, role)],
             Secret::Md5(_) => [Some(Self::Md5), None],
@@ -43,7 +47,7 @@ impl Weakness {
     }
 
     /// A lower-case clause.
-    pub fn describe(self) -> String {
+    pub(crate) fn describe(self) -> String {
         match self {
             Self::Md5 => {
                 "the secret is md5, so it is quick to guess and a stolen copy is enough to log in"

@@ -1,7 +1,7 @@
 //! The banned file, as people save it.
 
 use scram_core::SqlState;
-use scram_core::scram::banned::Banned;
+use scram_core::scram::Banned;
 
 const WORDS: [&str; 5] = ["hunter2", "two words", " padded ", "pässwörd€", "#not a comment"];
 

@@ -1,13 +1,8 @@
 //! The order and the budget of guesses.
 
-use scram_core::scram::banned::Banned;
-use scram_core::scram::guess::{Guess, Search, Target};
-use scram_core::scram::iterations::Iterations;
-use scram_core::scram::password::Password;
-use scram_core::scram::pbkdf2::kernel::Kernel;
-use scram_core::scram::secret::mint;
-use scram_core::scram::secret::parse::Dialect;
-use scram_core::scram::secret::types::Secret;
+use scram_core::scram::{
+    Banned, Dialect, Guess, Iterations, Kernel, Password, Search, Secret, Target, mint,
+};
 
 fn secret_of(password: &str, count: i32, kernel: Kernel) -> Secret {
     let password = Password::new(password.as_bytes(), |_| None).unwrap();

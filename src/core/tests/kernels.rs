@@ -2,11 +2,7 @@
 
 use std::io::Write;
 
-use scram_core::scram::hmac::HmacKey;
-use scram_core::scram::iterations::Iterations;
-use scram_core::scram::pbkdf2::kernel::Kernel;
-use scram_core::scram::pbkdf2::lane::Lane;
-use scram_core::scram::pbkdf2::pool::Pool;
+use scram_core::scram::{HmacKey, Iterations, Kernel, Lane, Pool};
 
 fn count(count: u32) -> Iterations {
     Iterations::new(count as i32, i32::MAX).unwrap()
@@ -67,7 +63,7 @@ fn a_cancel_is_never_more_than_a_slice_away() {
     thread_local! {
         static CHECKS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
     }
-    scram_core::base::interrupts::set_handler(|| CHECKS.set(CHECKS.get() + 1));
+    scram_core::base::set_interrupt_handler(|| CHECKS.set(CHECKS.get() + 1));
     let kernel = Kernel::best();
     for lanes in [1, 16] {
         CHECKS.set(0);

@@ -1,7 +1,7 @@
 //! Holds the source tree to the layout that docs/architecture.md describes.
 //!
-//! Every import names the file that defines the item, so the graph of imports can be read from the
-//! text.
+//! Inside a folder, every import names the file that defines the item, so the graph of imports can be read
+//! from the text. From outside, a folder's files are private, which the compiler checks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -45,53 +45,89 @@ fn paths_in(code: &str) -> Vec<String> {
     paths
 }
 
-/// For each module of a crate's folders, the modules that it imports from. Tests are left out.
-fn imports(root: &Path, folders: &[&str]) -> BTreeMap<String, BTreeSet<String>> {
-    let mut texts = BTreeMap::new();
+/// For each module of a crate's folders, the paths that it imports. Tests are left out.
+fn imports(root: &Path, folders: &[&str]) -> BTreeMap<String, Vec<String>> {
+    let mut imports = BTreeMap::new();
     for path in folders.iter().flat_map(|folder| rust_files(&root.join(folder))) {
         let module = path.strip_prefix(root).unwrap().with_extension("");
         if !module.iter().any(|part| part == "tests") && !module.ends_with("mod") {
-            texts.insert(
-                module.to_str().unwrap().replace('/', "::"),
-                fs::read_to_string(path).unwrap(),
-            );
+            let text = fs::read_to_string(&path).unwrap();
+            let code = text.split("mod tests {").next().unwrap();
+            // A macro's paths belong to where it is used.
+            let code = &code.replace("$crate::", "");
+            assert!(!code.contains("super::"), "{path:?} must write its imports from `crate::`");
+            imports.insert(module.to_str().unwrap().replace('/', "::"), paths_in(code));
         }
     }
-    let module_of = |path: String| {
-        texts.keys().find(|module| format!("{path}::").starts_with(&format!("{module}::"))).cloned()
-    };
-    let imports_of = |(module, text): (&String, &String)| {
-        let code = text.split("mod tests {").next().unwrap();
-        assert!(!code.contains("super::"), "{module} must write its imports from `crate::`");
-        let imported = paths_in(code).into_iter().filter_map(module_of);
-        (module.clone(), imported.filter(|other| other != module).collect())
-    };
-    texts.iter().map(imports_of).collect()
+    assert!(imports.values().map(Vec::len).sum::<usize>() > 100);
+    imports
+}
+
+fn is_below(path: &str, module: &str) -> bool {
+    format!("{path}::").starts_with(&format!("{module}::"))
+}
+
+fn folder_of(path: &str) -> &str {
+    path.split("::").next().unwrap()
 }
 
 #[test]
-fn imports_point_one_way() {
+fn folders_import_only_from_those_before_them() {
     for (root, folders) in [(core(), CORE_FOLDERS), (extension(), EXTENSION_FOLDERS)] {
-        let mut graph = imports(root, folders);
-        assert!(graph.values().map(BTreeSet::len).sum::<usize>() > 100);
-        let rank = |module: &str| {
-            folders.iter().position(|folder| module.split("::").next() == Some(folder))
-        };
-        for (module, imported) in &graph {
-            for other in imported {
-                assert!(rank(other) <= rank(module), "{module} must not import {other}");
+        let rank = |path: &str| folders.iter().position(|folder| *folder == folder_of(path));
+        for (module, paths) in imports(root, folders) {
+            for path in paths {
+                assert!(rank(&path) <= rank(&module), "{module} must not import {path}");
             }
+        }
+    }
+}
+
+#[test]
+fn no_two_files_import_each_other() {
+    for (root, folders) in [(core(), CORE_FOLDERS), (extension(), EXTENSION_FOLDERS)] {
+        let imports = imports(root, folders);
+        // A path that ends at a folder, or at what a folder exports, stands for all of its files.
+        let files_of = |path: &str| {
+            let file = imports.keys().find(|file| is_below(path, file));
+            let folder = path.rsplit_once("::").map_or(path, |(folder, _)| folder);
+            let all = || imports.keys().filter(|file| is_below(file, folder)).collect();
+            file.map_or_else(all, |file| vec![file])
+        };
+        let mut graph: BTreeMap<&String, BTreeSet<&String>> = BTreeMap::new();
+        for (module, paths) in &imports {
+            let files = paths.iter().flat_map(|path| files_of(path));
+            graph.insert(module, files.filter(|file| *file != module).collect());
         }
         // A module is in no cycle if it imports none of the rest, or if none of the rest imports
         // it.
-        while let Some(module) = graph.keys().find(|module| {
+        while let Some(&module) = graph.keys().find(|module| {
             graph[*module].iter().all(|other| !graph.contains_key(other))
                 || graph.values().all(|imported| !imported.contains(*module))
         }) {
-            graph.remove(&module.clone());
+            graph.remove(module);
         }
         assert!(graph.is_empty(), "some of these import each other: {:?}", graph.keys());
     }
+}
+
+#[test]
+fn no_two_shared_types_have_one_name() {
+    let mut files_by_name = BTreeMap::new();
+    for path in rust_files(extension()) {
+        for line in fs::read_to_string(&path).unwrap().lines() {
+            let words: Vec<&str> = line.split_whitespace().collect();
+            if let [visibility, "struct" | "enum" | "trait" | "type", rest, ..] = words[..]
+                && visibility.starts_with("pub")
+                && let Some(name) = rest.split(['<', '(', ':', ';']).next()
+                && !name.starts_with('$')
+            {
+                let other = files_by_name.insert(name.to_string(), path.clone());
+                assert_eq!(other, None, "{path:?} also has a type {name}");
+            }
+        }
+    }
+    assert!(files_by_name.len() > 100);
 }
 
 #[test]

@@ -6,15 +6,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use scram_core::scram::banned::Banned;
-use scram_core::scram::guess::{Guess, Search, Target};
-use scram_core::scram::iterations::Iterations;
-use scram_core::scram::keys::Keys;
-use scram_core::scram::password::Password;
-use scram_core::scram::pbkdf2::kernel::Kernel;
-use scram_core::scram::secret::mint;
-use scram_core::scram::secret::parse::Dialect;
-use scram_core::scram::secret::types::Secret;
+use scram_core::scram::{
+    Banned, Dialect, Guess, Iterations, Kernel, Keys, Password, Search, Secret, Target, mint,
+};
 
 static NEEDLES: OnceLock<Vec<Vec<u8>>> = OnceLock::new();
 static LEFT_BEHIND: AtomicUsize = AtomicUsize::new(0);

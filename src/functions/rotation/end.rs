@@ -3,13 +3,9 @@
 //! Each removes the password of one login, and marks the other as the current one. Neither ever removes
 //! the only password that works.
 
-use scram_core::cluster::twin_mark::{Login, TwinMark};
-use scram_core::cluster::twins::Pair;
-use scram_core::hba::line::LineKind;
-use scram_core::hba::model::Model;
-use scram_core::rotation::checks::{open_rotation, why_unusable};
-use scram_core::rotation::progress::Rotation;
-use scram_core::rotation::twin_settings;
+use scram_core::cluster::{Login, Pair, TwinMark};
+use scram_core::hba::{LineKind, Model};
+use scram_core::rotation::{Rotation, open_rotation, twin_settings, why_unusable};
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::databases::Databases;
@@ -19,7 +15,7 @@ use crate::gather::arguments;
 use crate::gather::clients::with_clients_in_use;
 use crate::pg::role::commands::{self, as_superuser};
 use crate::pg::runtime::message;
-use crate::pg::sql::value::Text;
+use crate::pg::sql::Text;
 use crate::state::keys;
 
 pub fn finish_rotation(role_name: Option<Text>, force: Option<bool>) -> Result<()> {

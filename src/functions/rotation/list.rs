@@ -3,16 +3,14 @@
 //! It reads the marks from the catalogs and the clients from the records, so it also works on a standby.
 
 use scram_core::Result;
-use scram_core::base::memory::CollectOrFail;
-use scram_core::cluster::twins::Pair;
-use scram_core::rotation::checks::why_unusable;
-use scram_core::rotation::progress::Rotation;
+use scram_core::base::CollectOrFail;
+use scram_core::cluster::Pair;
+use scram_core::rotation::{Rotation, why_unusable};
 
 use crate::catalog::roles;
 use crate::gather::clients::with_clients_in_use;
 use crate::pg::server;
-use crate::pg::sql::set_of::{SetOf, row};
-use crate::pg::sql::value::Timestamp;
+use crate::pg::sql::{SetOf, Timestamp, row};
 use crate::state::keys;
 
 row! {

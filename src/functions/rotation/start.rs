@@ -5,22 +5,17 @@
 //! 3. Ask what pg_hba does with the twin, now that it exists. A refusal is an error, which undoes step 2.
 //! 4. Give the new login its password.
 
-use scram_core::base::database_text::DatabaseText;
-use scram_core::base::name::Name;
-use scram_core::cluster::roles::{Role, Roles};
-use scram_core::cluster::twin_mark::{Login, TwinMark, twin_name};
-use scram_core::cluster::twins::Pair;
-use scram_core::hba::file::HbaFile;
-use scram_core::hba::model::{Connection, Model};
-use scram_core::hba::twin_access;
-use scram_core::rotation::checks::{cannot_start, check_start};
+use scram_core::base::{DatabaseText, Name};
+use scram_core::cluster::{Login, Pair, Role, Roles, TwinMark, twin_name};
+use scram_core::hba::{Connection, HbaFile, Model, twin_access};
 use scram_core::rotation::twin_settings::{self, ALL};
-use scram_core::scram::iterations::Iterations;
+use scram_core::rotation::{cannot_start, check_start};
+use scram_core::scram::Iterations;
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::account::Account;
 use crate::catalog::databases::Databases;
-use crate::catalog::settings::values::Settings;
+use crate::catalog::settings::Settings;
 use crate::catalog::{hba, twins};
 use crate::changes::password_request::{Goal, Request, Supplied};
 use crate::changes::rotation_locks::Locked;
@@ -29,8 +24,7 @@ use crate::gather::clients::with_clients_in_use;
 use crate::pg::role::commands::{self, as_superuser};
 use crate::pg::role::rights::{RoleOid, caller_is_superuser};
 use crate::pg::runtime::message;
-use crate::pg::sql::set_of::{SetOf, row};
-use crate::pg::sql::value::Text;
+use crate::pg::sql::{SetOf, Text, row};
 use crate::pg::{reload, server};
 
 row! {

@@ -5,8 +5,7 @@
 use std::net::IpAddr;
 
 use pgrx::pg_sys;
-use scram_core::hba::listeners::Transport;
-use scram_core::hba::method::Method;
+use scram_core::hba::{Method, Transport};
 
 use crate::pg::runtime::memory::c_bytes;
 use crate::pg::{sessions, shim};

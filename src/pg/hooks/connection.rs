@@ -6,7 +6,7 @@
 use std::io::{self, Read};
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use scram_core::rehash::reply::{NoAnswer, read_reply};
+use scram_core::rehash::{NoAnswer, read_reply};
 use zeroize::Zeroizing;
 
 use crate::pg::shim;

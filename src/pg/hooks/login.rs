@@ -8,8 +8,8 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 
 use pgrx::{PgSqlErrorCode as State, pg_sys};
-use scram_core::record::key::FixedName;
-use scram_core::scram::secret::types::Secret;
+use scram_core::record::FixedName;
+use scram_core::scram::Secret;
 use scram_core::{Error, Result};
 
 use crate::pg::hooks::client::{self, ConnectingClient};

@@ -8,7 +8,7 @@ use std::ffi::{c_char, c_void};
 
 use pgrx::pg_sys::{self, NodeTag};
 use scram_core::Result;
-use scram_core::base::memory::CollectOrFail;
+use scram_core::base::CollectOrFail;
 
 use crate::pg::runtime::guard::{SecretKind, guard, hiding_statement};
 use crate::pg::runtime::memory;

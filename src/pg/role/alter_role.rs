@@ -9,10 +9,10 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, NodeTag};
 use scram_core::Result;
-use scram_core::base::database_text::DatabaseText;
-use scram_core::cluster::roles::Role;
-use scram_core::record::key::FixedName;
-use scram_core::scram::iterations::{Iterations, STANDARD_COUNT};
+use scram_core::base::DatabaseText;
+use scram_core::cluster::Role;
+use scram_core::record::FixedName;
+use scram_core::scram::{Iterations, STANDARD_COUNT};
 
 use crate::pg::role::substitution;
 use crate::pg::runtime::memory;

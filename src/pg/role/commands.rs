@@ -7,7 +7,7 @@ use std::ffi::c_char;
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Oid};
-use scram_core::base::memory::CollectOrFail;
+use scram_core::base::CollectOrFail;
 use scram_core::rotation::twin_settings::SettingsRow;
 
 use crate::pg::role::rights::caller_is_superuser;

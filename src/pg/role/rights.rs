@@ -4,7 +4,7 @@
 //! version.
 
 use pgrx::pg_sys::{self, Oid};
-use scram_core::cluster::roles::Role;
+use scram_core::cluster::Role;
 
 use crate::pg::runtime::memory;
 use crate::pg::scan::Catalog;

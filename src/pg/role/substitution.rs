@@ -17,8 +17,8 @@ use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
 
 use pgrx::pg_sys::{self, Datum, ObjectAccessType, Oid, PasswordType};
-use scram_core::base::name::Name;
-use scram_core::scram::secret::types::same_text;
+use scram_core::base::Name;
+use scram_core::scram::same_text;
 use scram_core::{Error, Result, SqlState};
 use zeroize::Zeroizing;
 

@@ -13,7 +13,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use pgrx::pg_sys;
 use pgrx::pg_sys::panic::CaughtError;
-use scram_core::base::name::Name;
+use scram_core::base::Name;
 use scram_core::{Error, Result};
 
 use crate::pg::runtime::guard::hiding_statement;

@@ -10,7 +10,7 @@ macro_rules! export {
         #[allow(unsafe_code)]
         const _: () = {
             use pgrx::pg_sys::{Datum, FunctionCallInfo, Pg_finfo_record};
-            use $crate::pg::sql::call::Call;
+            use $crate::pg::sql::Call;
             use $crate::pg::runtime::guard::{SecretKind, guard};
 
             #[unsafe(export_name = concat!("pg_finfo_pg_scram_", stringify!($function)))]
@@ -43,7 +43,7 @@ macro_rules! on_load {
             // pgrx's hook captures a backtrace if RUST_BACKTRACE is set, which would make every
             // cancel slow and add the trace to its message.
             std::panic::set_hook(Box::new(note_panic));
-            scram_core::base::interrupts::set_handler(
+            scram_core::base::set_interrupt_handler(
                 $crate::pg::runtime::interrupts::process_interrupts,
             );
             // SAFETY: the server is the caller.

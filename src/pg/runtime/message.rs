@@ -9,8 +9,7 @@ use std::sync::atomic::{AtomicI64, AtomicUsize};
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::{PgSqlErrorCode as State, pg_sys};
-use scram_core::base::database_text::DatabaseText;
-use scram_core::base::text;
+use scram_core::base::{DatabaseText, text};
 use scram_core::{Error, SqlState};
 
 use crate::pg::runtime::{interrupts, memory};

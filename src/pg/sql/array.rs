@@ -5,7 +5,7 @@
 use std::marker::PhantomData;
 
 use pgrx::pg_sys::{self, AclItem, Datum, Oid};
-use scram_core::base::interrupts::check_for_interrupts;
+use scram_core::base::check_for_interrupts;
 
 use crate::pg::sql::value::{FromDatum, Text};
 

@@ -10,7 +10,7 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo, Oid};
-use scram_core::base::interrupts::check_for_interrupts;
+use scram_core::base::check_for_interrupts;
 use scram_core::{Error, Result, SqlState};
 
 use crate::pg::runtime::memory::{self, Detoasted};

@@ -7,9 +7,7 @@ use std::fmt;
 
 use pgrx::pg_sys::{self, Datum, JsonbPair, JsonbValue, Oid, jbvType};
 use scram_core::Result;
-use scram_core::base::database_text::DatabaseText;
-use scram_core::base::interrupts::check_for_interrupts;
-use scram_core::base::memory::ReserveOrFail;
+use scram_core::base::{DatabaseText, ReserveOrFail, check_for_interrupts};
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use crate::pg::runtime::memory;

@@ -8,8 +8,8 @@ use std::marker::PhantomData;
 
 use pgrx::pg_sys::{self, Datum, JsonbIteratorToken, JsonbValue, Oid, jbvType};
 use scram_core::Result;
-use scram_core::base::interrupts::check_for_interrupts;
-use scram_core::record::servers::export::JsonPart;
+use scram_core::base::check_for_interrupts;
+use scram_core::record::JsonPart;
 
 use crate::pg::sql::value::FromDatum;
 

@@ -7,8 +7,7 @@ use std::borrow::Cow;
 
 use pgrx::pg_sys::{self, Datum, Oid};
 use scram_core::Result;
-use scram_core::base::database_text::DatabaseText;
-use scram_core::base::interrupts::check_for_interrupts;
+use scram_core::base::{DatabaseText, check_for_interrupts};
 use zeroize::{Zeroize, Zeroizing};
 
 use crate::pg::runtime::memory;
@@ -17,7 +16,7 @@ use crate::pg::sql::call::{Call, Output};
 use crate::pg::sql::value::{Interval, Text, Timestamp};
 
 /// The most that a `bytea` holds.
-pub const MAX_BYTES: usize = (1 << 30) - 1 - pg_sys::VARHDRSZ;
+pub const MAX_RESULT_BYTES: usize = (1 << 30) - 1 - pg_sys::VARHDRSZ;
 
 /// # Safety
 /// `into_datum` must give NULL or a value of the SQL type `TYPE`, in the current context.
@@ -162,7 +161,7 @@ unsafe impl IntoDatum for TextsLike<'_> {
     fn into_datum(self) -> Result<Option<Datum>> {
         const HEADER: usize = pg_sys::VARHDRSZ;
         let preamble = &self.model.preamble()[HEADER..];
-        let size = HEADER + self.length.min(MAX_BYTES);
+        let size = HEADER + self.length.min(MAX_RESULT_BYTES);
         let stride = size.next_multiple_of(4);
         let count = self.model.iter().flatten().count();
         written(preamble.len() + count * stride, |output| {

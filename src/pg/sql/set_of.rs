@@ -7,7 +7,7 @@ use pgrx::pg_sys;
 use pgrx::pg_sys::SetFunctionReturnMode::{SFRM_Materialize, SFRM_Materialize_Random};
 use pgrx::pg_sys::{Datum, Oid};
 use scram_core::Result;
-use scram_core::base::interrupts::check_for_interrupts;
+use scram_core::base::check_for_interrupts;
 
 use crate::pg::runtime::memory::{self, Scratch};
 use crate::pg::sql::call::{Call, Output, mismatch};
@@ -57,13 +57,13 @@ macro_rules! row {
         $(#[$doc])*
         pub struct $name { $(pub $column: $rust,)* }
 
-        impl $crate::pg::sql::set_of::Columns for $name {
+        impl $crate::pg::sql::Columns for $name {
             fn describe(_: &'static str, columns: &mut Vec<(&'static str, pgrx::pg_sys::Oid)>) {
                 $(<$rust>::describe(stringify!($column), columns);)*
             }
 
-            fn write(self, row: &mut $crate::pg::sql::set_of::RowWriter) -> scram_core::Result<()> {
-                $($crate::pg::sql::set_of::Columns::write(self.$column, row)?;)*
+            fn write(self, row: &mut $crate::pg::sql::RowWriter) -> scram_core::Result<()> {
+                $($crate::pg::sql::Columns::write(self.$column, row)?;)*
                 Ok(())
             }
         }

@@ -108,7 +108,7 @@ fn the_policy_holds_beside_a_checker_that_passes_nothing_on() {
 
 #[test]
 fn the_defaults_of_popular_manuals_are_found() {
-    let list = scram_core::scram::banned::Banned::built_in();
+    let list = scram_core::scram::Banned::built_in();
     let distinct: std::collections::HashSet<Vec<u8>> =
         list.words().map(|word| word.to_vec()).collect();
     assert!(distinct.len() == list.count() && list.count() < 400);

@@ -1,7 +1,7 @@
 //! What the audit says about things that would otherwise pass in silence.
 
 use pg_test::{Cluster, NONE, wait_until};
-use scram_core::audit::readers::known::SETTINGS;
+use scram_core::audit::known::SETTINGS;
 
 #[test]
 fn a_session_lingers_until_it_is_ended() {

@@ -7,7 +7,7 @@ use pg_test::recording::{carry, export, import_sql, in_doubt};
 use pg_test::rehash::{self, client, is_asked, learned, leave, state};
 use pg_test::rotation::{NewLogin, detail, progress};
 use pg_test::{Cluster, Login, NONE, Session, hex, manual, output, start_recording};
-use scram_core::scram::hmac::HmacKey;
+use scram_core::scram::HmacKey;
 use serde_json::{Value, json};
 
 const CLUSTER_KEY: &str = "data/pg_stat/pg_scram.key";

@@ -11,7 +11,7 @@ use pg_test::{
     Cluster, Login, NONE, attempt, output, recorded, signal, start_recording, wait_until,
 };
 use proptest::prelude::any;
-use scram_core::record::contents::Contents;
+use scram_core::record::Contents;
 
 use crate::record::file::{has_lost_logins, signal_writer, writer};
 

@@ -118,7 +118,7 @@ fn work_on_a_verifier_is_bounded() {
     let [within, beyond] =
         ["wörd997", "wörd998"].map(|word| reference_verifier(word, 100_000, SALT));
     assert_eq!([&within, &beyond].map(|verifier| alter(&mut db, verifier)), ["22023", "ok"]);
-    let all = 2000 + scram_core::scram::banned::Banned::built_in().count();
+    let all = 2000 + scram_core::scram::Banned::built_in().count();
     assert!(db.notices()[0].ends_with(&format!("only the first 997 of {all} banned passwords")));
     assert_eq!(alter(&mut db, "wörd2000"), "22023");
     assert_eq!(alter(&mut cluster.database("latin1", "LATIN1"), "wörd2000"), "22023");

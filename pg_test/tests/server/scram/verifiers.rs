@@ -2,7 +2,7 @@
 
 use pg_test::{Cluster, PENCIL, Session, literal, raw_text, reference_verifier};
 use proptest::prelude::*;
-use scram_core::scram::pbkdf2::kernel::Kernel;
+use scram_core::scram::Kernel;
 
 use crate::{NONE, assert_cancels, samples, table};
 

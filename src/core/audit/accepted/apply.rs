@@ -12,10 +12,9 @@ use crate::audit::finding::Finding;
 use crate::audit::results::Audit;
 use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
 use crate::base::time::DAY;
-use crate::hba::line::MOST_LABELLED;
+use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts, memory};
+use crate::hba::MOST_LABELLED;
 
 impl Audit {
     /// Takes the accepted findings out. `now` is in microseconds since 2000, in UTC.

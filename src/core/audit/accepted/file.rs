@@ -11,9 +11,7 @@ use toml::value::{Date, Datetime, Value};
 
 use crate::audit::accepted::entry::{AcceptedEntry, Subject};
 use crate::audit::rules::table::{Code, RULES};
-use crate::base::file;
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{self, ReserveOrFail};
+use crate::base::{ReserveOrFail, check_for_interrupts, file, memory};
 use crate::hba::tokens;
 
 #[derive(Deserialize)]

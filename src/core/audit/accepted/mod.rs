@@ -3,6 +3,6 @@
 //! `file` parses the TOML file into a list of `entry`, and `apply` takes the matching findings out
 //! of an audit.
 
-pub mod apply;
-pub mod entry;
-pub mod file;
+pub(super) mod apply;
+pub(super) mod entry;
+pub(super) mod file;

@@ -7,13 +7,13 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::base::time::SECOND;
-use crate::record::tags::TagKey;
-use crate::scram::secret::types::Secret;
+use crate::record::TagKey;
+use crate::scram::Secret;
 
 /// An entry can be in any of this many neighbouring slots.
 const WAYS: usize = 16;
 /// A call that has not reported for this long has been killed, or is held up by its client.
-pub const CLAIM_LASTS: u64 = 2 * SECOND;
+pub(crate) const CLAIM_LASTS: u64 = 2 * SECOND;
 
 /// Stands for a role's name, its secret and the list together.
 #[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]

@@ -2,7 +2,7 @@
 //!
 //! `memory` is the table that all calls share. `sharing` runs one call's search beside the others.
 
-pub mod memory;
-pub mod sharing;
+pub(super) mod memory;
+pub(super) mod sharing;
 #[cfg(test)]
 mod tests;

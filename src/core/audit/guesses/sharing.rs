@@ -5,8 +5,8 @@
 
 use crate::Result;
 use crate::audit::guesses::memory::{Digest, GuessMemory};
-use crate::base::interrupts::check_for_interrupts;
-use crate::scram::guess::{Search, Target};
+use crate::base::check_for_interrupts;
+use crate::scram::{Search, Target};
 
 /// The least work between two reports, in iterations. That is about 40 ms of the fastest kernel.
 const WORK_PER_REPORT: u64 = 1 << 20;

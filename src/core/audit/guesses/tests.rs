@@ -8,14 +8,10 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::audit::guesses::memory::{CLAIM_LASTS, Digest, GuessMemory};
 use crate::audit::guesses::sharing::{GuessMemoryLock, Share};
-use crate::scram::banned::Banned;
-use crate::scram::guess::{FIRST_GUESSES, Guess, Search, Target};
-use crate::scram::iterations::Iterations;
-use crate::scram::password::Password;
-use crate::scram::pbkdf2::kernel::Kernel;
-use crate::scram::secret::mint;
-use crate::scram::secret::parse::Dialect;
-use crate::scram::secret::types::Secret;
+use crate::scram::{
+    Banned, Dialect, FIRST_GUESSES, Guess, Iterations, Kernel, Password, Search, Secret, Target,
+    mint,
+};
 
 struct Server {
     region: RefCell<Vec<u64>>,

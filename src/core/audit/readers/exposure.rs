@@ -3,7 +3,7 @@
 //! The extension makes these from the catalogs. Each carries the words that a finding and its fix
 //! need.
 
-use crate::cluster::roles::RoleId;
+use crate::cluster::RoleId;
 
 /// The roles that have a privilege. `None` is PUBLIC.
 pub type Grantees = Vec<Option<RoleId>>;

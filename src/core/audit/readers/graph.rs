@@ -6,8 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::audit::readers::source;
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
+use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
 
 /// By OID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -3,7 +3,7 @@
 //! `known` lists the built-in ones, and `graph` follows the views and functions that use them. Each
 //! result becomes an `exposure`, which the rule `reads_secrets` matches with roles.
 
-pub mod exposure;
-pub mod graph;
+pub(super) mod exposure;
+pub(super) mod graph;
 pub mod known;
 mod source;

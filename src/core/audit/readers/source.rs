@@ -4,7 +4,7 @@
 //! name in a comment or in a literal counts too.
 
 use crate::audit::readers::known::RELATIONS;
-use crate::base::interrupts::check_for_interrupts;
+use crate::base::check_for_interrupts;
 
 fn is_letter(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii()
@@ -35,17 +35,17 @@ fn is_any(token: &[u8], words: &[&str]) -> bool {
 }
 
 /// The word of an object's name by which [`words`] finds it.
-pub fn last_word(name: &[u8]) -> Vec<u8> {
+pub(super) fn last_word(name: &[u8]) -> Vec<u8> {
     tokens(name).last().unwrap_or_default().to_ascii_lowercase()
 }
 
 /// Each word, and whether it is called as a function.
-pub fn words(source: &[u8]) -> impl Iterator<Item = (&[u8], bool)> {
+pub(super) fn words(source: &[u8]) -> impl Iterator<Item = (&[u8], bool)> {
     in_context(source).map(|[_, word, next, _]| (word, next == b"("))
 }
 
 /// Whether it names a relation that holds the secrets, and takes their column or whole rows.
-pub fn reads_secrets(source: &[u8]) -> bool {
+pub(super) fn reads_secrets(source: &[u8]) -> bool {
     let has = |words: &[&str]| tokens(source).any(|token| is_any(token, words));
     RELATIONS.iter().any(|&(relation, columns)| {
         has(&[relation]) && (has(columns) || takes_rows(source, relation))

@@ -11,7 +11,7 @@ use crate::audit::accepted::entry::Exception;
 use crate::audit::finding::{Finding, Severity};
 use crate::audit::results::Audit;
 use crate::audit::verdict::RuleState;
-use crate::base::memory::CollectOrFail;
+use crate::base::CollectOrFail;
 use crate::base::text::{list_some, to_json};
 
 /// Which server was audited, when, and against what.

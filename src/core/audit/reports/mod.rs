@@ -2,6 +2,6 @@
 //!
 //! There is a JSON `document` for programs, an `html` page for people, and the `gate` for CI jobs.
 
-pub mod document;
-pub mod gate;
-pub mod html;
+pub(super) mod document;
+pub(super) mod gate;
+pub(super) mod html;

@@ -8,7 +8,7 @@ use crate::audit::rules::rotation::for_both_logins;
 use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
 use crate::base::time::DAY;
-use crate::cluster::roles::Role;
+use crate::cluster::Role;
 
 const SOON: i64 = 14 * DAY;
 const FIX: &str = "Set a new password and date with scram.set_password(), or extend the date with ALTER ROLE \
@@ -18,7 +18,7 @@ fn login_roles<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Role> {
     context.snapshot.roles.audited().map(|(_, role)| role).filter(|role| role.can_login)
 }
 
-pub fn expired(context: &Context) -> Verdict {
+pub(crate) fn expired(context: &Context) -> Verdict {
     let detail = "The role's VALID UNTIL has passed, so it cannot log in with its password. A pooler \
                   that uses auth_query may still serve it over the connections that it has open.";
     let finding = Finding::new(Code::Expired, Severity::Low, detail, FIX);
@@ -27,7 +27,7 @@ pub fn expired(context: &Context) -> Verdict {
     Verdict::of(login_roles(context).filter(|role| role.is_expired).map(finding))
 }
 
-pub fn expires_soon(context: &Context) -> Verdict {
+pub(crate) fn expires_soon(context: &Context) -> Verdict {
     Verdict::of(login_roles(context).filter(|role| !role.is_expired).filter_map(|role| {
         let left = role.valid_until?.saturating_sub(context.snapshot.now);
         let days = Some(left).filter(|&left| left <= SOON)? / DAY + 1;

@@ -10,15 +10,13 @@ use crate::audit::rules::logins::usage_for_judging;
 use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
 use crate::base::time::span_of;
-use crate::clients::gaps::Gap;
-use crate::hba::hiding::{hiding_lines, takes_all_of};
-use crate::hba::line::{Line, line_label};
-use crate::hba::method::Method;
+use crate::clients::Gap;
+use crate::hba::{Line, Method, hiding_lines, line_label, takes_all_of};
 
 /// Finding the lines that hide another takes a pass over the file, so it is done only this often.
 const MOST_EXPLAINED: usize = 200;
 
-pub fn unreachable(context: &Context) -> Verdict {
+pub(crate) fn unreachable(context: &Context) -> Verdict {
     let file = &context.snapshot.hba;
     let lines = || file.lines.iter().zip(context.reach());
     let dead = lines().enumerate().filter(|(_, (_, reach))| file.loads() && !reach.possibly);
@@ -53,7 +51,7 @@ fn explain(line: &Line, hiding: Option<&[&Line]>) -> Option<Finding> {
     Some(Finding::new(Code::HbaUnreachable, severity, detail, FIX).of_lines(&[line]))
 }
 
-pub fn unused(context: &Context) -> Verdict {
+pub(crate) fn unused(context: &Context) -> Verdict {
     const FIX: &str = "Think of clients that come rarely, such as a standby after a failover. Then try \
                        the file without this line in scram.dry_run(), and remove it.";
     let usage = match usage_for_judging(context) {

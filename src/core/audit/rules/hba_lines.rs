@@ -8,13 +8,10 @@ use crate::audit::finding::{Finding, NAMES_SHOWN, RELOAD, Severity};
 use crate::audit::rules::table::Code;
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
-use crate::base::memory::CollectOrFail;
+use crate::base::CollectOrFail;
 use crate::base::text::list_some;
-use crate::cluster::roles::Role;
-use crate::hba::ldap;
-use crate::hba::line::{Line, LineKind};
-use crate::hba::method::Method;
-use crate::hba::model::LineReach;
+use crate::cluster::Role;
+use crate::hba::{Line, LineKind, LineReach, Method, ldap};
 
 const TO_SCRAM: &str = "First give SCRAM verifiers to the roles that use the line. Then change its method to \
      scram-sha-256, and reload.";
@@ -61,7 +58,7 @@ fn finding(
     Finding::new(code, severity, detail, fix).of_lines(&lines)
 }
 
-pub fn trust(context: &Context) -> Verdict {
+pub(crate) fn trust(context: &Context) -> Verdict {
     const REMOTE: (&str, &str) =
         ("Anyone at these remote addresses can log in without a password.", TO_SCRAM);
     const NEAR: (&str, &str) = (
@@ -83,7 +80,7 @@ pub fn trust(context: &Context) -> Verdict {
     Verdict::with_unchecked(remote.chain(near), unchecked(context.snapshot))
 }
 
-pub fn cleartext(context: &Context) -> Verdict {
+pub(crate) fn cleartext(context: &Context) -> Verdict {
     const ENCRYPT: &str =
         "First make sure that the line's clients use TLS. Then change it to hostssl, and reload.";
     const EXPOSED: &str = "Clients send the password itself, and the line allows connections that are not \
@@ -112,7 +109,7 @@ pub fn cleartext(context: &Context) -> Verdict {
     Verdict::with_unchecked(findings.chain(to_directory), unchecked(context.snapshot))
 }
 
-pub fn ident(context: &Context) -> Verdict {
+pub(crate) fn ident(context: &Context) -> Verdict {
     const WORDING: (&str, &str) = (
         "The client's own machine says who the user is, so whoever controls one at these addresses can \
          log in without a password.",
@@ -124,7 +121,7 @@ pub fn ident(context: &Context) -> Verdict {
     Verdict::with_unchecked(findings, unchecked(context.snapshot))
 }
 
-pub fn md5(context: &Context) -> Verdict {
+pub(crate) fn md5(context: &Context) -> Verdict {
     let lines: Vec<&Line> = in_use(context, |line| line.method == Method::Md5)
         .into_iter()
         .map(|(line, _)| line)

@@ -11,16 +11,10 @@ use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
 use crate::audit::rules::table::Code;
 use crate::audit::rules::{hba_lines, rotation};
 use crate::audit::verdict::Verdict;
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
-use crate::base::name::Name;
 use crate::base::text::list_some;
-use crate::cluster::roles::{Role, RoleId, Roles};
-use crate::hba::access::Access;
-use crate::hba::file::HbaFile;
-use crate::hba::line::LineKind;
-use crate::hba::method::Method;
-use crate::hba::model::Model;
+use crate::base::{CollectOrFail, Name, ReserveOrFail, check_for_interrupts};
+use crate::cluster::{Role, RoleId, Roles};
+use crate::hba::{Access, HbaFile, LineKind, Method, Model};
 
 const ACCEPT_MD5: &[LineKind] = &[LineKind::Password, LineKind::Md5];
 
@@ -105,7 +99,7 @@ fn locked_out(
     (findings, hba_lines::unchecked(context.snapshot).chain(not_checked).collect_or_fail())
 }
 
-pub fn no_password(context: &Context) -> Verdict {
+pub(crate) fn no_password(context: &Context) -> Verdict {
     let admitting =
         |role: &Role| if role.is_bootstrap() { IGNORE_THE_SECRET } else { &[LineKind::Network] };
     let roles = &context.snapshot.roles;
@@ -145,7 +139,7 @@ fn has_md5(_: RoleId, role: &Role) -> bool {
     role.has_md5()
 }
 
-pub fn lockout(context: &Context) -> Verdict {
+pub(crate) fn lockout(context: &Context) -> Verdict {
     const DETAIL: &str = "The role cannot log in with its password, because its secret is md5 and its pg_hba lines \
          require SCRAM.";
     let (findings, unchecked) = locked_out(context, has_md5, MD5_AT_SCRAM, |_, access| {
@@ -181,7 +175,7 @@ struct Alike<'a> {
     roles: SomeRoles<'a>,
 }
 
-pub fn partial_lockout(context: &Context) -> Verdict {
+pub(crate) fn partial_lockout(context: &Context) -> Verdict {
     let lines = &context.snapshot.hba.lines;
     let refused = refused_by_line(context).into_iter().filter(|(_, roles)| roles.count > 0);
     let findings = refused.map(|(line, SomeRoles { count, names })| {

@@ -11,20 +11,17 @@ use crate::audit::rules::secrets::ROTATE;
 use crate::audit::rules::table::Code;
 use crate::audit::usage::Usage;
 use crate::audit::verdict::Verdict;
-use crate::base::memory::ReserveOrFail;
+use crate::base::ReserveOrFail;
 use crate::base::text::list_some;
 use crate::base::time::span_of;
-use crate::clients::failing::{Cause, Failing};
-use crate::clients::gaps::Gap;
-use crate::cluster::roles::{Role, Roles};
-use crate::cluster::twins::Pair;
-use crate::record::entries::RoleActivity;
-use crate::record::tables::Storage;
+use crate::clients::{Cause, Failing, Gap};
+use crate::cluster::{Pair, Role, Roles};
+use crate::record::{RoleActivity, Storage};
 
 const NO_RECORD: &str =
     "This check needs the login record. Preload pg_scram, and leave pg_scram.track_logins on.";
 
-pub fn login_failing(context: &Context) -> Verdict {
+pub(crate) fn login_failing(context: &Context) -> Verdict {
     const FIX: &str =
         "Find the client in scram.logins, and the cause in scram.lockouts() and the server's log.";
     let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
@@ -104,7 +101,7 @@ pub(crate) fn usage_for_judging<'a>(context: &Context<'a>) -> Result<&'a Usage, 
     Ok(usage)
 }
 
-pub fn unused_role(context: &Context) -> Verdict {
+pub(crate) fn unused_role(context: &Context) -> Verdict {
     match usage_for_judging(context) {
         Ok(usage) => judge_roles(
             context,
@@ -165,7 +162,7 @@ fn judge_use(usage: &Usage, role: &Role, activity: &RoleActivity) -> Judgement {
     Judgement::Found(Finding::new(Code::UnusedRole, severity, detail, FIX))
 }
 
-pub fn stale_password(context: &Context) -> Verdict {
+pub(crate) fn stale_password(context: &Context) -> Verdict {
     let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
     if usage.limits.max_password_age == 0 {
         return Verdict::Off("pg_scram.max_password_age is 0.");
@@ -190,7 +187,7 @@ fn judge_password_age(usage: &Usage, _: &Role, activity: &RoleActivity) -> Judge
     Judgement::Found(Finding::new(Code::StalePassword, Severity::Low, detail, ROTATE))
 }
 
-pub fn record_inactive(context: &Context) -> Verdict {
+pub(crate) fn record_inactive(context: &Context) -> Verdict {
     let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
     let imports = usage.imports_fault.as_deref().map(imports_are_lost);
     let key = usage.key_fault.as_ref().map(key_is_missing);

@@ -3,17 +3,17 @@
 //! Each rule is a pure function of the snapshot. To add one, give it a row in `table` and an arm in
 //! `audit::run`.
 
-pub mod expiry;
-pub mod hba_dead_lines;
-pub mod hba_lines;
-pub mod hba_roles;
-pub mod logins;
-pub mod passwords;
-pub mod readers;
-pub mod rehash;
-pub mod rotation;
-pub mod secrets;
-pub mod sessions;
-pub mod settings;
-pub mod stored_passwords;
-pub mod table;
+pub(super) mod expiry;
+pub(super) mod hba_dead_lines;
+pub(super) mod hba_lines;
+pub(super) mod hba_roles;
+pub(super) mod logins;
+pub(super) mod passwords;
+pub(super) mod readers;
+pub(super) mod rehash;
+pub(super) mod rotation;
+pub(super) mod secrets;
+pub(super) mod sessions;
+pub(super) mod settings;
+pub(super) mod stored_passwords;
+pub(super) mod table;

@@ -10,16 +10,14 @@ use crate::audit::guesses::sharing::{GuessMemoryLock, Share};
 use crate::audit::rules::secrets::{REPLACE, ROTATE};
 use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::text::sentence;
-use crate::cluster::roles::Role;
-use crate::record::tags::TagKey;
-use crate::scram::banned::Doubt;
-use crate::scram::guess::{Guess, Search, Target};
+use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
+use crate::cluster::Role;
+use crate::record::TagKey;
+use crate::scram::{Doubt, Guess, Search, Target};
 
 /// The verdict of the rules about passwords, unless a [`PasswordAudit`] has given another.
-pub fn not_run() -> Verdict {
+pub(crate) fn not_run() -> Verdict {
     Verdict::Off(
         "Guessing passwords takes time, so only audit_passwords(), gate() and report_html(true) \
          do it.",

@@ -13,10 +13,9 @@ use crate::audit::readers::known;
 use crate::audit::rules::table::Code;
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{self, CollectOrFail, ReserveOrFail};
 use crate::base::text::list_some;
-use crate::cluster::roles::{Membership, Role, RoleId, Roles};
+use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts, memory};
+use crate::cluster::{Membership, Role, RoleId, Roles};
 
 struct Readers<'a> {
     roles: &'a Roles,
@@ -155,7 +154,7 @@ fn fix(statements: &str) -> String {
     )
 }
 
-pub fn reads_secrets(context: &Context) -> Verdict {
+pub(crate) fn reads_secrets(context: &Context) -> Verdict {
     let readers = Readers::new(context.snapshot);
     let version = context.snapshot.version;
     // A grant to PUBLIC is one cause, so it gets one row however many roles there are.

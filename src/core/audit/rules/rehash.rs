@@ -8,10 +8,10 @@ use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
 use crate::audit::rules::table::Code;
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
-use crate::base::name::Name;
+use crate::base::Name;
 use crate::base::text::list_some;
 
-pub fn rehash_at_login(context: &Context) -> Verdict {
+pub(crate) fn rehash_at_login(context: &Context) -> Verdict {
     let Snapshot { roles, rehash_at_login: list, roles_asked, settings, .. } = context.snapshot;
     if list.is_empty() {
         return Verdict::of(None);

@@ -7,13 +7,12 @@ use crate::audit::finding::{Finding, Severity};
 use crate::audit::rules::hba_lines;
 use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
-use crate::base::memory::ReserveOrFail;
+use crate::base::ReserveOrFail;
 
-use crate::cluster::roles::{Role, RoleId, Roles};
-use crate::cluster::twins::{Pair, marked_name, twin_faults};
+use crate::cluster::{Pair, Role, RoleId, Roles, marked_name, twin_faults};
 use crate::hba::twin_access;
 
-pub fn rotation_broken(context: &Context) -> Verdict {
+pub(crate) fn rotation_broken(context: &Context) -> Verdict {
     let roles = &context.snapshot.roles;
     let mut findings = Vec::new();
     let mut needs_pg_hba = false;

@@ -11,15 +11,11 @@ use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
 use crate::audit::rules::table::Code;
 use crate::audit::rules::{hba_lines, hba_roles};
 use crate::audit::verdict::Verdict;
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::{CollectOrFail, ReserveOrFail};
 use crate::base::text::{list_some, sentence};
-use crate::cluster::roles::{Role, RoleId};
-use crate::hba::line::LineKind;
-use crate::scram::drivers;
-use crate::scram::iterations::{CLIENT_LIMIT, STANDARD_COUNT};
-use crate::scram::secret::types::{SALT_BYTES, Secret, Verifier};
-use crate::scram::weakness::Weakness;
+use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
+use crate::cluster::{Role, RoleId};
+use crate::hba::LineKind;
+use crate::scram::{CLIENT_LIMIT, SALT_BYTES, STANDARD_COUNT, Secret, Verifier, Weakness, drivers};
 
 const REHASH: &str = "Call scram.rehash() with the role's password, or name the role in \
                       pg_scram.rehash_at_login. Then update any pooler that holds the secret.";
@@ -46,7 +42,7 @@ fn all_weaknesses(context: &Context) -> Vec<(RoleId, Weakness)> {
     secrets(context).flat_map(of_secret).collect_or_fail()
 }
 
-pub fn weaknesses(context: &Context, code: Code) -> Verdict {
+pub(crate) fn weaknesses(context: &Context, code: Code) -> Verdict {
     let all = context.weaknesses.get_or_init(|| all_weaknesses(context));
     // With their number known, the findings are allocated once and never moved.
     let with_code: Vec<_> =
@@ -74,14 +70,14 @@ fn describe_md5_use(context: &Context, id: RoleId, role: &Role, detail: &mut Str
     }
 }
 
-pub fn unreadable_secret(context: &Context) -> Verdict {
+pub(crate) fn unreadable_secret(context: &Context) -> Verdict {
     Verdict::of(
         secrets(context)
             .filter_map(|(_, role, secret)| Some(unreadable(role, secret)?.of_role(role))),
     )
 }
 
-pub fn client_limit(context: &Context) -> Verdict {
+pub(crate) fn client_limit(context: &Context) -> Verdict {
     Verdict::of(
         secrets(context)
             .filter_map(|(_, role, secret)| Some(too_costly(secret.verifier()?)?.of_role(role))),
@@ -145,7 +141,7 @@ fn sharing<'a, K: Hash + Eq>(
     sets.into_values()
 }
 
-pub fn shared_salt(context: &Context) -> Verdict {
+pub(crate) fn shared_salt(context: &Context) -> Verdict {
     const NEW_SALT: &str = "Call scram.rehash() with the role's password and a different count, and update any pooler \
          that holds the secret. Or give the role a new password with scram.start_rotation().";
     let roles = &context.snapshot.roles;
@@ -195,7 +191,7 @@ fn decoy_count(version: i32, scram_iterations: Option<i32>) -> i32 {
     scram_iterations.filter(|_| follows_setting).unwrap_or(STANDARD_COUNT)
 }
 
-pub fn enumerable_roles(context: &Context) -> Verdict {
+pub(crate) fn enumerable_roles(context: &Context) -> Verdict {
     let settings = &context.snapshot.settings;
     let setting = settings.configured("scram_iterations").and_then(|count| count.parse().ok());
     let decoy = decoy_count(context.snapshot.version, setting);

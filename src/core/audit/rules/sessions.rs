@@ -7,7 +7,7 @@ use crate::audit::finding::{Finding, Severity};
 use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
 
-pub fn lingering_session(context: &Context) -> Verdict {
+pub(crate) fn lingering_session(context: &Context) -> Verdict {
     let roles = &context.snapshot.roles;
     Verdict::of(context.snapshot.sessions.iter().filter_map(|(&oid, &count)| {
         let role = roles.with_oid(oid).map(|id| &roles[id]);

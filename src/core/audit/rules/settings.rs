@@ -12,19 +12,17 @@ use crate::audit::settings::hazards::{Condition, HAZARDS, Hazard, POLICY, is_tru
 use crate::audit::settings::scope::Meets;
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::CollectOrFail;
-use crate::base::name::Name;
+use crate::base::{CollectOrFail, Name, check_for_interrupts};
 
-pub fn md5_default(context: &Context) -> Verdict {
+pub(crate) fn md5_default(context: &Context) -> Verdict {
     judge(context.snapshot, Code::Md5Default)
 }
 
-pub fn password_logging(context: &Context) -> Verdict {
+pub(crate) fn password_logging(context: &Context) -> Verdict {
     judge(context.snapshot, Code::PasswordLogging)
 }
 
-pub fn policy_inactive(context: &Context) -> Verdict {
+pub(crate) fn policy_inactive(context: &Context) -> Verdict {
     if context.snapshot.settings.is_preloaded {
         Verdict::of([])
     } else {
@@ -32,7 +30,7 @@ pub fn policy_inactive(context: &Context) -> Verdict {
     }
 }
 
-pub fn unknown_role(context: &Context) -> Verdict {
+pub(crate) fn unknown_role(context: &Context) -> Verdict {
     let Snapshot { roles, role_iterations, .. } = context.snapshot;
     let entries = role_iterations.0.iter().zip(1..);
     Verdict::of(entries.filter(|(entry, _)| roles.find(&entry.roles.name).is_none()).map(

@@ -9,8 +9,7 @@ use crate::audit::finding::{Finding, Severity};
 use crate::audit::rules::hba_lines;
 use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
-use crate::base::database_text::DatabaseText;
-use crate::base::name::Name;
+use crate::base::{DatabaseText, Name};
 
 fn finding(user: Option<String>, fix: &'static str) -> Finding {
     let whose = user.filter(|user| !user.is_empty()).map(|user| format!("remote user \"{user}\""));
@@ -21,7 +20,7 @@ fn finding(user: Option<String>, fix: &'static str) -> Finding {
     Finding::new(Code::StoredPassword, Severity::Low, detail, fix)
 }
 
-pub fn stored_password(context: &Context) -> Verdict {
+pub(crate) fn stored_password(context: &Context) -> Verdict {
     const PASSFILE: &str = "Log in to the other server with a certificate, or move the password to a passfile that \
          only the server's user can read. Until then, guard dumps and backups.";
     const GUARD: &str = "pg_hba cannot keep this password anywhere else. Give that account no other rights, and \

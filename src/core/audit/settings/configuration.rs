@@ -6,8 +6,8 @@
 use std::collections::HashMap;
 
 use crate::audit::settings::hazards::HAZARDS;
-use crate::base::name::Name;
-use crate::cluster::roles::RoleId;
+use crate::base::Name;
+use crate::cluster::RoleId;
 
 /// A setting's value for the whole server. `None` is the default.
 pub struct ServerValue {

@@ -8,7 +8,7 @@ use crate::audit::rules::table::Code;
 /// A test of a value in lower case.
 type Test = fn(&str) -> bool;
 
-pub struct Hazard {
+pub(crate) struct Hazard {
     pub name: &'static str,
     pub code: Code,
     pub default: &'static str,
@@ -23,7 +23,7 @@ pub struct Hazard {
 /// A requirement that is met if any one of these conditions is.
 type Need = &'static [Condition];
 
-pub struct Condition {
+pub(crate) struct Condition {
     pub name: &'static str,
     pub default: &'static str,
     pub holds: Test,
@@ -81,9 +81,9 @@ const PGAUDIT_LEVEL: Need = &[
     LOGS_LOW_LEVELS,
 ];
 const SLOW: &str = "a slow statement is logged with the passwords in it";
-pub const POLICY: &str = "pg_scram.policy";
+pub(crate) const POLICY: &str = "pg_scram.policy";
 
-pub static HAZARDS: &[Hazard] = &[
+pub(crate) static HAZARDS: &[Hazard] = &[
     Hazard {
         code: Code::Md5Default,
         ..logging(

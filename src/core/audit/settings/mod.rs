@@ -4,6 +4,6 @@
 //! session has it.
 
 pub mod command_line;
-pub mod configuration;
-pub mod hazards;
-pub mod scope;
+pub(super) mod configuration;
+pub(super) mod hazards;
+pub(super) mod scope;

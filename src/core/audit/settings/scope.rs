@@ -7,12 +7,11 @@ use std::collections::{HashMap, HashSet};
 
 use crate::audit::settings::configuration::{Configuration, Override};
 use crate::audit::settings::hazards::{Condition, normal};
-use crate::base::memory::ReserveOrFail;
-use crate::base::name::Name;
-use crate::cluster::roles::RoleId;
+use crate::base::{Name, ReserveOrFail};
+use crate::cluster::RoleId;
 
 /// A role and a database; `None` stands for all.
-pub type SettingScope<'a> = (Option<RoleId>, Option<&'a [u8]>);
+pub(crate) type SettingScope<'a> = (Option<RoleId>, Option<&'a [u8]>);
 
 impl Override {
     pub(crate) fn scope(&self) -> SettingScope<'_> {
@@ -22,7 +21,7 @@ impl Override {
 
 /// Where one setting meets a condition.
 #[derive(Default)]
-pub struct Meets<'a> {
+pub(crate) struct Meets<'a> {
     on_server: bool,
     by_scope: HashMap<SettingScope<'a>, bool>,
     /// The roles and the databases of the overrides that meet it.
@@ -31,7 +30,7 @@ pub struct Meets<'a> {
 }
 
 impl<'a> Meets<'a> {
-    pub fn new(
+    pub(crate) fn new(
         configuration: &'a Configuration,
         condition: &Condition,
         server: Option<&str>,
@@ -52,7 +51,7 @@ impl<'a> Meets<'a> {
     }
 
     /// Whether it is met for some connection within the scope.
-    pub fn within(&self, (role, database): SettingScope) -> bool {
+    pub(crate) fn within(&self, (role, database): SettingScope) -> bool {
         let by_rank = [(role, database), (role, None), (None, database), (None, None)];
         let throughout = by_rank.iter().find_map(|scope| self.by_scope.get(scope).copied());
         let in_part = (role.is_none() || self.roles.contains(&role) || self.roles.contains(&None))

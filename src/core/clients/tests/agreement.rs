@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::audit::usage::{Limits, Usage};
+use crate::audit::{Limits, Usage};
 use crate::base::time::DAY;
 use crate::clients::line_use;
 use crate::clients::records::Records;
@@ -13,19 +13,14 @@ use crate::clients::standing::Clients;
 use crate::clients::tests::{
     ROLE, clients_since, import, log_in_at, login, other_server, pair, records, session,
 };
-use crate::cluster::twin_mark::Login;
-use crate::cluster::twins::Pair;
-use crate::dry_run::pending::PendingSecrets;
-use crate::dry_run::replay::DryRun;
+use crate::cluster::{Login, Pair};
 use crate::dry_run::tests::conditions;
-use crate::hba::file::HbaFile;
-use crate::hba::listeners::Transport;
-use crate::hba::model::Model;
-use crate::record::client_id::ClientId;
-use crate::record::networks::Networks;
+use crate::dry_run::{DryRun, PendingSecrets};
+use crate::hba::{HbaFile, Model, Transport};
 use crate::record::tests::{SampleRecord, key};
-use crate::rehash::known::KnownClients;
-use crate::rotation::progress::Rotation;
+use crate::record::{ClientId, Networks};
+use crate::rehash::KnownClients;
+use crate::rotation::Rotation;
 
 const HOSTS: u8 = 3;
 const NOW: i64 = 100 * DAY;

@@ -6,39 +6,39 @@ mod standing;
 use crate::clients::period::Period;
 use crate::clients::records::{OpenSession, Records, Show};
 use crate::clients::standing::Clients;
-use crate::cluster::roles::{Membership, Role, Roles};
-use crate::cluster::twin_mark::{Login, TwinMark};
-use crate::hba::listeners::Transport;
-use crate::record::attempt::{Attempt, Outcome};
-use crate::record::credential::Credential;
-use crate::record::key::{ClientKey, FixedName};
-use crate::record::servers::imports::Import;
-use crate::record::servers::server_record::ServerRecord;
+use crate::cluster::{Login, Membership, Role, Roles, TwinMark};
+use crate::hba::Transport;
 use crate::record::tests::{SampleRecord, attempt, key};
-use crate::record::tracking::ServerId;
-use crate::scram::secret::types::{Md5Secret, Secret};
+use crate::record::{
+    Attempt, ClientKey, Credential, FixedName, Import, Outcome, ServerId, ServerRecord,
+};
+use crate::scram::{Md5Secret, Secret};
 
-pub const SHOW: Show =
+pub(crate) const SHOW: Show =
     Show { name: |name| name.escape_ascii().to_string(), time: |time| time.to_string() };
 
 /// The OIDs of a role and its twin.
 const ROLE: u32 = 1;
 const TWIN: u32 = 2;
 
-pub fn records(sample: &mut SampleRecord, now: i64) -> Records {
+pub(crate) fn records(sample: &mut SampleRecord, now: i64) -> Records {
     Records::new(sample.contents(), FixedName::new(b"here"), now, key(1).id(), SHOW)
 }
 
-pub fn clients_since<'a>(earliest: i64, records: &'a Records, roles: &'a Roles) -> Clients<'a> {
+pub(crate) fn clients_since<'a>(
+    earliest: i64,
+    records: &'a Records,
+    roles: &'a Roles,
+) -> Clients<'a> {
     Clients::new(records, roles, &key(1), Period { earliest, ..Period::ALL_TIME })
 }
 
-pub fn session(key: ClientKey, transport: Transport) -> OpenSession {
+pub(crate) fn session(key: ClientKey, transport: Transport) -> OpenSession {
     let application_name = FixedName::new(b"");
     OpenSession { key, transport, application_name, is_replication: false, started: 1 }
 }
 
-pub fn import(records: &mut Records, record: ServerRecord) {
+pub(crate) fn import(records: &mut Records, record: ServerRecord) {
     records.imports.0.push(Import { record, clock: 0 });
 }
 

@@ -8,19 +8,13 @@ use crate::clients::tests::{
     ROLE, TWIN, clients_since, import, log_in_at, login, other_server, pair, records, secret,
     session,
 };
-use crate::cluster::roles::Roles;
-use crate::cluster::twin_mark::Login;
-use crate::hba::listeners::Transport;
-use crate::hba::listeners::Transport::{Local, Plain, Tls, Worker};
-use crate::hba::method::Method;
-use crate::record::attempt::Attempt;
-use crate::record::changes::apply_changes;
-use crate::record::credential::Credential;
-use crate::record::entries::Change;
-use crate::record::key::{ClientKey, FixedName};
-use crate::record::networks::Networks;
-use crate::record::tables::RecordLock;
+use crate::cluster::{Login, Roles};
+use crate::hba::Transport::{Local, Plain, Tls, Worker};
+use crate::hba::{Method, Transport};
 use crate::record::tests::SampleRecord;
+use crate::record::{
+    Attempt, Change, ClientKey, Credential, FixedName, Networks, RecordLock, apply_change,
+};
 
 const NOW: i64 = 10 * DAY;
 
@@ -106,7 +100,7 @@ fn a_reset_is_a_gap_for_a_day_and_only_for_its_role_on_any_server() {
     let is_reset =
         |gaps: Vec<Gap>| matches!(&gaps[..], [Gap::Reset { role, .. }] if role.as_bytes() == b"r");
     watch(here, DAY as u64);
-    apply_changes(here, &reset);
+    apply_change(here, &reset);
     let mut local = records(here, NOW);
     assert!(
         is_reset(gaps(&local, Scope::Roles(&[ROLE]))) && is_reset(gaps(&local, Scope::Cluster))
@@ -116,7 +110,7 @@ fn a_reset_is_a_gap_for_a_day_and_only_for_its_role_on_any_server() {
     watch(here, DAY as u64);
     local = records(here, NOW);
     assert_eq!(gaps(&local, Scope::Cluster), []);
-    apply_changes(there, &reset);
+    apply_change(there, &reset);
     import(&mut local, other_server(there, NOW));
     assert!(is_reset(gaps(&local, Scope::Cluster)));
     assert_eq!(gaps(&local, Scope::ThisServer), []);

@@ -9,9 +9,8 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::ReserveOrFail;
-use crate::hba::listeners::Transport;
+use crate::base::{ReserveOrFail, check_for_interrupts};
+use crate::hba::Transport;
 use crate::record::client_id::ClientId;
 use crate::record::entries::ClientEntry;
 use crate::record::files::blocks::{self, BlockWriter, DAMAGED, FileFault, Format, Items};

@@ -2,8 +2,8 @@
 //!
 //! Both consist of `blocks`, and share the entries in `stored`.
 
-pub mod blocks;
+pub(super) mod blocks;
 pub mod imports_file;
 pub mod record_file;
-pub mod stored;
-pub mod version_1;
+pub(super) mod stored;
+pub(super) mod version_1;

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use bytemuck::Zeroable;
 use serde::{Deserialize, Serialize};
 
-use crate::base::memory::ReserveOrFail;
+use crate::base::ReserveOrFail;
 use crate::record::contents::Contents;
 use crate::record::entries::{ClientEntry, RoleActivity};
 use crate::record::files::blocks::{BlockWriter, DAMAGED, FileFault, Format, Items};

@@ -6,7 +6,7 @@
 use bytemuck::{Pod, Zeroable};
 use sha2::{Digest, Sha256};
 
-use crate::base::memory::CollectOrFail;
+use crate::base::CollectOrFail;
 use crate::record::contents::Contents;
 use crate::record::credential::Credential;
 use crate::record::entries::{ClientEntry, RoleActivity};
@@ -15,7 +15,7 @@ use crate::record::files::stored::StoredKey;
 use crate::record::key::FixedName;
 use crate::record::tracking::{ServerId, Tracking, phase};
 
-pub const MAGIC: [u8; 12] = *b"pg_scram_log";
+pub(crate) const MAGIC: [u8; 12] = *b"pg_scram_log";
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -78,18 +78,18 @@ struct OldClient {
 const _: () =
     assert!(size_of::<Head>() == 72 && size_of::<OldRole>() == 72 && size_of::<OldClient>() == 296);
 
-pub struct OldFile {
+pub(crate) struct OldFile {
     pub contents: Contents,
     pub system_identifier: u64,
     pub inode: u64,
     pub is_final: bool,
 }
 
-pub fn is_one(file: &[u8]) -> bool {
+pub(crate) fn is_one(file: &[u8]) -> bool {
     file.strip_prefix(&MAGIC).is_some_and(|rest| rest.starts_with(&1_u32.to_ne_bytes()))
 }
 
-pub fn read(file: &[u8], server: ServerId) -> Result<OldFile, FileFault> {
+pub(crate) fn read(file: &[u8], server: ServerId) -> Result<OldFile, FileFault> {
     let (body, checksum) = file.split_last_chunk::<32>().ok_or(DAMAGED)?;
     let (head, rest) = body.split_at_checked(size_of::<Head>()).ok_or(DAMAGED)?;
     let head: Head = bytemuck::pod_read_unaligned(head);

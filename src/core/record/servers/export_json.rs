@@ -14,11 +14,9 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::base::interrupts::check_for_interrupts;
-use crate::base::memory::ReserveOrFail;
-use crate::base::name::MAX_NAME_BYTES;
 use crate::base::time::{from_rfc3339, to_rfc3339};
-use crate::hba::listeners::Transport;
+use crate::base::{MAX_NAME_BYTES, ReserveOrFail, check_for_interrupts};
+use crate::hba::Transport;
 use crate::record::client_id::ClientId;
 use crate::record::credential::Credential;
 use crate::record::entries::{ClientEntry, NO_METHOD, method_named};
@@ -43,7 +41,7 @@ const FLAGS: [Flag; 7] = [
 
 #[derive(Serialize, Deserialize)]
 #[serde(expecting = "an object")]
-pub struct ExportJson {
+pub(crate) struct ExportJson {
     pub format: String,
     pub version: u64,
     pub made_by: String,
@@ -381,7 +379,7 @@ fn parse_time(time: Option<Text>) -> Checked<i64> {
     time.ok_or("a time is not in the form 2026-01-31T12:00:00Z")
 }
 
-pub fn parse_id(id: &str) -> Checked<u64> {
+pub(crate) fn parse_id(id: &str) -> Checked<u64> {
     let bytes = hex::FromHex::from_hex(id).map_err(|_| "an id is not 16 hex digits")?;
     Ok(u64::from_be_bytes(bytes))
 }

@@ -5,16 +5,16 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::base::memory::ReserveOrFail;
+use crate::base::ReserveOrFail;
 use crate::base::time::{SECOND, microseconds};
 use crate::record::servers::server_record::{Server, ServerRecord, Size};
 use crate::record::tags::KeyId;
 use crate::record::tracking::Tracking;
 
 /// How far another server's clock may be ahead of ours.
-pub const MAX_CLOCK_SKEW: i64 = 600 * SECOND as i64;
+pub(crate) const MAX_CLOCK_SKEW: i64 = 600 * SECOND as i64;
 
-pub fn is_from_the_future(server: &Server, now: i64) -> bool {
+pub(crate) fn is_from_the_future(server: &Server, now: i64) -> bool {
     server.as_of > now.saturating_add(MAX_CLOCK_SKEW)
 }
 

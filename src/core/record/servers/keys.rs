@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use crate::base::interrupts::check_for_interrupts;
+use crate::base::check_for_interrupts;
 use crate::record::credential::Credential;
 use crate::record::servers::server_record::ServerRecord;
 use crate::record::tags::{SecretDigest, TagKey};

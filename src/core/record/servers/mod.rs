@@ -5,12 +5,12 @@
 //! rehash at login. `imports` keeps the newest record of each server, and `keys` takes its tags from one key
 //! to another. After a promotion, `succession` takes over the former primary's watch.
 
-pub mod answer;
-pub mod export;
-pub mod export_json;
-pub mod imports;
-pub mod keys;
-pub mod server_record;
-pub mod succession;
+pub(super) mod answer;
+pub(super) mod export;
+pub(super) mod export_json;
+pub(super) mod imports;
+pub(super) mod keys;
+pub(super) mod server_record;
+pub(super) mod succession;
 #[cfg(test)]
 mod tests;

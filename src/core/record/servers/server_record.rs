@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use crate::base::memory::CollectOrFail;
+use crate::base::CollectOrFail;
 use crate::base::text::escape_controls;
 use crate::base::time::whole_seconds;
 use crate::record::contents::Contents;

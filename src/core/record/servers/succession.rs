@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use crate::base::memory::CollectOrFail;
+use crate::base::CollectOrFail;
 use crate::record::servers::imports::Imports;
 use crate::record::servers::server_record::{RoleUse, ServerRecord};
 use crate::record::tables::{Record, RecordLock};

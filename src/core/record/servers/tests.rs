@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::SqlState;
 use crate::base::time::{DAY, SECOND};
-use crate::hba::listeners::Transport;
+use crate::hba::Transport;
 use crate::record::attempt::{Attempt, Outcome};
 use crate::record::client_id::ClientId;
 use crate::record::files::imports_file::{self, Depth};

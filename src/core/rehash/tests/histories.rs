@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::clients::client::ClientLabel;
+use crate::clients::ClientLabel;
 use crate::clients::tests::SHOW;
-use crate::record::client_id::ClientId;
+use crate::record::ClientId;
 use crate::rehash::identity::RoleIdentity;
 use crate::rehash::known::KnownClients;
 use crate::rehash::mark::{self, Mark};

@@ -3,17 +3,12 @@
 use std::collections::HashSet;
 
 use crate::clients::tests::{clients_since, import, records, session};
-use crate::cluster::roles::Roles;
-use crate::hba::listeners::Transport;
-use crate::hba::method::Method;
-use crate::record::attempt::{Attempt, Outcome};
-use crate::record::client_id::ClientId;
-use crate::record::key::{ClientKey, FixedName};
-use crate::record::networks::Networks;
-use crate::record::servers::answer::Answer;
-use crate::record::servers::server_record::ServerRecord;
+use crate::cluster::Roles;
+use crate::hba::{Method, Transport};
 use crate::record::tests::{SampleRecord, attempt, key};
-use crate::record::tracking::ServerId;
+use crate::record::{
+    Answer, Attempt, ClientId, ClientKey, FixedName, Networks, Outcome, ServerId, ServerRecord,
+};
 use crate::rehash::answers::ImportedAnswers;
 use crate::rehash::identity::RoleIdentity;
 use crate::rehash::known::KnownClients;

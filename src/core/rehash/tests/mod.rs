@@ -6,13 +6,12 @@ mod tickets_and_marks;
 
 use std::net::Ipv4Addr;
 
-use crate::hba::listeners::Transport;
-use crate::record::client_id::ClientId;
-use crate::record::key::ClientKey;
+use crate::hba::Transport;
 use crate::record::tests::key;
+use crate::record::{ClientId, ClientKey};
 use crate::rehash::identity::RoleIdentity;
 use crate::rehash::verifier::{LearnedVerifier, Traits};
-use crate::scram::secret::types::{Md5Secret, Secret};
+use crate::scram::{Md5Secret, Secret};
 
 /// Host 0 uses plain TCP, and the others TLS.
 fn client(role: u32, host: u8) -> ClientId {

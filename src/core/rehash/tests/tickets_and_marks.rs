@@ -3,16 +3,15 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::hba::listeners::Transport;
-use crate::record::client_id::ClientId;
-use crate::record::key::ClientKey;
+use crate::hba::Transport;
 use crate::record::tests::key;
+use crate::record::{ClientId, ClientKey};
 use crate::rehash::mark::{self, Mark};
 use crate::rehash::state::RehashState;
 use crate::rehash::tests::{identity, verifier};
 use crate::rehash::ticket::Ticket;
 use crate::rehash::verifier::{LearnedVerifier, Traits};
-use crate::scram::guess::Guess;
+use crate::scram::Guess;
 
 proptest! {
     #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]

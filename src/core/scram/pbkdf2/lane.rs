@@ -8,7 +8,7 @@ use zeroize::{Zeroize, ZeroizeOnDrop, Zeroizing};
 use crate::scram::hmac::{Absorbed, HmacKey, Words};
 
 /// One block of output. In SCRAM it is the SaltedPassword.
-pub type Derived = Zeroizing<[u8; 32]>;
+pub(crate) type Derived = Zeroizing<[u8; 32]>;
 
 /// A derivation under way.
 #[derive(Clone, Default, Zeroize, ZeroizeOnDrop)]

@@ -8,10 +8,10 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
-pub mod derive;
-pub mod kernel;
-pub mod lane;
-pub mod pool;
+pub(super) mod derive;
+pub(super) mod kernel;
+pub(super) mod lane;
+pub(super) mod pool;
 mod portable;
 #[cfg(target_arch = "x86_64")]
 mod rounds;

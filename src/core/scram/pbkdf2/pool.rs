@@ -3,7 +3,7 @@
 //! The pool runs the kernel until the shortest derivation ends, and then gives that lane to the
 //! next one. It also stops after each slice of iterations to check for interrupts.
 
-use crate::base::interrupts::check_for_interrupts;
+use crate::base::check_for_interrupts;
 use crate::scram::hmac::to_bytes;
 use crate::scram::iterations::Iterations;
 use crate::scram::pbkdf2::kernel::Kernel;

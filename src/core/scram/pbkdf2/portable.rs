@@ -6,7 +6,7 @@
 use crate::scram::hmac::hash_digest;
 use crate::scram::pbkdf2::lane::Lane;
 
-pub fn advance(lanes: &mut [Lane], rounds: u32) -> usize {
+pub(super) fn advance(lanes: &mut [Lane], rounds: u32) -> usize {
     let lane = &mut lanes[0];
     for _ in 0..rounds {
         lane.last = hash_digest(&lane.key.outer, &hash_digest(&lane.key.inner, &lane.last));

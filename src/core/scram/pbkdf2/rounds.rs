@@ -4,7 +4,7 @@
 //! and fully unrolled.
 
 /// The round constants of FIPS 180-4.
-pub const K: [u32; 64] = [
+pub(super) const K: [u32; 64] = [
     0x428a2f98, 0x71374491, 0xb5c0fbcf, 0xe9b5dba5, 0x3956c25b, 0x59f111f1, 0x923f82a4, 0xab1c5ed5,
     0xd807aa98, 0x12835b01, 0x243185be, 0x550c7dc3, 0x72be5d74, 0x80deb1fe, 0x9bdc06a7, 0xc19bf174,
     0xe49b69c1, 0xefbe4786, 0x0fc19dc6, 0x240ca1cc, 0x2de92c6f, 0x4a7484aa, 0x5cb0a9dc, 0x76f988da,
@@ -86,7 +86,7 @@ macro_rules! vector_kernel {
         }
 
         #[target_feature(enable = $features)]
-        pub fn advance(lanes: &mut [Lane], rounds: u32) -> usize {
+        pub(super) fn advance(lanes: &mut [Lane], rounds: u32) -> usize {
             let taken = lanes.len().min(LANES);
             let lanes = &mut lanes[..taken];
             // The first round of every hash starts from a key, and its word is only added to `a`

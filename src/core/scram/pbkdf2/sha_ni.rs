@@ -16,7 +16,7 @@ use crate::scram::pbkdf2::rounds::{K, unroll};
 type Pair = [__m128i; 2];
 
 #[target_feature(enable = "sha,sse4.1")]
-pub fn advance(lanes: &mut [Lane], rounds: u32) -> usize {
+pub(super) fn advance(lanes: &mut [Lane], rounds: u32) -> usize {
     // Two chains take no longer than one, so none is left to run alone.
     let streams = match lanes.len() {
         5 | 6 => 3,

@@ -4,6 +4,6 @@
 //! verifier.
 
 pub mod mint;
-pub mod near_miss;
-pub mod parse;
-pub mod types;
+pub(super) mod near_miss;
+pub(super) mod parse;
+pub(super) mod types;

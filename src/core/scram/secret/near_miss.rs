@@ -7,7 +7,7 @@ use crate::Error;
 
 /// What is wrong with `text`, if it was meant as a secret. `fault` says why it did not parse as a
 /// verifier.
-pub fn problem(text: &[u8], fault: &'static str) -> Option<&'static str> {
+pub(crate) fn problem(text: &[u8], fault: &'static str) -> Option<&'static str> {
     let bare = unwrap(text);
     let fault = if resembles_verifier(bare) {
         fault

@@ -12,7 +12,7 @@ use crate::scram::password::Password;
 use crate::scram::pbkdf2::kernel::Kernel;
 
 /// The longest secret that PostgreSQL 18 stores.
-pub const MAX_SECRET_BYTES: usize = 512;
+pub(crate) const MAX_SECRET_BYTES: usize = 512;
 /// The length of the server's own salts.
 pub const SALT_BYTES: usize = 16;
 pub(crate) const SCHEME: &str = "SCRAM-SHA-256";

@@ -4,15 +4,15 @@
 
 use std::fmt::Write;
 
-use crate::base::memory::ReserveOrFail;
+use crate::base::ReserveOrFail;
 
 /// The page cuts each value to this length.
-pub const MOST_CHARACTERS: usize = 600;
+pub(super) const MOST_CHARACTERS: usize = 600;
 /// The most bytes that the character references for one value take.
 const ROOM: usize = 8 * MOST_CHARACTERS;
 
 /// Writes what is not ASCII as character references, or as `\xNN` where it cannot be decoded.
-pub struct AsciiWriter {
+pub(super) struct AsciiWriter {
     pub page: String,
     pending: Vec<u8>,
     decode: fn(&[u8]) -> Option<String>,
@@ -20,7 +20,7 @@ pub struct AsciiWriter {
 
 impl AsciiWriter {
     /// `decode` reads bytes of the database's encoding.
-    pub fn new(decode: fn(&[u8]) -> Option<String>) -> Self {
+    pub(super) fn new(decode: fn(&[u8]) -> Option<String>) -> Self {
         Self { page: String::new(), pending: Vec::new(), decode }
     }
 }

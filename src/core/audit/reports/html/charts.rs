@@ -5,27 +5,27 @@
 use crate::audit::finding::Severity;
 use crate::audit::results::Audit;
 use crate::audit::snapshot::Snapshot;
-use crate::cluster::twins::is_retired;
-use crate::scram::secret::types::Secret;
+use crate::cluster::is_retired;
+use crate::scram::Secret;
 
-pub struct Bar {
+pub(super) struct Bar {
     pub label: String,
     pub count: usize,
     pub class: &'static str,
 }
 
-pub struct Chart {
+pub(super) struct Chart {
     pub title: &'static str,
     pub bars: Vec<Bar>,
 }
 
 impl Chart {
-    pub fn percent(&self, bar: &Bar) -> usize {
+    pub(super) fn percent(&self, bar: &Bar) -> usize {
         (100 * bar.count).div_ceil(self.bars.iter().map(|bar| bar.count).max().unwrap_or(0).max(1))
     }
 }
 
-pub fn all(snapshot: &Snapshot, audit: &Audit, unchecked: usize) -> Vec<Chart> {
+pub(super) fn all(snapshot: &Snapshot, audit: &Audit, unchecked: usize) -> Vec<Chart> {
     [severity_chart(audit, unchecked), secrets_chart(snapshot)]
         .into_iter()
         .chain(logins_chart(snapshot))

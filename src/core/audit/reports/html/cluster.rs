@@ -5,9 +5,9 @@
 use crate::audit::snapshot::Snapshot;
 use crate::base::text::truncate_for_display;
 use crate::base::time::{microseconds, span_of, to_rfc3339};
+use crate::clients::ServerSummary;
 use crate::clients::line_use::LineSummary;
-use crate::clients::records::ServerSummary;
-use crate::hba::method::Method;
+use crate::hba::Method;
 
 /// These keep the lines under half a megabyte.
 const MOST_LINES: usize = 200;

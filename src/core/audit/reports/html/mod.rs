@@ -4,5 +4,5 @@
 
 mod ascii;
 mod charts;
-pub mod cluster;
-pub mod page;
+pub(crate) mod cluster;
+pub(crate) mod page;
