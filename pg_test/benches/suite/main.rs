@@ -91,9 +91,13 @@ fn fastest(rounds: usize, contenders: usize, measure: impl FnMut(usize) -> f64) 
     in_turns(rounds, contenders, measure).into_iter().map(least).collect()
 }
 
+fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
 /// For short work that a stray delay would otherwise dominate.
 fn medians(rounds: usize, contenders: usize, measure: impl FnMut(usize) -> f64) -> Vec<f64> {
-    let median = |mut times: Vec<f64>| *times.select_nth_unstable_by(rounds / 2, f64::total_cmp).1;
     in_turns(rounds, contenders, measure).into_iter().map(median).collect()
 }
 

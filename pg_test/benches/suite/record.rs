@@ -1,20 +1,27 @@
 //! What the login record costs a login, and how long the dry run takes.
 
-use pg_test::{Cluster, Login, Server};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use pg_test::{Cluster, Login, PRELOAD, Server};
 use scram_core::record::Record;
 
-use crate::{fastest, header, medians, seconds, target};
+use crate::release::last_release;
+use crate::{fastest, header, median, seconds, target};
 
-fn start(settings: &str) -> Cluster {
-    let cluster = Cluster::start(&format!("jit = off\nautovacuum = off\n{settings}"));
+fn start_on(server: &Server, settings: &str) -> Cluster {
+    let cluster = server.start(&format!("jit = off\nautovacuum = off\n{settings}"));
     cluster.admin().md5_role("app", "pw");
     let lines = (1..199).map(|n| format!("host all all 10.{n}.0.0/16 scram-sha-256\n"));
     cluster.set_hba(&(lines.collect::<String>() + "host all all 127.0.0.0/8 md5"));
     cluster
 }
 
+fn start(settings: &str) -> Cluster {
+    start_on(&Server::under_test(), settings)
+}
+
 fn preloaded(max_logins: u32) -> Cluster {
-    start(&format!("shared_preload_libraries = pg_scram\npg_scram.max_logins = {max_logins}"))
+    start(&format!("{PRELOAD}pg_scram.max_logins = {max_logins}"))
 }
 
 /// From the loopback address with this number.
@@ -39,27 +46,48 @@ fn page_faults(cluster: &Cluster) -> f64 {
     status.unwrap().split(' ').nth(10).unwrap().parse().unwrap()
 }
 
+/// The median time of a login to each server. They take turns, since the host's speed drifts by more than the
+/// difference sought. A login is slowed by the exit of the backend before it, so the order is shuffled.
+fn login_times(servers: usize, rounds: usize, mut log_in_to: impl FnMut(usize)) -> Vec<f64> {
+    let mut times = vec![Vec::new(); servers];
+    let mut order: Vec<usize> = (0..servers).collect();
+    for round in 0..rounds {
+        order.sort_by_key(|index| {
+            BuildHasherDefault::<DefaultHasher>::new().hash_one((round, index))
+        });
+        order.iter().for_each(|&index| times[index].push(seconds(|| log_in_to(index))));
+    }
+    times.into_iter().map(median).collect()
+}
+
 pub fn preloading() {
     /// Each start lays out a server's memory anew, which moves its page faults by five or so.
     const STARTS: usize = 16;
     const ROUNDS: usize = 250;
+    const STOCK: usize = 0;
+    const RELEASE: usize = 3;
+    const OURS: usize = 4;
+    const EVICTING: usize = 5;
     let servers = [
         ("stock", start("")),
         ("a second stock server", start("")),
         ("pg_stat_statements", start("shared_preload_libraries = pg_stat_statements")),
+        ("pg_scram 0.3.0", start_on(&last_release(), PRELOAD)),
         ("pg_scram", preloaded(10_000)),
         ("pg_scram, full and evicting at each login", full()),
     ];
-    let (mut host, mut times, mut faults) = (10_000, [0.0; 5], [0.0; 5]);
+    let (mut host, mut times, mut faults) = (10_000, [0.0; 6], [0.0; 6]);
     for _ in 0..STARTS {
-        servers.iter().for_each(|(_, cluster)| cluster.restart_on(&Server::under_test()));
+        for (_, cluster) in &servers {
+            cluster.stop();
+            cluster.launch("");
+        }
         // A server's first login writes the caches that later ones read.
         servers.iter().for_each(|(_, cluster)| log_in(cluster, 0));
         let faults_before = servers.each_ref().map(|(_, cluster)| page_faults(cluster));
-        // One login each in turn, since the host's speed drifts by more than the difference sought.
-        let medians = medians(ROUNDS, servers.len(), |index| {
+        let medians = login_times(servers.len(), ROUNDS, |index| {
             host += 1;
-            seconds(|| log_in(&servers[index].1, if index == 4 { host } else { 0 }))
+            log_in(&servers[index].1, if index == EVICTING { host } else { 0 });
         });
         for (index, (_, cluster)) in servers.iter().enumerate() {
             let further = page_faults(cluster) - faults_before[index];
@@ -72,12 +100,14 @@ pub fn preloading() {
         println!(
             "| {name} | {:.2} | {:.3} | {:.0} |",
             times[index] * 1e3,
-            times[index] / times[0],
+            times[index] / times[STOCK],
             faults[index]
         );
     }
-    target("Time against a stock server", times[3].max(times[4]) / times[0], ..=1.02);
-    target("Further page faults", faults[3].max(faults[4]) - faults[0], ..=12.0);
+    let slower = times[OURS].max(times[EVICTING]);
+    target("Time against a stock server", slower / times[STOCK], ..=1.02);
+    target("Time against 0.3.0", times[OURS] / times[RELEASE], ..=1.02);
+    target("Further page faults", faults[OURS].max(faults[EVICTING]) - faults[STOCK], ..=12.0);
 }
 
 pub fn run() {
