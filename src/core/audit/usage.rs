@@ -51,7 +51,10 @@ impl Usage {
         let records = clients.records;
         let Contents { tracking, storage, is_crowded, ref roles, .. } = records.contents;
         let is_by_md5 =
-            |client: &&Client| client.is_current() && client.entry.method() == Method::Md5;
+            |client: &Client| client.is_current() && client.entry.method() == Method::Md5;
+        let by_md5 = (clients.all().chunk_by(|a, b| a.role() == b.role()))
+            .filter(|of_role| of_role.iter().any(is_by_md5))
+            .map(|of_role| of_role[0].role());
         let mut usage = Self {
             tracking,
             storage,
@@ -65,7 +68,7 @@ impl Usage {
             key_fault: None,
             gaps: clients.gaps(Scope::Cluster),
             line_uses: Vec::new(),
-            by_md5: clients.all().iter().filter(is_by_md5).map(Client::role).collect_or_fail(),
+            by_md5: by_md5.collect_or_fail(),
             limits,
             shows_logins: true,
             show: records.show,

@@ -10,7 +10,7 @@
 use std::collections::HashMap;
 
 use crate::base::time::SECOND;
-use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
+use crate::base::{ReserveOrFail, check_for_interrupts, memory};
 use crate::clients::client::{Client, ClientLabel, Standing};
 use crate::clients::period::Period;
 use crate::clients::records::{Records, Reset};
@@ -88,7 +88,9 @@ fn sum_up<'a>(records: &'a Records, twins: &Twins) -> Vec<Client<'a>> {
             Client::new(&record.server, position, entry, twins.account(entry.key.role))
         })
     });
-    let mut clients: Vec<Client> = entries.inspect(|_| check_for_interrupts()).collect_or_fail();
+    let mut clients: Vec<Client> =
+        memory::with_capacity(records.all().map(|record| record.clients.len()).sum());
+    clients.extend(entries.inspect(|_| check_for_interrupts()));
     let identity = |client: &Client| (client.record, client.role(), client.transport() as u8);
     clients.sort_unstable_by_key(|client| (client.place(), identity(client)));
     clients.dedup_by(|later, kept| {
