@@ -34,7 +34,7 @@ fn blocks(mut input: &[u8]) -> Vec<u8> {
 
 fn load_and_use(bytes: &[u8], key: &TagKey) {
     let Ok((loaded, origin)) = record_file::read(bytes, ID, key) else { return };
-    ServerRecord::new(loaded.clone(), origin.server_name, origin.saved_at, origin.key);
+    ServerRecord::new(&mut loaded.clone(), origin.server_name, origin.saved_at, origin.key);
     let region = &mut Region(vec![0; Record::words(3)]);
     region.with(|record| record.restore(loaded.clone()));
     let mut copy = copy_contents(region);

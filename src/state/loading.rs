@@ -75,12 +75,12 @@ fn restore(contents: Contents, is_complete: bool, is_standby: bool) {
 }
 
 /// Takes a copy of another server's record as an import. That server still has the original.
-fn adopt(contents: Contents, origin: Origin) {
+fn adopt(mut contents: Contents, origin: Origin) {
     // Another cluster's OIDs mean nothing here.
     if origin.system_identifier == server::system_identifier() {
         contained("import the login record of another server", || {
             let Origin { server_name, saved_at, key, .. } = origin;
-            let mut record = ServerRecord::new(contents, server_name, saved_at, key);
+            let mut record = ServerRecord::new(&mut contents, server_name, saved_at, key);
             record.server.is_from_backup = true;
             keys::save()?;
             let (update, evicted) = imports::merge(vec![record])?;

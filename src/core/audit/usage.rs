@@ -17,7 +17,8 @@ pub struct Usage {
     pub(crate) tracking: Tracking,
     pub(crate) storage: Storage,
     pub(crate) is_crowded: bool,
-    roles: HashMap<u32, RoleActivity>,
+    /// Sorted by OID.
+    roles: Vec<RoleActivity>,
     pub(crate) failing: HashMap<u32, Failing>,
     /// The roles that have a session on this server, and the owners of subscriptions.
     pub(crate) busy: HashSet<u32>,
@@ -59,7 +60,7 @@ impl Usage {
             tracking,
             storage,
             is_crowded,
-            roles: roles.iter().map(|&activity| (activity.role, activity)).collect_or_fail(),
+            roles: roles.iter().copied().collect_or_fail(),
             failing: failing_by_role(records),
             busy: records.busy_roles().collect_or_fail(),
             quiet_elsewhere: records.imports.quiet_by_role(&tracking, records.now()),
@@ -73,6 +74,7 @@ impl Usage {
             shows_logins: true,
             show: records.show,
         };
+        usage.roles.sort_unstable_by_key(|activity| activity.role);
         if hba.loads() && usage.why_nothing_is_unused().is_none() {
             usage.line_uses = line_use::count(&Model::new(hba, clients.roles, databases), clients);
         }
@@ -102,7 +104,8 @@ impl Usage {
     }
 
     pub fn of(&self, role: &Role) -> Option<&RoleActivity> {
-        self.roles.get(&role.oid)
+        let position = self.roles.binary_search_by_key(&role.oid, |activity| activity.role);
+        position.ok().map(|position| &self.roles[position])
     }
 
     pub fn logs_in_by_md5(&self, role: &Role) -> bool {

@@ -66,9 +66,8 @@ pub(super) struct Reset {
 impl Records {
     /// This server's record alone. `key` is that of its tags.
     pub fn new(mut contents: Contents, name: FixedName, now: i64, key: KeyId, show: Show) -> Self {
-        let clients = std::mem::take(&mut contents.clients);
         Self {
-            own: ServerRecord { clients, ..ServerRecord::new(contents.clone(), name, now, key) },
+            own: ServerRecord::new(&mut contents, name, now, key),
             contents,
             imports: Imports::default(),
             imports_fault: None,

@@ -45,7 +45,7 @@ pub(crate) fn import(records: &mut Records, record: ServerRecord) {
 /// The record of another server, which is a standby.
 fn other_server(sample: &mut SampleRecord, as_of: i64) -> ServerRecord {
     let mut record =
-        ServerRecord::new(sample.contents(), FixedName::new(b"there"), as_of, key(1).id());
+        ServerRecord::new(&mut sample.contents(), FixedName::new(b"there"), as_of, key(1).id());
     record.server.id = ServerId(7);
     record.server.is_primary = false;
     record

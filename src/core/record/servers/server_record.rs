@@ -65,8 +65,9 @@ pub struct ServerRecord {
 }
 
 impl ServerRecord {
-    /// The roles have no names yet, because the login record knows them by OID.
-    pub fn new(contents: Contents, name: FixedName, as_of: i64, key: KeyId) -> Self {
+    /// It takes the clients out of `contents`. The roles have no names yet, because the login record knows
+    /// them by OID.
+    pub fn new(contents: &mut Contents, name: FixedName, as_of: i64, key: KeyId) -> Self {
         let tracking = contents.tracking;
         let roles = contents.roles.iter().map(|activity| RoleUse {
             role: activity.role,
@@ -90,7 +91,7 @@ impl ServerRecord {
         Self {
             server,
             roles: roles.collect_or_fail(),
-            clients: contents.clients,
+            clients: std::mem::take(&mut contents.clients),
             answers: Vec::new(),
         }
     }

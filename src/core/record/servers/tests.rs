@@ -32,7 +32,7 @@ fn record(id: u64, as_of: i64, clients: u8) -> ServerRecord {
     let sample = &mut SampleRecord::new(9);
     sample.with(|record| record.clear(Tracking::after_reset(ServerId(id))));
     (0..clients).for_each(|host| sample.note(&attempt(1, host), Outcome::Login));
-    ServerRecord::new(sample.contents(), FixedName::new(b"db:5432"), as_of, key(1).id())
+    ServerRecord::new(&mut sample.contents(), FixedName::new(b"db:5432"), as_of, key(1).id())
 }
 
 fn merged(exports: &[Vec<ServerRecord>], room: Size) -> Imports {
@@ -91,7 +91,7 @@ proptest! {
         let sample = &mut SampleRecord::new(9);
         let attempt = Attempt { key, role_name: name, application_name: name, ..attempt(1, 1) };
         sample.note(&attempt, Outcome::Login);
-        let mut record = ServerRecord::new(sample.contents(), name, NOW, tag_key.id());
+        let mut record = ServerRecord::new(&mut sample.contents(), name, NOW, tag_key.id());
         record.clients[0].sequence = 1;
         record.roles[0].was_reset = prefix % 2 == 0;
         record.server.promoted_at = prefix.into();
@@ -197,7 +197,7 @@ fn pass(sample: &mut SampleRecord, seconds: u64, is_standby: bool) {
 }
 
 fn snapshot(sample: &mut SampleRecord) -> ServerRecord {
-    ServerRecord::new(sample.contents(), FixedName::new(b""), sample.now.time, key(1).id())
+    ServerRecord::new(&mut sample.contents(), FixedName::new(b""), sample.now.time, key(1).id())
 }
 
 /// The watched seconds of the server, and then the quiet ones of each role.

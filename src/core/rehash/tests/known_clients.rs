@@ -50,7 +50,7 @@ fn an_answer_elsewhere_counts_for_its_secret_and_not_for_another_machines_socket
             let attempt = Attempt { key: id.key, transport: id.transport(), ..attempt(1, 1) };
             sample.note(&attempt, Outcome::Login);
         }
-        let record = ServerRecord::new(sample.contents(), FixedName::new(name), 9, key.id());
+        let record = ServerRecord::new(&mut sample.contents(), FixedName::new(name), 9, key.id());
         let sign = |&(id, answer)| record.server.signer(key).sign(id, answer, &about.digest);
         ServerRecord { answers: answers.iter().map(sign).collect(), ..record }
     };
