@@ -120,7 +120,11 @@ impl Records {
             oldest.started = oldest.started.min(session.started);
             oldest.is_replication |= session.is_replication;
         }
-        for entry in self.own.clients.iter_mut().filter(|entry| entry.logins > 0) {
+        let mut busy: Vec<u32> = self.busy_roles().collect_or_fail();
+        busy.sort_unstable();
+        let may_have_session =
+            |entry: &ClientEntry| entry.logins > 0 && busy.binary_search(&entry.key.role).is_ok();
+        for entry in self.own.clients.iter_mut().filter(|entry| may_have_session(entry)) {
             check_for_interrupts();
             if self.sessions.contains_key(&entry.id()) {
                 entry.credential.flags |= Credential::HAS_SESSION;
