@@ -8,7 +8,9 @@ need_packages libssl-dev pkg-config
 
 if [[ ${1:-} != others ]]; then
     cargo fmt --all --check
-    scripts/cargo.sh clippy --quiet --workspace --all-targets --test '*' -- -D warnings
+    scripts/cargo.sh clippy --quiet --workspace --all-targets -- -D warnings
+    # That leaves out the tests that run only when they are named, even if they are named beside it.
+    scripts/cargo.sh clippy --quiet --workspace --test '*' -- -D warnings
 fi
 [[ ${1:-} != rust ]] || exit 0
 
