@@ -10,7 +10,7 @@ if ! has cargo-fuzz; then
     cargo install --quiet --locked --root "$CACHE/cargo-fuzz" cargo-fuzz
 fi
 
-mkdir -p fuzz/corpus/{secret,role_iterations,banned,record,import,accepted,hba,rehash}
+mkdir -p fuzz/corpus/{secret,role_iterations,banned,record,import,accepted,hba,rehash,redact}
 cut -f 2 pg_test/data/secrets.tsv | tr '\n' '\0' | split -t '\0' -l 1 --filter "tr -d '\\0' >\$FILE" - fuzz/corpus/secret/seed
 printf '%s' 'pooler=1024, +"a ""b"=100000' >fuzz/corpus/role_iterations/seed
 printf '\xef\xbb\xbfone\r\n\r\ntw\xc3\xb6 words' >fuzz/corpus/banned/seed
@@ -25,8 +25,10 @@ printf 'tls\n10.0.0.1\ndb\n' >fuzz/corpus/rehash/mark
 printf '1-2-%040d.asked' 3 >fuzz/corpus/rehash/name
 printf 'pg_scram_ticket_2_%0310d' 0 >fuzz/corpus/rehash/ticket
 printf 'pg_scram_key_1_%064d\n' 0 >fuzz/corpus/rehash/key
+cat src/core/redact/tests/{statements,entries}.rs | sed -n 's/^ *"\(.*\)",$/0\1/p' | sed 's/«\|»//g' |
+    split -l 1 - fuzz/corpus/redact/seed
 
-(($#)) || set -- secret role_iterations banned record import accepted hba rehash
+(($#)) || set -- secret role_iterations banned record import accepted hba rehash redact
 for target; do
     # The parsers are safe Rust, so they need no sanitizer, nor the nightly compiler that it would.
     cargo fuzz run --sanitizer none "$target" -- -max_total_time="${FUZZ_SECONDS:-600}" -max_len=8192

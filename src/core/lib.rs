@@ -3,6 +3,7 @@
 //! Each folder imports only from those above it in this list:
 //!
 //! - `base`: errors, names, memory and files.
+//! - `redact`: finding the secrets in a statement or in an entry of the log.
 //! - `scram`: passwords, secrets, HMAC, the kernels and guessing.
 //! - `cluster`: roles, memberships, minimum counts and the password policy.
 //! - `hba`: parsing pg_hba, matching its lines, and which lines a role can reach.
@@ -29,6 +30,8 @@ pub mod dry_run;
 pub mod hba;
 #[forbid(unsafe_code)]
 pub mod record;
+#[forbid(unsafe_code)]
+pub mod redact;
 #[forbid(unsafe_code)]
 pub mod rehash;
 #[forbid(unsafe_code)]

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 /// Each folder may import only from itself and from those before it.
 const CORE_FOLDERS: &[&str] = &[
-    "base", "scram", "cluster", "hba", "record", "clients", "dry_run", "rehash", "rotation",
-    "audit",
+    "base", "redact", "scram", "cluster", "hba", "record", "clients", "dry_run", "rehash",
+    "rotation", "audit",
 ];
 const EXTENSION_FOLDERS: &[&str] =
     &["pg", "catalog", "state", "gather", "hooks", "changes", "functions"];
