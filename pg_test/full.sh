@@ -71,6 +71,10 @@ if [[ -n ${staged[$own]:-} ]] && is_debians_server "$own"; then
     need_patroni
     PG_TEST_BIN=${staged[$own]} run_tests --test patroni
 
+    step "PostgreSQL's own regression tests, with and without masking"
+    regress=$(regression_tests)
+    PG_TEST_REGRESS=$regress PG_TEST_BIN=${staged[$own]} run_tests --test regress
+
     pg_config=$(pg_config_with_assertions)
     step "Tests on $("$pg_config" --version) with assertions"
     WORK=$WORK/assertions stage_for_tests "$pg_config"
@@ -83,7 +87,7 @@ if [[ -n ${staged[$own]:-} ]] && is_debians_server "$own"; then
     PG_TEST_BIN=$(WORK=$WORK/bare stage "$PG_CONFIG" --bare)
     PG_TEST_CONFIG=$PG_CONFIG run_tests --test package
 else
-    not_tested "Patroni, the server with assertions and the Debian package, because they need Debian's server in the run"
+    not_tested "Patroni, the regression tests, the server with assertions and the Debian package, because they need Debian's server in the run"
 fi
 
 finish "All tests passed on PostgreSQL ${majors[*]}."

@@ -48,5 +48,9 @@ if PGPASSWORD='wrong horse' sql -U billing -c 'SELECT' 2>/dev/null; then
     die "a wrong password was accepted"
 fi
 
+say "A statement with a password fails. What does the server log?"
+show "CREATE ROLE billing PASSWORD 'correct horse';" || true
+grep 'STATEMENT:  CREATE ROLE' "$THROWAWAY/log" | sed 's/.*STATEMENT/STATEMENT/'
+
 sql -U postgres -Atc 'SELECT scram.report_html(true)' >target/demo-report.html
 say "What is left to fix is in target/demo-report.html. Removing the cluster."

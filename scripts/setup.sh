@@ -107,6 +107,23 @@ pg_config_with_assertions() {
     echo "$prefix/bin/pg_config"
 }
 
+# Fetches the regression tests in Debian's source of PG_CONFIG's version, once, and prints their folder.
+regression_tests() {
+    local folder source=$WORK/postgresql
+    folder=$CACHE/regress$(major_of "$PG_CONFIG")
+    if [[ ! -f $folder/regress.so ]]; then
+        need_packages bzip2
+        say "Unpacking PostgreSQL's regression tests into $folder"
+        download_source "postgresql-$(major_of "$PG_CONFIG")" "$source"
+        mkdir -p "$folder"
+        tar -xf "$source"/*.orig.tar.bz2 -C "$folder" --no-same-owner --strip-components=4 --wildcards '*/src/test/regress'
+        ln -sf "$("$PG_CONFIG" --pkglibdir)"/{autoinc,refint}.so "$folder"
+        cc -shared -fPIC -D_GNU_SOURCE -isystem "$("$PG_CONFIG" --includedir-server)" "$folder/regress.c" \
+            -o "$folder/regress.so"
+    fi
+    echo "$folder"
+}
+
 # download_source PACKAGE FOLDER asks this machine's mirrors.
 download_source() {
     mkdir -p "$2"

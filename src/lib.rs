@@ -39,7 +39,7 @@ use crate::hooks::{policy, role_commands};
 use crate::pg::hooks::{login, password_check, startup, utility, worker_start};
 use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::exports;
-use crate::pg::{server, shared_memory, worker};
+use crate::pg::{redaction, server, shared_memory, worker};
 use crate::state::{guesses, keys, loading, login_record, maps, questions, saving, writer};
 
 pgrx::pg_module_magic!(name, version);
@@ -56,7 +56,7 @@ exports::export! {
     verifiers::hmac handles Key;
     passwords::set_password handles Password;
     passwords::rehash handles Password;
-    passwords::set_random_password handles Password;
+    passwords::set_random_password handles OwnPassword;
     passwords::password_matches handles Password;
     audit::roles handles Nothing;
     audit::audit handles Nothing;
@@ -77,14 +77,14 @@ exports::export! {
     learned::learned_ticket handles Nothing;
     learned::ask_again handles Nothing;
     rehash_learned::rehash_learned handles Password;
-    start::start_rotation handles Password;
+    start::start_rotation handles OwnPassword;
     list::rotations handles Nothing;
     end::finish_rotation handles Nothing;
     end::cancel_rotation handles Nothing;
     checks::checks handles Nothing;
-    checks::accepted handles Password;
-    checks::gate handles Password;
-    checks::report_html handles Password;
+    checks::accepted handles OwnPassword;
+    checks::gate handles OwnPassword;
+    checks::report_html handles OwnPassword;
     cost::cost handles Nothing;
     cost::calibrate handles Nothing;
     cost::clients handles Nothing;
@@ -127,6 +127,8 @@ fn load() -> scram_core::Result<()> {
         ]);
         worker::register(WRITER, "pg_scram_keep_record");
         startup::run_when_loaded(start_up);
+    } else {
+        redaction::install();
     }
     Ok(())
 }
@@ -144,5 +146,6 @@ fn start_up() -> scram_core::Result<()> {
     utility::install(role_commands::on_command);
     login::install(hooks::logins::on_authentication);
     worker_start::install(hooks::logins::on_worker);
+    redaction::install();
     Ok(())
 }

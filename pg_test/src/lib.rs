@@ -87,9 +87,12 @@ pub fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
 
 /// Reports something that this machine cannot test. The run repeats it in its closing list.
 pub fn not_tested(what: &str) {
-    // `eprintln!` would be captured, and never shown for a test that passes.
-    let line = format!("NOT TESTED: {what}\n");
-    std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
+    tell(&format!("NOT TESTED: {what}"));
+}
+
+/// `eprintln!` would be captured, and never shown for a test that passes.
+pub fn tell(line: &str) {
+    std::io::Write::write_all(&mut std::io::stderr(), format!("{line}\n").as_bytes()).unwrap();
 }
 
 /// A line of a process's /proc status, in kB, such as `RssAnon` or `VmHWM`.

@@ -57,7 +57,7 @@ pub struct Connection {
 trait Stream: Read + Write + Send {}
 impl<T: Read + Write + Send> Stream for T {}
 
-fn send(stream: &mut dyn Stream, tag: &[u8], body: &[u8]) -> io::Result<()> {
+fn send(stream: &mut (impl Write + ?Sized), tag: &[u8], body: &[u8]) -> io::Result<()> {
     stream.write_all(&[tag, &(body.len() as u32 + 4).to_be_bytes(), body].concat())
 }
 
@@ -230,6 +230,23 @@ impl Connection {
                 _ => return state,
             }
         }
+    }
+
+    /// Sends messages of the protocol, each with its letter, and does not wait.
+    pub fn send(&mut self, messages: &[(u8, Vec<u8>)]) {
+        let mut bytes = Vec::new();
+        messages.iter().for_each(|(letter, body)| send(&mut bytes, &[*letter], body).unwrap());
+        self.stream.write_all(&bytes).unwrap();
+    }
+
+    /// The server's whole messages until it is ready again, as text and without the rows.
+    pub fn replies(&mut self) -> Vec<String> {
+        self.answer.received.clear();
+        while self.receive().unwrap()[0] != b'Z' {}
+        let replies = self.answer.received.iter().filter(|message| message[0] != b'D');
+        replies
+            .map(|message| format!("{}{}", char::from(message[0]), message[5..].escape_ascii()))
+            .collect()
     }
 
     pub fn send_and_close(mut self, bytes: &[u8]) -> Answer {

@@ -1,25 +1,91 @@
-//! Finds the passwords for other servers that the catalogs hold in the clear.
+//! Finds the passwords that the catalogs and pg_stat_statements hold in the clear.
 //!
 //! Only the place and the remote user's name are kept, and never the password.
 
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+
 use pgrx::pg_sys::Oid;
 use scram_core::Result;
-use scram_core::audit::{RemoteLogin, StoredPassword};
-use scram_core::base::ReserveOrFail;
+use scram_core::audit::{RemoteLogin, StoredKind, StoredPassword};
+use scram_core::base::{ReserveOrFail, check_for_interrupts};
 use scram_core::cluster::Roles;
+use scram_core::redact::{setting_shows_secret, statement_shows_secret};
 
+use crate::catalog::databases::Databases;
 use crate::pg::encoding;
 use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::{Array, NameData, Text};
 
+pub fn passwords(roles: &Roles, databases: &Databases) -> Result<Vec<StoredPassword>> {
+    let mut found = for_other_servers(roles)?;
+    add_settings(roles, databases, &mut found)?;
+    let kind = match count_statements_with_secret() {
+        Ok(0) => None,
+        Ok(count) => Some(StoredKind::Statements(count)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        Err(error) => Some(StoredKind::UnreadStatements(error.kind().to_string())),
+    };
+    found.extend(kind.map(|kind| StoredPassword { object: "pg_stat_statements".into(), kind }));
+    Ok(found)
+}
+
+/// This reads the extension's file, so that it works from any database and runs no SQL. A zero ends each text.
+fn count_statements_with_secret() -> io::Result<usize> {
+    let mut file =
+        BufReader::with_capacity(1 << 16, File::open("pg_stat_tmp/pgss_query_texts.stat")?);
+    let (mut text, mut count) = (Vec::new(), 0);
+    while let block @ [_, ..] = file.fill_buf()? {
+        check_for_interrupts();
+        for piece in block.split_inclusive(|&byte| byte == 0) {
+            text.reserve_or_fail(piece.len()).extend_from_slice(piece);
+            if text.pop_if(|byte| *byte == 0).is_some() {
+                count += usize::from(statement_shows_secret(&text));
+                text.clear();
+            }
+        }
+        let length = block.len();
+        file.consume(length);
+    }
+    Ok(count)
+}
+
+fn add_settings(
+    roles: &Roles,
+    databases: &Databases,
+    found: &mut Vec<StoredPassword>,
+) -> Result<()> {
+    scan!(
+        Source::All(Catalog::DB_ROLE_SETTING),
+        |setdatabase: Oid, setrole: Oid, setconfig: Option<Array<Text>>| {
+            for entry in setconfig.iter().flat_map(Array::iter).flatten() {
+                let mut parts = entry.0.splitn(2, |&byte| byte == b'=');
+                let [name, value] = std::array::from_fn(|_| parts.next().unwrap_or_default());
+                if let Some(role) =
+                    roles.one_or_all(setrole).filter(|_| setting_shows_secret(name, value))
+                {
+                    let role = role.map(|id| format!(" for role {}", roles[id].name));
+                    let database =
+                        databases.name_of(setdatabase).map(|name| format!(" in database {name}"));
+                    let object = format!(
+                        "setting {}{}{}",
+                        encoding::name(name),
+                        role.unwrap_or_default(),
+                        database.unwrap_or_default()
+                    );
+                    found.push_or_fail(StoredPassword { object, kind: StoredKind::Setting });
+                }
+            }
+        }
+    )
+}
+
 /// Searches the user mappings of this database, and the subscriptions of all databases.
-pub fn passwords(roles: &Roles) -> Result<Vec<StoredPassword>> {
+fn for_other_servers(roles: &Roles) -> Result<Vec<StoredPassword>> {
     let mut found = Vec::new();
     let mut add = |login: RemoteLogin, object| {
-        found.push_or_fail(StoredPassword {
-            object,
-            user: login.user.map(|user| encoding::name(&user)),
-        });
+        let user = login.user.map(|user| encoding::name(&user));
+        found.push_or_fail(StoredPassword { object, kind: StoredKind::Remote { user } });
     };
     scan!(
         Source::All(Catalog::USER_MAPPING),

@@ -53,7 +53,7 @@ pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot
         minimums,
         role_iterations,
         exposures: exposures::read(&roles, &databases)?,
-        stored_passwords: stored_passwords::passwords(&roles)?,
+        stored_passwords: stored_passwords::passwords(&roles, &databases)?,
         settings: configuration(&roles, &databases)?,
         in_recovery: server::is_in_recovery(),
         usage,

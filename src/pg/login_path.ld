@@ -19,7 +19,8 @@ SECTIONS
         *(.text.*pg_scram*state*login_record*note* .text.*pg_scram*shared_memory*Held*)
         *(.text.*pg_scram*values*client_networks* .text.*pg_scram*server*now*)
         *(.text.*pg_scram*guard*in_login_frame* .text.*pg_scram*memory*c_string*)
-        *(.text.*pg_scram*state*keys*own*)
+        *(.text.*pg_scram*state*keys*own* .text.*pg_scram*redaction*on_transaction*)
+        *(.text.*pg_scram*redaction*keep_watching* .text.*pg_scram*redaction*come_first*)
         *(.text.shim_client_* .text.shim_is_authenticating .text.shim_awaits_login_triggers)
 
         /* The core. */

@@ -45,6 +45,7 @@ extern uint32 gss_release_buffer(uint32 *minor, gss_buffer_desc *buffer);
 #include "catalog/pg_db_role_setting.h"
 #include "catalog/pg_type.h"
 #include "commands/event_trigger.h"
+#include "commands/prepare.h"
 #include "common/saslprep.h"
 #include "libpq/libpq.h"
 #include "miscadmin.h"
@@ -466,4 +467,70 @@ bool
 shim_regex_matches(regex_t *regex, const pg_wchar *text, size_t length)
 {
 	return pg_regexec(regex, text, length, 0, NULL, 0, NULL, 0) == REG_OKAY;
+}
+
+/* Replaces the text of this backend's entry in pg_stat_activity, which must exist. It raises no error. */
+void
+shim_replace_activity(const char *text, size_t length)
+{
+	volatile PgBackendStatus *entry = MyBEEntry;
+	const size_t size = pgstat_track_activity_query_size;
+
+	length = Min(length, size - 1);
+	PGSTAT_BEGIN_WRITE_ACTIVITY(entry);
+	memcpy(entry->st_activity_raw, text, length);
+	memset(entry->st_activity_raw + length, 0, size - length);
+	PGSTAT_END_WRITE_ACTIVITY(entry);
+}
+
+/* A new, empty context that goes when the server has finished with its client's next message. */
+MemoryContext
+shim_child_of_message_context(void)
+{
+	return AllocSetContextCreate(MessageContext, "pg_scram next message", ALLOCSET_SMALL_SIZES);
+}
+
+/* The text of a prepared statement and its length, or NULL. It raises no error. */
+const char *
+shim_prepared_text(const char *name, size_t *length)
+{
+	const PreparedStatement *prepared = FetchPreparedStatement(name, false);
+	const RawStmt *parsed = prepared != NULL ? prepared->plansource->raw_parse_tree : NULL;
+	const char *text;
+
+	if (parsed == NULL)
+		return NULL;
+	text = prepared->plansource->query_string + Max(parsed->stmt_location, 0);
+	*length = parsed->stmt_len > 0 ? strnlen(text, parsed->stmt_len) : strlen(text);
+	return text;
+}
+
+/*
+ * In the log hook: passes the entry to the next hook and logs it, as if that were the client's statement. Afterwards
+ * the server only sends the entry to the client.
+ */
+void
+shim_log_now(ErrorData *report, const char *statement, emit_log_hook_type next)
+{
+	const char *const real_statement = debug_query_string;
+	const emit_log_hook_type first = emit_log_hook;
+	const bool	goes_to_client = report->output_to_client;
+
+	PG_TRY();
+	{
+		debug_query_string = statement;
+		if (next != NULL)
+			next(report);
+		emit_log_hook = NULL;
+		report->output_to_client = false;
+		EmitErrorReport();
+	}
+	PG_FINALLY();
+	{
+		debug_query_string = real_statement;
+		emit_log_hook = first;
+	}
+	PG_END_TRY();
+	report->output_to_client = goes_to_client;
+	report->output_to_server = false;
 }

@@ -53,4 +53,12 @@ unsafe extern "C-unwind" {
     pub fn shim_regex_compile(pattern: *const u32, length: usize) -> *mut c_void;
     pub fn shim_regex_is_valid(pattern: *const u32, length: usize) -> bool;
     pub fn shim_regex_matches(regex: *mut c_void, text: *const u32, length: usize) -> bool;
+    pub fn shim_replace_activity(text: *const c_char, length: usize);
+    pub fn shim_child_of_message_context() -> pgrx::pg_sys::MemoryContext;
+    pub fn shim_prepared_text(name: *const c_char, length: *mut usize) -> *const c_char;
+    pub fn shim_log_now(
+        report: *mut pgrx::pg_sys::ErrorData,
+        statement: *const c_char,
+        next: pgrx::pg_sys::emit_log_hook_type,
+    );
 }

@@ -26,6 +26,15 @@ pub(crate) const ALLOW_IN_PARALLEL: i32 = match MAJOR {
     _ => 0x8000,
 };
 
+/// `standard_conforming_strings`, which from 19 on cannot be turned off.
+pub(crate) fn has_standard_strings() -> bool {
+    #[cfg(not(feature = "pg19"))]
+    // SAFETY: a plain global.
+    return unsafe { pg_sys::standard_conforming_strings };
+    #[cfg(feature = "pg19")]
+    true
+}
+
 /// Every setting. The pointers hold until the next one is defined.
 pub(crate) fn all_settings() -> Vec<*mut pg_sys::config_generic> {
     // SAFETY: the server's array has `count` elements.

@@ -9,6 +9,7 @@ mod growth;
 mod logins;
 mod plot;
 mod record;
+mod redaction;
 mod rehash;
 mod release;
 mod remembered;
@@ -39,6 +40,7 @@ fn main() {
         ("reports", reports::run),
         ("logins", logins::run),
         ("preloading", record::preloading),
+        ("redaction", redaction::run),
         ("record", record::run),
         ("waits", exports::waits),
         ("saves", saves::run),

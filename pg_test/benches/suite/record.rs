@@ -16,7 +16,7 @@ fn start_on(server: &Server, settings: &str) -> Cluster {
     cluster
 }
 
-fn start(settings: &str) -> Cluster {
+pub fn start(settings: &str) -> Cluster {
     start_on(&Server::under_test(), settings)
 }
 
@@ -38,17 +38,22 @@ fn full() -> Cluster {
 
 /// The minor page faults of all the backends that have ended.
 fn page_faults(cluster: &Cluster) -> f64 {
+    children_stat(cluster, 10)
+}
+
+/// A field of the postmaster's `/proc/<pid>/stat`, from 0, that sums up its children which have ended.
+pub fn children_stat(cluster: &Cluster, field: usize) -> f64 {
     // The last client's backend may still be on its way out.
     std::thread::sleep(std::time::Duration::from_millis(50));
     let lock_file = std::fs::read_to_string(cluster.path("data/postmaster.pid")).unwrap();
     let status =
         std::fs::read_to_string(format!("/proc/{}/stat", lock_file.lines().next().unwrap()));
-    status.unwrap().split(' ').nth(10).unwrap().parse().unwrap()
+    status.unwrap().split(' ').nth(field).unwrap().parse().unwrap()
 }
 
 /// The median time of a login to each server. They take turns, since the host's speed drifts by more than the
 /// difference sought. A login is slowed by the exit of the backend before it, so the order is shuffled.
-fn login_times(servers: usize, rounds: usize, mut log_in_to: impl FnMut(usize)) -> Vec<f64> {
+pub fn login_times(servers: usize, rounds: usize, mut log_in_to: impl FnMut(usize)) -> Vec<f64> {
     let mut times = vec![Vec::new(); servers];
     let mut order: Vec<usize> = (0..servers).collect();
     for round in 0..rounds {

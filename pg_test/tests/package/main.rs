@@ -117,7 +117,10 @@ fn the_demo_prints_the_readmes_audit_and_logs_in() {
     let printed: Vec<&str> = printed.lines().map(str::trim_end).collect();
     let readme = fs::read_to_string(checkout().join("README.md")).unwrap();
     let shown = readme.split("=# ").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
-    for expected in [shown, "billing   | rehashed", " logged_in_as\n--------------\n billing"] {
+    let masked = readme.lines().find(|line| line.starts_with("STATEMENT:")).unwrap();
+    for expected in
+        [shown, masked, "billing   | rehashed", " logged_in_as\n--------------\n billing"]
+    {
         assert!(printed.join("\n").contains(expected), "{printed:#?}");
     }
 }

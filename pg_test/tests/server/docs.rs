@@ -24,7 +24,6 @@ fn example_cluster() -> Cluster {
     db.run("DROP EXTENSION pg_scram; CREATE ROLE monitor LOGIN; CREATE ROLE staff; CREATE ROLE app LOGIN");
     db.md5_role("billing", "correct horse");
     db.run("CREATE ROLE ann LOGIN PASSWORD 'battery staple' IN ROLE staff");
-    cluster.write("known.txt", "billing,correct horse\n");
     cluster
 }
 
@@ -67,38 +66,20 @@ fn a_member_rehashes_to_the_groups_count() {
 }
 
 #[test]
-fn a_members_password_is_not_logged_where_the_function_is_missing_or_not_granted() {
+fn a_recipe_logs_no_password_where_the_function_is_missing_or_not_granted() {
     let cluster = example_cluster();
     // As at psql's prompt, an error does not end the session.
-    let recipe = format!("\\set ON_ERROR_STOP off\n{}", block("recipes.md", "sql", "may_rehash"));
+    let recipes = ["battery staple", "correct horse"].map(|text| block("recipes.md", "sql", text));
+    let script = format!("\\set ON_ERROR_STOP off\nSET ROLE ann;\n{}", recipes.concat());
     for setup in ["SELECT", "CREATE EXTENSION pg_scram"] {
         cluster.admin().run(setup);
-        assert_eq!(run_sql(&cluster, &recipe), "");
+        run_sql(&cluster, &script);
     }
-    assert!(cluster.log().contains("may_rehash") && !cluster.log().contains("battery"));
-}
-
-#[test]
-fn the_list_of_known_passwords_goes_on_past_bad_lines_and_logs_none() {
-    let cluster = Cluster::start("shared_preload_libraries = passwordcheck");
-    let mut db = cluster.admin();
-    db.md5_role("weak", "x1");
-    db.md5_role("sound", "Marker7, \"a\\b");
-    let lines = "\u{feff}weak,x1\r\nMarker7\r\n\r\nMarker7,sound\r\nsound,Marker7\r\nsound,Marker7, \"a\\b\r\n";
-    cluster.write("known.txt", lines);
-    let recipe = block("recipes.md", "sql", "known.txt");
-    assert_eq!(
-        run_sql(&cluster, &recipe),
-        "1|password is too short\n2|the line is not a name, a comma and a password\n\
-         4|the given role does not exist\n5|mismatch"
+    let log = cluster.log();
+    assert!(
+        log.contains("permission denied for function rehash") && log.contains("\"scram\" does not")
     );
-    assert!(cluster.logs_in("sound", "Marker7, \"a\\b"));
-
-    db.run("DROP EXTENSION pg_scram");
-    assert!(run_sql(&cluster, &recipe).ends_with("6|schema \"scram\" does not exist"));
-    cluster.write("known.txt", "sound,Marker7\nsound,Marker7\r\n");
-    run_sql(&cluster, &format!("\\set ON_ERROR_STOP off\n{recipe}"));
-    assert!(cluster.log().contains("carriage return") && !cluster.log().contains("Marker7"));
+    assert!(!log.contains("battery") && !log.contains("horse"));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod dry_run;
 mod hba;
 mod pg;
 mod record;
+mod redact;
 mod rehash;
 mod roles;
 mod rotation;

@@ -7,4 +7,5 @@ mod clients;
 mod gss;
 mod machine_code;
 mod manual;
+mod redaction;
 mod rehash;

@@ -4,11 +4,12 @@ use pg_test::manual::block;
 use pg_test::{Cluster, PRELOAD, command, tool};
 
 /// Runs the tasks twice against the cluster, with these variables.
-fn run_ansible(cluster: &Cluster, tasks: &str, variables: &str) -> Result<String, String> {
+pub fn run_ansible(cluster: &Cluster, tasks: &str, variables: &str) -> Result<String, String> {
     let tasks = cluster.write("tasks.yml", tasks);
     let play = format!(
         "- hosts: localhost\n  connection: local\n  gather_facts: false\n  vars: {{{variables}}}\n  \
-         module_defaults:\n    community.postgresql.postgresql_query: {{login_unix_socket: {}, login_port: {}}}\n  \
+         module_defaults:\n    community.postgresql.postgresql_query: &login {{login_unix_socket: {}, login_port: {}}}\n    \
+         community.postgresql.postgresql_user: *login\n  \
          tasks: [{{import_tasks: {tasks}}}, {{import_tasks: {tasks}}}]\n",
         cluster.home().display(),
         cluster.port

@@ -13,6 +13,7 @@ use scram_core::record::Networks;
 use scram_core::scram::STANDARD_COUNT;
 
 use crate::pg::hooks::startup::is_preloading;
+use crate::pg::redaction::running::REDACT;
 use crate::pg::{guc, server, version};
 
 #[derive(Clone, Copy, PartialEq, Eq, PostgresGucEnum)]
@@ -138,6 +139,14 @@ pub fn define() {
         c"pg_scram.accepted_file",
         c"Names a TOML file of accepted findings.",
         &ACCEPTED_FILE,
+    );
+    GucRegistry::define_bool_guc(
+        noted(c"pg_scram.redact"),
+        c"Masks passwords in the log, in pg_stat_statements and in pg_stat_activity.",
+        c"",
+        &REDACT,
+        GucContext::Suset,
+        guc::flags(GucFlags::default()),
     );
     GucRegistry::define_bool_guc(
         noted(c"pg_scram.track_logins"),

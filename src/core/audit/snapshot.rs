@@ -38,8 +38,19 @@ pub struct Snapshot {
     pub roles_asked: usize,
 }
 
-/// A password for another server that a catalog holds.
+/// A password that the server holds in the clear.
 pub struct StoredPassword {
     pub object: String,
-    pub user: Option<Name>,
+    pub kind: StoredKind,
+}
+
+pub enum StoredKind {
+    /// That of a user on another server.
+    Remote { user: Option<Name> },
+    /// In a setting of a role or a database, which any role can read.
+    Setting,
+    /// In this many of the texts that pg_stat_statements has kept.
+    Statements(usize),
+    /// Those texts could not be read, for this cause.
+    UnreadStatements(String),
 }

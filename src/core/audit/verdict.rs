@@ -37,6 +37,8 @@ pub enum Verdict {
         unchecked: Vec<Finding>,
         /// How many of its findings were accepted and taken out.
         accepted: usize,
+        /// What a DBA should know even if nothing was found.
+        remark: Option<&'static str>,
     },
 }
 
@@ -51,7 +53,19 @@ impl Verdict {
     ) -> Self {
         let mut findings: Vec<Finding> = findings.into_iter().collect_or_fail();
         sort(&mut findings);
-        Self::Ran { findings, unchecked: unchecked.into_iter().collect_or_fail(), accepted: 0 }
+        Self::Ran {
+            findings,
+            unchecked: unchecked.into_iter().collect_or_fail(),
+            accepted: 0,
+            remark: None,
+        }
+    }
+
+    pub(crate) fn with_remark(mut self, text: Option<&'static str>) -> Self {
+        if let Self::Ran { remark, .. } = &mut self {
+            *remark = text;
+        }
+        self
     }
 
     pub fn state(&self) -> RuleState {
@@ -64,9 +78,12 @@ impl Verdict {
         }
     }
 
-    /// What the rule checks, or why it is off.
+    /// What the rule checks, or why it is off, or its remark.
     pub fn detail(&self, rule: &Rule) -> &'static str {
-        if let Self::Off(reason) = self { reason } else { rule.checks }
+        match self {
+            Self::Off(text) | Self::Ran { remark: Some(text), .. } => text,
+            Self::Ran { .. } => rule.checks,
+        }
     }
 
     pub fn accepted(&self) -> usize {

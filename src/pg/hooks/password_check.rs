@@ -66,7 +66,8 @@ unsafe extern "C-unwind" fn on_password(
         let new = NewPassword { role: name, supplied };
         let goes_on = is_on && guard(SecretKind::Password, || (check.before)(new));
         if let Some(next) = NEXT_CHECK.get() {
-            hiding_statement(is_on, || next(role, password, kind, valid_until, never_expires));
+            let secret = if is_on { SecretKind::Password } else { SecretKind::Nothing };
+            hiding_statement(secret, || next(role, password, kind, valid_until, never_expires));
         }
         if goes_on {
             guard(SecretKind::Password, || (check.after)(new));

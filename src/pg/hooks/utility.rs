@@ -13,6 +13,7 @@ use scram_core::base::CollectOrFail;
 use crate::pg::runtime::guard::{SecretKind, guard, hiding_statement};
 use crate::pg::runtime::memory;
 use crate::pg::shim;
+use crate::pg::standard::standard_ProcessUtility;
 
 /// A command that is named with "-ing" is reported before it runs, and the others after.
 #[derive(Clone, Copy)]
@@ -85,20 +86,6 @@ unsafe extern "C-unwind" fn on_utility(
     destination: *mut pg_sys::DestReceiver,
     completion: *mut pg_sys::QueryCompletion,
 ) {
-    // Not pgrx's binding: that would catch every command's errors, and raise them again without
-    // their context and position.
-    unsafe extern "C-unwind" {
-        fn standard_ProcessUtility(
-            _: *mut pg_sys::PlannedStmt,
-            _: *const c_char,
-            _: bool,
-            _: pg_sys::ProcessUtilityContext::Type,
-            _: pg_sys::ParamListInfo,
-            _: *mut pg_sys::QueryEnvironment,
-            _: *mut pg_sys::DestReceiver,
-            _: *mut pg_sys::QueryCompletion,
-        );
-    }
     use NodeTag::{T_AlterRoleStmt, T_CreateRoleStmt, T_DropRoleStmt, T_RenameStmt};
     // SAFETY: the server is the caller, and this frame has nothing to drop. No command on a role
     // ends the transaction, so its node is still there afterwards.
@@ -111,7 +98,9 @@ unsafe extern "C-unwind" fn on_utility(
         let observer = OBSERVER.get().filter(|_| is_on_role);
         let tell = |step: unsafe fn(*mut pg_sys::Node, CommandObserver) -> Result<()>| {
             observer.inspect(|&observer| {
-                hiding_statement(true, || guard(SecretKind::Nothing, || step(command, observer)))
+                hiding_statement(SecretKind::OwnPassword, || {
+                    guard(SecretKind::Nothing, || step(command, observer))
+                })
             });
         };
         tell(before);

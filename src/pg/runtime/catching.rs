@@ -16,7 +16,7 @@ use pgrx::pg_sys::panic::CaughtError;
 use scram_core::base::Name;
 use scram_core::{Error, Result};
 
-use crate::pg::runtime::guard::hiding_statement;
+use crate::pg::runtime::guard::{SecretKind, hiding_statement};
 use crate::pg::runtime::{interrupts, message, panics, reserve};
 
 /// Why some work has not run to its end.
@@ -33,7 +33,8 @@ pub(crate) fn catch<T>(work: impl FnOnce() -> Result<T>) -> std::result::Result<
     unsafe {
         let held = (pg_sys::InterruptHoldoffCount, pg_sys::QueryCancelHoldoffCount);
         reserve::refill();
-        let outcome = hiding_statement(false, || catch_unwind(AssertUnwindSafe(work)));
+        let outcome =
+            hiding_statement(SecretKind::Nothing, || catch_unwind(AssertUnwindSafe(work)));
         (pg_sys::InterruptHoldoffCount, pg_sys::QueryCancelHoldoffCount) = held;
         outcome.map_err(Failure::Unwound)?.map_err(Failure::Returned)
     }

@@ -2,8 +2,8 @@
 //!
 //! The server reports errors by `longjmp`, which would skip Rust's destructors. pgrx turns those
 //! jumps into unwinding, and [`guard`] turns the unwinding back into a server error after
-//! everything has been dropped and wiped. Meanwhile it keeps a statement that holds a password out
-//! of the log and out of `pg_stat_activity`.
+//! everything has been dropped and wiped. Meanwhile, unless `redaction` masks every
+//! statement anyway, it keeps one that holds a password out of the log and out of `pg_stat_activity`.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -11,6 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use pgrx::pg_sys;
 use scram_core::Result;
 
+use crate::pg::redaction::running;
 use crate::pg::runtime::{message, panics, registers, reserve};
 
 /// The kind of secret that a function is given. It decides how much is hidden while the function
@@ -23,6 +24,8 @@ pub enum SecretKind {
     /// The function may run for every row of a scan, so only what costs nanoseconds is done.
     Key,
     Password,
+    /// The function is given no password, but makes or reads one.
+    OwnPassword,
 }
 
 /// Runs `work`, and raises its error, or a server error from within it, once all of its values have
@@ -35,11 +38,12 @@ pub unsafe fn guard<T: Copy>(kind: SecretKind, work: impl FnOnce() -> Result<T>)
     let run = || {
         let _wipe = StackWipe(kind);
         reserve::refill();
-        if kind == SecretKind::Password {
-            hide_activity();
+        let has_password = matches!(kind, SecretKind::Password | SecretKind::OwnPassword);
+        if has_password {
+            hide_activity(kind);
         }
         let outcome = in_own_frame(work);
-        if kind == SecretKind::Password {
+        if has_password {
             // A pending cancel should be raised while the statement is still hidden.
             pgrx::check_for_interrupts!();
         }
@@ -47,12 +51,10 @@ pub unsafe fn guard<T: Copy>(kind: SecretKind, work: impl FnOnce() -> Result<T>)
     };
     // SAFETY: these frames hold only `Copy` values by the time of a jump.
     unsafe {
-        hiding_statement(kind != SecretKind::Nothing, || {
-            match catch_unwind(AssertUnwindSafe(run)) {
-                Ok(Ok(value)) => value,
-                Ok(Err(error)) => message::raise(error),
-                Err(payload) => raise_unwinding(payload),
-            }
+        hiding_statement(kind, || match catch_unwind(AssertUnwindSafe(run)) {
+            Ok(Ok(value)) => value,
+            Ok(Err(error)) => message::raise(error),
+            Err(payload) => raise_unwinding(payload),
         })
     }
 }
@@ -82,15 +84,14 @@ pub unsafe fn raising<T: Copy>(work: impl FnOnce() -> T) -> T {
 }
 
 /// Runs `work` with an error context callback. The callback releases the reserve of memory when an
-/// error is raised. With `hide`, it also keeps the statement and its context out of every log
-/// message.
+/// error is raised. For any `kind` of secret, it also keeps that out of every log message.
 ///
 /// # Safety
 /// `work` may leave by `longjmp`, whose catcher restores the stack of contexts, but must not
 /// unwind.
 #[inline(always)]
-pub unsafe fn hiding_statement<T>(hide: bool, work: impl FnOnce() -> T) -> T {
-    unsafe extern "C-unwind" fn on_message(hide: *mut std::ffi::c_void) {
+pub unsafe fn hiding_statement<T>(mut kind: SecretKind, work: impl FnOnce() -> T) -> T {
+    unsafe extern "C-unwind" fn on_message(kind: *mut std::ffi::c_void) {
         /// The class of a SQLSTATE is in its low twelve bits. 00 and 01 are no errors.
         const WARNING_CLASS: i32 = pgrx::PgSqlErrorCode::ERRCODE_WARNING as i32;
         // SAFETY: the server calls this while it builds a message.
@@ -98,15 +99,18 @@ pub unsafe fn hiding_statement<T>(hide: bool, work: impl FnOnce() -> T) -> T {
             if !matches!(message::geterrcode() & 0xfff, 0 | WARNING_CLASS) {
                 reserve::release();
             }
-            if !hide.is_null() {
-                message::hide_statement();
+            match *kind.cast::<SecretKind>() {
+                SecretKind::Nothing => {}
+                _ if !running::masks_every_statement() => message::hide_statement(),
+                SecretKind::Key | SecretKind::Password => running::note_secret(),
+                SecretKind::OwnPassword => {}
             }
         }
     }
     // SAFETY: the frame is unlinked before it goes out of scope.
     unsafe {
         let previous = pg_sys::error_context_stack;
-        let arg = std::ptr::without_provenance_mut(usize::from(hide));
+        let arg = (&raw mut kind).cast();
         let mut frame = pg_sys::ErrorContextCallback { previous, callback: Some(on_message), arg };
         pg_sys::error_context_stack = &raw mut frame;
         let result = work();
@@ -115,9 +119,15 @@ pub unsafe fn hiding_statement<T>(hide: bool, work: impl FnOnce() -> T) -> T {
     }
 }
 
-/// Replaces the text in `pg_stat_activity`, and keeps the query id that doing so would clear.
-fn hide_activity() {
+/// Masks the text in `pg_stat_activity`. Or else it replaces that, and keeps the query id which doing so would clear.
+fn hide_activity(kind: SecretKind) {
     const TEXT: &std::ffi::CStr = c"/* hidden by pg_scram: this statement holds a password */";
+    if running::masks_every_statement() {
+        if kind == SecretKind::Password {
+            running::note_secret_and_mask();
+        }
+        return;
+    }
     // SAFETY: the text is a static C string.
     unsafe {
         if !pg_sys::MyBEEntry.is_null() {
@@ -166,7 +176,7 @@ impl Drop for StackWipe {
     fn drop(&mut self) {
         match self.0 {
             SecretKind::Key => zeroize::zeroize_stack::<1024>(),
-            SecretKind::Nothing | SecretKind::Password => {
+            SecretKind::Nothing | SecretKind::Password | SecretKind::OwnPassword => {
                 registers::wipe();
                 zeroize::zeroize_stack::<32768>();
             }

@@ -51,9 +51,12 @@ pub(super) fn sqlstate(sqlstate: SqlState) -> State {
 }
 
 /// The five characters of a SQLSTATE. The server packs each into six bits.
+pub(crate) fn letters_of(state: c_int) -> [u8; 5] {
+    std::array::from_fn(|place| b'0' + (state >> (6 * place) & 0x3f) as u8)
+}
+
 pub(crate) fn code_of(state: State) -> String {
-    let character = |place: i32| char::from(b'0' + (state as i32 >> (6 * place) & 0x3f) as u8);
-    (0..5).map(character).collect()
+    letters_of(state as c_int).map(char::from).iter().collect()
 }
 
 /// The first half of `ereport`, which copies the texts into the server's reserve for errors.

@@ -82,6 +82,38 @@ fn stored_passwords_are_found_and_never_shown() {
 }
 
 #[test]
+fn a_password_in_a_setting_or_in_pg_stat_statements_is_found_until_it_is_gone() {
+    let cluster = Cluster::start("shared_preload_libraries = pg_stat_statements");
+    cluster.admin().run("CREATE ROLE app PASSWORD 's3cret'; CREATE EXTENSION pg_stat_statements");
+    cluster.configure("shared_preload_libraries = 'pg_stat_statements, pg_scram'");
+    cluster.stop();
+    cluster.launch("");
+    let mut db = cluster.admin();
+    let settings = "ALTER DATABASE postgres SET app.writer_password = 's3cret';
+        ALTER ROLE app SET app.remote = 'host=h password=s3cret'; ALTER ROLE app SET password_encryption = md5";
+    db.run(settings);
+    let in_settings = [
+        "medium||setting app.writer_password in database postgres",
+        "medium||setting app.remote for role app",
+    ];
+    assert_eq!(
+        db.findings("stored_password"),
+        [&in_settings[..], &["medium||pg_stat_statements"]].concat()
+    );
+    assert!(!db.value("SELECT scram.report()").contains("s3cret"));
+    let readable = "SELECT count(*) FROM pg_stat_statements WHERE query ~ 's3cre.'";
+    assert_eq!(db.value(readable), "1");
+
+    db.run("SELECT pg_stat_statements_reset()");
+    db.run(&format!("{settings}; ALTER ROLE app PASSWORD 's3cret'"));
+    db.run("DO $$ DECLARE p text := 's3cret'; BEGIN EXECUTE format('ALTER ROLE app PASSWORD %L', p); END $$");
+    assert_eq!(db.findings("stored_password"), in_settings);
+    assert_eq!(db.value(readable), "0");
+    db.run("ALTER DATABASE postgres RESET ALL; ALTER ROLE app RESET app.remote");
+    assert_eq!(db.findings("stored_password"), NONE);
+}
+
+#[test]
 fn an_entry_that_names_no_role_is_found() {
     let cluster = Cluster::start("pg_scram.role_iterations = 'postgres=5000, +staf=100000'");
     let mut db = cluster.admin();

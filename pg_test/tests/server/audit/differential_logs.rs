@@ -32,6 +32,10 @@ fn is_recorded(cluster: &Cluster, role: &str) -> bool {
     db.run(&alter);
     db.client.execute(&alter, &[]).unwrap();
     db.run(&format!("SELECT scram.set_password('r', '{MARKER}1')"));
+    db.run(&format!("GRANT SELECT ON t TO r; {alter}"));
+    db.run(&format!("ALTER USER MAPPING FOR r SERVER s OPTIONS (SET password '{MARKER}')"));
+    db.run(&format!("SET app.password = '{MARKER}'"));
+    db.run("SELECT has_password_in_its_body()");
     db.run(&format!("INSERT INTO t SELECT scram.verifier('{MARKER}')"));
     let parameter = [(&MARKER as _, Type::TEXT)];
     db.client.query_typed("SELECT count(*) FROM scram.set_password('r', $1)", &parameter).unwrap();
@@ -44,13 +48,21 @@ fn is_recorded(cluster: &Cluster, role: &str) -> bool {
     log.contains(MARKER) || log.contains(&in_bytes) || kept.contains(MARKER)
 }
 
+/// Nothing is masked unless `libraries` has pg_scram, not even after a call has loaded it.
 fn start(libraries: &str) -> (Cluster, Session) {
-    let settings = format!(
-        "shared_preload_libraries = '{libraries}'\npg_stat_statements.track_utility = off\njit = off"
-    );
-    let cluster = Cluster::start(&settings);
+    let masks = libraries.contains("pg_scram");
+    let cluster = Cluster::start(&format!(
+        "shared_preload_libraries = '{libraries}'\npg_scram.redact = {masks}\n\
+         pg_stat_statements.track_utility = off\njit = off"
+    ));
     let mut db = cluster.admin();
-    db.run("CREATE ROLE r; CREATE TABLE t (secret text); CREATE EXTENSION pg_stat_statements");
+    db.run(&format!(
+        "CREATE ROLE r; CREATE TABLE t (secret text); CREATE EXTENSION pg_stat_statements;
+         CREATE FOREIGN DATA WRAPPER w; CREATE SERVER s FOREIGN DATA WRAPPER w;
+         CREATE USER MAPPING FOR r SERVER s OPTIONS (password '');
+         CREATE FUNCTION has_password_in_its_body() RETURNS text LANGUAGE sql STABLE
+         AS $$ SELECT scram.verifier('{MARKER}') $$"
+    ));
     (cluster, db)
 }
 
@@ -70,16 +82,35 @@ fn agree(cluster: &Cluster, db: &mut Session, assignments: &[&str]) -> bool {
 }
 
 #[test]
-fn differential_logs_agree_for_every_setting() {
+fn differential_logs_agree_for_every_setting_with_masking() {
+    let (cluster, mut db, has_pgaudit) = start_beside_all(", pg_scram");
+    let assignments = every_assignment(&cluster, &mut db, has_pgaudit);
+    let mut recording =
+        assignments.iter().filter(|one| agree(&cluster, &mut db, &[one])).peekable();
+    assert!(recording.peek().is_some() && recording.all(|one| one.starts_with("debug_print")));
+    for unmasking in ["pg_scram.redact = off", "pg_scram.redact = on"] {
+        let records = agree(&cluster, &mut db, &["log_statement = all", unmasking]);
+        let detail = db.value("SELECT detail FROM scram.checks WHERE code = 'password_logging'");
+        assert_eq!(
+            [records, detail.contains("still logged whole")],
+            [unmasking.ends_with("off"); 2]
+        );
+    }
+}
+
+/// Also says whether pgaudit is among the libraries.
+fn start_beside_all(ours: &str) -> (Cluster, Session, bool) {
     let available = "SELECT FROM pg_available_extensions WHERE name = 'pgaudit'";
     let has_pgaudit = !Cluster::start("").admin().rows(available).is_empty();
     if !has_pgaudit {
         pg_test::not_tested("pgaudit, because it comes only with Debian's own server");
     }
-    let (cluster, mut db) = start(&format!(
-        "auto_explain, pg_stat_statements{}",
-        if has_pgaudit { ", pgaudit" } else { "" }
-    ));
+    let pgaudit = if has_pgaudit { ", pgaudit" } else { "" };
+    let (cluster, db) = start(&format!("auto_explain, pg_stat_statements{pgaudit}{ours}"));
+    (cluster, db, has_pgaudit)
+}
+
+fn every_assignment(cluster: &Cluster, db: &mut Session, has_pgaudit: bool) -> Vec<String> {
     // Each with every other value of a flag or a list, and the ends of a number's useful range.
     let mut assignments = db.rows(
         "SELECT format('%s = %L', name, value) FROM pg_settings, unnest(CASE vartype
@@ -96,6 +127,13 @@ fn differential_logs_agree_for_every_setting() {
     if cluster.can_test("a log level for each type of process", 19) {
         assignments.extend(LEVELS_BY_PROCESS.map(|list| format!("log_min_messages = '{list}'")));
     }
+    assignments
+}
+
+#[test]
+fn differential_logs_agree_for_every_setting() {
+    let (cluster, mut db, has_pgaudit) = start_beside_all("");
+    let assignments = every_assignment(&cluster, &mut db, has_pgaudit);
     let recording = assignments.iter().filter(|one| agree(&cluster, &mut db, &[one])).count();
     writeln!(
         std::io::stderr(),
@@ -167,6 +205,26 @@ fn what_takes_effect_for_one_role_or_database_is_found() {
         commands.iter().for_each(|command| db.run(&format!("ALTER {command}")));
         let found = !db.findings("password_logging").is_empty();
         assert_eq!((is_recorded(&cluster, "u"), found), (records, records), "{commands:?}");
+        db.run("DELETE FROM pg_db_role_setting");
+    }
+}
+
+#[test]
+fn masking_counts_where_every_session_has_it() {
+    let (cluster, mut db) = start("");
+    cluster.configure("log_statement = ddl\npg_scram.redact = on");
+    db.run("CREATE ROLE u LOGIN SUPERUSER");
+    for (library, command, records) in [
+        ("", "ROLE r SET session_preload_libraries = pg_scram", true),
+        ("pg_scram", "ROLE r RESET ALL", false),
+        ("pg_scram", "ROLE u SET session_preload_libraries = auto_explain", true),
+        ("pg_scram", "DATABASE postgres SET pg_scram.redact = off", true),
+    ] {
+        cluster.configure(&format!("session_preload_libraries = '{library}'"));
+        cluster.reload();
+        db.run(&format!("ALTER {command}"));
+        let found = !db.findings("password_logging").is_empty();
+        assert_eq!((is_recorded(&cluster, "u"), found), (records, records), "{command}");
         db.run("DELETE FROM pg_db_role_setting");
     }
 }

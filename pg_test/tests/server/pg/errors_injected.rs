@@ -18,6 +18,7 @@ use crate::record::file::{signal_writer, writer};
 const PASSWORD: &str = "pé";
 /// The server cannot let a client in without the same calls, so an error in them is not caught.
 const CALLS_TO_FIND_ROLE: i32 = 5;
+const AFTER_MESSAGE: &str = "watch for the end of the next message";
 const WRITER: &str = "pg_scram login record";
 
 struct Injector {
@@ -172,7 +173,7 @@ fn an_error_at_the_end_of_a_transaction_leaves_an_ordinary_session() {
             );
             has_raised
         });
-        assert_eq!(places, ["note the end of a transaction"]);
+        assert_eq!(places, ["note the end of a transaction", AFTER_MESSAGE]);
     }
 }
 
@@ -191,13 +192,15 @@ fn an_error_anywhere_in_a_rehash_leaves_the_role_whole() {
         let has_raised = injector.disarm();
         if state == "ok" {
             let outcome = session.query("TABLE result") + &session.query(secret);
-            assert_eq!(outcome, if has_raised { "refusedmd5" } else { "rehashedSCR" });
+            // The last call comes after the statement.
+            let is_refused = has_raised && !injector.cluster.log().contains(AFTER_MESSAGE);
+            assert_eq!(outcome, if is_refused { "refusedmd5" } else { "rehashedSCR" });
         }
         session.query("ROLLBACK");
         assert_is_sound(&mut session);
         has_raised
     });
-    assert_eq!(places, ["rehash role \"app\""]);
+    assert_eq!(places, ["rehash role \"app\"", AFTER_MESSAGE]);
 }
 
 #[test]

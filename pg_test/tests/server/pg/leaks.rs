@@ -1,4 +1,5 @@
-//! No password may reach the log, an error message, `pg_stat_activity` or pg_stat_statements.
+//! Even without masking, our own functions let no password reach the log, an error message, `pg_stat_activity` or
+//! pg_stat_statements.
 
 use pg_test::{Cluster, PENCIL, wait_until};
 use postgres::types::Type;
@@ -7,6 +8,7 @@ const MARKER: &str = "Marker7Secret";
 const WATCHED: &str = "shared_preload_libraries = 'pg_stat_statements, passwordcheck'
     pg_stat_statements.track = all
     log_statement = ddl
+    pg_scram.redact = off
     log_min_error_statement = notice
     log_parameter_max_length_on_error = -1
     pg_scram.max_iterations = 2000000000";
@@ -85,7 +87,8 @@ fn a_password_reaches_neither_the_log_nor_the_statistics() {
 
 #[test]
 fn a_running_function_hides_its_statement_from_other_sessions() {
-    let cluster = Cluster::start(WATCHED);
+    // Here the call itself loads the library.
+    let cluster = Cluster::start(&WATCHED.replace("redact = off", "redact = on"));
     let mut watcher = cluster.admin();
     watcher.run("CREATE ROLE w");
     for (stop, state) in [("pg_cancel_backend", "57014"), ("pg_terminate_backend", "57P01")] {

@@ -3,7 +3,7 @@
 use pg_test::{Cluster, Session, output};
 
 /// Lets the backend's address space grow by `more_kb`, or without end.
-fn cap(cluster: &Cluster, db: &mut Session, more_kb: Option<u64>) {
+pub fn cap(cluster: &Cluster, db: &mut Session, more_kb: Option<u64>) {
     let (pid, now) = (db.value("SELECT pg_backend_pid()"), db.memory_kb("VmSize"));
     let limit = more_kb.map_or("unlimited".into(), |more| ((now + more) * 1024).to_string());
     output(cluster.as_owner("/usr/bin/prlimit").args(["--pid", &pid, &format!("--as={limit}:")]));

@@ -5,7 +5,7 @@ mod errors;
 mod errors_injected;
 mod leaks;
 mod lifecycle;
-mod memory;
+pub mod memory;
 mod robustness;
 mod settings;
 mod wiping;

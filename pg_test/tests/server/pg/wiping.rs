@@ -86,6 +86,8 @@ fn no_secret_that_was_read_stays_in_the_backend() {
     let needles: HashSet<Needle> =
         secrets.unwrap().iter().map(|row| *row.get::<_, &[u8]>(0).first_chunk().unwrap()).collect();
     assert_eq!(needles.len(), 902);
+    // The audit reads `pg_stat_activity`, which would show the text of that query.
+    setup.run("SELECT");
 
     for (call, state) in [
         ("audit()", "ok"),

@@ -45,7 +45,11 @@ fn enforce_refuses_what_warn_reports_and_off_ignores() {
         }
     }
     db.fails("CREATE ROLE another PASSWORD 'another'", "22023");
-    assert!(!cluster.log().contains(" PASSWORD "), "a refused statement must not be logged");
+    let log = cluster.log();
+    assert!(
+        log.matches(" PASSWORD ").count() == 14
+            && log.matches(" PASSWORD <redacted>\n").count() == 14
+    );
 }
 
 #[test]

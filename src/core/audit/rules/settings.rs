@@ -8,18 +8,32 @@ use crate::audit::context::Context;
 use crate::audit::finding::{Finding, RELOAD, Severity};
 use crate::audit::rules::table::Code;
 use crate::audit::settings::configuration::{Configuration, Override};
-use crate::audit::settings::hazards::{Condition, HAZARDS, Hazard, POLICY, is_true, normal};
+use crate::audit::settings::hazards::{
+    Condition, HAZARDS, Hazard, POLICY, UNMASKED, is_true, normal,
+};
 use crate::audit::settings::scope::Meets;
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
 use crate::base::{CollectOrFail, Name, check_for_interrupts};
+
+const MASK_THEM: &str = "Add pg_scram to shared_preload_libraries or session_preload_libraries, and leave \
+     pg_scram.redact on, so that the passwords are masked.";
 
 pub(crate) fn md5_default(context: &Context) -> Verdict {
     judge(context.snapshot, Code::Md5Default)
 }
 
 pub(crate) fn password_logging(context: &Context) -> Verdict {
-    judge(context.snapshot, Code::PasswordLogging)
+    let configuration = &context.snapshot.settings;
+    let holds = |condition: &Condition| {
+        Meets::new(configuration, condition, configuration.running(condition.name))
+            .within((None, None))
+    };
+    let is_unmasked = UNMASKED.iter().all(|need| need.iter().any(holds));
+    judge(context.snapshot, Code::PasswordLogging).with_remark(is_unmasked.then_some(
+        "Statements are not masked, so one that fails is still logged whole, with any password in it. To stop that, \
+         add pg_scram to shared_preload_libraries or session_preload_libraries, and leave pg_scram.redact on.",
+    ))
 }
 
 pub(crate) fn policy_inactive(context: &Context) -> Verdict {
@@ -97,7 +111,7 @@ impl Hazard {
         let overrides = overrides.filter(|scoped| scoped.name == self.name && harms(&scoped.value));
         let on_server = harms(server(self.name).unwrap_or(self.default)).then_some(None);
         let mut scopes: Vec<_> = on_server.into_iter().chain(overrides.map(Some)).collect_or_fail();
-        for need in self.needs {
+        for need in self.needs.iter().chain(UNMASKED.iter().filter(|_| self.is_cured_by_masking)) {
             if scopes.is_empty() {
                 break;
             }
@@ -118,15 +132,13 @@ impl Hazard {
             _ if self.name == POLICY => {
                 ("Add pg_scram to shared_preload_libraries, and restart the server.".into(), None)
             }
-            Some(sql) if self.is_audit_trail => (
-                format!(
-                    "Keep passwords out of statements by using psql's \\password or \
-                     scram.set_random_password(). {sql} would stop the logging, but you may be \
-                     required to keep that audit trail."
-                ),
-                None,
-            ),
-            sql => (fix, sql.filter(|_| !self.is_audit_trail)),
+            Some(sql) if self.is_audit_trail => {
+                let stop =
+                    "would stop the logging, but you may be required to keep that audit trail.";
+                (format!("{MASK_THEM} {sql} {stop}"), None)
+            }
+            sql if self.is_cured_by_masking => (format!("{MASK_THEM} Otherwise: {fix}"), sql),
+            sql => (fix, sql),
         };
         Finding::new(self.code, severity, detail, fix).with_sql(sql).of_object(self.name)
     }

@@ -1,13 +1,14 @@
-//! The rule `stored_password`: passwords for other servers, which PostgreSQL keeps in the clear.
+//! The rule `stored_password`: passwords that PostgreSQL keeps in the clear.
 //!
-//! They can be in a user mapping, a subscription, `primary_conninfo` or an option of pg_hba. A
-//! finding names the place and the remote user, and never the password.
+//! They can be in a user mapping, a subscription, `primary_conninfo`, an option of pg_hba, a setting of a role or a
+//! database, or pg_stat_statements. A finding names the place and the remote user, and never the password.
 
 use crate::audit::conninfo::RemoteLogin;
 use crate::audit::context::Context;
 use crate::audit::finding::{Finding, Severity};
 use crate::audit::rules::hba_lines;
 use crate::audit::rules::table::Code;
+use crate::audit::snapshot::{StoredKind, StoredPassword};
 use crate::audit::verdict::Verdict;
 use crate::base::{DatabaseText, Name};
 
@@ -20,15 +21,43 @@ fn finding(user: Option<String>, fix: &'static str) -> Finding {
     Finding::new(Code::StoredPassword, Severity::Low, detail, fix)
 }
 
+const PASSFILE: &str = "Log in to the other server with a certificate, or move the password to a passfile that \
+     only the server's user can read. Until then, guard dumps and backups.";
+
+fn in_catalog_or_statistics(stored: &StoredPassword) -> Finding {
+    let readable =
+        |detail: String, fix| Finding::new(Code::StoredPassword, Severity::Medium, detail, fix);
+    let finding = match &stored.kind {
+        StoredKind::Remote { user } => finding(user.as_ref().map(Name::to_string), PASSFILE),
+        StoredKind::Setting => readable(
+            "This setting holds a password, which any role can read in pg_db_role_setting.".into(),
+            "Reset the setting, and change the password. Keep it in a user mapping, or in a table with few grants.",
+        ),
+        StoredKind::Statements(count) => readable(
+            format!(
+                "The texts of statements hold passwords, which pg_monitor can read. Texts affected: {count}."
+            ),
+            "Call pg_stat_statements_reset() with no arguments, and change those passwords. Preload pg_scram, so that \
+             later ones are masked.",
+        ),
+        StoredKind::UnreadStatements(cause) => Finding::not_checked(
+            format!("The texts of statements could not be searched for passwords: {cause}."),
+            "Make the folder pg_stat_tmp and its files readable for the server's user.",
+        ),
+    };
+    finding.of_object(&stored.object)
+}
+
 pub(crate) fn stored_password(context: &Context) -> Verdict {
-    const PASSFILE: &str = "Log in to the other server with a certificate, or move the password to a passfile that \
-         only the server's user can read. Until then, guard dumps and backups.";
     const GUARD: &str = "pg_hba cannot keep this password anywhere else. Give that account no other rights, and \
          guard the file and its copies.";
     let snapshot = context.snapshot;
-    let in_catalogs = snapshot.stored_passwords.iter().map(|stored| {
-        finding(stored.user.as_ref().map(Name::to_string), PASSFILE).of_object(&stored.object)
-    });
+    let stored = |is_unread: bool| {
+        let is_wanted = move |stored: &&StoredPassword| {
+            matches!(stored.kind, StoredKind::UnreadStatements(_)) == is_unread
+        };
+        snapshot.stored_passwords.iter().filter(is_wanted).map(in_catalog_or_statistics)
+    };
     let values = [
         snapshot.settings.configured("primary_conninfo"),
         snapshot.settings.running("primary_conninfo"),
@@ -48,7 +77,7 @@ pub(crate) fn stored_password(context: &Context) -> Verdict {
             .of_lines(&[line])
     });
     Verdict::with_unchecked(
-        in_catalogs.chain(in_setting).chain(in_hba),
-        hba_lines::unchecked(snapshot),
+        stored(false).chain(in_setting).chain(in_hba),
+        hba_lines::unchecked(snapshot).chain(stored(true)),
     )
 }

@@ -67,7 +67,7 @@ rules! {
     HbaUnused "hba_unused" [], "Every pg_hba line that lets in remote addresses is in use.";
     Md5Default "md5_default" [STIG_STORED], "New passwords are stored as SCRAM verifiers.";
     PasswordLogging "password_logging" [PCI_UNREADABLE], "No setting records the statements that set passwords.";
-    StoredPassword "stored_password" [PCI_UNREADABLE], "No password for another server is stored in the clear.";
+    StoredPassword "stored_password" [PCI_UNREADABLE], "No password is stored in the clear.";
     EnumerableRoles "enumerable_roles" [], "A login's challenge does not show which roles exist.";
     PolicyInactive "policy_inactive" [], "If pg_scram.policy is set, it is also in force.";
     UnknownRole "unknown_role" [], "Every entry of pg_scram.role_iterations names a role.";

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use crate::audit::settings::hazards::HAZARDS;
+use crate::audit::settings::hazards::{HAZARDS, UNMASKED};
 use crate::base::Name;
 use crate::cluster::RoleId;
 
@@ -30,7 +30,7 @@ pub struct Override {
 
 #[derive(Default)]
 pub struct Configuration {
-    /// There is an entry for each of [`names`].
+    /// There is an entry for each of [`setting_names`].
     pub server: HashMap<&'static str, ServerValue>,
     pub overrides: Vec<Override>,
     /// The files have a syntax error, so what they say is not known.
@@ -52,8 +52,8 @@ impl Configuration {
 
 /// The settings that a snapshot must hold.
 pub fn setting_names() -> Vec<&'static str> {
-    let conditions =
-        HAZARDS.iter().flat_map(|hazard| hazard.needs).copied().flatten().map(|c| c.name);
+    let needs = HAZARDS.iter().flat_map(|hazard| hazard.needs).chain(UNMASKED);
+    let conditions = needs.copied().flatten().map(|condition| condition.name);
     let others = ["scram_iterations", "allow_alter_system", "primary_conninfo"];
     let mut names: Vec<_> =
         HAZARDS.iter().map(|h| h.name).chain(conditions).chain(others).collect();

@@ -1,7 +1,8 @@
 //! The table of settings that can do harm.
 //!
 //! Most of them write passwords to the log. A hazard may also need other settings to have an
-//! effect, such as a library that is loaded or a log level that lets its messages through.
+//! effect, such as a library that is loaded or a log level that lets its messages through. Most need
+//! statements to go unmasked.
 
 use crate::audit::rules::table::Code;
 
@@ -18,6 +19,8 @@ pub(crate) struct Hazard {
     pub effect: &'static str,
     /// Somebody may be required to keep what it records, so its findings have no `fix_sql`.
     pub is_audit_trail: bool,
+    /// It does no harm where pg_scram masks statements.
+    pub is_cured_by_masking: bool,
 }
 
 /// A requirement that is met if any one of these conditions is.
@@ -40,9 +43,17 @@ const fn logging(
     needs: &'static [Need],
     effect: &'static str,
 ) -> Hazard {
-    let code = Code::PasswordLogging;
-    let default = harmless;
-    Hazard { name, code, default, harmless, harms, needs, effect, is_audit_trail: false }
+    Hazard {
+        name,
+        code: Code::PasswordLogging,
+        default: harmless,
+        harmless,
+        harms,
+        needs,
+        effect,
+        is_audit_trail: false,
+        is_cured_by_masking: true,
+    }
 }
 
 /// Its message does not quote the statement, but the server adds that to any message of its level.
@@ -56,11 +67,23 @@ const fn statistics(name: &'static str) -> Hazard {
     )
 }
 
+/// The tree of a statement whose own text has a secret is masked. But a secret can also come from a function,
+/// a view or a parameter.
 const fn tree(name: &'static str) -> Hazard {
-    logging(name, "off", is_true, &[LOGS], "a statement's tree is logged with the passwords in it")
+    let effect = "a statement's tree is logged with the passwords in it";
+    Hazard { is_cured_by_masking: false, ..logging(name, "off", is_true, &[LOGS], effect) }
 }
 
 const SHARED: &str = "shared_preload_libraries";
+const SESSION: &str = "session_preload_libraries";
+const REDACT_IS_OFF: Condition = when("pg_scram.redact", "on", |flag| !is_true(flag));
+/// Masking is off, or the library is in neither list.
+pub(crate) const UNMASKED: &[Need] = &[
+    &[REDACT_IS_OFF, when(SHARED, "", |list| !loads(list, "pg_scram"))],
+    &[REDACT_IS_OFF, when(SESSION, "", |list| !loads(list, "pg_scram"))],
+];
+const MONITOR: Need = &[when(SHARED, "", |list| loads(list, "pg_stat_monitor"))];
+const MONITOR_TRACKS: Need = &[when("pg_stat_monitor.pgsm_track", "top", |v| v != "none")];
 const LOGS: Need = &[when("log_min_messages", "warning", |list| sql_levels(list).any(reaches_log))];
 const ADDS_STATEMENTS: Need = &[when("log_min_error_statement", "error", reaches_log)];
 /// For a library that can send its messages at a level below WARNING.
@@ -68,7 +91,7 @@ const LOGS_LOW_LEVELS: Condition =
     when("log_min_messages", "warning", |list| sql_levels(list).any(is_low_level));
 const AUTO_EXPLAIN: Need = &[
     when(SHARED, "", loads_auto_explain),
-    when("session_preload_libraries", "", loads_auto_explain),
+    when(SESSION, "", loads_auto_explain),
     when("local_preload_libraries", "", loads_auto_explain),
 ];
 const AUTO_EXPLAIN_LEVEL: Need =
@@ -86,6 +109,7 @@ pub(crate) const POLICY: &str = "pg_scram.policy";
 pub(crate) static HAZARDS: &[Hazard] = &[
     Hazard {
         code: Code::Md5Default,
+        is_cured_by_masking: false,
         ..logging(
             "password_encryption",
             "scram-sha-256",
@@ -96,6 +120,7 @@ pub(crate) static HAZARDS: &[Hazard] = &[
     },
     Hazard {
         code: Code::PolicyInactive,
+        is_cured_by_masking: false,
         ..logging(
             POLICY,
             "off",
@@ -168,9 +193,9 @@ pub(crate) static HAZARDS: &[Hazard] = &[
         ..logging(
             "pgaudit.log",
             "none",
-            audits_calls,
+            audits_statements,
             &[LOGS, PGAUDIT, PGAUDIT_LEVEL, &[when("pgaudit.log_statement", "on", is_true)]],
-            "a statement that passes a password to a function is logged with it",
+            "audited statements are logged with the passwords in them",
         )
     },
     Hazard {
@@ -197,6 +222,26 @@ pub(crate) static HAZARDS: &[Hazard] = &[
                 &[when("pg_stat_statements.track", "top", |v| v != "none")],
             ],
             "pg_stat_statements keeps ALTER ROLE with its password",
+        )
+    },
+    Hazard {
+        default: "top",
+        ..logging(
+            "pg_stat_monitor.pgsm_track",
+            "none",
+            |v| v != "none",
+            &[MONITOR],
+            "pg_stat_monitor keeps statements with the passwords in them",
+        )
+    },
+    Hazard {
+        is_cured_by_masking: false,
+        ..logging(
+            "pg_stat_monitor.pgsm_enable_query_plan",
+            "off",
+            is_true,
+            &[MONITOR, MONITOR_TRACKS],
+            "pg_stat_monitor keeps plans with the passwords in them",
         )
     },
 ];
@@ -255,12 +300,22 @@ fn loads_auto_explain(list: &str) -> bool {
     loads(list, "auto_explain")
 }
 
-/// pgaudit masks the password of `ALTER ROLE`, but not one in a query, a write or a DO block. A
-/// later `-class` takes a class out again.
+/// pgaudit masks the password of `ALTER ROLE`, but only in the line for that command itself. Any class can log
+/// the rest of the same text.
+fn audits_statements(classes: &str) -> bool {
+    audits_calls(classes) || audits(classes, &["role", "ddl", "misc", "misc_set"])
+}
+
+/// Only these have parameters.
 fn audits_calls(classes: &str) -> bool {
-    ["read", "write", "function"].into_iter().any(|class| {
-        let mentions =
-            items(classes).filter(|item| [class, "all"].contains(&item.trim_start_matches('-')));
+    audits(classes, &["read", "write", "function"])
+}
+
+/// A later `-class` takes a class out again, and `misc` includes `misc_set`.
+fn audits(classes: &str, wanted: &[&str]) -> bool {
+    wanted.iter().any(|class| {
+        let names = [class, class.trim_end_matches("_set"), "all"];
+        let mentions = items(classes).filter(|item| names.contains(&item.trim_start_matches('-')));
         mentions.last().is_some_and(|item| !item.starts_with('-'))
     })
 }
