@@ -96,7 +96,7 @@ impl StatementId {
     /// Another extension's worker need not note the start of each statement.
     fn is_unique(self) -> bool {
         // SAFETY: plain globals.
-        unsafe { !pg_sys::IsBackgroundWorker || pg_sys::ParallelWorkerNumber >= 0 }
+        unsafe { pg_sys::MyBgworkerEntry.is_null() || pg_sys::ParallelWorkerNumber >= 0 }
     }
 }
 

@@ -13,7 +13,9 @@ fn nothing_that_is_recorded_depends_on_the_password_or_its_length() {
     let mut recorded = |password: &str| {
         let start = site.logs()[0].1.len();
         site.watcher.run("SELECT pg_stat_statements_reset()");
-        let mut db = site.cluster.session_with("postgres", "postgres", "-c log_statement=all");
+        // Only one of the two collectors gets each command.
+        let options = "-c log_statement=all -c pg_stat_monitor.pgsm_track_utility=off";
+        let mut db = site.cluster.session_with("postgres", "postgres", options);
         for sql in [
             "ALTER ROLE postgres PASSWORD '%' LOGIN",
             "SET app.password = '%'",
@@ -291,6 +293,32 @@ fn a_job_of_pg_cron_is_masked_in_both_modes() {
 }
 
 #[test]
+fn the_audit_reports_pg_stat_monitor_exactly_if_it_keeps_a_password() {
+    for (settings, reported) in [
+        ("", None),
+        ("pg_scram.redact = off", Some("pgsm_track")),
+        ("pg_stat_monitor.pgsm_enable_query_plan = on", Some("pgsm_enable_query_plan")),
+    ] {
+        let mut site = Site::start(|others| {
+            format!("{}\n{settings}\npg_stat_statements.track_utility = off", first(others))
+        });
+        if !site.has("pg_stat_monitor") {
+            return not_tested("the audit of pg_stat_monitor, which the server lacks");
+        }
+        site.cluster
+            .admin()
+            .run("ALTER ROLE app PASSWORD 'Zq7'; SELECT FROM one WHERE a = 'password=Zq7'");
+        let kept = site.watcher.rows("SELECT query, query_plan FROM pg_stat_monitor").concat();
+        assert!(
+            kept.contains("ALTER ROLE app PASSWORD") && kept.contains("Zq7") == reported.is_some(),
+            "{kept}"
+        );
+        let findings = reported.map(|name| format!("medium||pg_stat_monitor.{name}"));
+        assert_eq!(site.watcher.findings("password_logging"), findings.as_slice());
+    }
+}
+
+#[test]
 fn another_log_hook_gets_each_entry_once_and_masked() {
     for (settings, statement) in [
         ("shared_preload_libraries = 'listener, pg_scram'", ""),
@@ -302,6 +330,12 @@ fn another_log_hook_gets_each_entry_once_and_masked() {
     ] {
         let cluster = Cluster::start(settings);
         let mut db = cluster.admin();
+        if !cluster.can_test(
+            "masking a first, mistyped statement for a hook that the session loads after ours",
+            15,
+        ) {
+            db.run("SELECT");
+        }
         statement.split_terminator(';').for_each(|statement| db.run(statement));
         assert_eq!(
             db.fails("ALTER ROLE r PASSWORD Zq7", "42601"),

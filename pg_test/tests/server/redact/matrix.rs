@@ -91,7 +91,8 @@ fn differential_without_masking_the_cases_leak_and_the_client_is_told_the_same()
         assert_eq!(masked, plain, "{}", shown(case));
         views += &(shown_without + "\n");
     }
-    for view in ["activity|", "statements|"] {
+    let monitor = sites[1].has("pg_stat_monitor").then_some("monitor|");
+    for view in ["activity|", "statements|"].into_iter().chain(monitor) {
         assert!(
             views.lines().any(|line| line.starts_with(view) && !leaks(line).is_empty()),
             "{view}"

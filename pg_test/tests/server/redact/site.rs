@@ -135,7 +135,7 @@ impl Site {
              SELECT 'statements', query FROM pg_stat_statements; SELECT FROM pg_stat_statements_reset();"
         );
         if self.has("pg_stat_monitor") {
-            sql += "SELECT 'monitor', query, top_query, message FROM pg_stat_monitor; SELECT FROM pg_stat_monitor_reset()";
+            sql += "SELECT 'monitor', query, top_query, encode(textsend(message), 'escape') FROM pg_stat_monitor; SELECT FROM pg_stat_monitor_reset()";
         }
         self.watcher.rows(&sql).join("\n")
     }
