@@ -25,12 +25,15 @@ fn restart(cluster: &Cluster) {
 pub fn run() {
     let servers = ["", "", PRELOAD].map(start);
     let words = "the user asked to create a second pass at Zoe''s order";
-    let rows: Vec<String> = (0..125_000).map(|n| format!("({n}, '{words} {n}')")).collect();
+    let rows: Vec<String> = (0..137_000).map(|n| format!("({n}, '{words} {n}')")).collect();
     let long_text = format!("{words}\n").repeat(180_000);
     for cluster in &servers {
         output(cluster.client("pgbench").args(["-i", "-q"]));
         cluster.admin().run("CREATE TABLE t (n int, text text)");
         cluster.write("rows.sql", format!("INSERT INTO t VALUES {}; TRUNCATE t", rows.join(",\n")));
+        let with_secret =
+            format!("INSERT INTO t VALUES {}, (0, 'password=x'); TRUNCATE t", rows.join(",\n"));
+        cluster.write("secret.sql", with_secret);
         cluster.write("text.sql", format!("INSERT INTO t VALUES (1, '{long_text}'); TRUNCATE t"));
     }
     let (pgbench, logged) = ("pgbench -n -S -t 10000", "PGOPTIONS='-c log_statement=all'");
@@ -40,11 +43,12 @@ pub fn run() {
         ("`pgbench -S`", pgbench.into(), 40, 1.03),
         ("the same, logged", format!("{logged} {pgbench}"), 40, 1.05),
         (
-            "a logged INSERT of 10 MB in 125,000 rows",
+            "a logged INSERT of 10 MB in 137,000 rows",
             format!("{logged} psql -Xqf rows.sql"),
             8,
             1.2,
         ),
+        ("the same with a password in one row", format!("{logged} psql -Xqf secret.sql"), 8, 1.2),
         (
             "a logged INSERT of one text of 10 MB",
             format!("{logged} psql -Xqf text.sql -f text.sql -f text.sql"),

@@ -8,6 +8,7 @@
 //! interrupt, and takes time that is linear in the text.
 
 mod calls;
+mod clues;
 mod lexer;
 mod log_entry;
 mod masks;
@@ -25,10 +26,11 @@ mod tests;
 mod text;
 mod values;
 
+pub use clues::prepare_to_search;
 pub use lexer::{Strings, literals};
 pub use log_entry::{Fields, LogEntry, MaskedEntry, RunningStatement, mask_entry};
 pub use masks::{MASK, Masks};
-pub use names::{FUNCTION_NAMES, prepare_to_search};
+pub use names::FUNCTION_NAMES;
 pub use neighbours::{COPY_FOLLOWS, without_copy};
 pub use secrets::{Secrets, Suspicion, Syntax};
 pub use text::{secrets_of_statement, setting_shows_secret, statement_shows_secret};

@@ -1,9 +1,5 @@
 //! The names that lead to a secret: of settings and options, and of our own functions and their parameters.
 
-use std::sync::LazyLock;
-
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
-
 /// Every function in the schema `scram`. A call of any other is misspelt.
 #[rustfmt::skip]
 pub const FUNCTION_NAMES: &[&str] = &[
@@ -96,34 +92,4 @@ pub(super) fn is_secret_name(name: &[u8]) -> bool {
         || ["_pass", ".pass", "scram_client_key", "scram_server_key"]
             .iter()
             .any(|end| ends_with(name, end))
-}
-
-/// No rule applies to a text that has none of these.
-static CLUES: LazyLock<AhoCorasick> = LazyLock::new(|| {
-    let others = [
-        "pass", "word", "pwd", "secret", "scram", "md5", "://", "create", "alter", "execute",
-        "u&'", "redacted",
-    ];
-    let clues = SECRET_FUNCTIONS.iter().map(|function| function.name).chain(others);
-    let mut builder = AhoCorasick::builder();
-    builder.ascii_case_insensitive(true).kind(Some(AhoCorasickKind::DFA));
-    builder.build(clues).expect("there are few clues")
-});
-
-/// Builds what the search needs, so that it need not be done when memory has run out.
-pub fn prepare_to_search() {
-    LazyLock::force(&CLUES);
-}
-
-/// A quick test that spares most texts a closer look.
-pub(super) fn may_hold_secret(text: &[u8]) -> bool {
-    // An escape, or a literal that goes on in the next line, can break up a clue.
-    let is_quote_after_break = |at: usize| {
-        let mut indented = text[at + 1..].iter().skip_while(|&&byte| byte == b' ' || byte == b'\t');
-        indented.next() == Some(&b'\'')
-    };
-    let can_break_clue = |at: usize| text[at] == b'\\' || is_quote_after_break(at);
-    memchr::memchr(b'\'', text).is_some()
-        && memchr::memchr3_iter(b'\\', b'\n', b'\r', text).any(can_break_clue)
-        || CLUES.is_match(text)
 }

@@ -9,9 +9,10 @@ use std::ops::Range;
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 
 use crate::base::{CollectOrFail, ReserveOrFail};
+use crate::redact::clues::may_hold_secret;
 use crate::redact::lexer::{Lexer, Strings, TokenKind};
 use crate::redact::masks::{Masks, add_at};
-use crate::redact::names::{is_secret_name, may_hold_secret};
+use crate::redact::names::is_secret_name;
 use crate::redact::search::Place;
 use crate::redact::secrets::{SecretParameters, Secrets, Suspicion, Syntax, parameter_number};
 use crate::redact::text::{secrets_of, secrets_of_statement, secrets_of_value};
@@ -77,7 +78,7 @@ fn secrets_of_parts(
 }
 
 pub(super) fn secrets_of_prose(text: &[u8], syntax: Syntax, suspicion: Suspicion) -> Secrets {
-    if suspicion != Suspicion::Indirect && !may_hold_secret(text) {
+    if suspicion != Suspicion::Indirect && !may_hold_secret(text, syntax) {
         return Secrets::default();
     }
     let text = &with_plain_marks(text);

@@ -9,10 +9,11 @@ use std::ops::Range;
 use memchr::memmem;
 
 use crate::base::ReserveOrFail;
+use crate::redact::clues::{may_hold_secret, may_lead_to_secret};
 use crate::redact::lexer::{Lexer, SqlToken, Strings, TokenKind, literals};
 use crate::redact::masks::{MASK, Masks};
 use crate::redact::mistyped::has_stray_quote;
-use crate::redact::names::{is_secret_name, may_hold_secret};
+use crate::redact::names::is_secret_name;
 use crate::redact::quoting::Quoting;
 use crate::redact::search::{Place, Search};
 use crate::redact::secrets::{Secrets, Suspicion, Syntax};
@@ -82,7 +83,7 @@ pub(super) fn secrets_of(
     syntax: Syntax,
     suspicion: Suspicion,
 ) -> Secrets {
-    if suspicion == Suspicion::None && !may_hold_secret(text) {
+    if suspicion == Suspicion::None && !may_hold_secret(text, syntax) {
         return Secrets::default();
     }
     let mut search = Search::new(syntax, suspicion);
@@ -195,8 +196,8 @@ fn search_literal(
     ranges: &mut Vec<Range<usize>>,
 ) {
     let TokenKind::Literal(quoting) = token.kind else { return };
-    let is_worth_reading =
-        search.masks_all && is_body || may_hold_secret(&text[token.range.clone()]);
+    let is_worth_reading = search.masks_all && is_body
+        || may_lead_to_secret(&text[token.range.clone()], search.syntax);
     // A client that splits its script at each semicolon sends half a body, which may end before it sets the password.
     search.is_of_secret_kind |= is_body && token.is_unclosed;
     let (commands_before, found_before) = (search.commands, ranges.len());
@@ -228,7 +229,7 @@ fn search_nested(
     search: &mut Search,
 ) -> Vec<Range<usize>> {
     let mut ranges = Vec::new();
-    if !search.masks_all && !may_hold_secret(text) {
+    if !search.masks_all && !may_lead_to_secret(text, search.syntax) {
         return ranges;
     }
     let mut values = ValueSearch { text, is_cut, ranges: &mut ranges, lacks_password: false };
