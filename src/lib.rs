@@ -124,7 +124,7 @@ fn load() -> scram_core::Result<()> {
             questions::words(),
             guesses::words(),
             maps::WORDS,
-        ]);
+        ])?;
         worker::register(WRITER, "pg_scram_keep_record");
         startup::run_when_loaded(start_up);
     } else {

@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [choices, text @ ..] = input else { return };
     let choice = |shift: u8, mask: u8| usize::from(choices >> shift & mask);
     let strings = [Strings::Standard, Strings::WithEscapes][choice(0, 1)];
-    let syntax = Syntax { strings, ..Syntax::DEFAULT };
+    let syntax = Syntax { strings, has_had_other_strings: text.len() % 2 == 0, ..Syntax::DEFAULT };
     let entry = LogEntry {
         texts: Fields::<()>::default().map(|()| text),
         format: FORMATS[choice(1, 3)].as_bytes(),

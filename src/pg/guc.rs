@@ -152,7 +152,7 @@ pub(crate) fn without_debug_messages(work: impl FnOnce()) {
 }
 
 /// The form of a text setting.
-pub trait Syntax {
+pub trait Grammar {
     const HINT: &CStr;
 
     /// The error is a sentence for the DETAIL.
@@ -160,13 +160,13 @@ pub trait Syntax {
 }
 
 /// Defines a text setting that only takes values of the form `S`.
-pub fn define_checked<S: Syntax>(
+pub fn define_checked<S: Grammar>(
     name: &'static CStr,
     description: &'static CStr,
     setting: &'static GucSetting<Option<CString>>,
     context: GucContext,
 ) {
-    unsafe extern "C-unwind" fn check<S: Syntax>(
+    unsafe extern "C-unwind" fn check<S: Grammar>(
         value: *mut *mut c_char,
         _: *mut *mut c_void,
         _: GucSource::Type,

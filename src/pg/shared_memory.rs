@@ -8,9 +8,8 @@ use std::ffi::{CStr, c_int};
 
 use pgrx::pg_sys::{self, Datum, LWLock};
 
-use crate::pg::hooks::startup::Task;
+use crate::pg::hooks::startup::{self, Task};
 use crate::pg::runtime::catching::contained;
-use crate::pg::version;
 
 const LOCKS_NAME: &CStr = c"pg_scram";
 
@@ -46,16 +45,17 @@ fn total_words() -> usize {
 
 /// Asks for regions of these sizes, in the order of [`Region`]. Only while the library is being
 /// preloaded.
-pub fn request(words: [usize; REGIONS]) {
-    assert!(crate::pg::hooks::startup::is_preloading() && total_words() == 0);
+pub fn request(words: [usize; REGIONS]) -> scram_core::Result<()> {
+    assert!(startup::is_preloading() && total_words() == 0);
     WORDS.set(words);
-    version::when_shared_memory_is_requested(|| {
+    startup::run_when_memory_is_requested(|| {
         // SAFETY: this is the time for it, and the name is static.
         unsafe {
             pg_sys::RequestAddinShmemSpace(8 * total_words());
             pg_sys::RequestNamedLWLockTranche(LOCKS_NAME.as_ptr(), REGIONS as c_int);
         }
-    });
+        Ok(())
+    })
 }
 
 /// Makes the regions. The postmaster runs `at_shutdown` once all its children are gone.

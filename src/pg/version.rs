@@ -70,36 +70,14 @@ pub fn reserve_setting_prefix() {
     unsafe { reserve(c"pg_scram".as_ptr()) }
 }
 
-/// Runs `request` when the server takes requests for shared memory, which on 14 is now.
-pub(crate) fn when_shared_memory_is_requested(request: fn()) {
-    #[cfg(feature = "pg14")]
-    request();
+pub(crate) type PlainHook = Option<unsafe extern "C-unwind" fn()>;
+
+/// The hook for requests for shared memory. 14 has none, and takes those while it preloads a library.
+pub(crate) fn shared_memory_request_hook() -> Option<*mut PlainHook> {
     #[cfg(not(feature = "pg14"))]
-    {
-        use std::cell::Cell;
-        thread_local! {
-            static CHAIN: Cell<(pg_sys::shmem_request_hook_type, fn())> = const { Cell::new((None, || ())) };
-        }
-        unsafe extern "C-unwind" fn on_request() {
-            let (next, request) = CHAIN.get();
-            // SAFETY: the postmaster is the caller, and this frame has nothing to drop.
-            unsafe {
-                next.inspect(|next| next());
-                crate::pg::runtime::guard::guard(
-                    crate::pg::runtime::guard::SecretKind::Nothing,
-                    || {
-                        request();
-                        Ok(())
-                    },
-                );
-            }
-        }
-        // SAFETY: a plain global.
-        CHAIN.set((
-            unsafe { (&raw mut pg_sys::shmem_request_hook).replace(Some(on_request)) },
-            request,
-        ));
-    }
+    return Some(&raw mut pg_sys::shmem_request_hook);
+    #[cfg(feature = "pg14")]
+    None
 }
 
 /// Whether the server of this `server_version_num` lets a walsender in whatever CONNECTION LIMIT says.

@@ -67,7 +67,7 @@ thread_local! {
 
 const NEEDS_PRELOADING: &CStr = c"This needs pg_scram in shared_preload_libraries.";
 
-impl guc::Syntax for RoleIterations {
+impl guc::Grammar for RoleIterations {
     const HINT: &CStr = c"Write it like this: pooler=1024, +staff=100000.";
 
     fn check(text: &[u8]) -> Result<(), String> {
@@ -75,7 +75,7 @@ impl guc::Syntax for RoleIterations {
     }
 }
 
-impl guc::Syntax for RoleList {
+impl guc::Grammar for RoleList {
     const HINT: &CStr = c"Write all, or a list like this: billing, +apps.";
 
     fn check(text: &[u8]) -> Result<(), String> {
@@ -83,7 +83,7 @@ impl guc::Syntax for RoleList {
     }
 }
 
-impl guc::Syntax for Networks {
+impl guc::Grammar for Networks {
     const HINT: &CStr = c"Write a list like this: 10.42.0.0/16, fd00::/64.";
 
     fn check(text: &[u8]) -> Result<(), String> {

@@ -133,15 +133,11 @@ impl LogEntry<'_> {
 
 pub fn mask_entry(entry: &LogEntry, statement: RunningStatement, syntax: Syntax) -> MaskedEntry {
     let texts = &entry.texts;
-    let in_internal_query = |otherwise| {
-        secrets_of_statement(
-            texts.internal_query,
-            syntax,
-            entry.mistake(false).unwrap_or(otherwise),
-        )
-    };
-    let mut internal = in_internal_query(Suspicion::None);
-    let mut context = secrets_of_prose(texts.context, syntax, Suspicion::None);
+    let in_internal_query =
+        |suspicion| secrets_of_statement(texts.internal_query, syntax, suspicion);
+    let in_context = |suspicion| secrets_of_prose(texts.context, syntax, suspicion);
+    let mut internal = in_internal_query(entry.mistake(false).unwrap_or(Suspicion::None));
+    let mut context = in_context(Suspicion::None);
     context.exist |= internal.exist;
     let read_again;
     let outer = match entry.suspicion(statement, &context) {
@@ -151,21 +147,13 @@ pub fn mask_entry(entry: &LogEntry, statement: RunningStatement, syntax: Syntax)
             &read_again
         }
     };
-    let mut in_context = context.masks.ranges().to_vec();
     if outer.are_indirect {
-        add_at(
-            0,
-            secrets_of_prose(texts.context, syntax, Suspicion::Indirect).masks.ranges(),
-            &mut in_context,
-        );
-        let mut both = secrets_of_statement(texts.internal_query, syntax, Suspicion::Indirect)
-            .masks
-            .ranges()
-            .to_vec();
-        add_at(0, internal.masks.ranges(), &mut both);
-        internal.masks = Masks::new(both);
+        context.masks.add(in_context(Suspicion::Indirect).masks.ranges());
+        internal.masks.add(in_internal_query(Suspicion::Indirect).masks.ranges());
     }
-    search_parameters(texts.context, &outer.parameters, syntax, &mut in_context);
+    let mut parameters = Vec::new();
+    search_parameters(texts.context, &outer.parameters, syntax, &mut parameters);
+    context.masks.add(&parameters);
 
     let masker = Masker {
         entry,
@@ -180,7 +168,7 @@ pub fn mask_entry(entry: &LogEntry, statement: RunningStatement, syntax: Syntax)
         detail: masked(texts.detail, &masker.detail(texts.detail), None),
         detail_for_log: masked(texts.detail_for_log, &masker.detail(texts.detail_for_log), None),
         hint: masked(texts.hint, &Masks::new(masker.sentence(texts.hint)), None),
-        context: masked(texts.context, &Masks::new(in_context), None),
+        context: masked(texts.context, &context.masks, None),
         internal_query: masked(texts.internal_query, &internal.masks, internal_position.as_mut()),
         statement: masked(texts.statement, &outer.masks, position.as_mut()),
     };
@@ -257,7 +245,7 @@ impl Masker<'_> {
 
     fn sentence(&self, text: &[u8]) -> Vec<Range<usize>> {
         let suspicion = self.outer.suspicion_of_nested();
-        let mut ranges = secrets_of_prose(text, self.syntax, suspicion).masks.ranges().to_vec();
+        let mut ranges = secrets_of_prose(text, self.syntax, suspicion).masks.into_ranges();
         if self.has_secrets && !text.is_empty() {
             let echoes = self.echoes(text);
             ranges.reserve_or_fail(echoes.len()).extend(echoes);

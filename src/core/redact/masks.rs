@@ -30,6 +30,15 @@ impl Masks {
         &self.0
     }
 
+    pub(super) fn into_ranges(self) -> Vec<Range<usize>> {
+        self.0
+    }
+
+    pub(super) fn add(&mut self, more: &[Range<usize>]) {
+        add_at(0, more, &mut self.0);
+        *self = Self::new(std::mem::take(&mut self.0));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

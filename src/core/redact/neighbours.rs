@@ -62,7 +62,7 @@ pub(super) fn mask_audit_line(line: &[u8], outer: &Secrets, syntax: Syntax) -> O
         let secrets = secrets_of_statement(own, syntax, outer.suspicion_of_nested());
         original = (own.len() < text.len()).then(|| secrets.masks.apply(own));
         secret = secrets.parameters;
-        secrets.masks.ranges().to_vec()
+        secrets.masks.into_ranges()
     });
     if let Some((parameters, quoting)) = fields.next() {
         quoting.search(line, parameters, &mut ranges, |list| secret_values(list, &secret, syntax));

@@ -52,14 +52,6 @@ fn start_of_quoted_sql(line: &[u8]) -> Option<usize> {
     memmem::find(&line[..quote], b"SQL").map(|_| quote + 1)
 }
 
-/// An apostrophe before the first colon, as in French, would be taken for the start of a literal.
-fn end_of_introduction(text: &[u8]) -> Option<usize> {
-    let colon = memmem::find(text, b": ")?;
-    let mut quotes = memchr_iter(b'\'', &text[..colon]).peekable();
-    let is_in_word = |at: usize| at > 0 && text[at - 1].is_ascii_alphabetic();
-    (quotes.peek().is_some() && quotes.all(is_in_word)).then_some(colon)
-}
-
 /// Searches the parts that begin at these offsets one by one.
 fn secrets_of_parts(
     text: &[u8],
@@ -82,15 +74,15 @@ pub(super) fn secrets_of_prose(text: &[u8], syntax: Syntax, suspicion: Suspicion
         return Secrets::default();
     }
     let text = &with_plain_marks(text);
-    let quoted = || lines(text).filter_map(|(at, line)| Some(at + start_of_quoted_sql(line)?));
-    let introduction = end_of_introduction(&text[..quoted().next().unwrap_or(text.len())]);
-    let starts = introduction.into_iter().chain(quoted());
+    let starts = lines(text).filter_map(|(at, line)| Some(at + start_of_quoted_sql(line)?));
     secrets_of_parts(text, starts, |part| secrets_of(part, Place::Prose, syntax, suspicion))
 }
 
 /// The report of a deadlock has `Process 123: ` and the start of a statement for each process.
 pub(super) fn secrets_of_deadlock(text: &[u8], syntax: Syntax) -> Secrets {
     const LONGEST_LABEL: usize = 32;
+    // The other sessions have settings of their own.
+    let syntax = Syntax { has_had_other_strings: true, ..syntax };
     let is_labelled = |line: &[u8]| {
         let colon = memchr(b':', &line[..line.len().min(LONGEST_LABEL)]);
         colon.is_some_and(|colon| {

@@ -8,6 +8,8 @@ use crate::redact::masks::Masks;
 #[derive(Clone, Copy)]
 pub struct Syntax {
     pub strings: Strings,
+    /// The session has also had the other value, so a statement may have been parsed with that.
+    pub has_had_other_strings: bool,
     /// `search_path` has the schema `scram`.
     pub finds_our_functions: bool,
     /// Whether the prepared statement of this name takes a secret as a parameter.
@@ -18,6 +20,7 @@ impl Syntax {
     /// That of a session with the default settings and no prepared statement.
     pub const DEFAULT: Self = Self {
         strings: Strings::Standard,
+        has_had_other_strings: false,
         finds_our_functions: false,
         prepared_takes_secret: |_| false,
     };

@@ -81,6 +81,10 @@ impl<'a> Reader<'a> {
                 self.announced = None;
                 break;
             }
+            if self.is_apostrophe(&token) {
+                self.at.lexer.at = token.range.start + 1;
+                continue;
+            }
             if let Some(range) = self.mistyped_part(&token, search) {
                 self.at.lexer.at = range.end;
                 self.announced = None;
@@ -103,6 +107,20 @@ impl<'a> Reader<'a> {
         }
         self.finish(search);
         None
+    }
+
+    /// Whether the quote that starts the token stands inside a word of a sentence, as in "the role's name".
+    fn is_apostrophe(&self, token: &SqlToken) -> bool {
+        let around = token
+            .range
+            .start
+            .checked_sub(1)
+            .and_then(|before| self.at.text.get(before..before + 3));
+        let is_letter = |byte: u8| byte.is_ascii_alphabetic() || !byte.is_ascii();
+        self.place == Place::Prose
+            && self.announced.is_none()
+            && !self.calls.is_in_secret()
+            && matches!(around, Some(&[before, b'\'', after]) if is_letter(before) && is_letter(after))
     }
 
     fn is_nested(&self) -> bool {

@@ -27,8 +27,10 @@ pub fn secrets_of_statement(text: &[u8], syntax: Syntax, suspicion: Suspicion) -
     let read =
         |strings| secrets_of(text, Place::Statement, Syntax { strings, ..syntax }, suspicion);
     let has_failed = matches!(suspicion, Suspicion::SyntaxError { has_run: false });
+    if has_failed || !syntax.has_had_other_strings {
+        return read(syntax.strings);
+    }
     match possible_strings(text, syntax.strings) {
-        _ if has_failed => read(syntax.strings),
         (strings, None) => read(strings),
         (strings, Some(other)) => {
             // What is a literal by only one reading could be a command that somebody wants to hide.
@@ -39,7 +41,7 @@ pub fn secrets_of_statement(text: &[u8], syntax: Syntax, suspicion: Suspicion) -
 }
 
 /// The one or two ways in which a text can have been parsed. That may have been before `standard_conforming_strings`
-/// got its `present` value, or in another session.
+/// got its `present` value, or for nested SQL after it has changed again.
 fn possible_strings(text: &[u8], present: Strings) -> (Strings, Option<Strings>) {
     let other = match present {
         Strings::Standard => Strings::WithEscapes,

@@ -50,6 +50,8 @@ thread_local! {
     static RUNNING: ManuallyDrop<RefCell<Option<Running>>> = const { ManuallyDrop::new(RefCell::new(None)) };
     /// The last statement in which one of our functions was given a secret.
     static HAS_HANDLED_SECRET: Cell<Option<StatementId>> = const { Cell::new(None) };
+    static LAST_STRINGS: Cell<Option<Strings>> = const { Cell::new(None) };
+    static HAS_HAD_OTHER_STRINGS: Cell<bool> = const { Cell::new(false) };
     /// The start of the last statement whose activity has been looked at.
     static ACTIVITY_SEEN: Cell<i64> = const { Cell::new(0) };
 }
@@ -191,7 +193,11 @@ pub(super) fn syntax() -> Syntax {
         path.windows("scram".len()).any(|name| name.eq_ignore_ascii_case(b"scram"));
     let strings =
         if version::has_standard_strings() { Strings::Standard } else { Strings::WithEscapes };
-    Syntax { strings, finds_our_functions, prepared_takes_secret }
+    if LAST_STRINGS.replace(Some(strings)).is_some_and(|last| last != strings) {
+        HAS_HAD_OTHER_STRINGS.set(true);
+    }
+    let has_had_other_strings = HAS_HAD_OTHER_STRINGS.get();
+    Syntax { strings, has_had_other_strings, finds_our_functions, prepared_takes_secret }
 }
 
 /// The name is folded to lower case unless it was quoted, which is not known here.

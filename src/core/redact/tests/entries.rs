@@ -94,6 +94,16 @@ fn an_error_loses_a_quotation_only_if_that_can_be_a_secret() {
 }
 
 #[test]
+fn a_message_loses_its_literals_but_not_its_apostrophes_if_the_password_is_a_variable() {
+    let statement = "DO $$ DECLARE p text := «'x'»; BEGIN PERFORM scram.verifier(p); END $$";
+    check(
+        b"P0001",
+        "",
+        Fields { statement, message: "the role's name is p = «'x'»", ..Fields::default() },
+    );
+}
+
+#[test]
 fn a_row_that_an_error_shows_is_searched_for_values() {
     for detail in [
         "Failing row contains (1, «md5a3556571e93b0d20722ba62be61e8c2d», host=h password=«'a\\' b'» user=u).",

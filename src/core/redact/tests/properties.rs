@@ -42,18 +42,9 @@ fn a_statement_that_may_have_run_is_masked_only_inside_its_literals() {
     ];
     holds((texts(), prop::sample::select(suspicions.to_vec())), |(text, suspicion)| {
         let masks = secrets_of_statement(text.as_bytes(), Syntax::DEFAULT, suspicion).masks;
-        let is_inside = |strings| {
-            let literals: Vec<_> = literals(text.as_bytes(), strings).collect();
-            masks
-                .ranges()
-                .iter()
-                .cloned()
-                .flatten()
-                .all(|at| literals.iter().any(|literal| literal.contains(&at)))
-        };
-        assert!(
-            is_inside(Strings::Standard) || is_inside(Strings::WithEscapes) && text.contains("\\'")
-        );
+        let literals: Vec<_> = literals(text.as_bytes(), Strings::Standard).collect();
+        let is_inside = |at| literals.iter().any(|literal| literal.contains(&at));
+        assert!(masks.ranges().iter().cloned().flatten().all(is_inside));
         assert!(String::from_utf8(masks.apply(text.as_bytes())).is_ok());
     });
 }

@@ -182,8 +182,6 @@ fn nothing_can_be_hidden_that_is_not_a_constant() {
         "UPDATE t SET a.password = other_column",
         "SELECT scram.verifier(«'x'» || evil()), scram.verifier((SELECT c FROM t))",
         "SELECT md5a3556571e93b0d20722ba62be61e8c2d FROM t",
-        // With standard_conforming_strings off, the call of evil() is outside any literal.
-        "SELECT scram.verifier(«'a\\'», ' || evil() || ', '\\''), 1 -- '",
     ]);
 }
 
@@ -191,9 +189,17 @@ fn nothing_can_be_hidden_that_is_not_a_constant() {
 fn a_statement_is_read_with_the_strings_that_it_must_have_been_parsed_with() {
     let cases =
         ["ALTER ROLE app PASSWORD «'a\\'b'» LOGIN", "ALTER ROLE app PASSWORD «'a\\'» LOGIN"];
+    let changed = Syntax { has_had_other_strings: true, ..Syntax::DEFAULT };
     for strings in [Strings::Standard, Strings::WithEscapes] {
-        check_with(Syntax { strings, ..Syntax::DEFAULT }, Suspicion::None, &cases);
+        check_with(Syntax { strings, ..changed }, Suspicion::None, &cases);
     }
+    // With standard_conforming_strings off, the call of evil() is outside any literal.
+    check_with(
+        changed,
+        Suspicion::None,
+        &["SELECT scram.verifier(«'a\\'», ' || evil() || ', '\\''), 1 -- '"],
+    );
+    check(&["SELECT 'C:\\'; ALTER ROLE app PASSWORD «'x'»; -- it's"]);
 }
 
 #[test]
