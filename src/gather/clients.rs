@@ -7,7 +7,7 @@ use scram_core::clients::{Clients, OpenSession, Period, Records, Scope, Show};
 use scram_core::cluster::Roles;
 use scram_core::record::imports_file::Depth;
 use scram_core::record::{
-    ClientEntry, Contents, FixedName, Imports, Networks, Secrets, ServerRecord, TagKey,
+    ClientEntry, Contents, FixedName, Imports, Networks, SecretsByRole, ServerRecord, TagKey,
 };
 use scram_core::{Error, Result};
 
@@ -99,7 +99,7 @@ pub fn change_key(records: Vec<&mut ServerRecord>, from: &TagKey, to: &TagKey) -
     if from.id() == to.id() || records.iter().all(|record| record.server.key != Some(from.id())) {
         return Ok(());
     }
-    let mut secrets = Secrets::new();
+    let mut secrets = SecretsByRole::new();
     // The dry run also asks about the secrets that this transaction has replaced.
     for moment in [Moment::Now, Moment::BeforeTransaction] {
         roles::for_each_secret(moment, |role, secret| {

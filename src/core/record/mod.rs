@@ -37,7 +37,7 @@ pub use networks::Networks;
 pub use servers::answer::SignedAnswer;
 pub use servers::export::{Export, JsonPart, LimitCheck};
 pub use servers::imports::Imports;
-pub use servers::keys::Secrets;
+pub use servers::keys::SecretsByRole;
 pub use servers::server_record::{Server, ServerRecord, Size, server_labels};
 pub use servers::succession::inherit_tracking;
 pub use tables::{Now, Record, RecordLock, Storage};

@@ -11,12 +11,12 @@ use crate::record::servers::server_record::ServerRecord;
 use crate::record::tags::{SecretDigest, TagKey};
 
 /// For each role, the secrets that a tag may be about.
-pub type Secrets = HashMap<u32, Vec<SecretDigest>>;
+pub type SecretsByRole = HashMap<u32, Vec<SecretDigest>>;
 
 impl ServerRecord {
     /// A tag cannot be read, but only made again. So one that is about none of the `secrets` stays, and
     /// is then about none under the new key either.
-    pub fn change_key(&mut self, from: &TagKey, to: &TagKey, secrets: &Secrets) {
+    pub fn change_key(&mut self, from: &TagKey, to: &TagKey, secrets: &SecretsByRole) {
         if self.server.key != Some(from.id()) {
             return;
         }
