@@ -6,7 +6,7 @@ use crate::redact::names::{
     FUNCTION_NAMES, SECRET_FUNCTIONS, SECRET_PARAMETERS, SecretFunction, is_one_of, is_secret_name,
 };
 use crate::redact::position::Position;
-use crate::redact::search::Search;
+use crate::redact::search::TextSearch;
 use crate::redact::secrets::Suspicion;
 
 #[derive(Clone, Copy)]
@@ -38,7 +38,7 @@ pub(super) struct Calls {
 }
 
 impl Calls {
-    pub(super) fn read_symbol(&mut self, symbol: u8, at: &Position, search: &mut Search) {
+    pub(super) fn read_symbol(&mut self, symbol: u8, at: &Position, search: &mut TextSearch) {
         match symbol {
             b'(' => self.open(Callee::before(at, search)),
             b'[' => self.open(None),
@@ -118,7 +118,7 @@ impl Calls {
 
 impl Callee {
     /// What the opening parenthesis that has just been read calls, if that takes a secret.
-    fn before(at: &Position, search: &mut Search) -> Option<Self> {
+    fn before(at: &Position, search: &mut TextSearch) -> Option<Self> {
         let [name, before_name, ..] = at.recent;
         if is_one_of(before_name, &["execute"]) && !is_one_of(name, &["format"]) {
             // The statement that prepares it can be earlier in this same text.
@@ -142,7 +142,7 @@ impl Callee {
     }
 }
 
-fn our_function(at: &Position, search: &mut Search) -> Option<&'static SecretFunction> {
+fn our_function(at: &Position, search: &mut TextSearch) -> Option<&'static SecretFunction> {
     let (name, schema, keyword) = match at.recent {
         [name, b".", schema, keyword] => (name, Some(schema), keyword),
         [name, keyword, ..] => (name, None, keyword),

@@ -15,7 +15,7 @@ pub(super) enum Place {
     Prose,
 }
 
-pub(super) struct Search {
+pub(super) struct TextSearch {
     pub syntax: Syntax,
     pub suspicion: Suspicion,
     pub parameters: SecretParameters,
@@ -36,7 +36,7 @@ pub(super) struct Search {
     prepared: Vec<(Vec<u8>, bool)>,
 }
 
-impl Search {
+impl TextSearch {
     pub(super) fn new(syntax: Syntax, suspicion: Suspicion) -> Self {
         Self {
             syntax,

@@ -17,7 +17,7 @@ use crate::redact::mistyped::{
 };
 use crate::redact::names::{is_one_of, is_secret_name};
 use crate::redact::position::Position;
-use crate::redact::search::{Place, Search};
+use crate::redact::search::{Place, TextSearch};
 use crate::redact::values::has_placeholder;
 
 /// A token whose inside is still to be searched.
@@ -73,7 +73,7 @@ impl<'a> Reader<'a> {
     /// the statement.
     pub(super) fn next_nested(
         &mut self,
-        search: &mut Search,
+        search: &mut TextSearch,
         ranges: &mut Vec<Range<usize>>,
     ) -> Option<Nested> {
         while let Some(token) = self.at.lexer.next() {
@@ -127,7 +127,7 @@ impl<'a> Reader<'a> {
         self.place != Place::Statement
     }
 
-    fn finish(&self, search: &mut Search) {
+    fn finish(&self, search: &mut TextSearch) {
         // As in 'ALTER ROLE app PASSWORD ' || quote_literal(password).
         let ends_open =
             self.is_nested() && self.announced.is_some() && self.at.text.ends_with(b" ");
@@ -143,12 +143,12 @@ impl<'a> Reader<'a> {
             || self.at.follows(&["as"]) && self.at.starts_with(&["create"])
     }
 
-    fn announce(&mut self, secret: Announced, search: &mut Search) {
+    fn announce(&mut self, secret: Announced, search: &mut TextSearch) {
         self.announced = Some(secret);
         search.note_command();
     }
 
-    fn is_announced_secret(&mut self, token: &SqlToken, search: &mut Search) -> bool {
+    fn is_announced_secret(&mut self, token: &SqlToken, search: &mut TextSearch) -> bool {
         let Some(announced) = self.announced.take() else { return false };
         let is_setting = announced == Announced::SecretSetting;
         let (is_secret, is_elsewhere) = match token.kind {
@@ -177,7 +177,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Returns whether the token is a secret.
-    fn read(&mut self, token: &SqlToken, search: &mut Search) -> bool {
+    fn read(&mut self, token: &SqlToken, search: &mut TextSearch) -> bool {
         match token.kind {
             TokenKind::Literal(_) => {
                 return self.calls.is_in_secret() || self.follows_misspelt_password(token);
@@ -206,7 +206,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Returns whether the name is to be masked.
-    fn read_name(&mut self, token: &SqlToken, search: &mut Search) -> bool {
+    fn read_name(&mut self, token: &SqlToken, search: &mut TextSearch) -> bool {
         let name = self.at.word(token);
         if is_one_of(name, &["scram"]) && self.at.precedes(&["."]) {
             search.is_of_secret_kind = true;
@@ -229,7 +229,7 @@ impl<'a> Reader<'a> {
         is_passed && search.masks_all && search.has_failed_before_running()
     }
 
-    fn read_keyword(&mut self, word: &[u8], search: &mut Search) {
+    fn read_keyword(&mut self, word: &[u8], search: &mut TextSearch) {
         let is = |words| is_one_of(word, words);
         if is(&["password"]) && self.introduces_password(search) {
             self.announce(Announced::Password, search);
@@ -251,7 +251,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn read_role_command(&mut self, search: &mut Search) {
+    fn read_role_command(&mut self, search: &mut TextSearch) {
         let is_at_start = self.at.passed == 1;
         // In ALTER TABLE t ALTER role, that is a column.
         if is_at_start || !self.at.starts_with(&["alter"]) {
@@ -263,7 +263,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Whether the word PASSWORD that has just been read is no column, and no word of a sentence.
-    fn introduces_password(&self, search: &Search) -> bool {
+    fn introduces_password(&self, search: &TextSearch) -> bool {
         if self.place == Place::String {
             return search.has_role_command
                 && !self.at.text[self.at.lexer.at..].starts_with(b"'s ");
@@ -274,7 +274,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads on to the value after SET, if the setting has a secret name.
-    fn read_setting(&mut self, search: &mut Search) {
+    fn read_setting(&mut self, search: &mut TextSearch) {
         let is_name =
             |token: &SqlToken| matches!(token.kind, TokenKind::Word | TokenKind::QuotedName);
         let mut ahead = self.at.lexer.ahead().peekable();
@@ -298,7 +298,7 @@ impl<'a> Reader<'a> {
     }
 
     /// What must be masked from this token on, because its quotes are wrong.
-    fn mistyped_part(&mut self, token: &SqlToken, search: &Search) -> Option<Range<usize>> {
+    fn mistyped_part(&mut self, token: &SqlToken, search: &TextSearch) -> Option<Range<usize>> {
         if !search.masks_all || !search.is_mistyped(self.place) {
             return None;
         }

@@ -15,7 +15,7 @@ use crate::redact::masks::{MASK, Masks};
 use crate::redact::mistyped::has_stray_quote;
 use crate::redact::names::is_secret_name;
 use crate::redact::quoting::Quoting;
-use crate::redact::search::{Place, Search};
+use crate::redact::search::{Place, TextSearch};
 use crate::redact::secrets::{Secrets, Suspicion, Syntax};
 use crate::redact::statement::{Nested, Reader};
 use crate::redact::values::{ValueSearch, end_of_quoted_value, has_placeholder};
@@ -70,7 +70,7 @@ pub fn setting_shows_secret(name: &[u8], value: &[u8]) -> bool {
 
 /// `is_cut` says that the end of the value is missing.
 pub(super) fn secrets_of_value(value: &[u8], syntax: Syntax, is_cut: bool) -> Vec<Range<usize>> {
-    let mut search = Search::new(syntax, Suspicion::None);
+    let mut search = TextSearch::new(syntax, Suspicion::None);
     let mut ranges = search_nested(value, Place::String, is_cut, 1, &mut search);
     if search.is_indirect {
         search.masks_all = true;
@@ -88,7 +88,7 @@ pub(super) fn secrets_of(
     if suspicion == Suspicion::None && !may_hold_secret(text, syntax) {
         return Secrets::default();
     }
-    let mut search = Search::new(syntax, suspicion);
+    let mut search = TextSearch::new(syntax, suspicion);
     let mut ranges = Vec::new();
     let mut are_indirect = false;
     let mut lexer = Lexer::new(text, syntax.strings);
@@ -117,7 +117,7 @@ pub(super) fn secrets_of(
         ValueSearch { text, is_cut: false, ranges: &mut ranges, lacks_password: false }
             .find_stored_secrets();
     }
-    let Search { mut parameters, calls_our_function, .. } = search;
+    let TextSearch { mut parameters, calls_our_function, .. } = search;
     parameters.are_all |= are_indirect;
     let masks = Masks::new(ranges);
     let exist = !masks.is_empty()
@@ -132,7 +132,7 @@ fn search_statement<'a>(
     lexer: Lexer<'a>,
     place: Place,
     depth: usize,
-    search: &mut Search,
+    search: &mut TextSearch,
     ranges: &mut Vec<Range<usize>>,
 ) -> Lexer<'a> {
     let mut searched = lexer.at;
@@ -172,7 +172,7 @@ fn search_statement<'a>(
 fn search_connection_strings(
     text: &[u8],
     part: Range<usize>,
-    search: &mut Search,
+    search: &mut TextSearch,
     ranges: &mut Vec<Range<usize>>,
 ) {
     let mut values =
@@ -194,7 +194,7 @@ fn search_literal(
     token: SqlToken,
     is_body: bool,
     depth: usize,
-    search: &mut Search,
+    search: &mut TextSearch,
     ranges: &mut Vec<Range<usize>>,
 ) {
     let TokenKind::Literal(quoting) = token.kind else { return };
@@ -228,7 +228,7 @@ fn search_nested(
     place: Place,
     is_cut: bool,
     depth: usize,
-    search: &mut Search,
+    search: &mut TextSearch,
 ) -> Vec<Range<usize>> {
     let mut ranges = Vec::new();
     if !search.masks_all && !may_lead_to_secret(text, search.syntax) {
