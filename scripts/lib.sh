@@ -107,7 +107,7 @@ sql() { "$THROWAWAY_BIN/psql" -X -q -w -h "$THROWAWAY" -d postgres -v ON_ERROR_S
 # Builds the tests' own libraries into the staged copy of a server.
 build_probe() {
     local name
-    for name in probe injector meddler validator worker listener scanner syslog; do
+    for name in probe injector meddler validator worker listener scanner syslog labels; do
         cc -shared -fPIC -D_GNU_SOURCE -Wall -Werror -isystem "$("$1" --includedir-server)" \
             -isystem "$("$1" --includedir)" -isystem target/include "pg_test/probe/$name.c" \
             -o "$WORK/pg$(major_of "$1")$("$1" --pkglibdir)/$name.so"

@@ -32,15 +32,17 @@ mod state;
 use crate::catalog::settings::definitions;
 use crate::functions::rotation::{end, list, start};
 use crate::functions::{
-    audit, audit_passwords, checks, cost, dry_run, hba_access, hba_lines, learned, logins,
-    passwords, rehash_learned, servers, verifiers,
+    audit, audit_passwords, checks, cost, dry_run, end_sessions, hba_access, hba_lines, learned,
+    logins, passwords, rehash_learned, servers, verifiers,
 };
 use crate::hooks::{policy, role_commands};
 use crate::pg::hooks::{login, password_check, startup, utility, worker_start};
 use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::exports;
 use crate::pg::{redaction, server, shared_memory, worker};
-use crate::state::{guesses, keys, loading, login_record, maps, questions, saving, writer};
+use crate::state::{
+    guesses, keys, loading, login_record, maps, questions, saving, sessions, writer,
+};
 
 pgrx::pg_module_magic!(name, version);
 
@@ -81,6 +83,7 @@ exports::export! {
     list::rotations handles Nothing;
     end::finish_rotation handles Nothing;
     end::cancel_rotation handles Nothing;
+    end_sessions::end_sessions handles Nothing;
     checks::checks handles Nothing;
     checks::accepted handles OwnPassword;
     checks::gate handles OwnPassword;
@@ -124,6 +127,7 @@ fn load() -> scram_core::Result<()> {
             questions::words(),
             guesses::words(),
             maps::WORDS,
+            sessions::words(),
         ])?;
         worker::register(WRITER, "pg_scram_keep_record");
         startup::run_when_loaded(start_up);

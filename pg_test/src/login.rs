@@ -154,7 +154,7 @@ impl Login {
         self.try_begin(cluster).unwrap()
     }
 
-    fn try_begin(&self, cluster: &Cluster) -> io::Result<Connection> {
+    pub fn try_begin(&self, cluster: &Cluster) -> io::Result<Connection> {
         let (mut stream, socket) = self.connect(cluster)?;
         let mut startup = [b"\0\x03\0\0user\0", &self.role[..], b"\0"].concat();
         let target =
@@ -194,6 +194,27 @@ impl Connection {
             self.answer.message = error.to_string();
         }
         &self.answer
+    }
+
+    /// Goes on with a login that had no password, and has stopped at an md5 challenge.
+    pub fn answer_challenge(&mut self, password: &str) -> &Answer {
+        let &[.., a, b, c, d] = &self.answer.received.last().unwrap()[..] else { unreachable!() };
+        assert_eq!(self.answer.challenge, "md5");
+        self.reply(&password_message(&md5_hash(
+            &self.login.role,
+            password.as_bytes(),
+            [a, b, c, d],
+        )))
+    }
+
+    /// Whether the server has ended this session. It waits for nothing.
+    pub fn is_ended(&mut self) -> bool {
+        let mut round_trip = || -> io::Result<()> {
+            send(&mut self.stream, b"Q", b"\0")?;
+            while self.receive()?[0] != b'Z' {}
+            Ok(())
+        };
+        round_trip().is_err()
     }
 
     fn try_reply(&mut self, bytes: &[u8]) -> io::Result<()> {

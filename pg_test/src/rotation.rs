@@ -1,6 +1,6 @@
 //! Starts and inspects rotations, for the tests of them.
 
-use crate::{Cluster, Login, Session, literal};
+use crate::{Cluster, Login, Session, literal, wait_until};
 
 /// What `start_rotation` returns.
 #[derive(Clone, PartialEq)]
@@ -62,4 +62,26 @@ pub fn catalogs(db: &mut Session) -> Vec<String> {
         "SELECT a::text FROM pg_authid a UNION ALL SELECT s::text FROM pg_db_role_setting s \
          UNION ALL SELECT m::text FROM pg_auth_members m ORDER BY 1",
     )
+}
+
+/// Starts the server again, with or without the hooks.
+pub fn restart(cluster: &Cluster, is_preloaded: bool) -> Session {
+    cluster.stop();
+    cluster.launch(if is_preloaded { "" } else { "-c shared_preload_libraries=" });
+    cluster.admin()
+}
+
+/// The SQLSTATE of `second` or `ok`, if it has to wait for the commit of `first`. `meanwhile` runs in the first
+/// transaction while it waits.
+pub fn race(cluster: &Cluster, first: &str, second: &str, meanwhile: &str) -> String {
+    let (mut leader, mut follower) = (cluster.admin(), cluster.admin());
+    leader.run(&format!("BEGIN; {first}"));
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| follower.state(second));
+        wait_until("it waits", || {
+            leader.value("SELECT count(*) FROM pg_locks WHERE NOT granted") == "1"
+        });
+        leader.run(&format!("{meanwhile}; COMMIT"));
+        waiting.join().unwrap()
+    })
 }

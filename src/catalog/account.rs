@@ -1,10 +1,11 @@
-//! Reads one role's row from `pg_authid`, for the functions that change or compare its password.
+//! Reads one role's row from `pg_authid`, for what changes one role or compares its password.
 //!
 //! An [`Account`] remembers which version of the row it saw, so that a change can be made only if
 //! the row is still the same.
 
 use pgrx::pg_sys::Oid;
 use scram_core::Result;
+use scram_core::base::check_for_interrupts;
 use scram_core::cluster::Role;
 use scram_core::scram::{Secret, same_text};
 use zeroize::Zeroizing;
@@ -12,7 +13,7 @@ use zeroize::Zeroizing;
 use crate::pg::role::lock::lock_role;
 use crate::pg::role::rights::RoleOid;
 use crate::pg::row::{Row, RowVersion};
-use crate::pg::scan::{self, Source};
+use crate::pg::scan::{self, Catalog, Source};
 use crate::pg::sql::{NameData, Text, Timestamp};
 use crate::pg::{encoding, server, version};
 
@@ -70,8 +71,16 @@ pub struct Account {
 impl Account {
     /// This takes no lock on the row, and no transaction id.
     pub fn read(name: &[u8]) -> Result<Option<Self>> {
+        Self::read_from(Source::RoleNamed(name))
+    }
+
+    pub fn with_oid(oid: u32) -> Result<Option<Self>> {
+        Self::read_from(Source::ByOid(Catalog::AUTHID, oid.into()))
+    }
+
+    fn read_from(source: Source) -> Result<Option<Self>> {
         let mut account = None;
-        scan::rows(Source::RoleNamed(name), ROLE_COLUMNS, &mut |row| {
+        scan::rows(source, ROLE_COLUMNS, &mut |row| {
             let role = role_of(row, server::now())?;
             let stored = row.get::<Option<Text>>(PASSWORD_COLUMN)?.map(|text| text.to_vec().into());
             account = Some(Self { oid: RoleOid::of(&role), role, stored, version: row.version() });
@@ -92,5 +101,15 @@ impl Account {
     /// Locks the row, and returns false if it has changed since it was read.
     pub fn lock(&self) -> Result<bool> {
         lock_role(self.role.name.as_bytes(), self.version)
+    }
+
+    /// Locks the row, and returns it as it is then. It is `None` if no role has this name any more.
+    pub fn into_locked(mut self) -> Result<Option<Self>> {
+        while !self.lock()? {
+            check_for_interrupts();
+            let Some(newer) = Self::read(self.role.name.as_bytes())? else { return Ok(None) };
+            self = newer;
+        }
+        Ok(Some(self))
     }
 }

@@ -11,7 +11,7 @@ use scram_core::audit::command_line::{self, Assignments, assignment};
 use scram_core::base::{ReserveOrFail, file};
 use scram_core::{Error, Result, SqlState};
 
-use crate::pg::scan::{Catalog, Moment, Source, scan};
+use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::{Array, Text};
 use crate::pg::{encoding, guc, server, version};
 
@@ -87,24 +87,17 @@ pub(crate) struct Scoped {
     pub value: Vec<u8>,
 }
 
-pub(crate) fn scoped(moment: Moment, names: &[&'static str]) -> Result<Vec<Scoped>> {
+/// `source` is some or all of `pg_db_role_setting`.
+pub(crate) fn scoped(source: Source, names: &[&'static str]) -> Result<Vec<Scoped>> {
     let mut found = Vec::new();
-    scan!(
-        Source::AllAt(Catalog::DB_ROLE_SETTING, moment),
-        |setdatabase: Oid, setrole: Oid, setconfig: Option<Array<Text>>| {
-            let entries = setconfig.iter().flat_map(Array::iter).flatten();
-            for (name, value) in entries.filter_map(|entry| assignment(&entry)) {
-                if let Some(name) = names.iter().find(|wanted| **wanted == name) {
-                    found.push_or_fail(Scoped {
-                        database: setdatabase,
-                        role: setrole,
-                        name,
-                        value,
-                    });
-                }
+    scan!(source, |setdatabase: Oid, setrole: Oid, setconfig: Option<Array<Text>>| {
+        let entries = setconfig.iter().flat_map(Array::iter).flatten();
+        for (name, value) in entries.filter_map(|entry| assignment(&entry)) {
+            if let Some(name) = names.iter().find(|wanted| **wanted == name) {
+                found.push_or_fail(Scoped { database: setdatabase, role: setrole, name, value });
             }
         }
-    )?;
+    })?;
     Ok(found)
 }
 
@@ -130,7 +123,7 @@ pub fn restore(names: &[&'static str]) -> Result<()> {
     }
     let database = server::database();
     let role = server::authenticated_role();
-    let scoped = scoped(Moment::Now, &lost)?;
+    let scoped = scoped(Source::All(Catalog::DB_ROLE_SETTING), &lost)?;
     for name in lost {
         let for_server = [
             (&config.files, GucSource::PGC_S_FILE),

@@ -125,6 +125,10 @@ impl Databases {
         self.0.get(&oid).map(|database| &database.name)
     }
 
+    pub(crate) fn oids(&self) -> impl Iterator<Item = u32> {
+        self.0.keys().map(|oid| oid.to_u32())
+    }
+
     pub fn own_name(&self) -> Option<&Name> {
         self.name_of(server::database())
     }

@@ -141,6 +141,34 @@ pub fn read_for_rows() -> Result<HbaFile> {
     Ok(file)
 }
 
+/// pg_hba and the maps, for a decision that must not rest on a guess.
+pub struct LoginFiles {
+    pub hba: HbaFile,
+    /// `None` if no line has a map.
+    pub maps: Option<Maps>,
+    /// The server has certainly loaded both as they are.
+    pub are_loaded: bool,
+}
+
+/// Gives an error if the server would refuse to load either file.
+pub fn read_loadable() -> Result<LoginFiles> {
+    let (hba, mut paths) = read()?;
+    let hba = loadable(hba)?;
+    let mut maps = None;
+    if hba.uses_maps() {
+        let (read, more_paths) = read_maps();
+        paths.reserve_or_fail(more_paths.len()).extend(more_paths);
+        maps = Some(read.ok_or_else(|| {
+            Error::new(
+                SqlState::ConfigFileError,
+                "the server could not load pg_ident.conf as it is on disk",
+                "Correct it, and reload. The server's log then names any line that is still wrong.",
+            )
+        })?);
+    }
+    Ok(LoginFiles { hba, maps, are_loaded: reload::has_loaded(&paths) })
+}
+
 /// Passes the file on, or gives an error if the server would refuse to load it.
 pub fn loadable(file: HbaFile) -> Result<HbaFile> {
     if file.loads() {

@@ -16,4 +16,5 @@ pub mod sessions;
 pub mod settings;
 pub mod stored_passwords;
 pub mod tls;
+pub mod twin_copies;
 pub mod twins;

@@ -3,7 +3,7 @@
 //! Each catalog is scanned once and no role is locked, so roles may be created and dropped
 //! meanwhile.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use pgrx::pg_sys::{self, Oid};
 use scram_core::Result;
@@ -11,6 +11,7 @@ use scram_core::audit::Override;
 use scram_core::base::{CollectOrFail, ReserveOrFail};
 use scram_core::cluster::{Membership, Roles, TWIN_SETTING, TwinMark};
 use scram_core::record::FixedName;
+use scram_core::rotation::twin_settings::ALL;
 use scram_core::scram::Secret;
 
 use crate::catalog::databases::Databases;
@@ -26,35 +27,56 @@ pub fn read(now: i64) -> Result<Roles> {
 
 /// Reads each catalog once. A membership of a role that is dropped in between is left out.
 pub fn read_at(moment: Moment, now: i64) -> Result<Roles> {
-    let mut roles = Vec::new();
-    scan::rows(Source::AllAt(Catalog::AUTHID, moment), account::ROLE_COLUMNS, &mut |row| {
-        roles.push_or_fail(account::role_of(row, now)?);
-        Ok(())
-    })?;
-    let mut roles = Roles::new(roles);
-    read_twin_settings(moment, &mut roles)?;
-    let mut memberships = Vec::new();
-    scan!(
-        Source::AllAt(Catalog::AUTH_MEMBERS, moment),
-        |roleid: Oid,
-         member: Oid,
-         grantor: Oid,
-         admin_option: bool,
-         inherit_option: From16<bool>,
-         set_option: From16<bool>| {
-            if let (Some(group), Some(member)) = (roles.with_oid(roleid), roles.with_oid(member)) {
-                memberships.push_or_fail(Membership {
-                    group,
-                    member,
-                    grantor: roles.with_oid(grantor).filter(|_| version::HAS_ROLE_OPTIONS),
-                    inherits: inherit_option.0.unwrap_or(roles[member].inherits),
-                    can_set: set_option.0.unwrap_or(true),
-                    is_admin: admin_option,
-                    is_implicit: false,
-                });
+    let all = |catalog| [Source::AllAt(catalog, moment)];
+    read_from(
+        &all(Catalog::AUTHID),
+        &all(Catalog::DB_ROLE_SETTING),
+        &all(Catalog::AUTH_MEMBERS),
+        now,
+    )
+}
+
+/// Reads only these logins, the groups that they are in at any depth, and who has granted those. That is all
+/// that decides how they log in, and it takes no longer in a cluster of many roles.
+pub fn read_around(logins: &[u32]) -> Result<Roles> {
+    let mut members: BTreeSet<u32> = logins.iter().copied().collect();
+    let mut grantors = BTreeSet::new();
+    let mut pending = logins.to_vec();
+    while let Some(member) = pending.pop() {
+        scan!(Source::MembershipsOf(member), |roleid: Oid, grantor: Oid| {
+            grantors.insert(grantor.to_u32());
+            if members.insert(roleid.to_u32()) {
+                pending.push_or_fail(roleid.to_u32());
             }
-        }
-    )?;
+        })?;
+    }
+    let roles = members.union(&grantors).map(|&oid| Source::ByOid(Catalog::AUTHID, oid.into()));
+    let settings = logins.iter().map(|&role| Source::Settings { database: ALL, role });
+    let memberships = members.iter().map(|&member| Source::MembershipsOf(member));
+    let (roles, settings, memberships): (Vec<_>, Vec<_>, Vec<_>) =
+        (roles.collect_or_fail(), settings.collect(), memberships.collect_or_fail());
+    read_from(&roles, &settings, &memberships, server::now())
+}
+
+fn read_from(
+    of_roles: &[Source],
+    of_settings: &[Source],
+    of_memberships: &[Source],
+    now: i64,
+) -> Result<Roles> {
+    let mut roles = Vec::new();
+    for &source in of_roles {
+        scan::rows(source, account::ROLE_COLUMNS, &mut |row| {
+            roles.push_or_fail(account::role_of(row, now)?);
+            Ok(())
+        })?;
+    }
+    let mut roles = Roles::new(roles);
+    of_settings.iter().try_for_each(|&source| read_twin_settings(source, &mut roles))?;
+    let mut memberships = Vec::new();
+    of_memberships
+        .iter()
+        .try_for_each(|&source| read_memberships(source, &roles, &mut memberships))?;
     scan!(Source::ByOid(Catalog::DATABASE, server::database()), |datdba: Oid| {
         let group = roles.with_oid(pg_sys::ROLE_PG_DATABASE_OWNER);
         if let (Some(group), Some(member)) = (group, roles.with_oid(datdba)) {
@@ -66,8 +88,33 @@ pub fn read_at(moment: Moment, now: i64) -> Result<Roles> {
     Ok(roles.with_memberships(memberships))
 }
 
-fn read_twin_settings(moment: Moment, roles: &mut Roles) -> Result<()> {
-    for setting in config::scoped(moment, &["role", TWIN_SETTING])? {
+fn read_memberships(
+    source: Source,
+    roles: &Roles,
+    memberships: &mut Vec<Membership>,
+) -> Result<()> {
+    scan!(source, |roleid: Oid,
+                   member: Oid,
+                   grantor: Oid,
+                   admin_option: bool,
+                   inherit_option: From16<bool>,
+                   set_option: From16<bool>| {
+        if let (Some(group), Some(member)) = (roles.with_oid(roleid), roles.with_oid(member)) {
+            memberships.push_or_fail(Membership {
+                group,
+                member,
+                grantor: roles.with_oid(grantor).filter(|_| version::HAS_ROLE_OPTIONS),
+                inherits: inherit_option.0.unwrap_or(roles[member].inherits),
+                can_set: set_option.0.unwrap_or(true),
+                is_admin: admin_option,
+                is_implicit: false,
+            });
+        }
+    })
+}
+
+fn read_twin_settings(source: Source, roles: &mut Roles) -> Result<()> {
+    for setting in config::scoped(source, &["role", TWIN_SETTING])? {
         let id = roles.with_oid(setting.role).filter(|_| setting.database == Oid::INVALID);
         match (id, setting.name) {
             (None, _) => {}
@@ -92,7 +139,8 @@ pub fn overrides(
         let value = encoding::shown(&scoped.value);
         Some(Override { name: scoped.name, value, database, role: roles.one_or_all(scoped.role)? })
     };
-    Ok(config::scoped(Moment::Now, names)?.into_iter().filter_map(resolve).collect_or_fail())
+    let stored = config::scoped(Source::All(Catalog::DB_ROLE_SETTING), names)?;
+    Ok(stored.into_iter().filter_map(resolve).collect_or_fail())
 }
 
 pub struct RoleName {

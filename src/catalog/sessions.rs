@@ -3,6 +3,8 @@
 //! A subscription counts as a session of its owner, because the server starts workers as that role
 //! whenever the subscription is enabled.
 
+use std::collections::HashSet;
+
 use pgrx::pg_sys::Oid;
 use scram_core::Result;
 use scram_core::base::{CollectOrFail, ReserveOrFail};
@@ -14,14 +16,16 @@ use crate::catalog::databases::Databases;
 use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sessions::{self, Session};
 
-pub fn open() -> Result<Vec<OpenSession>> {
-    with_database_names(sessions::open_sessions())
+/// `with_password` gives the process ids of those that have logged in with their role's password.
+pub fn open(with_password: impl FnOnce() -> HashSet<i32>) -> Result<Vec<OpenSession>> {
+    with_database_names(sessions::open_sessions(), &with_password())
 }
 
 pub fn subscriptions() -> Result<Vec<OpenSession>> {
     let mut found = Vec::new();
     scan!(Source::All(Catalog::SUBSCRIPTION), |subowner: Oid, subdbid: Oid| {
         found.push_or_fail(Session {
+            pid: 0,
             role: subowner.to_u32(),
             database: subdbid,
             address: None,
@@ -31,10 +35,13 @@ pub fn subscriptions() -> Result<Vec<OpenSession>> {
             application_name: FixedName::new(b"logical replication worker"),
         });
     })?;
-    with_database_names(found)
+    with_database_names(found, &HashSet::new())
 }
 
-fn with_database_names(sessions: Vec<Session>) -> Result<Vec<OpenSession>> {
+fn with_database_names(
+    sessions: Vec<Session>,
+    with_password: &HashSet<i32>,
+) -> Result<Vec<OpenSession>> {
     if sessions.is_empty() {
         return Ok(Vec::new());
     }
@@ -47,6 +54,7 @@ fn with_database_names(sessions: Vec<Session>) -> Result<Vec<OpenSession>> {
             application_name: session.application_name,
             is_replication: session.is_replication,
             started: session.started,
+            has_used_password: with_password.contains(&session.pid),
         }
     });
     Ok(named.collect_or_fail())

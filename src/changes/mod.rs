@@ -5,3 +5,4 @@
 pub mod client_warnings;
 pub mod password_request;
 pub mod rotation_locks;
+pub mod session_ends;

@@ -3,11 +3,13 @@
 //! 1. Read the role, check the caller's rights, and let the core make a plan. If nothing is to
 //!    change, stop.
 //! 2. Lock the role's row. If it has changed meanwhile, start again.
-//! 3. Run `ALTER ROLE`, and arrange for the log and the login record to hear of it at the commit.
+//! 3. Run `ALTER ROLE`, and make the role's twin follow.
+//! 4. Arrange for the log and the login record to hear of it at the commit.
 
 use scram_core::base::{DatabaseText, Name, check_for_interrupts};
-use scram_core::cluster::{CurrentSecret, Plan, Role, random_password, storable};
+use scram_core::cluster::{Attribute, CurrentSecret, Plan, Role, random_password, storable};
 use scram_core::record::Change;
+use scram_core::rotation::PasswordEdit;
 use scram_core::scram::{Iterations, Password, Secret, Verifier, mint, same_text};
 use scram_core::{Error, Result, SqlState};
 use zeroize::Zeroizing;
@@ -17,7 +19,7 @@ use crate::catalog::settings::Settings;
 use crate::catalog::twins;
 use crate::changes::client_warnings;
 use crate::gather::arguments;
-use crate::hooks::policy;
+use crate::hooks::{policy, twin_writes};
 use crate::pg::hooks::password_check::{self, NewPassword};
 use crate::pg::role::alter_role::{self, AlterRole};
 use crate::pg::runtime::message;
@@ -124,7 +126,7 @@ pub struct Request {
 
 pub struct RequestResult {
     pub status: &'static str,
-    /// The secret that the role has now.
+    /// The secret that has the password now. That may be the twin's.
     pub verifier: Option<DatabaseText<'static>>,
 }
 
@@ -151,33 +153,37 @@ impl Request {
             let account = alterable_account(&self.name, self.valid_until.is_some())?;
             // A comparison can take seconds. Repeating it could let a writer of other columns win
             // forever.
-            let plan = match earlier.filter(|(earlier, _)| earlier.has_secret_of(&account)) {
+            let planned = match earlier.filter(|(earlier, _)| earlier.has_secret_of(&account)) {
                 Some((_, plan)) => plan,
                 None => self.plan(&account, supplied)?,
             };
+            let twin = self.twin_with_password(&account, planned, supplied)?;
+            let plan = if twin.is_some() { Plan::Keep } else { planned };
             let valid_until = self.valid_until.filter(|&end| Some(end) != account.role.valid_until);
-            let (status, count) = match plan {
+            let status = match plan {
                 Plan::Mismatch => return Ok(RequestResult { status: "mismatch", verifier: None }),
-                Plan::Keep if valid_until.is_none() => break ("unchanged", plan, account),
-                Plan::Keep => ("changed", None),
-                Plan::Rehash(count) => ("rehashed", Some(count)),
-                Plan::Replace(count) => ("changed", Some(count)),
+                Plan::Keep if valid_until.is_none() => {
+                    break ("unchanged", plan, twin.unwrap_or(account));
+                }
+                Plan::Keep | Plan::Replace(_) => "changed",
+                Plan::Rehash(_) => "rehashed",
             };
+            // A twin is changed only under the lock on its role.
+            twins::role_of_twin(&account.role)?.map(Account::into_locked).transpose()?;
             if account.lock()? {
-                self.write(&AlterRole { role: &account.role, valid_until }, supplied, count)?;
-                let written =
-                    Account::read(self.name.as_bytes())?.ok_or_else(arguments::no_such_role)?;
+                let written = self.write_both(&account, supplied, plan, valid_until)?;
                 let was_compared = self.could_compare(&account.role, supplied);
                 announce(plan, status, &account.role, &written.role, was_compared);
-                break (status, plan, written);
+                let twin = twin.map(|twin| Account::with_oid(twin.role.oid)).transpose()?.flatten();
+                break (status, plan, twin.unwrap_or(written));
             }
-            earlier = Some((account, plan));
+            earlier = Some((account, planned));
         };
         if let (Plan::Keep, Some(Secret::Scram(verifier))) = (plan, &account.role.secret) {
             let kept = NewPassword { role: self.name.as_bytes(), supplied: supplied.text() };
             policy::review(kept, verifier.count)?;
         }
-        if status != "unchanged" && twins::is_idle(self.name.as_bytes()) {
+        if status != "unchanged" && twins::is_idle(&account.role)? {
             message::warning(
                 &format!(
                     "role \"{}\" is the idle login of a rotated role, and should have no password",
@@ -234,14 +240,50 @@ impl Request {
         }
     }
 
-    /// With no `count`, only the expiry is written.
-    fn write(
+    /// The role's twin, if the role is to be given a password which that one has. Clients use it there, so it stays.
+    fn twin_with_password(
         &self,
-        alter: &AlterRole,
+        account: &Account,
+        plan: Plan,
         supplied: &Supplied,
-        count: Option<Iterations>,
-    ) -> Result<()> {
-        let Some(count) = count else {
+    ) -> Result<Option<Account>> {
+        if self.goal != Goal::Set || !matches!(plan, Plan::Replace(_)) {
+            return Ok(None);
+        }
+        let Some(twin) = twins::twin_of(&account.role)?.filter(|twin| twin.is_sound) else {
+            return Ok(None);
+        };
+        let has_it = matches!(self.plan(&twin.account, supplied)?, Plan::Keep | Plan::Rehash(_));
+        Ok(has_it.then_some(twin.account))
+    }
+
+    /// Changes the role, whose row is locked, and then its twin. Returns the role as it is afterwards.
+    fn write_both(
+        &self,
+        before: &Account,
+        supplied: &Supplied,
+        plan: Plan,
+        valid_until: Option<i64>,
+    ) -> Result<Account> {
+        let twin = twin_writes::lock_twin(&before.role)?;
+        let alter = AlterRole { role: &before.role, valid_until };
+        twin_writes::unfollowed(before.role.oid, || self.write(&alter, supplied, plan))?;
+        let after = Account::read(self.name.as_bytes())?.ok_or_else(arguments::no_such_role)?;
+        if let Some(twin) = twin {
+            let edit = match plan {
+                Plan::Replace(_) => PasswordEdit::Replaced { is_deliberate: true },
+                _ => PasswordEdit::Kept,
+            };
+            twin_writes::follow_password(edit, &after.role, &twin)?;
+            let named = valid_until.map(|_| Attribute::ValidUntil);
+            twin_writes::follow_attributes(&before.role, &after.role, &twin, named.as_slice());
+        }
+        Ok(after)
+    }
+
+    /// If the plan keeps the secret, only the expiry is written.
+    fn write(&self, alter: &AlterRole, supplied: &Supplied, plan: Plan) -> Result<()> {
+        let (Plan::Rehash(count) | Plan::Replace(count)) = plan else {
             alter.set_expiry();
             return Ok(());
         };

@@ -28,13 +28,14 @@ pub fn hba_access(role_names: Option<Array<Text>>) -> Result<SetOf<'static, HbaR
     ids.retain(|&id| roles[id].can_login);
     ids.sort_unstable_by_key(|&id| roles[id].name.as_bytes());
     let file = hba::read_for_rows()?;
+    let (maps, _) = hba::read_maps();
     Ok(SetOf::pushed(move |push| {
-        let model = Model::new(&file, &roles, &databases);
+        let model = Model::new(&file, &roles, &databases).with_maps(maps.as_ref());
         for id in ids {
             let role = &roles[id];
             for (line, is_sure) in model.access(id).all() {
                 let outcome =
-                    if is_sure { line.method.outcome(role) } else { MethodResult::Unknown };
+                    if is_sure { model.outcome(line, role) } else { MethodResult::Unknown };
                 push(HbaRoute {
                     role_name: role.name.to_string(),
                     object: line.label(),

@@ -78,7 +78,7 @@ fn login_rows(entries: &[ClientEntry], roles: &RolesByOid) -> impl Iterator<Item
 }
 
 pub fn logins() -> Result<SetOf<'static, LoginRow>> {
-    let (entries, roles) = (login_record::contents()?.clients, roles::by_oid()?);
+    let (entries, roles) = (login_record::contents(None)?.clients, roles::by_oid()?);
     Ok(SetOf::pushed(move |push| login_rows(&entries, &roles).try_for_each(push)))
 }
 

@@ -8,6 +8,7 @@ pub mod audit_passwords;
 pub mod checks;
 pub mod cost;
 pub mod dry_run;
+pub mod end_sessions;
 pub mod hba_access;
 pub mod hba_lines;
 pub mod learned;

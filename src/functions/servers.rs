@@ -8,7 +8,6 @@ use scram_core::record::{Export, LimitCheck, Server, ServerRecord, server_labels
 use scram_core::{Result, SqlState};
 
 use crate::catalog::roles::{self, RolesByOid};
-use crate::catalog::sessions;
 use crate::gather::{arguments, clients};
 use crate::pg::encoding::shown;
 use crate::pg::role::rights;
@@ -36,7 +35,7 @@ row! {
 
 pub fn export_logins() -> Result<JsonText> {
     login_record::require()?;
-    let mut own = clients::own_record(&sessions::open()?)?.own;
+    let mut own = clients::own_record(&clients::open_sessions()?, None)?.own;
     own.count_sessions_as_logins();
     own.answers = questions::signed_answers(&own.server)?;
     let imported = match imports::read(Depth::Whole) {

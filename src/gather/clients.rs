@@ -4,7 +4,7 @@
 
 use scram_core::base::ReserveOrFail;
 use scram_core::clients::{Clients, OpenSession, Period, Records, Scope, Show};
-use scram_core::cluster::Roles;
+use scram_core::cluster::{Pair, Roles};
 use scram_core::record::imports_file::Depth;
 use scram_core::record::{
     ClientEntry, Contents, FixedName, Imports, Networks, SecretsByRole, ServerRecord, TagKey,
@@ -25,23 +25,33 @@ const SHOW: Show =
 
 /// All that is known. Without the login record, that is only the open sessions.
 pub fn records() -> Result<Records> {
+    records_of(None)
+}
+
+/// With some `roles`, this server's record has only those, and the time does not grow with it.
+fn records_of(roles: Option<&[u32]>) -> Result<Records> {
     // A login is recorded just after its session appears, so the sessions are read first.
-    let open = [sessions::open()?, sessions::subscriptions()?].concat();
-    Ok(add_imports(own_record(&open)?))
+    let mut open = [open_sessions()?, sessions::subscriptions()?].concat();
+    open.retain(|session| roles.is_none_or(|roles| roles.contains(&session.key.role)));
+    Ok(add_imports(own_record(&open, roles)?))
+}
+
+pub fn open_sessions() -> Result<Vec<OpenSession>> {
+    sessions::open(crate::state::sessions::with_password)
 }
 
 /// The records as they are stored, for the functions that show them.
 pub fn records_without_sessions() -> Result<Records> {
     login_record::require()?;
-    add_imports(own_record(&[])?).with_imports()
+    add_imports(own_record(&[], None)?).with_imports()
 }
 
-/// This server's record, with these sessions as clients.
-pub fn own_record(open: &[OpenSession]) -> Result<Records> {
+/// This server's record of these roles or of all, with these sessions as clients.
+pub fn own_record(open: &[OpenSession], roles: Option<&[u32]>) -> Result<Records> {
     let is_tracking = login_record::is_on();
     let (contents, networks) = if is_tracking {
         imports::follow_promotion();
-        (login_record::contents()?, client_networks())
+        (login_record::contents(roles)?, client_networks())
     } else {
         (Contents::default(), Networks::default())
     };
@@ -138,6 +148,11 @@ pub fn with_clients_in_use<T>(
     work: impl FnOnce(&Clients) -> Result<T>,
 ) -> Result<T> {
     work(&in_use(&records()?.with_imports()?, roles)?)
+}
+
+/// The records, for a question about this pair alone. It fails if the imports cannot be read.
+pub fn records_of_pair(pair: Pair) -> Result<Records> {
+    records_of(Some(&[pair.role().oid, pair.twin().oid]))?.with_imports()
 }
 
 pub fn warn_of_gaps(clients: &Clients, scope: Scope) {

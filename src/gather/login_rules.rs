@@ -122,13 +122,11 @@ impl LoginRules {
     ) -> T {
         let open = self.databases.open();
         let admission = self.databases.admission(&self.roles);
-        let mapped = self.maps.as_ref().map(|maps| maps.mapped_roles(&self.roles));
         work(Conditions {
-            model: &Model::new(file, &self.roles, &open),
+            model: &Model::new(file, &self.roles, &open).with_maps(self.maps.as_ref()),
             roles: &self.roles,
             tag_key: keys::own(),
             tls: self.tls,
-            mapped: mapped.as_ref(),
             refusal: &|role, client| admission.refusal(role, client),
             pg_hba_change,
             secret_changed_since: &|role, time| {

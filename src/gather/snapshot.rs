@@ -2,22 +2,22 @@
 //!
 //! Everything that a rule looks at is read here, once. The rules themselves never touch the server.
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
 
 use scram_core::Result;
 use scram_core::audit::{Configuration, Snapshot, Usage, note_who_bypasses_expiry, setting_names};
 use scram_core::base::Name;
+use scram_core::clients::OpenSession;
 use scram_core::cluster::{RoleIterations, Roles};
-use scram_core::hba::{HbaFile, Transport};
+use scram_core::hba::{Connection, HbaFile, Model};
 use scram_core::rehash::Question;
 
 use crate::catalog::config::ServerConfig;
 use crate::catalog::databases::Databases;
 use crate::catalog::settings::Settings;
-use crate::catalog::{exposures, hba, roles, stored_passwords};
+use crate::catalog::{exposures, hba, roles, stored_passwords, twin_copies};
 use crate::gather::{clients, rehash};
 use crate::pg::hooks::password_check;
-use crate::pg::sessions::open_sessions;
 use crate::pg::{reload, server};
 use crate::state::{keys, login_record};
 
@@ -34,12 +34,15 @@ pub fn roles() -> Result<Roles> {
 pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot> {
     let now = server::now();
     // These come first, so that a role which is created meanwhile does not look dropped.
-    let sessions = count_sessions();
+    let mut sessions = clients::open_sessions()?;
     let mut roles = roles::read(now)?;
     let databases = Databases::read()?;
     let open = databases.open();
     let (hba, hba_paths) = hba::read()?;
     note_who_bypasses_expiry(&mut roles, &hba, &open);
+    if !password_check::is_installed() && hba.loads() {
+        infer_passwords(&mut sessions, &roles, &hba, &open);
+    }
     let role_iterations = settings.role_iterations();
     let minimums = match minimum_for_all {
         Some(minimum) => roles.minimums(&RoleIterations::default(), minimum),
@@ -48,7 +51,9 @@ pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot
     let usage = login_record::is_on().then(|| usage(&roles, &hba, &open, settings)).transpose()?;
     Ok(Snapshot {
         now,
-        sessions,
+        sessions: OpenSession::count_by_role(&sessions),
+        uncopied: twin_copies::uncopied(&roles)?,
+        maps: hba::read_maps().0,
         version: server::version(),
         minimums,
         role_iterations,
@@ -66,13 +71,19 @@ pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot
     })
 }
 
-/// A worker can be meant to run as a NOLOGIN role, so only clients count.
-fn count_sessions() -> BTreeMap<u32, usize> {
-    let mut by_role = BTreeMap::new();
-    for session in open_sessions().iter().filter(|session| session.transport != Transport::Worker) {
-        *by_role.entry(session.role).or_default() += 1;
+/// Without preloading, only pg_hba tells whether a session has logged in with a password. That matters if its
+/// role has none now.
+fn infer_passwords(sessions: &mut [OpenSession], roles: &Roles, hba: &HbaFile, databases: &[Name]) {
+    let model = LazyCell::new(|| Model::new(hba, roles, databases));
+    for OpenSession { key, transport, has_used_password, .. } in sessions {
+        if let Some(role) = roles.with_oid(key.role).filter(|&id| roles[id].secret.is_none()) {
+            let (database, address) = (key.database(), key.address());
+            let found =
+                model.first_match(Connection { role, database, address, transport: *transport });
+            *has_used_password = found.uncertain.is_empty()
+                && found.line.is_some_and(|line| line.method.checks_secret());
+        }
     }
-    by_role
 }
 
 fn configuration(roles: &Roles, databases: &Databases) -> Result<Configuration> {

@@ -6,20 +6,20 @@
 
 use std::cell::Cell;
 
-use scram_core::Result;
 use scram_core::hba::{Method, Transport, tokens};
 use scram_core::record::{Attempt, ClientKey, Credential, FixedName, Outcome, options_tag};
+use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::settings::{asks_any_role, client_networks};
 use crate::hooks::rehash_at_login;
 use crate::pg::hooks::admission::{self, Admission};
 use crate::pg::hooks::client::ConnectingClient;
-use crate::pg::hooks::login::{self, Authentication, LoginRole};
+use crate::pg::hooks::login::{self, Authentication, LoginRole, Next};
 use crate::pg::hooks::worker_start::StartedWorker;
 use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::guard::wiping_stack;
 use crate::pg::subtransaction;
-use crate::state::{keys, login_record};
+use crate::state::{keys, login_record, sessions};
 
 thread_local! {
     static AUTHENTICATED: Cell<Option<Attempt>> = const { Cell::new(None) };
@@ -31,13 +31,22 @@ pub fn on_authentication(client: ConnectingClient, authentication: Authenticatio
     if authentication == Authentication::Passed && !login_record::is_on() {
         note_untracked_login();
     }
-    if !login_record::is_on() && !may_ask {
+    if !login_record::is_on() && authentication != Authentication::Passed {
         return;
     }
     // People type passwords where the role's name belongs, so an unknown name is never kept. This
     // comes before any other look at the catalogs, so the secret is the one that was just checked.
     // An error in it is not caught, because no login gets in without the same lookup.
     let Some(role) = login::role(client.role) else { return };
+    let is_ended = authentication == Authentication::Passed
+        && !sessions::enter(role.oid, client.method.checks_secret());
+    if is_ended {
+        login::finish_with(refuse_ended_login);
+    }
+    let may_ask = may_ask && !is_ended;
+    if !login_record::is_on() && !may_ask {
+        return;
+    }
     // Most logins read no other catalog, and a subtransaction would cost them several page faults.
     if authentication == Authentication::Passed && role.can_login && !may_ask {
         contained(WHAT, || note(&client, authentication, &role));
@@ -46,6 +55,15 @@ pub fn on_authentication(client: ConnectingClient, authentication: Authenticatio
             note_and_consider(&client, authentication, &role, may_ask)
         });
     }
+}
+
+#[cold]
+fn refuse_ended_login() -> Result<Next> {
+    Ok(Next::Refuse(Error::new(
+        SqlState::AdminShutdown,
+        "terminating connection, because the role's sessions were ended during this login",
+        "Connect again.",
+    )))
 }
 
 #[cold]

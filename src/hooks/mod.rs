@@ -2,9 +2,12 @@
 //! on a role.
 //!
 //! `pg::hooks` installs the hooks and calls the safe functions here. They run only while the
-//! library is preloaded.
+//! library is preloaded. Our own functions also use `policy` and `twin_writes`.
 
 pub mod logins;
+mod named_role;
+mod password_notes;
 pub mod policy;
 pub mod rehash_at_login;
 pub mod role_commands;
+pub mod twin_writes;

@@ -21,10 +21,12 @@ SECTIONS
         *(.text.*pg_scram*guard*in_login_frame* .text.*pg_scram*memory*c_string*)
         *(.text.*pg_scram*state*keys*own* .text.*pg_scram*redaction*on_transaction*)
         *(.text.*pg_scram*redaction*keep_watching* .text.*pg_scram*redaction*come_first*)
+        *(.text.*pg_scram*state*sessions*enter* .text.*pg_scram*state*sessions*leave* .text.*pg_scram*sessions*at_exit*)
         *(.text.shim_client_* .text.shim_is_authenticating .text.shim_awaits_login_triggers)
 
         /* The core. */
         *(.text.*scram_core*ClientKey*new* .text.*scram_core*ClientKey*address*)
+        *(.text.*scram_core*SessionTable*)
         *(.text.*scram_core*Networks*parse* .text.*scram_core*Networks*key_of*)
         *(.text.*scram_core*secret*parse* .text.*scram_core*HmacKey*finish*)
         *(.text.*scram_core*TagKey*tag* .text.*scram_core*TagKey*short_digest*)

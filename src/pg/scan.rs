@@ -9,9 +9,9 @@ use pgrx::pg_sys::{self, Datum, HeapTuple, Oid, Relation, TupleDesc};
 use scram_core::Result;
 use scram_core::base::check_for_interrupts;
 
-use crate::pg::guc;
 use crate::pg::row::{ColumnPositions, Row};
 use crate::pg::runtime::memory::{self, Scratch};
+use crate::pg::{guc, version};
 
 #[derive(Clone, Copy)]
 pub struct Catalog {
@@ -36,6 +36,7 @@ impl Catalog {
     pub const REWRITE: Self = Self { oid: 2618, index: 0 };
     pub const SUBSCRIPTION: Self = Self { oid: 6100, index: 0 };
     pub const USER_MAPPING: Self = Self { oid: 1418, index: 0 };
+    pub const SHSECLABEL: Self = Self { oid: 3592, index: 3593 };
     const SHDEPEND: Self = Self { oid: 1214, index: 1232 };
 
     pub fn oid(self) -> Oid {
@@ -44,6 +45,9 @@ impl Catalog {
 }
 
 const DATABASE_NAME_INDEX: u32 = 2671;
+const GROUP_INDEX: u32 = 2694;
+const MEMBER_INDEX: u32 = 2695;
+const SETTINGS_INDEX: u32 = 2965;
 const PROC_NAME_INDEX: u32 = 2691;
 
 /// Which state of a catalog to read.
@@ -62,6 +66,16 @@ pub enum Source<'a> {
     /// The rows whose first column is this OID.
     ByOid(Catalog, Oid),
     RoleNamed(&'a [u8]),
+    /// The rows of `pg_auth_members` for this group, and those for this member.
+    MembersOf(u32),
+    MembershipsOf(u32),
+    /// One row of `pg_db_role_setting`. 0 stands for all.
+    Settings {
+        database: u32,
+        role: u32,
+    },
+    /// The rows of `pg_shseclabel` for this role.
+    LabelsOf(u32),
     DatabaseNamed(&'a [u8]),
     FunctionsNamed(&'a [u8]),
     /// What `pg_shdepend` has on an object, by its database, catalog and OID.
@@ -111,15 +125,33 @@ pub fn tuples(
     each: &mut dyn FnMut(Relation, HeapTuple) -> Result<()>,
 ) -> Result<()> {
     let by_oid = |(column, oid): (i16, Oid)| (column, pg_sys::F_OIDEQ, Datum::from(oid));
+    let by_oids = |oids: &[Oid]| (1..).zip(oids.iter().copied()).map(by_oid).collect();
     let by_name = |name| vec![(2, pg_sys::F_NAMEEQ, memory::c_string(name).into())];
     let (catalog, index, wanted) = match source {
         Source::All(catalog) | Source::AllAt(catalog, _) => (catalog, 0, vec![]),
         Source::ByOid(catalog, oid) => (catalog, catalog.index, vec![by_oid((1, oid))]),
         Source::RoleNamed(name) => (Catalog::AUTHID, pg_sys::AuthIdRolnameIndexId, by_name(name)),
+        Source::MembersOf(group) => (
+            Catalog::AUTH_MEMBERS,
+            GROUP_INDEX,
+            vec![by_oid((version::GROUP_COLUMN, group.into()))],
+        ),
+        Source::MembershipsOf(member) => (
+            Catalog::AUTH_MEMBERS,
+            MEMBER_INDEX,
+            vec![by_oid((version::GROUP_COLUMN + 1, member.into()))],
+        ),
+        Source::Settings { database, role } => {
+            (Catalog::DB_ROLE_SETTING, SETTINGS_INDEX, by_oids(&[database.into(), role.into()]))
+        }
+        Source::LabelsOf(role) => {
+            let keys = by_oids(&[role.into(), Catalog::AUTHID.oid()]);
+            (Catalog::SHSECLABEL, Catalog::SHSECLABEL.index, keys)
+        }
         Source::DatabaseNamed(name) => (Catalog::DATABASE, DATABASE_NAME_INDEX, by_name(name)),
         Source::FunctionsNamed(name) => (Catalog::PROC, PROC_NAME_INDEX, by_name(name)),
         Source::GrantsOn(database, catalog, object) => {
-            let keys = (1..).zip([database, catalog.oid(), object]).map(by_oid).collect();
+            let keys = by_oids(&[database, catalog.oid(), object]);
             (Catalog::SHDEPEND, Catalog::SHDEPEND.index, keys)
         }
         Source::FileSettings | Source::HbaFileRules => {

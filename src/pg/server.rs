@@ -88,6 +88,12 @@ pub fn authenticated_role() -> pg_sys::Oid {
     unsafe { pg_sys::GetAuthenticatedUserId() }
 }
 
+/// The role that `session_user` shows.
+pub fn session_role() -> u32 {
+    // SAFETY: it is set in every backend that runs a command.
+    unsafe { pg_sys::GetSessionUserId() }.to_u32()
+}
+
 pub fn hba_file() -> PathBuf {
     // SAFETY: the server sets the name at its start.
     file::path_of(unsafe { memory::c_bytes(pg_sys::HbaFileName) }.unwrap_or_default())

@@ -1,20 +1,23 @@
-//! Lists the open sessions of clients and workers, and counts the connected standbys.
+//! Lists the open sessions of clients and workers, counts the connected standbys, and ends a session.
 //!
 //! The facts are those of `pg_stat_activity`, but they do not depend on the caller's privileges.
 
+use std::cell::Cell;
+use std::ffi::c_int;
 use std::net::IpAddr;
 
-use pgrx::pg_sys::Oid;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
+use pgrx::pg_sys::{self, Oid};
 use scram_core::base::CollectOrFail;
 use scram_core::hba::Transport;
-
 use scram_core::record::FixedName;
 
+use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::memory;
 use crate::pg::shim::{self, ShimSession};
 
 pub struct Session {
+    pub pid: i32,
     /// The role that logged in.
     pub role: u32,
     /// It is invalid for physical replication.
@@ -25,6 +28,46 @@ pub struct Session {
     pub started: i64,
     /// For a worker, its type.
     pub application_name: FixedName,
+}
+
+/// The most clients and walsenders that can be connected at once.
+pub fn most_clients() -> usize {
+    // SAFETY: plain globals.
+    unsafe { (pg_sys::MaxConnections + pg_sys::max_wal_senders) as usize }
+}
+
+pub fn own_pid() -> i32 {
+    // SAFETY: a plain global.
+    unsafe { pg_sys::MyProcPid }
+}
+
+/// When this backend's client connected.
+pub fn own_start() -> i64 {
+    // SAFETY: a plain global.
+    unsafe { pg_sys::MyStartTimestamp }
+}
+
+/// Runs `work` when this backend exits, while it can still take locks in shared memory. It is for one caller.
+pub fn at_exit(work: fn()) {
+    thread_local! {
+        static WORK: Cell<Option<fn()>> = const { Cell::new(None) };
+    }
+    extern "C-unwind" fn on_exit(_: c_int, _: pg_sys::Datum) {
+        contained("note the end of a session", || {
+            WORK.get().inspect(|work| work());
+            Ok(())
+        });
+    }
+    WORK.set(Some(work));
+    // SAFETY: the callback does not unwind.
+    unsafe { pg_sys::on_shmem_exit(Some(on_exit), pg_sys::Datum::null()) };
+}
+
+/// Signals a backend and its children, as `pg_terminate_backend` does. The caller must know that it is alive.
+pub fn terminate(pid: i32) {
+    assert!(pid > 1);
+    // SAFETY: it only sends a signal.
+    unsafe { libc::kill(-pid, libc::SIGTERM) };
 }
 
 pub fn connected_standbys() -> usize {
@@ -50,6 +93,7 @@ fn describe(number: i32) -> Option<Session> {
     let application_name = unsafe { memory::c_bytes(session.application_name.as_ptr()) };
     let address = address(&session.address[..session.address_length]);
     Some(Session {
+        pid: session.pid,
         role: session.role,
         database: session.database.into(),
         address,

@@ -19,12 +19,18 @@ pub enum Region {
     Questions,
     Guesses,
     LoadedMaps,
+    Sessions,
 }
 
-const REGIONS: usize = 4;
+const REGIONS: usize = 5;
 /// As `pg_shmem_allocations` shows them.
-const NAMES: [&CStr; REGIONS] =
-    [c"pg_scram", c"pg_scram rehash at login", c"pg_scram guesses", c"pg_scram user name maps"];
+const NAMES: [&CStr; REGIONS] = [
+    c"pg_scram",
+    c"pg_scram rehash at login",
+    c"pg_scram guesses",
+    c"pg_scram user name maps",
+    c"pg_scram sessions",
+];
 
 #[derive(Clone, Copy)]
 struct Attached {

@@ -35,14 +35,17 @@ extern uint32 gss_release_buffer(uint32 *minor, gss_buffer_desc *buffer);
 
 #include <netinet/in.h>
 
+#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/dependency.h"
 #include "catalog/indexing.h"
 #include "catalog/objectaccess.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_database.h"
 #include "catalog/pg_db_role_setting.h"
+#include "catalog/pg_shseclabel.h"
 #include "catalog/pg_type.h"
 #include "commands/event_trigger.h"
 #include "commands/prepare.h"
@@ -55,15 +58,18 @@ extern uint32 gss_release_buffer(uint32 *minor, gss_buffer_desc *buffer);
 #include "regex/regex.h"
 #include "replication/walsender.h"
 #include "replication/walsender_private.h"
+#include "storage/lmgr.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
 #include "tcop/tcopprot.h"
 #include "utils/array.h"
 #include "utils/backend_status.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/timeout.h"
 
 /* Copies an IP address and returns its length in bytes, which is 0 for a Unix socket. */
@@ -330,6 +336,30 @@ shim_saslprep(const char *password)
 	return copy;
 }
 
+/*
+ * Runs work under these error contexts, and returns false if it raises an error. That error is still pending then,
+ * with all its fields, and the caller must throw it again.
+ */
+bool
+shim_try(void (*work) (void *), void *argument, ErrorContextCallback *contexts)
+{
+	const MemoryContext caller = CurrentMemoryContext;
+	volatile bool has_returned = false;
+
+	PG_TRY();
+	{
+		error_context_stack = contexts;
+		work(argument);
+		has_returned = true;
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+	}
+	PG_END_TRY();
+	return has_returned;
+}
+
 /* The text of a string in a parse tree. */
 const char *
 shim_string_value(void *node)
@@ -340,6 +370,7 @@ shim_string_value(void *node)
 /* shim.rs has the same struct. */
 typedef struct
 {
+	int			pid;
 	Oid			role;
 	Oid			database;
 	unsigned char address[16];
@@ -370,6 +401,7 @@ shim_describe_session(int number, ShimSession *session)
 	const PgBackendStatus *status = &pgstat_fetch_stat_local_beentry(number)->backendStatus;
 #endif
 
+	session->pid = status->st_procpid;
 	session->role = status->st_userid;
 	session->database = status->st_databaseid;
 	session->address_length = copy_address(&status->st_clientaddr, session->address);
@@ -413,13 +445,6 @@ shim_count_standbys(void)
 	return count;
 }
 
-/* Removes a role's settings for all databases and for each one. */
-void
-shim_drop_role_settings(Oid role)
-{
-	DropSetting(InvalidOid, role);
-}
-
 /* Adds a row to pg_db_role_setting. Each entry is name=value. */
 void
 shim_insert_role_settings(Oid role, Oid database, char *const *entries, int count)
@@ -442,6 +467,54 @@ shim_insert_role_settings(Oid role, Oid database, char *const *entries, int coun
 	CatalogTupleInsert(catalog, heap_form_tuple(RelationGetDescr(catalog), values, nulls));
 	InvokeObjectPostAlterHookArg(DbRoleSettingRelationId, database, 0, role, false);
 	table_close(catalog, NoLock);
+}
+
+/* The label that this provider has on a role in this snapshot, or NULL. Both catalog and index are locked. */
+static char *
+label_in(Snapshot snapshot, Oid role, const char *provider)
+{
+	Relation	catalog = table_open(SharedSecLabelRelationId, NoLock);
+	ScanKeyData keys[3];
+	SysScanDesc scan;
+	HeapTuple	row;
+	bool		is_null;
+	char	   *label = NULL;
+
+	ScanKeyInit(&keys[0], Anum_pg_shseclabel_objoid, BTEqualStrategyNumber, F_OIDEQ, role);
+	ScanKeyInit(&keys[1], Anum_pg_shseclabel_classoid, BTEqualStrategyNumber, F_OIDEQ, AuthIdRelationId);
+	ScanKeyInit(&keys[2], Anum_pg_shseclabel_provider, BTEqualStrategyNumber, F_TEXTEQ,
+				CStringGetTextDatum(provider));
+	scan = systable_beginscan(catalog, SharedSecLabelObjectIndexId, criticalSharedRelcachesBuilt, snapshot, 3, keys);
+	row = systable_getnext(scan);
+	if (row != NULL)
+		label = TextDatumGetCString(heap_getattr(row, Anum_pg_shseclabel_label, RelationGetDescr(catalog), &is_null));
+	systable_endscan(scan);
+	table_close(catalog, NoLock);
+	return label;
+}
+
+/*
+ * Reads a role's security label without waiting, also before a database is chosen. Returns false if somebody
+ * keeps the catalog locked.
+ *
+ * Unless is_fresh, it reads with the catalog snapshot that this backend has now. The server keeps that one until
+ * it next takes a lock. So just after authentication, it is the one from before the client's challenge.
+ */
+bool
+shim_read_label(Oid role, const char *provider, bool is_fresh, char **label)
+{
+	Snapshot	snapshot;
+	bool		is_locked;
+
+	if (is_fresh)
+		InvalidateCatalogSnapshot();
+	snapshot = RegisterSnapshot(GetCatalogSnapshot(SharedSecLabelRelationId));
+	is_locked = ConditionalLockRelationOid(SharedSecLabelRelationId, AccessShareLock) &&
+		ConditionalLockRelationOid(SharedSecLabelObjectIndexId, AccessShareLock);
+	if (is_locked)
+		*label = label_in(snapshot, role, provider);
+	UnregisterSnapshot(snapshot);
+	return is_locked;
 }
 
 /* Compiles a pattern as pg_hba does, in the current memory context. Returns NULL if it is invalid. */

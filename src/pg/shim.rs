@@ -6,6 +6,7 @@ use std::ffi::{c_char, c_int, c_void};
 
 #[repr(C)]
 pub struct ShimSession {
+    pub pid: i32,
     pub role: u32,
     pub database: u32,
     pub address: [u8; 16],
@@ -39,17 +40,27 @@ unsafe extern "C-unwind" {
     pub fn shim_has_worker(name: *const c_char) -> bool;
     pub fn shim_worker_handle_signals();
     pub fn shim_saslprep(password: *const c_char) -> *mut c_char;
+    pub fn shim_try(
+        work: unsafe extern "C-unwind" fn(*mut c_void),
+        argument: *mut c_void,
+        contexts: *mut pgrx::pg_sys::ErrorContextCallback,
+    ) -> bool;
     pub fn shim_string_value(node: *mut c_void) -> *const c_char;
     pub fn shim_count_processes() -> c_int;
     pub fn shim_describe_session(number: c_int, session: *mut ShimSession) -> bool;
     pub fn shim_count_standbys() -> c_int;
-    pub fn shim_drop_role_settings(role: u32);
     pub fn shim_insert_role_settings(
         role: u32,
         database: u32,
         entries: *const *mut c_char,
         count: c_int,
     );
+    pub fn shim_read_label(
+        role: u32,
+        provider: *const c_char,
+        is_fresh: bool,
+        label: *mut *const c_char,
+    ) -> bool;
     pub fn shim_regex_compile(pattern: *const u32, length: usize) -> *mut c_void;
     pub fn shim_regex_is_valid(pattern: *const u32, length: usize) -> bool;
     pub fn shim_regex_matches(regex: *mut c_void, text: *const u32, length: usize) -> bool;

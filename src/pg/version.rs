@@ -14,6 +14,8 @@ pub const DIALECT: Dialect = if MAJOR >= 18 { Dialect::Strsep } else { Dialect::
 pub const HASHES_ANY_COUNT: bool = MAJOR >= 16;
 /// CREATEROLE needs ADMIN OPTION, and each membership has its own grantor and options.
 pub const HAS_ROLE_OPTIONS: bool = MAJOR >= 16;
+/// The number of the column `roleid` of `pg_auth_members`, which `member` follows.
+pub(crate) const GROUP_COLUMN: i16 = if MAJOR >= 16 { 2 } else { 1 };
 pub const HAS_HBA_REGEXES: bool = MAJOR >= 16;
 /// The error that ends a request for the OAuth issuer goes only to the client.
 pub(crate) const HIDES_OAUTH_DISCOVERY: bool = MAJOR >= 19;

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use scram_core::record::{
     Attempt, Change, Contents, Now, Outcome, Record, RecordLock, ServerId, Tracking, apply_change,
-    copy_contents, copy_without_clients, note_attempt,
+    copy_contents, copy_of_roles, copy_without_clients, note_attempt,
 };
 use scram_core::{Error, Result, SqlState};
 
@@ -104,10 +104,14 @@ fn no_record() -> Error {
     Error::new(SqlState::ObjectNotInPrerequisiteState, "this server keeps no login record", hint)
 }
 
-/// A copy of the whole record, with one client for each of `pg_scram.client_networks`.
-pub fn contents() -> Result<Contents> {
+/// A copy of the record for these roles or for all, with one client for each of `pg_scram.client_networks`.
+pub fn contents(roles: Option<&[u32]>) -> Result<Contents> {
     require()?;
-    let mut contents = copy_contents(&mut SharedRecord(()));
+    let lock = &mut SharedRecord(());
+    let mut contents = match roles {
+        Some(roles) => copy_of_roles(lock, roles),
+        None => copy_contents(lock),
+    };
     client_networks().group(&mut contents.clients);
     Ok(contents)
 }

@@ -2,7 +2,7 @@
 //!
 //! Once a second it advances the tracking clock, notices a promotion, compares the record's roles and the
 //! imported ones with `pg_authid` if that has changed, and saves the record if a save is due. After a reload
-//! it reads `pg_ident.conf`.
+//! it reads `pg_ident.conf`. On a standby it ends the sessions that the primary has ended.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -17,7 +17,7 @@ use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::guard::wiping_stack;
 use crate::pg::worker::Worker;
 use crate::pg::{server, subtransaction};
-use crate::state::{imports, login_record, maps, questions, saving};
+use crate::state::{imports, login_record, maps, questions, saving, sessions};
 
 const TICK: Duration = Duration::from_secs(1);
 /// A record that has changed is saved again after a pause in which this rate would write it.
@@ -32,14 +32,22 @@ pub fn run() -> Result<()> {
     let mut worker = Worker::start();
     let mut saver = Saver::default();
     let mut comparer = Comparer { due: Instant::now(), server: login_record::tracking().server };
+    let mut was_standby = login_record::tracking().is_standby();
     loop {
-        let sequence = tick();
+        let is_standby = server::is_in_recovery();
+        let sequence = tick(is_standby);
         let has_reloaded = worker.take_reload();
         contained("take over the former primary's watch", || {
             imports::follow_promotion();
             Ok(())
         });
         worker.in_transaction(|worker| {
+            if std::mem::replace(&mut was_standby, is_standby) || is_standby {
+                subtransaction::contained("end the sessions that the primary has ended", || {
+                    sessions::follow_replayed_marks(is_standby);
+                    Ok(())
+                });
+            }
             if has_reloaded {
                 subtransaction::contained("read the user name maps", || {
                     maps::remember();
@@ -87,8 +95,7 @@ impl Comparer {
 }
 
 /// Advances the tracking clock, and returns the record's sequence number.
-fn tick() -> Option<u64> {
-    let is_standby = server::is_in_recovery();
+fn tick(is_standby: bool) -> Option<u64> {
     let busy = server::processes_by_role();
     login_record::with(|record| {
         record.tick(TRACK_LOGINS.get(), is_standby, busy.keys().copied());

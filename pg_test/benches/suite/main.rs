@@ -17,6 +17,7 @@ mod reports;
 mod rotation;
 mod saves;
 mod sql;
+mod twins;
 
 use std::ops::RangeBounds;
 use std::time::Instant;
@@ -48,6 +49,7 @@ fn main() {
         ("dry_run", dry_run::run),
         ("rehash", rehash::run),
         ("rotation", rotation::run),
+        ("twins", twins::run),
     ];
     let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model =

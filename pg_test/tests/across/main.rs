@@ -1,5 +1,6 @@
 //! What needs PostgreSQL 18 or newer, and the releases on an older version.
 
+use pg_test::rotation::{NewLogin, broken, force_rotation};
 use pg_test::stored::InUse;
 use pg_test::{Cluster, PRELOAD, RELEASES, Server, attempt, output};
 
@@ -65,6 +66,29 @@ fn pg_upgrade_keeps_the_extension_its_grants_and_every_login() {
     db.fails("ALTER ROLE weak PASSWORD 'weak'", "22023");
     db.run("DROP EXTENSION pg_scram");
     assert_eq!(db.value("SELECT to_regnamespace('scram') IS NULL"), "t");
+}
+
+#[test]
+fn pg_upgrade_gives_the_same_two_logins() {
+    let release = Server::with_release("0.3.0").unwrap();
+    let old = release.start(PRELOAD);
+    let mut db = old.admin();
+    db.run("CREATE ROLE done LOGIN PASSWORD 'pw'; CREATE ROLE open LOGIN PASSWORD 'pw'; ALTER ROLE open SET work_mem = '5MB'");
+    let twins = [force_rotation(&mut db, "done"), NewLogin::start(&mut db, "open")];
+    let rotations = "SELECT role_name, new_login, started FROM scram.rotations";
+    let before = db.rows(rotations);
+    let new = upgraded(&old, &release, "");
+
+    let mut db = new.admin();
+    assert_eq!((db.rows(rotations), broken(&mut db)), (before, vec![]));
+    new.set_hba("host all all 127.0.0.1/32 md5");
+    assert!(
+        twins.iter().all(|twin| twin.logs_in(&new))
+            && new.logs_in("open", "pw")
+            && !new.logs_in("done", "pw")
+    );
+    db.run("ALTER ROLE done NOLOGIN; ALTER ROLE open NOLOGIN");
+    assert!(!twins.iter().any(|twin| twin.logs_in(&new)));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod migration;
 mod rolling;
 mod stored;
+mod twins;
 mod upgrades;
 
 use std::sync::RwLock;

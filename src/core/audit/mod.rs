@@ -42,5 +42,5 @@ pub use run::run_rules;
 pub use settings::command_line;
 pub use settings::configuration::{Configuration, Override, ServerValue, setting_names};
 pub use settings::hazards::is_true;
-pub use snapshot::{Snapshot, StoredKind, StoredPassword};
+pub use snapshot::{Snapshot, StoredKind, StoredPassword, Uncopied};
 pub use usage::{Limits, Usage};

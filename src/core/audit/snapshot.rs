@@ -2,14 +2,15 @@
 //!
 //! The extension fills a snapshot from the server once. A test can build one by hand.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 
 use crate::audit::readers::exposure::Exposure;
 use crate::audit::settings::configuration::Configuration;
 use crate::audit::usage::Usage;
 use crate::base::Name;
 use crate::cluster::{RoleIterations, RoleList, Roles};
-use crate::hba::HbaFile;
+use crate::hba::{HbaFile, Maps};
+use crate::record::SessionCount;
 
 pub struct Snapshot {
     /// Microseconds on the server's clock.
@@ -24,9 +25,12 @@ pub struct Snapshot {
     pub stored_passwords: Vec<StoredPassword>,
     /// The databases that accept connections.
     pub databases: Vec<Name>,
-    /// The number of clients' open sessions, by the OID of their role.
-    pub sessions: BTreeMap<u32, usize>,
+    /// Those on this server.
+    pub sessions: Vec<SessionCount>,
+    pub uncopied: Uncopied,
     pub hba: HbaFile,
+    /// `None` if the server could not load `pg_ident.conf`.
+    pub maps: Option<Maps>,
     /// Whether the server has certainly loaded the pg_hba that is on disk.
     pub hba_is_loaded: bool,
     pub settings: Configuration,
@@ -36,6 +40,13 @@ pub struct Snapshot {
     pub rehash_at_login: RoleList,
     /// The number of roles whose clients are asked for their password.
     pub roles_asked: usize,
+}
+
+/// The OIDs of the twins that lack something of their roles.
+#[derive(Default)]
+pub struct Uncopied {
+    pub settings: HashSet<u32>,
+    pub labels: HashSet<u32>,
 }
 
 /// A password that the server holds in the clear.

@@ -11,7 +11,7 @@ use crate::clients::line_use::{self, LineUse};
 use crate::clients::{Client, Clients, Failing, Gap, Scope, Show, failing_by_role};
 use crate::cluster::Role;
 use crate::hba::{HbaFile, Method, Model};
-use crate::record::{Contents, RoleActivity, Storage, Tracking};
+use crate::record::{Contents, RoleActivity, ServerRecord, SessionCount, Storage, Tracking};
 
 pub struct Usage {
     pub(crate) tracking: Tracking,
@@ -24,6 +24,10 @@ pub struct Usage {
     pub(crate) busy: HashSet<u32>,
     /// For each role that another server has seen, the microseconds since then.
     pub(crate) quiet_elsewhere: HashMap<u32, u64>,
+    /// The sessions on the other servers, each with the server's name.
+    pub(crate) sessions_elsewhere: Vec<(String, Vec<SessionCount>)>,
+    /// When each role was last given another password, on any server.
+    pub(crate) password_changes: HashMap<u32, i64>,
     pub(crate) has_imports: bool,
     /// Why the imports cannot be read, if they cannot.
     pub(crate) imports_fault: Option<String>,
@@ -64,6 +68,8 @@ impl Usage {
             failing: failing_by_role(records),
             busy: records.busy_roles().collect_or_fail(),
             quiet_elsewhere: records.imports.quiet_by_role(&tracking, records.now()),
+            sessions_elsewhere: sessions_elsewhere(clients),
+            password_changes: records.password_changes(),
             has_imports: !records.imports.0.is_empty(),
             imports_fault: records.imports_fault.as_ref().map(|fault| fault.message.clone()),
             key_fault: None,
@@ -128,4 +134,17 @@ impl Usage {
             _ => format!("last logged in at {time}, by {method} and not by md5"),
         }
     }
+}
+
+fn sessions_elsewhere(clients: &Clients) -> Vec<(String, Vec<SessionCount>)> {
+    let own = &clients.records.own.server;
+    let of_server = |ServerRecord { server, sessions, .. }: &ServerRecord| {
+        // Otherwise an unknown role may be one that is still to be replayed here, or one of another cluster.
+        let knows_all_roles = own.is_primary && server.key == own.key;
+        let is_known =
+            |count: &SessionCount| knows_all_roles || clients.roles.with_oid(count.role).is_some();
+        let counts = sessions.iter().copied().filter(is_known).collect_or_fail();
+        (server.label(clients.records.show.name), counts)
+    };
+    clients.records.running_elsewhere().map(of_server).collect()
 }

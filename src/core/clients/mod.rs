@@ -2,7 +2,7 @@
 //!
 //! The extension gathers the `records` of all servers. `standing` finds each `client` in them, and says whether
 //! it is current, superseded or gone within a `period`. `gaps` lists what the records may lack. Every feature is
-//! a filter over those, and so are `line_use` and `failing` here.
+//! a filter over those, and so are `line_use` and `failing` here. `session_table` says which sessions are to be ended.
 
 mod client;
 mod failing;
@@ -10,6 +10,7 @@ mod gaps;
 pub mod line_use;
 mod period;
 mod records;
+mod session_table;
 mod standing;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -18,6 +19,7 @@ pub use failing::failing_by_role;
 pub use gaps::Scope;
 pub use period::Period;
 pub use records::{OpenSession, Records, Show};
+pub use session_table::{SessionSlot, SessionTable};
 pub use standing::Clients;
 
 pub(crate) use client::{Client, ClientLabel, NOT_WAITED_FOR, Standing};

@@ -2,17 +2,17 @@
 //!
 //! The extension gathers them once for each call, and everything about clients is worked out from them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use bytemuck::Zeroable;
 
 use crate::Error;
-use crate::base::time::microseconds;
+use crate::base::time::{DAY, microseconds};
 use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
 use crate::hba::Transport;
 use crate::record::{
     ClientEntry, ClientId, ClientKey, Contents, Credential, FixedName, Imports, KeyId, NO_METHOD,
-    Networks, Server, ServerRecord, UNKNOWN_METHOD, server_labels,
+    Networks, Server, ServerRecord, SessionCount, UNKNOWN_METHOD, server_labels,
 };
 
 /// How a message shows what only the server can turn into text.
@@ -30,6 +30,30 @@ pub struct OpenSession {
     pub is_replication: bool,
     /// When it logged in, or 0 for a subscription, which stands for the workers that it starts.
     pub started: i64,
+    /// It is known to have logged in with the role's password.
+    pub has_used_password: bool,
+}
+
+impl OpenSession {
+    /// A worker can be meant to run as a NOLOGIN role, so only clients count.
+    pub fn count_by_role(sessions: &[Self]) -> Vec<SessionCount> {
+        let clients = sessions.iter().filter(|session| session.transport != Transport::Worker);
+        let mut clients: Vec<&Self> = clients.collect_or_fail();
+        clients.sort_unstable_by_key(|session| session.key.role);
+        let count = |of_role: &[&Self]| {
+            let with_password = of_role.iter().filter(|session| session.has_used_password);
+            SessionCount {
+                role: of_role[0].key.role,
+                sessions: of_role.len() as u32,
+                with_password: with_password.clone().count() as u32,
+                first_with_password: with_password
+                    .map(|session| session.started)
+                    .min()
+                    .unwrap_or(0),
+            }
+        };
+        clients.chunk_by(|a, b| a.key.role == b.key.role).map(count).collect_or_fail()
+    }
 }
 
 pub struct Records {
@@ -111,6 +135,7 @@ impl Records {
     ///
     /// The entries must have been grouped by the same `networks`.
     pub fn add_sessions(&mut self, sessions: &[OpenSession], networks: &Networks) {
+        self.own.sessions = OpenSession::count_by_role(sessions);
         let mut unrecorded: HashMap<ClientId, OpenSession> = HashMap::new();
         for &session in sessions {
             let session = OpenSession { key: networks.key_of(session.key), ..session };
@@ -144,6 +169,30 @@ impl Records {
             })
         });
         resets.collect_or_fail()
+    }
+
+    /// The other servers whose sessions are likely to be open still, each with its newest record.
+    pub(crate) fn running_elsewhere(&self) -> impl Iterator<Item = &ServerRecord> {
+        let earliest = self.last_promotion().max(self.now().saturating_sub(DAY));
+        let mut seen = HashSet::from([self.own.server.name]);
+        self.imports.records().filter(move |ServerRecord { server, .. }| {
+            server.as_of >= earliest && !server.is_from_backup && seen.insert(server.name)
+        })
+    }
+
+    /// When each role was last given another password, on any server.
+    pub fn password_changes(&self) -> HashMap<u32, i64> {
+        let mut latest: HashMap<u32, i64> = HashMap::new();
+        let roles = self.all().flat_map(|record| &record.roles);
+        for role in roles.filter(|role| role.password_changed != 0) {
+            let time = latest.reserve_or_fail(1).entry(role.role).or_insert(i64::MIN);
+            *time = role.password_changed.max(*time);
+        }
+        latest
+    }
+
+    pub(super) fn last_promotion(&self) -> i64 {
+        self.all().map(|record| record.server.promoted_at).max().unwrap_or(0)
     }
 
     /// The roles that have a session on this server, with repeats.

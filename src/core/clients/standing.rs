@@ -37,8 +37,7 @@ impl<'a> Clients<'a> {
     pub fn new(records: &'a Records, roles: &'a Roles, key: &TagKey, period: Period) -> Self {
         let twins = Twins::new(roles, key);
         let mut all = sum_up(records, &twins);
-        let servers = records.all().map(|record| &record.server);
-        let last_promotion = servers.map(|server| server.promoted_at).max().unwrap_or(0);
+        let last_promotion = records.last_promotion();
         for client in &mut all {
             client.sessions = count_sessions(client, records, last_promotion);
         }

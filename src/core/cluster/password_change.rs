@@ -97,26 +97,36 @@ pub fn storable(verifier: &Verifier, max: i32, kernel: Kernel) -> Result<Iterati
     Ok(count)
 }
 
-/// Makes a password of 32 letters and digits, or `min_length` if that is more. It has both cases
-/// and a digit, and does not contain `avoided`. Apart from that, all such passwords are equally
-/// likely.
+/// Makes a password of 32 characters, or `min_length` if that is more. It has both cases, a digit and
+/// one of `-`, `_` and `.`, which need no quoting in a URI or a shell. It does not start with one of
+/// those, and does not contain `avoided`. Apart from that, all such passwords are equally likely.
 pub fn random_password(
     min_length: usize,
     avoided: Option<&[u8]>,
     mut fill: impl FnMut(&mut [u8]) -> Result<()>,
 ) -> Result<Zeroizing<Vec<u8>>> {
-    const SYMBOLS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
+    const CHARACTERS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_.";
     let length = min_length.max(32);
-    let classes = [u8::is_ascii_uppercase, u8::is_ascii_lowercase, u8::is_ascii_digit];
-    let mut noise = Zeroizing::new(vec![0; 2 * length]);
+    let classes = [
+        u8::is_ascii_uppercase,
+        u8::is_ascii_lowercase,
+        u8::is_ascii_digit,
+        u8::is_ascii_punctuation,
+    ];
+    let is_complete = |password: &[u8]| {
+        password.len() == length
+            && password[0].is_ascii_alphanumeric()
+            && classes.iter().all(|class| password.iter().any(class))
+    };
+    let mut noise = Zeroizing::new(vec![0; 4 * length]);
     let mut password = Zeroizing::new(Vec::with_capacity(length));
     // Drawing again avoids the bias of wrapping around, or of patching in a missing class.
-    while password.len() < length || !classes.iter().all(|class| password.iter().any(class)) {
+    while !is_complete(&password) {
         fill(&mut noise)?;
         password.clear();
-        for &symbol in noise.iter().filter_map(|n| SYMBOLS.get(usize::from(n & 63))) {
+        for &character in noise.iter().filter_map(|n| CHARACTERS.get(usize::from(n & 127))) {
             if password.len() < length {
-                password.push(symbol);
+                password.push(character);
             }
             if avoided.is_some_and(|part| !part.is_empty() && password.ends_with(part)) {
                 password.pop();
@@ -131,18 +141,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn random_passwords_skip_spare_values_and_redraw_without_a_digit() {
-        let no_digit: Vec<u8> = (0..64).map(|i| i % 52).collect();
-        let mut draws = [no_digit, (0..64).rev().collect(), vec![]].into_iter();
+    fn random_passwords_skip_spare_values_and_are_drawn_again_until_they_have_each_class() {
+        let without_digit = [0, 26, 62].repeat(43);
+        let without_symbol = [0, 26, 52].repeat(43);
+        let with_symbol_first = [62, 0, 26, 52].repeat(32);
+        let sound = [&[0, 100][..], &[64, 63, 62, 61, 51, 25].repeat(21)].concat();
+        let mut draws = [without_digit, without_symbol, with_symbol_first, sound].into_iter();
         let fill = |noise: &mut [u8]| {
-            let mut draw = draws.next().unwrap();
-            draw[5] = 0;
-            noise.copy_from_slice(&draw);
+            noise.copy_from_slice(&draws.next().unwrap()[..128]);
             Ok(())
         };
         assert_eq!(
             &random_password(0, None, fill).unwrap()[..],
-            b"987A543210zyxwvutsrqponmlkjihgfe"
+            b"A._-9zZ._-9zZ._-9zZ._-9zZ._-9zZ."
         );
     }
 }

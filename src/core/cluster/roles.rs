@@ -178,15 +178,18 @@ impl Roles {
     /// If this is a twin, its role. A twin has the mark, the name and the membership.
     pub fn role_of_twin(&self, id: RoleId) -> Option<RoleId> {
         let name = &self[id].twin_mark.as_ref()?.role;
-        // Whoever creates a role can grant it to the twin of a dropped one. But from PostgreSQL 16, only
-        // a superuser's grant has the bootstrap superuser as its grantor.
         let membership = self.memberships_of(id).iter().find(|membership| {
-            self[membership.group].name.as_bytes() == name
-                && membership.inherits
-                && membership.can_set
-                && membership.grantor.is_none_or(|grantor| self[grantor].is_bootstrap())
+            self[membership.group].name.as_bytes() == name && self.suits_a_twin(membership)
         })?;
         (self[id].name.as_bytes() == twin_name(name)).then_some(membership.group)
+    }
+
+    /// Whoever creates a role can grant it to the twin of a dropped one. But from PostgreSQL 16, only a
+    /// superuser's grant has the bootstrap superuser as its grantor.
+    pub(super) fn suits_a_twin(&self, membership: &Membership) -> bool {
+        membership.inherits
+            && membership.can_set
+            && membership.grantor.is_none_or(|grantor| self[grantor].is_bootstrap())
     }
 
     pub fn expired_logins(&self) -> impl Iterator<Item = RoleId> {

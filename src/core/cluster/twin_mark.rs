@@ -51,6 +51,16 @@ pub struct TwinMark {
 }
 
 impl TwinMark {
+    /// The mark once no rotation is open, and this login is in use.
+    pub fn resting_on(&self, current: Login) -> Self {
+        Self { role: self.role.clone(), current, started: None, was_passwordless: false }
+    }
+
+    /// Whether this login is out of use, because the other is the current one and no rotation is open.
+    pub fn is_idle(&self, login: Login) -> bool {
+        self.started.is_none() && self.current != login
+    }
+
     /// The role's name comes last, so it needs no quoting.
     pub fn to_text(&self) -> Vec<u8> {
         let started = self.started.map_or("no".into(), to_rfc3339);

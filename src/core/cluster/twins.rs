@@ -1,11 +1,11 @@
-//! A role and its twin, and what can go wrong between them.
+//! A role and its twin.
 //!
-//! The server knows nothing of twins. It lets anybody with the right change one login and not the other,
-//! so each use of a [`Pair`] has to ask for its faults.
+//! Our hooks keep the two alike. But a statement can name the twin alone, or run where the library is not
+//! preloaded. So each use of a [`Pair`] has to ask for its faults.
 
-use crate::base::Name;
+use crate::cluster::attributes::Attribute;
 use crate::cluster::roles::{Role, RoleId, Roles};
-use crate::cluster::twin_mark::{Login, TwinMark, twin_name};
+use crate::cluster::twin_mark::{Login, TwinMark};
 
 #[derive(Clone, Copy)]
 pub struct Pair<'a> {
@@ -70,10 +70,6 @@ impl<'a> Pair<'a> {
         self.idle().filter(|login| login.secret.is_none())
     }
 
-    pub fn partner_of(self, login: &Role) -> &'a Role {
-        if login.oid == self.role().oid { self.twin() } else { self.role() }
-    }
-
     /// Whether the twin's sessions act as the role, or as what the role's own sessions act as.
     pub fn acts_as_role(self) -> bool {
         self.twin().acts_as.as_deref().is_some_and(|name| {
@@ -90,22 +86,13 @@ impl<'a> Pair<'a> {
             || memberships.any(|membership| membership.group != self.role_id || membership.is_admin)
     }
 
-    /// The role's restrictions that do not bind the twin.
-    pub fn escapes(self) -> impl Iterator<Item = TwinFault> {
+    /// The attributes by which the role is restricted, and its twin is not.
+    pub fn escapes(self) -> impl Iterator<Item = Attribute> {
         let (role, twin) = (self.role(), self.twin());
-        let end = |login: &Role| login.valid_until.unwrap_or(i64::MAX);
-        // No limit is -1.
-        let limit = |login: &Role| login.connection_limit.cast_unsigned();
-        let escapes = [
-            (!role.can_login, TwinFault::EscapesNologin),
-            (twin.secret.is_some() && end(twin) > end(role), TwinFault::EscapesExpiry),
-            (limit(twin) > limit(role), TwinFault::EscapesLimit),
-            (twin.replicates && !role.replicates, TwinFault::EscapesNoreplication),
-        ];
-        escapes
-            .into_iter()
-            .filter(move |&(holds, _)| holds && twin.can_login)
-            .map(|(_, fault)| fault)
+        Attribute::ALL.into_iter().filter(move |&attribute| {
+            let applies = attribute != Attribute::ValidUntil || twin.secret.is_some();
+            twin.can_login && applies && attribute.level(twin) > attribute.level(role)
+        })
     }
 }
 
@@ -115,97 +102,20 @@ pub fn is_retired(roles: &Roles, id: RoleId) -> bool {
     retired.is_some_and(|login| login.oid == roles[id].oid)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TwinFault {
-    RoleGone,
-    TwinRenamed,
-    MembershipGone,
-    RoleSettingGone,
-    IdleHasPassword,
-    EscapesNologin,
-    EscapesExpiry,
-    EscapesLimit,
-    EscapesNoreplication,
+/// Whether this is what DROP ROLE has left of a twin. It has no way in.
+pub fn is_left_over(roles: &Roles, id: RoleId) -> bool {
+    let twin = &roles[id];
+    let is_locked = !twin.can_login && twin.secret.is_none() && !twin.is_superuser;
+    twin.twin_mark.is_some() && is_locked && roles.role_of_twin(id).is_none()
 }
 
-/// The role's name as the twin's mark has it. That role may be gone.
-pub(crate) fn marked_name(twin: &Role, mark: &TwinMark) -> Name {
-    let is_start_of_twins = twin.name.as_bytes().starts_with(&mark.role);
-    Name::new(&mark.role, mark.role.is_ascii() || is_start_of_twins && twin.name.is_printable())
-}
-
-/// What is wrong with a role that bears a twin's mark. pg_hba is judged elsewhere.
-pub(crate) fn twin_faults(roles: &Roles, twin_id: RoleId) -> Vec<TwinFault> {
-    let twin = &roles[twin_id];
-    let Some(mark) = &twin.twin_mark else { return Vec::new() };
-    let Some(pair) = Pair::of_twin(roles, twin_id) else {
-        return vec![match roles.find(&mark.role) {
-            None => TwinFault::RoleGone,
-            Some(_) if twin.name.as_bytes() != twin_name(&mark.role) => TwinFault::TwinRenamed,
-            Some(_) => TwinFault::MembershipGone,
-        }];
-    };
-    let mut faults = Vec::new();
-    faults.extend((!pair.acts_as_role()).then_some(TwinFault::RoleSettingGone));
-    let has_password = pair.idle().is_some_and(|idle| idle.secret.is_some());
-    faults.extend(has_password.then_some(TwinFault::IdleHasPassword));
-    faults.extend(pair.escapes());
-    faults
-}
-
-impl TwinFault {
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::RoleGone => {
-                "The role has been dropped or renamed, so its twin logs in as itself."
-            }
-            Self::TwinRenamed => "The twin has been renamed.",
-            Self::MembershipGone => {
-                "The twin has lost the membership that lets it act as the role."
-            }
-            Self::RoleSettingGone => {
-                "The twin's setting \"role\" no longer makes it act as the role."
-            }
-            Self::IdleHasPassword => {
-                "The login that is not in use has a password, although no rotation is open."
-            }
-            Self::EscapesNologin => "The role is NOLOGIN, but its twin can log in.",
-            Self::EscapesExpiry => "The twin's password outlasts the role's VALID UNTIL.",
-            Self::EscapesLimit => {
-                "The twin may open more connections than the role's CONNECTION LIMIT allows."
-            }
-            Self::EscapesNoreplication => "The twin has REPLICATION, and the role does not.",
-        }
-    }
-
-    /// `role` is the name in the twin's mark.
-    pub fn fix(self, twin: &Name, role: &Name, current: Login) -> String {
-        let idle = if current == Login::Twin { role } else { twin }.as_sql();
-        let (twin, role) = (twin.as_sql(), role.as_sql());
-        match self {
-            Self::RoleGone => format!(
-                "Give the role its name {role} back. If it is meant to go, drop {twin} too."
-            ),
-            Self::TwinRenamed => format!(
-                "Give {twin} its name back, which is the role's followed by _twin. Or drop it."
-            ),
-            Self::MembershipGone => format!(
-                "As a superuser, run ALTER ROLE {twin} INHERIT; REVOKE {role} FROM {twin}; \
-                 GRANT {role} TO {twin}. Or drop the twin."
-            ),
-            Self::RoleSettingGone => {
-                format!("As a superuser, run ALTER ROLE {twin} SET role = {role}.")
-            }
-            Self::IdleHasPassword => format!(
-                "Stop whatever has set it, and see in scram.cluster_logins that no client uses it. \
-                 Then run ALTER ROLE {idle} PASSWORD NULL."
-            ),
-            Self::EscapesNologin => format!("To lock both logins, run ALTER ROLE {twin} NOLOGIN."),
-            Self::EscapesExpiry => format!("Give {twin} the role's VALID UNTIL."),
-            Self::EscapesLimit => format!("Give {twin} the role's CONNECTION LIMIT."),
-            Self::EscapesNoreplication => format!("Run ALTER ROLE {twin} NOREPLICATION."),
-        }
-    }
+/// Whether this has a twin's mark and a twin's membership in the role, although one of them has been renamed.
+pub fn is_renamed_twin(roles: &Roles, twin_id: RoleId, role_id: RoleId) -> bool {
+    let mut memberships = roles.memberships_of(twin_id).iter();
+    let marked = roles[twin_id].twin_mark.as_ref().map(|mark| roles.find(&mark.role));
+    marked.is_some_and(|marked| marked.is_none_or(|marked| marked == role_id))
+        && memberships
+            .any(|membership| membership.group == role_id && roles.suits_a_twin(membership))
 }
 
 /// Whether a server of this `server_version_num` applies a stored setting `role`, and keeps it through

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use crate::base::time::system_time;
 use crate::cluster::{Role, RoleId, Roles};
 use crate::dry_run::reason::Reason;
-use crate::hba::{MappedRoles, Model, Transport};
+use crate::hba::{Model, Transport};
 use crate::record::{ClientEntry, TagKey};
 
 #[derive(Clone, Copy)]
@@ -16,8 +16,6 @@ pub struct Conditions<'a> {
     pub roles: &'a Roles,
     pub tag_key: &'a TagKey,
     pub tls: Tls,
-    /// `None` if what `pg_ident.conf` says is not known.
-    pub mapped: Option<&'a MappedRoles<'a>>,
     /// Why a role's client cannot connect to its database, if it cannot.
     pub refusal: &'a dyn Fn(RoleId, &ClientEntry) -> Option<Reason>,
     pub pg_hba_change: LastChange,

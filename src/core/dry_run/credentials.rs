@@ -84,15 +84,15 @@ impl Conditions<'_> {
 
     /// Why no client of the role can be sure to get in at this line.
     fn for_any_client(&self, role: &Role, line: &Line) -> Option<Reason> {
-        let lacks_mapping = || Some(!self.mapped?.contains(line.map()?, role));
-        match line.method.outcome(role) {
+        match self.model.outcome(line, role) {
             MethodResult::Rejected => Some(Reason::REJECTED),
             MethodResult::NeedsScram => Some(Reason::NEEDS_SCRAM),
             MethodResult::NoPassword => Some(Reason::NO_PASSWORD),
             MethodResult::Expired => Some(Reason::EXPIRED),
             MethodResult::Unknown => Some(Reason::ODD_SECRET),
-            MethodResult::Allowed if lacks_mapping() == Some(true) => Some(Reason::NO_MAPPING),
-            MethodResult::Allowed => {
+            MethodResult::NoMapping => Some(Reason::NO_MAPPING),
+            // The client was mapped at its last login, and `at_line` asks whether that may have changed.
+            MethodResult::Allowed | MethodResult::UnknownMap => {
                 let is_refused = !self.tls.has_authority && Certificate::at(line).is_some();
                 is_refused.then_some(Reason::NO_AUTHORITY)
             }

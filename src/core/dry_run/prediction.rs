@@ -5,7 +5,7 @@
 //! uncertain one.
 
 use crate::base::CollectOrFail;
-use crate::cluster::{Pair, Role, RoleId, TwinFault};
+use crate::cluster::{Attribute, Pair, Role, RoleId};
 use crate::dry_run::conditions::Conditions;
 use crate::dry_run::credentials::Replayed;
 use crate::dry_run::reason::Reason;
@@ -98,11 +98,12 @@ impl<'a> Conditions<'a> {
         let Some(pair) = Pair::of_twin(self.roles, id).filter(|pair| pair.acts_as_role()) else {
             return Some(Reason::TWIN_ALONE);
         };
-        let is_locked = pair.escapes().any(|fault| match fault {
-            TwinFault::EscapesExpiry => pair.role().is_expired,
-            TwinFault::EscapesLimit => pair.role().connection_limit == 0,
-            TwinFault::EscapesNoreplication => replicates(client),
-            _ => true,
+        let is_locked = pair.escapes().any(|attribute| match attribute {
+            Attribute::ValidUntil => pair.role().is_expired,
+            Attribute::ConnectionLimit => pair.role().connection_limit == 0,
+            Attribute::Replication => replicates(client),
+            Attribute::Login => true,
+            Attribute::Superuser => false,
         });
         is_locked.then_some(Reason::TWIN_ESCAPES)
     }

@@ -38,7 +38,6 @@ pub(crate) fn conditions<'a>(
         roles,
         tag_key,
         tls: Tls { is_on: true, has_authority: true, is_changing: false },
-        mapped: None,
         refusal: &|_, _| None,
         pg_hba_change: LastChange::NEVER,
         secret_changed_since: &|_, _| false,

@@ -74,6 +74,10 @@ impl HbaFile {
         self.regex.as_ref().is_some_and(|regex| regex(pattern, name))
     }
 
+    pub fn uses_maps(&self) -> bool {
+        self.lines.iter().any(|line| line.map().is_some())
+    }
+
     /// The server refuses a file that has a broken line or no line at all, and keeps its older
     /// rules.
     pub fn loads(&self) -> bool {

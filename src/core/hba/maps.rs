@@ -5,8 +5,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use memchr::memmem;
+
 use crate::base::{CollectOrFail, ReserveOrFail};
 use crate::cluster::{Role, Roles};
+use crate::hba::file::HbaFile;
 use crate::hba::line::User;
 use crate::hba::tokens::{Token, TokenizedLine};
 
@@ -21,13 +24,29 @@ pub(super) struct Mapping {
     pub user: User,
 }
 
-/// For each map, the OIDs of the roles that it leads to, or `None` if that may be any role.
-pub struct MappedRoles<'a>(HashMap<&'a [u8], Option<HashSet<u32>>>);
+/// The mappings, sorted by the roles that they lead to.
+pub(super) struct MappedRoles<'a> {
+    /// By the name of the map and that of the role.
+    to_one: HashMap<(&'a [u8], &'a [u8]), Vec<&'a Mapping>>,
+    /// The others, by the name of the map. With a group go the OIDs of its members.
+    to_many: HashMap<&'a [u8], Vec<(&'a Mapping, HashSet<u32>)>>,
+}
 
 impl Mapping {
     /// Whether a part of the system user's name goes into the role's.
     pub(super) fn has_substitution(&self) -> bool {
         has_substitution(&self.role)
+    }
+
+    /// Whether the substitution can give this name. It can in a group or a pattern, for all that we know.
+    fn can_spell(&self, name: &[u8]) -> bool {
+        let text = &self.role.text;
+        let Some((first, last)) = memmem::find(text, b"\\1").zip(memmem::rfind(text, b"\\1"))
+        else {
+            return true;
+        };
+        let rest = name.strip_prefix(&text[..first]);
+        matches!(text[0], b'+' | b'/') || rest.is_some_and(|rest| rest.ends_with(&text[last + 2..]))
     }
 }
 
@@ -72,23 +91,22 @@ impl Maps {
         &self.0
     }
 
-    pub fn mapped_roles(&self, roles: &Roles) -> MappedRoles<'_> {
-        let mut by_map = HashMap::new();
-        for Mapping { map, user, .. } in &self.0 {
-            let entry = by_map.reserve_or_fail(1).entry(&map[..]);
-            let mapped = entry.or_insert_with(|| Some(HashSet::new()));
-            match (user, mapped) {
-                (User::Named(name), Some(oids)) => {
-                    oids.reserve_or_fail(1).extend(roles.find(name).map(|id| roles[id].oid));
+    pub(super) fn mapped_roles(&self, roles: &Roles) -> MappedRoles<'_> {
+        let mut mapped = MappedRoles { to_one: HashMap::new(), to_many: HashMap::new() };
+        for mapping in &self.0 {
+            let members = match &mapping.user {
+                User::Named(name) => {
+                    let entry = mapped.to_one.reserve_or_fail(1).entry((&mapping.map, name));
+                    entry.or_default().push_or_fail(mapping);
+                    continue;
                 }
-                (User::Group(name), Some(oids)) => {
-                    let members = members(roles, name);
-                    oids.reserve_or_fail(members.len()).extend(members);
-                }
-                (_, mapped) => *mapped = None,
-            }
+                User::Group(name) => members(roles, name),
+                User::All | User::Regex(_) => HashSet::new(),
+            };
+            let entry = mapped.to_many.reserve_or_fail(1).entry(&mapping.map);
+            entry.or_default().push_or_fail((mapping, members));
         }
-        MappedRoles(by_map)
+        mapped
     }
 
     pub fn names_a_group(&self) -> bool {
@@ -118,9 +136,21 @@ fn members(roles: &Roles, group: &[u8]) -> HashSet<u32> {
 }
 
 impl MappedRoles<'_> {
-    pub fn contains(&self, map: &[u8], role: &Role) -> bool {
-        self.0
-            .get(map)
-            .is_some_and(|oids| oids.as_ref().is_none_or(|oids| oids.contains(&role.oid)))
+    /// The mappings of one map that may lead to this role. `file` has the server's engine for patterns.
+    pub(super) fn leading_to<'b>(
+        &'b self,
+        map: &'b [u8],
+        role: &'b Role,
+        file: &'b HbaFile,
+    ) -> impl Iterator<Item = &'b Mapping> {
+        let name = role.name.as_bytes();
+        let patterns = self.to_many.get(map).into_iter().flatten();
+        let patterns = patterns.filter(move |(mapping, members)| match &mapping.user {
+            User::All => mapping.can_spell(name),
+            User::Regex(pattern) => file.regex_matches(pattern, name),
+            User::Group(_) | User::Named(_) => members.contains(&role.oid),
+        });
+        let named = self.to_one.get(&(map, name)).into_iter().flatten().copied();
+        named.chain(patterns.map(|(mapping, _)| *mapping))
     }
 }

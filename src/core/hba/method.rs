@@ -1,8 +1,7 @@
-//! The authentication methods of pg_hba, and what each one does with a role.
+//! The authentication methods of pg_hba.
 //!
-//! [`Method::outcome`] follows the server's own checks, in the server's order.
+//! `judge.rs` says what each one does with a role.
 
-use crate::cluster::Role;
 use crate::scram::Secret;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,43 +78,5 @@ impl Method {
     /// Whether the server asks the client for anything.
     pub fn sends_request(self) -> bool {
         !matches!(self, Self::Reject | Self::Trust | Self::Ident | Self::Peer | Self::Cert)
-    }
-
-    /// What happens to a client of this role that has the right credential.
-    pub fn outcome(self, role: &Role) -> MethodResult {
-        match (self, &role.secret) {
-            (Self::Reject, _) => MethodResult::Rejected,
-            // With a secret this long, the login fails somewhere in the server or in the client.
-            _ if role.is_secret_toasted => MethodResult::Unknown,
-            _ if !self.checks_secret() => MethodResult::Allowed,
-            (_, None | Some(Secret::Plaintext { .. })) => MethodResult::NoPassword,
-            _ if role.is_expired => MethodResult::Expired,
-            (Self::Scram, Some(Secret::Md5(_))) => MethodResult::NeedsScram,
-            (_, Some(secret)) if secret.problem().is_some() => MethodResult::Unknown,
-            _ => MethodResult::Allowed,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MethodResult {
-    Allowed,
-    NeedsScram,
-    NoPassword,
-    Expired,
-    Rejected,
-    Unknown,
-}
-
-impl MethodResult {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Allowed => "allowed",
-            Self::NeedsScram => "needs_scram",
-            Self::NoPassword => "no_password",
-            Self::Expired => "expired",
-            Self::Rejected => "rejected",
-            Self::Unknown => "unknown",
-        }
     }
 }

@@ -1,7 +1,7 @@
 //! The model of pg_hba: which line matches a connection, and which lines a role can reach.
 //!
 //! `tokens`, `line` and `file` parse the text. `model` is the entry point for all questions.
-//! `solver` explains how the reachable lines are found, with an example.
+//! `solver` explains how the reachable lines are found, with an example. `judge` says who gets in at a line.
 
 mod access;
 mod address;
@@ -12,6 +12,7 @@ mod errors;
 mod file;
 mod first_matches;
 mod hiding;
+mod judge;
 pub(crate) mod ldap;
 mod line;
 mod listeners;
@@ -30,15 +31,15 @@ pub use address::Localhost;
 pub use candidate::flatten_candidate;
 pub use errors::without_passwords;
 pub use file::{HbaFile, Regex, ServerFacts};
+pub use judge::{MethodResult, WayIn};
 pub use line::{LineKind, ParsedLine};
 pub use listeners::{Listeners, Transport};
 pub use loaded_maps::{LoadedMaps, Losers};
 pub use maps::Maps;
-pub use method::{Method, MethodResult};
+pub use method::Method;
 pub use model::{Connection, Model};
 
 pub(crate) use access::Access;
 pub(crate) use hiding::{hiding_lines, takes_all_of};
 pub(crate) use line::{Line, MOST_LABELLED, line_label, password_option};
-pub(crate) use maps::MappedRoles;
 pub(crate) use model::LineReach;

@@ -18,6 +18,7 @@ use crate::hba::database_groups::DatabaseGroups;
 use crate::hba::file::HbaFile;
 use crate::hba::line::{Database, Line};
 use crate::hba::listeners::{Listeners, Transport};
+use crate::hba::maps::{MappedRoles, Maps};
 use crate::hba::profiles::{Profile, Profiles};
 use crate::hba::solver::Solver;
 
@@ -53,6 +54,8 @@ pub struct Model<'a> {
     pub roles: &'a Roles,
     /// Those that accept connections.
     pub(super) databases: &'a [Name],
+    /// `None` if the user name maps are not known.
+    pub(super) mapped: Option<MappedRoles<'a>>,
     database_groups: Rc<DatabaseGroups<'a>>,
     profiles: Profiles<'a>,
     has_unresolved: bool,
@@ -72,12 +75,18 @@ impl<'a> Model<'a> {
             file,
             roles,
             databases,
+            mapped: None,
             database_groups,
             profiles,
             has_unresolved,
             solvers,
             accesses,
         }
+    }
+
+    /// Adds the user name maps, if they are known.
+    pub fn with_maps(self, maps: Option<&'a Maps>) -> Self {
+        Self { mapped: maps.map(|maps| maps.mapped_roles(self.roles)), ..self }
     }
 
     fn solver(&self, scenario: Scenario) -> Solver<'a> {

@@ -1,22 +1,22 @@
 //! Applies to the login record what a committed statement did to a role.
 //!
-//! Some changes concern all clients of the role, which may be anywhere in the table. Those are visited
-//! first, in steps between which logins go on. The role's own entry changes in the last step.
+//! Some changes concern all clients of the role. Those are visited first, in steps between which logins
+//! go on. The role's own entry changes in the last step.
 
 use crate::record::entries::Change;
 use crate::record::key::hash;
 use crate::record::tables::{Record, RecordLock};
 
 pub fn apply_change(lock: &mut impl RecordLock, change: &Change) {
-    let mut step = 0;
-    while let Some(next) = lock.with(|record| record.apply_step(change, step)) {
-        step = next;
+    let mut from = 0;
+    while let Some(next) = lock.with(|record| record.apply_step(change, from)) {
+        from = next;
     }
 }
 
 impl Record<'_> {
-    /// Returns the number of the next step, if there must be one.
-    fn apply_step(&mut self, change: &Change, step: u32) -> Option<u32> {
+    /// Returns the slot for the next step, if there must be one.
+    fn apply_step(&mut self, change: &Change, from: u32) -> Option<u32> {
         let role = change.role();
         let forgets = match change {
             Change::Restart { .. } | Change::Drop { .. } => true,
@@ -24,27 +24,21 @@ impl Record<'_> {
             _ => false,
         };
         let is_new_secret = matches!(change, Change::Password { .. } | Change::Rehash { .. });
-        let has_clients = self.role_slot(role).is_some_and(|slot| self.roles.get(slot).clients > 0);
         // The writer sends this for every role, and it counts by itself if it adds one.
         if forgets || !matches!(change, Change::Track { .. }) {
             self.header.sequence += 1;
         }
 
-        let slots = self.clients.step(step);
-        if has_clients && forgets && slots.is_empty() {
-            // A login has added a client behind us.
-            return Some(0);
-        }
-        if has_clients && (forgets || is_new_secret) && !slots.is_empty() {
-            for slot in slots {
-                let is_of_role = self.clients.get(slot).key.role == role;
-                if is_of_role && forgets {
-                    self.remove_client(slot);
-                } else if is_of_role {
-                    self.clients.get_mut(slot).note(change);
-                }
-            }
-            return Some(step + 1);
+        let next = if forgets {
+            // A login may have added a client at the start.
+            self.visit_clients(role, 0, Self::remove_client)
+        } else if is_new_secret {
+            self.visit_clients(role, from, |record, slot| record.clients.get_mut(slot).note(change))
+        } else {
+            None
+        };
+        if next.is_some() {
+            return next;
         }
         if forgets {
             self.release_role(role);

@@ -3,11 +3,12 @@
 //! A copy is made in short steps, and logins go on between them. So each entry is whole, and at least
 //! as new as the start of the copy. Nothing is allocated under the lock.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 
-use crate::base::{CollectOrFail, check_for_interrupts, memory};
+use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts, memory};
 use crate::record::entries::{ClientEntry, RoleActivity};
 use crate::record::table::{STEP, Table};
 use crate::record::tables::{Record, RecordLock, Storage};
@@ -63,12 +64,32 @@ pub fn copy_without_clients(lock: &mut impl RecordLock) -> Contents {
     loop {
         let server = lock.with(|record| record.tracking().server);
         let roles = copy_table(lock, |record| &record.roles, |activity| activity.role != 0);
-        let (tracking, is_crowded, storage) =
-            lock.with(|record| (record.tracking(), record.roles.is_full(), record.storage()));
-        if tracking.server == server {
-            return Contents { tracking, roles, clients: Vec::new(), is_crowded, storage };
+        let contents = lock.with(|record| record.contents_with(roles, Vec::new()));
+        if contents.tracking.server == server {
+            return contents;
         }
     }
+}
+
+/// A copy that has only these roles and their clients.
+pub fn copy_of_roles(lock: &mut impl RecordLock, roles: &[u32]) -> Contents {
+    let mut clients = Vec::new();
+    let mut batch = memory::filled(ClientEntry::zeroed(), STEP as usize);
+    for &role in roles {
+        let mut next = Some(0);
+        while let Some(from) = next {
+            check_for_interrupts();
+            batch.clear();
+            let copy = |record: &mut Record, slot| batch.push(*record.clients.get(slot));
+            next = lock.with(|record| record.visit_clients(role, from, copy));
+            clients.reserve_or_fail(batch.len()).extend_from_slice(&batch);
+        }
+    }
+    clients.sort_unstable_by_key(|client| (client.identity(), Reverse(client.sequence)));
+    clients.dedup_by_key(|client| client.identity());
+    let roles = roles.iter().filter_map(|&role| lock.with(|record| record.role(role).copied()));
+    let roles = roles.collect();
+    lock.with(|record| record.contents_with(roles, clients))
 }
 
 /// A client that was evicted after `sequence` and came back in a later slot has been copied twice.
@@ -80,16 +101,21 @@ fn remove_duplicates(clients: &mut Vec<ClientEntry>, sequence: u64) {
 }
 
 impl Record<'_> {
+    fn contents_with(&self, roles: Vec<RoleActivity>, clients: Vec<ClientEntry>) -> Contents {
+        let (tracking, is_crowded) = (self.tracking(), self.roles.is_full());
+        Contents { tracking, roles, clients, is_crowded, storage: self.storage() }
+    }
+
     /// Replaces the record, before anybody else can use it. What does not fit is evicted in the usual
     /// order. `contents` comes from a file, so its slot numbers and counts are worked out again.
     pub fn restore(&mut self, mut contents: Contents) {
         self.clear(contents.tracking);
         self.header.has_unverified_names = 1;
-        contents.roles.sort_unstable_by_key(|activity| std::cmp::Reverse(activity.last_login));
+        contents.roles.sort_unstable_by_key(|activity| Reverse(activity.last_login));
         for activity in contents.roles {
             let role = activity.role;
             if role != 0 && !self.roles.is_full() && self.role_slot(role).is_none() {
-                self.roles.insert(role, RoleActivity { latest: 0, clients: 0, ..activity });
+                self.roles.insert(role, RoleActivity { latest: 0, first_client: 0, ..activity });
             }
         }
         contents.clients.sort_unstable_by_key(|client| client.sequence);

@@ -134,10 +134,10 @@ pub(super) fn method_named(name: &str) -> Option<u8> {
 pub struct RoleActivity {
     pub role: u32,
     pub(crate) name_hash: u32,
-    /// The slot of the client that logged in last, and the number of its clients. A load works both
-    /// out again.
+    /// The slot of the client that logged in last, and the start of the chain of its clients. A load
+    /// works both out again.
     pub(crate) latest: u32,
-    pub(crate) clients: u32,
+    pub(crate) first_client: u32,
     pub since: u64,
     /// Its last login, or the last moment at which it had a session.
     pub quiet_since: u64,

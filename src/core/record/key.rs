@@ -15,6 +15,12 @@ use crate::base::MAX_NAME_BYTES;
 #[repr(transparent)]
 pub struct FixedName([u8; MAX_NAME_BYTES + 1]);
 
+impl Default for FixedName {
+    fn default() -> Self {
+        Self::zeroed()
+    }
+}
+
 impl FixedName {
     pub fn new(name: &[u8]) -> Self {
         let mut padded = Self::zeroed();

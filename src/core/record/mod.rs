@@ -4,6 +4,7 @@
 //! is the place to start.
 
 mod attempt;
+mod chains;
 mod changes;
 mod client_id;
 mod contents;
@@ -27,7 +28,7 @@ mod tracking;
 pub use attempt::{Attempt, Outcome};
 pub use changes::apply_change;
 pub use client_id::ClientId;
-pub use contents::{Contents, copy_contents, copy_without_clients};
+pub use contents::{Contents, copy_contents, copy_of_roles, copy_without_clients};
 pub use counting::note_attempt;
 pub use credential::{Credential, options_tag};
 pub use entries::{Change, ClientEntry, RoleActivity};
@@ -38,7 +39,7 @@ pub use servers::answer::SignedAnswer;
 pub use servers::export::{Export, JsonPart, LimitCheck};
 pub use servers::imports::Imports;
 pub use servers::keys::SecretsByRole;
-pub use servers::server_record::{Server, ServerRecord, Size, server_labels};
+pub use servers::server_record::{Server, ServerRecord, SessionCount, Size, server_labels};
 pub use servers::succession::inherit_tracking;
 pub use tables::{Now, Record, RecordLock, Storage};
 pub use tags::{KEY_BYTES, KeyId, SecretDigest, TagKey};

@@ -21,6 +21,10 @@ struct Counts {
 /// The most slots that are looked at in one turn under the lock.
 pub(super) const STEP: u32 = 256;
 
+fn buckets_for(capacity: usize) -> usize {
+    capacity.div_ceil(3)
+}
+
 /// A free slot holds zeros.
 pub(crate) struct Table<'a, T> {
     counts: &'a mut Counts,
@@ -32,14 +36,15 @@ pub(crate) struct Table<'a, T> {
 
 impl<'a, T: Pod> Table<'a, T> {
     pub(crate) fn words(capacity: usize) -> usize {
-        words_for::<Counts>(1) + 2 * words_for::<u32>(capacity) + words_for::<T>(capacity)
+        let links = words_for::<u32>(buckets_for(capacity)) + words_for::<u32>(capacity);
+        words_for::<Counts>(1) + links + words_for::<T>(capacity)
     }
 
     pub(crate) fn new(region: &mut RegionSplitter<'a>, capacity: usize) -> Self {
         let counts = &mut region.take(1)[0];
         Self {
             counts,
-            buckets: region.take(capacity),
+            buckets: region.take(buckets_for(capacity)),
             next: region.take(capacity),
             items: region.take(capacity),
         }
@@ -94,7 +99,7 @@ impl<'a, T: Pod> Table<'a, T> {
             0 => self.counts.highest + 1,
             free => free,
         };
-        let bucket = &mut self.buckets[hash as usize % self.items.len()];
+        let bucket = &mut self.buckets[hash as usize % buckets_for(self.items.len())];
         let following =
             std::mem::replace(&mut self.next[slot as usize - 1], std::mem::replace(bucket, slot));
         if slot > self.counts.highest {
@@ -109,7 +114,7 @@ impl<'a, T: Pod> Table<'a, T> {
 
     pub(crate) fn remove(&mut self, hash: u32, slot: u32) {
         let after = std::mem::replace(&mut self.next[slot as usize - 1], self.counts.first_free);
-        let mut link = &mut self.buckets[hash as usize % self.items.len()];
+        let mut link = &mut self.buckets[hash as usize % buckets_for(self.items.len())];
         while *link != slot {
             let at = *link as usize - 1;
             link = &mut self.next[at];

@@ -12,12 +12,13 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use bytemuck::{Pod, Zeroable};
 
 use crate::record::attempt::{Attempt, Outcome};
+use crate::record::chains::Chains;
 use crate::record::entries::{ClientEntry, RoleActivity};
 use crate::record::inbox::{Inbox, Posted};
 use crate::record::key::hash;
 use crate::record::queue::Queue;
 use crate::record::region::{RegionSplitter, words_for};
-use crate::record::table::Table;
+use crate::record::table::{STEP, Table};
 use crate::record::tracking::{Tracking, phase};
 
 /// The most microseconds that one tick adds to the tracking clock. After a longer pause, such as a
@@ -72,6 +73,7 @@ pub struct Record<'a> {
     pub(super) header: &'a mut RecordHeader,
     pub(super) roles: Table<'a, RoleActivity>,
     pub(super) clients: Table<'a, ClientEntry>,
+    chains: Chains<'a>,
     pub(super) queue: Queue<'a>,
     pub(super) now: Now,
 }
@@ -97,7 +99,8 @@ impl<'a> Record<'a> {
     /// The size of the region, in 8-byte words.
     pub fn words(max_clients: usize) -> usize {
         let tables = Table::<RoleActivity>::words(role_capacity(max_clients))
-            + Table::<ClientEntry>::words(max_clients);
+            + Table::<ClientEntry>::words(max_clients)
+            + Chains::words(max_clients);
         words_for::<RecordHeader>(1) + Inbox::words() + tables + Queue::words(max_clients)
     }
 
@@ -129,6 +132,7 @@ impl<'a> Record<'a> {
             header,
             roles: Table::new(region, role_capacity(max_clients)),
             clients: Table::new(region, max_clients),
+            chains: Chains::new(region, max_clients),
             queue: Queue::new(region, max_clients),
             now,
         };
@@ -277,7 +281,9 @@ impl<'a> Record<'a> {
     /// Stops tracking a role that cannot log in, unless it has clients. Those stay, because the dry
     /// run and the audit report them.
     pub fn release_role(&mut self, role: u32) {
-        if let Some(slot) = self.role_slot(role).filter(|&slot| self.roles.get(slot).clients == 0) {
+        if let Some(slot) =
+            self.role_slot(role).filter(|&slot| self.roles.get(slot).first_client == 0)
+        {
             self.roles.remove(role, slot);
             self.header.sequence += 1;
         }
@@ -309,12 +315,32 @@ impl<'a> Record<'a> {
         }
     }
 
+    /// Takes one step through the clients of a role, and returns the slot for the next step if there is more.
+    /// It starts at the first if `from` is 0, or has been evicted since. So it may visit a client twice.
+    pub(super) fn visit_clients(
+        &mut self,
+        role: u32,
+        from: u32,
+        mut visit: impl FnMut(&mut Self, u32),
+    ) -> Option<u32> {
+        let is_still_there = from != 0 && self.clients.get(from).key.role == role;
+        let mut slot = if is_still_there { from } else { self.role(role)?.first_client };
+        for _ in 0..STEP {
+            if slot == 0 {
+                break;
+            }
+            let next = self.chains.after(slot);
+            visit(self, std::mem::replace(&mut slot, next));
+        }
+        (slot != 0).then_some(slot)
+    }
+
     pub(super) fn remove_client(&mut self, slot: u32) {
         let key = self.clients.get(slot).key;
         self.clients.remove(key.hash(), slot);
         self.queue.remove(slot);
-        if let Some(activity) = self.role(key.role) {
-            activity.clients -= 1;
+        if let Some(activity) = self.role_slot(key.role).map(|role| self.roles.get_mut(role)) {
+            self.chains.remove(&mut activity.first_client, slot);
             if activity.latest == slot {
                 activity.latest = 0;
                 activity.has_lost_latest = 1;
@@ -329,8 +355,8 @@ impl<'a> Record<'a> {
         while self.roles.is_full() {
             let next = self.header.next_victim + STRIDE - 1;
             self.header.next_victim = next % self.roles.len() as u32 + 1;
-            let RoleActivity { role, clients, .. } = *self.roles.get(self.header.next_victim);
-            if clients == 0 {
+            let RoleActivity { role, first_client, .. } = *self.roles.get(self.header.next_victim);
+            if first_client == 0 {
                 self.roles.remove(role, self.header.next_victim);
             }
         }
@@ -350,8 +376,9 @@ impl<'a> Record<'a> {
             }
             self.remove_client(first);
         }
-        self.role(client.key.role)?.clients += 1;
+        let activity = self.roles.get_mut(self.role_slot(client.key.role)?);
         let slot = self.clients.insert(client.key.hash(), client);
+        self.chains.push(&mut activity.first_client, slot);
         self.queue.push(slot, rank(&client, false));
         Some(slot)
     }

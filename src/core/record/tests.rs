@@ -277,7 +277,8 @@ fn a_crowd_of_roles_never_keeps_out_a_login_and_the_default_fits_5_mb() {
         region.clients().iter().map(|client| client.0.role).eq([8998, 8999])
             && region.contents().is_crowded
     );
-    assert!(Record::words(10_000) * 8 < 5_000_000);
+    let bytes = Record::words(10_000) * 8;
+    assert!(bytes < 5_000_000, "{bytes}");
 }
 
 #[test]

@@ -4,8 +4,8 @@
 #[rustfmt::skip]
 pub const FUNCTION_NAMES: &[&str] = &[
     "accepted", "activity", "ask_again", "audit", "audit_passwords", "calibrate", "cancel_rotation", "checks",
-    "client_keys", "clients", "cluster_logins", "cost", "dry_run", "export_logins", "finish_rotation", "gate",
-    "hba_access", "hba_lines", "hmac", "import_logins", "learned", "learned_ticket", "lockouts", "logins", "parse",
+    "client_keys", "clients", "cluster_logins", "cost", "dry_run", "end_sessions", "export_logins", "finish_rotation",
+    "gate", "hba_access", "hba_lines", "hmac", "import_logins", "learned", "learned_ticket", "lockouts", "logins", "parse",
     "password_matches", "pbkdf2", "rehash", "rehash_learned", "report", "report_html", "reset_logins", "roles",
     "rotations", "servers", "set_password", "set_random_password", "start_rotation", "verifier", "verifier_batch",
     "verify",

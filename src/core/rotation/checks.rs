@@ -1,11 +1,10 @@
-//! Decides whether the catalogs allow a rotation to start or to end.
+//! Decides whether the catalogs allow a rotation to start or to end, and a twin to be renamed.
 //!
 //! Each refusal is an error that says why. What depends on pg_hba or on the clients is decided elsewhere.
 
 use crate::base::{MAX_NAME_BYTES, Name};
 use crate::cluster::{
-    Login, Pair, Role, RoleId, Roles, TWIN_SUFFIX, TwinFault, keeps_role_setting, twin_faults,
-    twin_name,
+    Login, Pair, RoleId, Roles, TWIN_SUFFIX, TwinFault, keeps_role_setting, twin_faults, twin_name,
 };
 use crate::{Error, Result, SqlState};
 
@@ -46,12 +45,19 @@ pub(super) fn pair_of(roles: &Roles, id: RoleId) -> Result<Option<Pair<'_>>> {
     Ok(None)
 }
 
-/// `version` is `server_version_num`.
+/// What a start depends on, apart from the catalogs.
+#[derive(Clone, Copy)]
+pub struct Circumstances {
+    pub by_superuser: bool,
+    pub is_preloaded: bool,
+    /// As `server_version_num`.
+    pub version: i32,
+}
+
 pub fn check_start(
     roles: &Roles,
     id: RoleId,
-    by_superuser: bool,
-    version: i32,
+    Circumstances { by_superuser, is_preloaded, version }: Circumstances,
 ) -> Result<Option<Pair<'_>>> {
     let role = &roles[id];
     let refuse = |cause: &str, hint: &str| Err(cannot_start(&role.name, cause, hint));
@@ -62,10 +68,10 @@ pub fn check_start(
             "Update to 14.15, 15.10, 16.6, 17.2 or later.",
         );
     }
-    if role.is_superuser {
+    if !is_preloaded && pair.is_none_or(|pair| pair.mark.current == Login::Role) {
         return refuse(
-            "it is a superuser",
-            "Change its password with scram.set_random_password().",
+            "pg_scram is not preloaded, so locking the role would not lock its twin",
+            "Add pg_scram to shared_preload_libraries, and restart the server.",
         );
     }
     if !role.can_login {
@@ -76,26 +82,36 @@ pub fn check_start(
     }
     match pair {
         Some(pair) => check_twin(pair, by_superuser)?,
-        None => check_twins_name(roles, role)?,
+        None => {
+            if let Some((_, cause, hint)) =
+                name_fault(&role.name, |name| roles.find(name).is_some())
+            {
+                return refuse(&cause, &hint);
+            }
+        }
     }
     Ok(pair)
 }
 
-fn check_twins_name(roles: &Roles, role: &Role) -> Result<()> {
-    let name = twin_name(role.name.as_bytes());
+/// Checks that a twin can follow its role to this name.
+pub fn check_rename(role: &Name, new_name: &Name, is_taken: impl Fn(&[u8]) -> bool) -> Result<()> {
+    let Some((sqlstate, cause, hint)) = name_fault(new_name, is_taken) else { return Ok(()) };
+    Err(Error::new(sqlstate, format!("cannot rename role \"{role}\", because {cause}"), hint))
+}
+
+/// Why a role of this name can have no twin, as a clause and a hint.
+fn name_fault(role: &Name, is_taken: impl Fn(&[u8]) -> bool) -> Option<(SqlState, String, String)> {
+    let name = twin_name(role.as_bytes());
     if name.len() > MAX_NAME_BYTES {
-        let hint = format!(
-            "A role's name can have at most {} bytes for that.",
-            MAX_NAME_BYTES - TWIN_SUFFIX.len()
-        );
-        return Err(cannot_start(&role.name, "its twin's name would be too long", hint));
+        let most = MAX_NAME_BYTES - TWIN_SUFFIX.len();
+        let hint = format!("A role's name can have at most {most} bytes for that.");
+        return Some((SqlState::NameTooLong, "its twin's name would be too long".into(), hint));
     }
     // Names that start with `pg_` are reserved.
-    if roles.find(&name).is_some() || name.starts_with(b"pg_") {
-        let cause = format!("the name \"{}_twin\" is taken", role.name);
-        return Err(cannot_start(&role.name, &cause, "Rename or drop the role that has it."));
-    }
-    Ok(())
+    (is_taken(&name) || name.starts_with(b"pg_")).then(|| {
+        let cause = format!("its twin's name \"{role}_twin\" is taken");
+        (SqlState::DuplicateObject, cause, "Rename or drop the role that has it.".into())
+    })
 }
 
 fn check_twin(pair: Pair, by_superuser: bool) -> Result<()> {
@@ -115,7 +131,9 @@ fn check_twin(pair: Pair, by_superuser: bool) -> Result<()> {
         );
     }
     // The caller would get those rights with the new password.
-    if twin.is_superuser || !by_superuser && pair.has_rights_of_its_own() {
+    if twin.is_superuser && !pair.role().is_superuser
+        || !by_superuser && pair.has_rights_of_its_own()
+    {
         return refuse(
             "its twin has an attribute or a membership of its own",
             "Take it from the twin. What both logins need belongs to the role.",
@@ -133,17 +151,4 @@ pub fn open_rotation(roles: &Roles, id: RoleId) -> Result<(Pair<'_>, i64)> {
             "scram.rotations lists the open ones. Dropping a twin ends its rotation.",
         )
     })
-}
-
-/// What in the catalogs keeps this login's password from working, as a clause.
-pub fn why_unusable(pair: Pair, login: Login) -> Option<&'static str> {
-    let role = pair.login(login);
-    let causes = [
-        (role.secret.is_none(), "has no password"),
-        (!role.can_login, "is NOLOGIN"),
-        (role.is_expired, "has expired"),
-        (role.connection_limit == 0, "allows no connections"),
-        (login == Login::Twin && !pair.acts_as_role(), "has lost its setting \"role\""),
-    ];
-    causes.into_iter().find(|(holds, _)| *holds).map(|(_, cause)| cause)
 }

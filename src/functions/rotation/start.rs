@@ -6,10 +6,9 @@
 //! 4. Give the new login its password.
 
 use scram_core::base::{DatabaseText, Name};
-use scram_core::cluster::{Login, Pair, Role, Roles, TwinMark, twin_name};
-use scram_core::hba::{Connection, HbaFile, Model, twin_access};
-use scram_core::rotation::twin_settings::{self, ALL};
-use scram_core::rotation::{cannot_start, check_start};
+use scram_core::cluster::{Attribute, Login, Pair, Role, Roles, TwinMark, twin_name};
+use scram_core::hba::{Connection, Model, twin_access};
+use scram_core::rotation::{Circumstances, cannot_start, check_start};
 use scram_core::scram::Iterations;
 use scram_core::{Error, Result, SqlState};
 
@@ -19,13 +18,13 @@ use crate::catalog::settings::Settings;
 use crate::catalog::{hba, twins};
 use crate::changes::password_request::{Goal, Request, Supplied};
 use crate::changes::rotation_locks::Locked;
-use crate::gather::arguments;
-use crate::gather::clients::with_clients_in_use;
+use crate::gather::{arguments, clients};
+use crate::hooks::twin_writes;
+use crate::pg::hooks::utility;
 use crate::pg::role::commands::{self, as_superuser};
 use crate::pg::role::rights::{RoleOid, caller_is_superuser};
-use crate::pg::runtime::message;
+use crate::pg::server;
 use crate::pg::sql::{SetOf, Text, row};
-use crate::pg::{reload, server};
 
 row! {
     pub struct NewLogin {
@@ -41,24 +40,28 @@ pub fn start_rotation(
 ) -> Result<SetOf<'static, NewLogin>> {
     let settings = Settings::get()?;
     let given = iterations.map(|count| settings.count(count)).transpose()?;
-    let locked = Locked::new(role_name)?;
-    let role = &locked.roles[locked.id];
+    let locked = without_left_over_twin(Locked::new(role_name)?)?;
+    let role = locked.role();
     check_right_to_create(role)?;
-    let earlier = check_start(&locked.roles, locked.id, caller_is_superuser(), server::version())?;
+    let circumstances = Circumstances {
+        by_superuser: caller_is_superuser(),
+        is_preloaded: utility::is_installed(),
+        version: server::version(),
+    };
+    let earlier = check_start(&locked.roles, locked.id, circumstances)?;
     // As with any new password, the count does not go down unless the caller says so.
     let secret = earlier.map_or(role, Pair::current).secret.as_ref();
     let count = settings
         .current_secret(RoleOid::of(role), role.name.as_bytes(), secret)
         .new_count(given)?;
 
-    let databases = Databases::read()?;
     let mark = TwinMark {
         role: role.name.as_bytes().into(),
         current: earlier.map_or(Login::Role, |pair| pair.mark.current),
         started: Some(server::now()),
         was_passwordless: secret.is_none(),
     };
-    as_superuser(|| write_twin(role, earlier.is_some(), &mark, &databases))?;
+    write_twin(role, earlier.is_some(), &mark)?;
 
     let locked = Locked::read(&role.name)?;
     let pair = Pair::of_role(&locked.roles, locked.id).ok_or_else(|| {
@@ -68,13 +71,23 @@ pub fn start_rotation(
             "Look for an extension that changes CREATE ROLE.",
         )
     })?;
-    check_pg_hba(
-        &locked.roles,
-        pair,
-        Model::new(&read_pg_hba()?, &locked.roles, &databases.open()),
-    )?;
-    locked.log_at_commit("started");
-    Ok(SetOf::new([set_new_password(&pair.next().name, count)?]))
+    check_pg_hba(&locked.roles, pair)?;
+    twin_writes::log_at_commit(role, "started");
+    let new_login =
+        twin_writes::unfollowed(role.oid, || set_new_password(&pair.next().name, count))?;
+    Ok(SetOf::new([new_login]))
+}
+
+/// Drops what an earlier role of this name has left of its twin.
+fn without_left_over_twin(locked: Locked) -> Result<Locked> {
+    let name = &locked.role().name;
+    match twins::named_like_twin(name.as_bytes()) {
+        Some(twin) if twins::is_left_over_twin(twin)? => {
+            as_superuser(|| commands::run("DROP ROLE", &twin_name(name.as_bytes()), b""));
+            Locked::read(name)
+        }
+        _ => Ok(locked),
+    }
 }
 
 /// The right to administer the role has been checked, and covers all else that CREATE ROLE would ask for.
@@ -94,76 +107,64 @@ fn check_right_to_create(role: &Role) -> Result<()> {
     ))
 }
 
-fn write_twin(role: &Role, exists: bool, mark: &TwinMark, databases: &Databases) -> Result<()> {
+fn write_twin(role: &Role, exists: bool, mark: &TwinMark) -> Result<()> {
     let name = twin_name(&mark.role);
     if !exists {
-        commands::run(
-            "CREATE ROLE",
-            &name,
-            &[&b"LOGIN IN ROLE "[..], &commands::quoted(&mark.role)].concat(),
-        );
+        let clauses = [&b"IN ROLE "[..], &commands::quoted(&mark.role)].concat();
+        as_superuser(|| commands::run("CREATE ROLE", &name, &clauses));
     }
     let twin = Account::read(&name)?.ok_or_else(arguments::no_such_role)?.role;
-    let mut attributes = format!("INHERIT CONNECTION LIMIT {}", role.connection_limit);
-    attributes += if role.replicates { " REPLICATION" } else { " NOREPLICATION" };
-    // If the twin is the old login, somebody may have locked it because its password has leaked.
-    if mark.current == Login::Role {
-        attributes += " LOGIN";
+    // If the twin is the old login, somebody may have restricted it because its password has leaked.
+    let is_new_login = mark.current == Login::Role;
+    twin_writes::copy_attributes(role, &twin, &Attribute::ALL, |_| is_new_login);
+    if !is_new_login {
+        return twin_writes::write_mark(twin.oid, mark);
     }
-    if twin.valid_until != role.valid_until {
-        let end = role.valid_until.map_or("infinity".into(), server::iso_timestamp);
-        attributes += &format!(" VALID UNTIL '{end}'");
-    }
-    commands::run("ALTER ROLE", &name, attributes.as_bytes());
-    let of_role = twins::settings_of(role.oid, databases)?;
-    let rows = twin_settings::for_twin(of_role, &twins::settings_of(ALL, databases)?, mark);
-    commands::replace_settings(twin.oid, &rows);
-    Ok(())
+    twin_writes::copy_labels(role.oid, twin.oid, &[])?;
+    twin_writes::edit_settings(twin.oid, |_, databases| {
+        twin_writes::derive_settings(role.oid, mark, databases)
+    })
 }
 
-fn read_pg_hba() -> Result<HbaFile> {
-    let (file, paths) = hba::read()?;
-    if !reload::has_loaded(&paths) {
-        message::warning(
-            "the new login is checked against pg_hba on disk, which may not be the one that is loaded",
-            "Reload before you move any client.",
+fn check_pg_hba(roles: &Roles, pair: Pair) -> Result<()> {
+    let refuse = |cause: &str, hint: String| Err(cannot_start(&pair.role().name, cause, hint));
+    let (files, databases) = (hba::read_loadable()?, Databases::read()?.open());
+    if !files.are_loaded {
+        return refuse(
+            "pg_hba or pg_ident.conf has changed since the last reload",
+            "The rules in force are not known. Reload with SELECT pg_reload_conf(), and try again."
+                .into(),
         );
     }
-    hba::loadable(file)
-}
-
-fn check_pg_hba(roles: &Roles, pair: Pair, model: Model) -> Result<()> {
-    let refuse = |cause: &str, detail: String| {
-        Err(cannot_start(&pair.role().name, cause, format!("{detail} {}", twin_access::fix(pair))))
-    };
+    let model = Model::new(&files.hba, roles, &databases).with_maps(files.maps.as_ref());
     if let Some(lines) = twin_access::escape(&model, pair) {
+        let (detail, fix) = twin_access::describe_escape(lines, pair);
         return refuse(
-            "pg_hba would let its twin in more easily",
-            twin_access::describe_escape(lines),
+            "its twin would get in more easily, or by a weaker method",
+            format!("{detail} {fix}"),
         );
     }
     let (old, new) = (pair.id(pair.mark.current), pair.id(pair.mark.current.other()));
-    with_clients_in_use(roles, |clients| {
-        let of_old_login = clients.of_role(pair.current().oid);
-        for client in of_old_login.filter(|client| client.is_current() && client.uses_password()) {
-            let (key, transport) = (&client.entry.key, client.transport());
-            let connection = Connection {
-                role: old,
-                database: key.database(),
-                address: key.address(),
-                transport,
-            };
-            if let Some(lines) = twin_access::refusal(&model, connection, new) {
-                let cause = format!(
-                    "pg_hba would not take this client as \"{}\": {}",
-                    pair.next().name,
-                    clients.list(&[client], 1)
-                );
-                return refuse(&cause, twin_access::describe_refusal(lines));
-            }
+    let records = clients::records_of_pair(pair)?;
+    let clients = clients::in_use(&records, roles)?;
+    let of_old_login = clients.of_role(pair.current().oid);
+    for client in of_old_login.filter(|client| client.is_current() && client.uses_password()) {
+        let (key, transport) = (&client.entry.key, client.transport());
+        let connection =
+            Connection { role: old, database: key.database(), address: key.address(), transport };
+        if let Some(lines) = twin_access::refusal(&model, connection, new) {
+            let cause = format!(
+                "pg_hba would not take this client as \"{}\": {}",
+                pair.next().name,
+                clients.list(&[client], 1)
+            );
+            return refuse(
+                &cause,
+                format!("{} {}", twin_access::describe_refusal(lines), twin_access::fix(pair)),
+            );
         }
-        Ok(())
-    })
+    }
+    Ok(())
 }
 
 fn set_new_password(login: &Name, count: Iterations) -> Result<NewLogin> {

@@ -1,61 +1,60 @@
-//! Installs the hook that sees CREATE, ALTER and DROP ROLE.
+//! Installs the hook that sees the commands on roles.
 //!
-//! It reads the role's name from the command's parse node, and passes every other command straight
-//! on.
+//! It reads what a command asks for from its parse node, and passes every other command straight on.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_char, c_void};
 
 use pgrx::pg_sys::{self, NodeTag};
-use scram_core::Result;
-use scram_core::base::CollectOrFail;
+use scram_core::base::{CollectOrFail, ReserveOrFail};
+use scram_core::cluster::Attribute;
+use scram_core::{Error, Result, SqlState};
 
 use crate::pg::runtime::guard::{SecretKind, guard, hiding_statement};
 use crate::pg::runtime::memory;
 use crate::pg::shim;
 use crate::pg::standard::standard_ProcessUtility;
 
-/// A command that is named with "-ing" is reported before it runs, and the others after.
-#[derive(Clone, Copy)]
 pub enum RoleCommand<'a> {
-    Created {
+    Create {
         role: &'a [u8],
         has_password: bool,
     },
-    /// It has LOGIN or NOLOGIN.
-    SettingLogin {
+    Alter {
+        role: &'a [u8],
+        clauses: Clauses<'a>,
+    },
+    /// `ALTER ROLE ... SET` or `RESET`.
+    Set {
         role: &'a [u8],
     },
-    SettingPassword {
-        role: &'a [u8],
-        supplied: Option<&'a [u8]>,
-    },
-    PasswordSet {
+    /// The same for a database or for all roles, if it can change the setting `role`.
+    SetForAll,
+    Label {
         role: &'a [u8],
     },
-    Renaming {
+    Rename {
         role: &'a [u8],
         new_name: &'a [u8],
     },
-    Dropping {
-        role: &'a [u8],
+    Drop {
+        roles: Vec<&'a [u8]>,
     },
 }
 
-impl<'a> RoleCommand<'a> {
-    pub fn role(self) -> &'a [u8] {
-        match self {
-            Self::Created { role, .. }
-            | Self::SettingLogin { role }
-            | Self::SettingPassword { role, .. }
-            | Self::PasswordSet { role }
-            | Self::Renaming { role, .. }
-            | Self::Dropping { role } => role,
-        }
-    }
+/// What an `ALTER ROLE` names.
+pub struct Clauses<'a> {
+    pub attributes: Vec<Attribute>,
+    /// It is `Some(None)` for `PASSWORD NULL`.
+    pub password: Option<Option<&'a [u8]>>,
+    pub has_others: bool,
 }
 
-pub type CommandObserver = fn(RoleCommand) -> Result<()>;
+/// Runs the command. If that fails, the caller must return at once.
+pub type Run<'a> = &'a dyn Fn() -> Result<()>;
+
+/// It must run the command once.
+pub type CommandObserver = fn(RoleCommand, Run) -> Result<()>;
 
 thread_local! {
     static OBSERVER: Cell<Option<CommandObserver>> = const { Cell::new(None) };
@@ -69,6 +68,10 @@ pub fn install(observer: CommandObserver) {
         // SAFETY: a plain global, which is set once.
         NEXT.set(unsafe { (&raw mut pg_sys::ProcessUtility_hook).replace(Some(on_utility)) });
     }
+}
+
+pub fn is_installed() -> bool {
+    OBSERVER.get().is_some()
 }
 
 /// The groups that the role being created is about to join.
@@ -86,36 +89,83 @@ unsafe extern "C-unwind" fn on_utility(
     destination: *mut pg_sys::DestReceiver,
     completion: *mut pg_sys::QueryCompletion,
 ) {
-    use NodeTag::{T_AlterRoleStmt, T_CreateRoleStmt, T_DropRoleStmt, T_RenameStmt};
     // SAFETY: the server is the caller, and this frame has nothing to drop. No command on a role
     // ends the transaction, so its node is still there afterwards.
     unsafe {
-        let command = (*statement).utilityStmt;
-        let is_on_role = matches!(
-            (*command).type_,
-            T_CreateRoleStmt | T_AlterRoleStmt | T_DropRoleStmt | T_RenameStmt
-        );
-        let observer = OBSERVER.get().filter(|_| is_on_role);
-        let tell = |step: unsafe fn(*mut pg_sys::Node, CommandObserver) -> Result<()>| {
-            observer.inspect(|&observer| {
-                hiding_statement(SecretKind::OwnPassword, || {
-                    guard(SecretKind::Nothing, || step(command, observer))
-                })
-            });
-        };
-        tell(before);
         let next = NEXT.get().unwrap_or(standard_ProcessUtility);
-        next(
-            statement,
-            text,
-            is_read_only,
-            context,
-            parameters,
-            environment,
-            destination,
-            completion,
-        );
-        tell(after);
+        let go_on = || {
+            next(
+                statement,
+                text,
+                is_read_only,
+                context,
+                parameters,
+                environment,
+                destination,
+                completion,
+            )
+        };
+        let node = (*statement).utilityStmt;
+        let Some(observer) = OBSERVER.get().filter(|_| is_on_role(node)) else { return go_on() };
+        observe(node, observer, &go_on);
+    }
+}
+
+/// pgrx would rebuild an error of the command from a few of its fields. So that error stays with the server while
+/// the observer returns, and is then thrown again as it is.
+///
+/// # Safety
+/// As for [`command_of`] and for [`guard`]. `go_on` must have nothing to drop.
+unsafe fn observe(node: *mut pg_sys::Node, observer: CommandObserver, mut go_on: &dyn Fn()) {
+    unsafe extern "C-unwind" fn call(go_on: *mut c_void) {
+        // SAFETY: it is the argument that is passed below.
+        unsafe { (*go_on.cast::<&dyn Fn()>())() }
+    }
+    // SAFETY: passed on from the caller.
+    unsafe {
+        // The command's own messages are logged as they would be without us.
+        let (argument, contexts) = ((&raw mut go_on).cast(), pg_sys::error_context_stack);
+        let has_failed = Cell::new(false);
+        let run = || {
+            if !shim::shim_try(call, argument, contexts) {
+                has_failed.set(true);
+                return Err(Error::new(SqlState::InternalError, "", ""));
+            }
+            pg_sys::CommandCounterIncrement();
+            Ok(())
+        };
+        let work = || {
+            let outcome = command_of(node).map_or_else(run, |command| observer(command, &run));
+            if has_failed.get() { Ok(()) } else { outcome }
+        };
+        hiding_statement(SecretKind::OwnPassword, || guard(SecretKind::Nothing, work));
+        if has_failed.get() {
+            pg_re_throw();
+        }
+    }
+}
+
+// Not pgrx's binding, which would catch the error again.
+unsafe extern "C-unwind" {
+    fn pg_re_throw() -> !;
+}
+
+/// # Safety
+/// `node` must come from the parser.
+unsafe fn is_on_role(node: *mut pg_sys::Node) -> bool {
+    const ROLE: pg_sys::ObjectType::Type = pg_sys::ObjectType::OBJECT_ROLE;
+    // SAFETY: each node is cast to the type that its tag says.
+    unsafe {
+        match (*node).type_ {
+            NodeTag::T_CreateRoleStmt
+            | NodeTag::T_AlterRoleStmt
+            | NodeTag::T_AlterRoleSetStmt
+            | NodeTag::T_AlterDatabaseSetStmt
+            | NodeTag::T_DropRoleStmt => true,
+            NodeTag::T_RenameStmt => (*node.cast::<pg_sys::RenameStmt>()).renameType == ROLE,
+            NodeTag::T_SecLabelStmt => (*node.cast::<pg_sys::SecLabelStmt>()).objtype == ROLE,
+            _ => false,
+        }
     }
 }
 
@@ -156,74 +206,84 @@ unsafe fn name_of<'a>(role: *mut c_void) -> Option<&'a [u8]> {
 }
 
 /// # Safety
-/// `command` must come from the parser.
-unsafe fn before(command: *mut pg_sys::Node, observer: CommandObserver) -> Result<()> {
+/// `node` must be null or a string that outlives `'a`.
+unsafe fn string_of<'a>(node: *mut pg_sys::Node) -> Option<&'a [u8]> {
+    // SAFETY: passed on from the caller.
+    unsafe { node.as_ref().and_then(|_| memory::c_bytes(shim::shim_string_value(node.cast()))) }
+}
+
+/// # Safety
+/// [`is_on_role`] must accept the node, which must outlive `'a`, as must the current context.
+unsafe fn command_of<'a>(node: *mut pg_sys::Node) -> Option<RoleCommand<'a>> {
     // SAFETY: each node is cast to the type that its tag says.
     unsafe {
-        match (*command).type_ {
+        let for_all = |set: *mut pg_sys::VariableSetStmt| {
+            let name = memory::c_bytes((*set).name);
+            name.is_none_or(|name| name.eq_ignore_ascii_case(b"role"))
+                .then_some(RoleCommand::SetForAll)
+        };
+        Some(match (*node).type_ {
             NodeTag::T_CreateRoleStmt => {
-                let groups =
-                    option((*command.cast::<pg_sys::CreateRoleStmt>()).options, b"addroleto");
+                let create = &*node.cast::<pg_sys::CreateRoleStmt>();
+                let groups = option(create.options, b"addroleto");
                 let groups = groups.into_iter().flat_map(|list| items(list.cast()));
                 JOINING.set(
                     groups.filter_map(|group| name_of(group)).map(<[u8]>::to_vec).collect_or_fail(),
                 );
-                Ok(())
+                let has_password =
+                    option(create.options, b"password").is_some_and(|value| !value.is_null());
+                RoleCommand::Create { role: memory::c_bytes(create.role)?, has_password }
             }
             NodeTag::T_AlterRoleStmt => {
-                let alter = &*command.cast::<pg_sys::AlterRoleStmt>();
-                let Some(role) = name_of(alter.role.cast()) else { return Ok(()) };
-                if option(alter.options, b"canlogin").is_some() {
-                    observer(RoleCommand::SettingLogin { role })?;
+                let alter = &*node.cast::<pg_sys::AlterRoleStmt>();
+                RoleCommand::Alter {
+                    role: name_of(alter.role.cast())?,
+                    clauses: clauses_of(alter.options),
                 }
-                option(alter.options, b"password").map_or(Ok(()), |value| {
-                    let supplied = value
-                        .as_ref()
-                        .and_then(|_| memory::c_bytes(shim::shim_string_value(value.cast())));
-                    observer(RoleCommand::SettingPassword { role, supplied })
-                })
             }
-            NodeTag::T_DropRoleStmt => items((*command.cast::<pg_sys::DropRoleStmt>()).roles)
-                .filter_map(|role| name_of(role))
-                .try_for_each(|role| observer(RoleCommand::Dropping { role })),
+            NodeTag::T_AlterRoleSetStmt => match &*node.cast::<pg_sys::AlterRoleSetStmt>() {
+                alter if alter.role.is_null() => for_all(alter.setstmt)?,
+                alter => RoleCommand::Set { role: name_of(alter.role.cast())? },
+            },
+            NodeTag::T_AlterDatabaseSetStmt => {
+                for_all((*node.cast::<pg_sys::AlterDatabaseSetStmt>()).setstmt)?
+            }
+            NodeTag::T_SecLabelStmt => RoleCommand::Label {
+                role: string_of((*node.cast::<pg_sys::SecLabelStmt>()).object)?,
+            },
             NodeTag::T_RenameStmt => {
-                let rename = &*command.cast::<pg_sys::RenameStmt>();
-                match (
-                    rename.renameType,
-                    memory::c_bytes(rename.subname),
-                    memory::c_bytes(rename.newname),
-                ) {
-                    (pg_sys::ObjectType::OBJECT_ROLE, Some(role), Some(new_name)) => {
-                        observer(RoleCommand::Renaming { role, new_name })
-                    }
-                    _ => Ok(()),
+                let rename = &*node.cast::<pg_sys::RenameStmt>();
+                let (role, new_name) =
+                    memory::c_bytes(rename.subname).zip(memory::c_bytes(rename.newname))?;
+                RoleCommand::Rename { role, new_name }
+            }
+            _ => {
+                let roles = items((*node.cast::<pg_sys::DropRoleStmt>()).roles);
+                RoleCommand::Drop {
+                    roles: roles.filter_map(|role| name_of(role)).collect_or_fail(),
                 }
             }
-            _ => Ok(()),
-        }
+        })
     }
 }
 
 /// # Safety
-/// As for [`before`].
-unsafe fn after(command: *mut pg_sys::Node, observer: CommandObserver) -> Result<()> {
-    // SAFETY: each node is cast to the type that its tag says.
-    let done = unsafe {
-        match (*command).type_ {
-            NodeTag::T_CreateRoleStmt => {
-                let create = &*command.cast::<pg_sys::CreateRoleStmt>();
-                let has_password =
-                    option(create.options, b"password").is_some_and(|value| !value.is_null());
-                memory::c_bytes(create.role).map(|role| RoleCommand::Created { role, has_password })
+/// `options` must be those of an `ALTER ROLE`, and outlive `'a`.
+unsafe fn clauses_of<'a>(options: *mut pg_sys::List) -> Clauses<'a> {
+    let mut clauses = Clauses { attributes: Vec::new(), password: None, has_others: false };
+    // SAFETY: passed on from the caller.
+    unsafe {
+        for option in items(options).map(|option| &*option.cast::<pg_sys::DefElem>()) {
+            match memory::c_bytes(option.defname).unwrap_or_default() {
+                b"canlogin" => clauses.attributes.push_or_fail(Attribute::Login),
+                b"superuser" => clauses.attributes.push_or_fail(Attribute::Superuser),
+                b"isreplication" => clauses.attributes.push_or_fail(Attribute::Replication),
+                b"validUntil" => clauses.attributes.push_or_fail(Attribute::ValidUntil),
+                b"connectionlimit" => clauses.attributes.push_or_fail(Attribute::ConnectionLimit),
+                b"password" => clauses.password = Some(string_of(option.arg)),
+                _ => clauses.has_others = true,
             }
-            NodeTag::T_AlterRoleStmt => {
-                let alter = &*command.cast::<pg_sys::AlterRoleStmt>();
-                let role =
-                    option(alter.options, b"password").and_then(|_| name_of(alter.role.cast()));
-                role.map(|role| RoleCommand::PasswordSet { role })
-            }
-            _ => None,
         }
-    };
-    done.map_or(Ok(()), observer)
+    }
+    clauses
 }

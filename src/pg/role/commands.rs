@@ -1,17 +1,19 @@
-//! The writes that a rotation makes to roles, apart from setting a password.
+//! The writes that we make to twins, apart from setting a password.
 //!
 //! A twin must not depend on whoever happened to start its first rotation. So these run as the bootstrap
-//! superuser, once the caller's own rights have been checked.
+//! superuser, once the caller's own rights over the role have been checked.
 
 use std::ffi::c_char;
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Oid};
+use scram_core::Result;
 use scram_core::base::CollectOrFail;
 use scram_core::rotation::twin_settings::SettingsRow;
 
 use crate::pg::role::rights::caller_is_superuser;
 use crate::pg::runtime::memory;
+use crate::pg::scan::{self, Catalog, Source};
 use crate::pg::{guc, server, shim};
 
 const BOOTSTRAP_SUPERUSER: u32 = 10;
@@ -66,13 +68,22 @@ pub fn quoted(name: &[u8]) -> Vec<u8> {
     }
 }
 
-/// Replaces all of a role's settings. `ALTER ROLE ... SET` would parse each value again, judge it for this
+/// Replaces the `old` settings of a role. `ALTER ROLE ... SET` would parse each value again, judge it for this
 /// database and this session's user, and refuse `role` inside a SECURITY DEFINER function.
-pub fn replace_settings(role: u32, rows: &[SettingsRow]) {
-    // SAFETY: the entries are terminated strings in the current memory context.
+pub fn replace_settings(role: u32, old: &[SettingsRow], new: &[SettingsRow]) -> Result<()> {
+    // SAFETY: each tuple is the open catalog's. The entries are terminated strings in the current context.
     unsafe {
-        pg_guard_ffi_boundary(|| shim::shim_drop_role_settings(role));
-        for row in rows {
+        pg_sys::LockRelationOid(Catalog::DB_ROLE_SETTING.oid(), pg_sys::RowExclusiveLock as i32);
+        for row in old.iter().filter(|row| !new.contains(row)) {
+            scan::tuples(
+                Source::Settings { database: row.database, role },
+                &mut |catalog, tuple| {
+                    pg_sys::CatalogTupleDelete(catalog, &raw mut (*tuple).t_self);
+                    Ok(())
+                },
+            )?;
+        }
+        for row in new.iter().filter(|row| !old.contains(row)) {
             let entries: Vec<*mut c_char> =
                 row.entries.iter().map(|entry| memory::c_string(entry)).collect_or_fail();
             let (start, count) = (entries.as_ptr(), entries.len() as i32);
@@ -80,6 +91,22 @@ pub fn replace_settings(role: u32, rows: &[SettingsRow]) {
                 shim::shim_insert_role_settings(role, row.database, start, count)
             });
         }
+        pg_sys::CommandCounterIncrement();
+    }
+    Ok(())
+}
+
+/// Writes a role's security label, or with `None` removes it. Its provider is not asked, and need not be loaded.
+pub fn set_label(role: u32, provider: &[u8], label: Option<&[u8]>) {
+    let object = pg_sys::ObjectAddress {
+        classId: Catalog::AUTHID.oid(),
+        objectId: role.into(),
+        objectSubId: 0,
+    };
+    // SAFETY: both texts are terminated, and the label may be null.
+    unsafe {
+        let label = label.map_or(std::ptr::null_mut(), memory::c_string);
+        pg_sys::SetSecurityLabel(&raw const object, memory::c_string(provider), label);
         pg_sys::CommandCounterIncrement();
     }
 }

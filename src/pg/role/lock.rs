@@ -1,6 +1,7 @@
-//! Locks a role's row in `pg_authid` before its password is changed.
+//! Locks a role's row in `pg_authid` before the role or its twin is changed.
 //!
-//! `ALTER ROLE` takes no such lock, so two of them at once fail with "tuple concurrently updated".
+//! `ALTER ROLE` takes no such lock, so two of them at once fail with "tuple concurrently updated". Whoever
+//! changes a twin locks its role first, so no two changes to a pair can deadlock.
 
 use pgrx::pg_sys;
 use scram_core::Result;
@@ -9,18 +10,23 @@ use crate::pg::row::RowVersion;
 use crate::pg::runtime::memory;
 use crate::pg::scan::{self, Catalog, Source};
 
-/// Waits for other rotations of this role, and keeps it from being dropped. Its sessions are not held up.
-pub fn lock_for_rotation(role: u32) {
-    lock_object(role, pg_sys::ShareUpdateExclusiveLock);
+/// What a lock on a role as an object is for. These commands leave the role's row alone, or come to it late. So
+/// without such a lock, they could miss a twin that another transaction is just making.
+#[derive(Clone, Copy)]
+pub enum Intent {
+    MakeTwin,
+    SetOrLabel,
+    Drop,
 }
 
-/// Also keeps out `ALTER ROLE ... SET`. This would hold up a session that creates an object for the role
-/// to own, and so is only for twins.
-pub fn lock_settings(role: u32) {
-    lock_object(role, pg_sys::AccessExclusiveLock);
-}
-
-fn lock_object(role: u32, mode: u32) {
+/// The server locks the same object for those commands, so this takes no further room in its table of locks.
+/// Only `Drop` holds up the role's sessions.
+pub fn lock_object(role: u32, intent: Intent) {
+    let mode = match intent {
+        Intent::MakeTwin => pg_sys::ShareRowExclusiveLock,
+        Intent::SetOrLabel => pg_sys::RowExclusiveLock,
+        Intent::Drop => pg_sys::AccessExclusiveLock,
+    };
     // SAFETY: it takes any OID, and the transaction's end releases the lock.
     unsafe { pg_sys::LockSharedObject(Catalog::AUTHID.oid(), role.into(), 0, mode as i32) }
 }

@@ -5,6 +5,7 @@
 
 pub mod alter_role;
 pub mod commands;
+pub mod end_marks;
 pub mod lock;
 pub mod rights;
 mod substitution;

@@ -28,6 +28,10 @@ impl RoleOid {
         Self(oid.into())
     }
 
+    pub fn number(self) -> u32 {
+        self.0.to_u32()
+    }
+
     pub fn named(name: &[u8]) -> Option<Self> {
         // SAFETY: the name is terminated.
         let oid = unsafe { pg_sys::get_role_oid(memory::c_string(name), true) };
@@ -51,20 +55,33 @@ impl RoleOid {
 
     /// Whether `ALTER ROLE ... PASSWORD` would be allowed, with or without VALID UNTIL.
     pub fn caller_may_alter(self, role: &Role, with_expiry: bool) -> bool {
-        // SAFETY: these take any OIDs.
-        unsafe {
-            let caller = pg_sys::GetUserId();
-            if pg_sys::superuser() {
-                return true;
-            }
-            if role.is_superuser || role.replicates && !version::HAS_ROLE_OPTIONS {
-                return false;
-            }
-            caller == self.0 && !with_expiry
-                || pg_sys::has_createrole_privilege(caller)
-                    && (!version::HAS_ROLE_OPTIONS || pg_sys::is_admin_of_role(caller, self.0))
-        }
+        let is_guarded = role.replicates && !version::HAS_ROLE_OPTIONS;
+        caller_is_superuser()
+            || !is_guarded
+                && (self.caller_administers(role)
+                    || self.is_caller() && !with_expiry && !role.is_superuser)
     }
+
+    /// Whether any command on the role could be allowed.
+    pub fn caller_may_touch(self, role: &Role) -> bool {
+        caller_is_superuser() || self.is_caller() || self.caller_administers(role)
+    }
+
+    pub fn is_caller(self) -> bool {
+        // SAFETY: it reads a global.
+        self.0 == unsafe { pg_sys::GetUserId() }
+    }
+
+    fn caller_administers(self, role: &Role) -> bool {
+        // SAFETY: these take any OIDs.
+        let is_admin = || unsafe { pg_sys::is_admin_of_role(pg_sys::GetUserId(), self.0) };
+        !role.is_superuser && caller_creates_roles() && (!version::HAS_ROLE_OPTIONS || is_admin())
+    }
+}
+
+pub fn caller_creates_roles() -> bool {
+    // SAFETY: it reads the system cache.
+    unsafe { pg_sys::has_createrole_privilege(pg_sys::GetUserId()) }
 }
 
 pub fn caller_is_superuser() -> bool {

@@ -3,12 +3,15 @@
 //! pgrx's own functions for that take UTF-8, but our messages may name a role in any encoding. So
 //! the C functions are called directly.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicUsize};
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::{PgSqlErrorCode as State, pg_sys};
+use scram_core::base::ReserveOrFail;
 use scram_core::base::{DatabaseText, text};
 use scram_core::{Error, SqlState};
 
@@ -44,6 +47,9 @@ pub(super) fn sqlstate(sqlstate: SqlState) -> State {
         SqlState::CheckViolation => State::ERRCODE_CHECK_VIOLATION,
         SqlState::ObjectNotInPrerequisiteState => State::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         SqlState::ObjectInUse => State::ERRCODE_OBJECT_IN_USE,
+        SqlState::DuplicateObject => State::ERRCODE_DUPLICATE_OBJECT,
+        SqlState::FeatureNotSupported => State::ERRCODE_FEATURE_NOT_SUPPORTED,
+        SqlState::AdminShutdown => State::ERRCODE_ADMIN_SHUTDOWN,
         SqlState::OutOfMemory => State::ERRCODE_OUT_OF_MEMORY,
         SqlState::SystemError => State::ERRCODE_SYSTEM_ERROR,
         SqlState::InternalError => State::ERRCODE_INTERNAL_ERROR,
@@ -178,6 +184,20 @@ pub fn notice(message: &str, hint: Option<&str>) {
 
 pub fn warning(message: &str, hint: &str) {
     send(pg_sys::WARNING, State::ERRCODE_WARNING, message, Some(hint));
+}
+
+/// For a warning that one statement may come to for many roles.
+pub fn warning_once(message: &str, hint: &str) {
+    static CALLS: PerStatement = PerStatement::new();
+    thread_local! {
+        static SENT: RefCell<HashSet<String>> = RefCell::default();
+    }
+    if CALLS.count() == 1 {
+        SENT.take();
+    }
+    if SENT.with_borrow_mut(|sent| sent.reserve_or_fail(1).insert(format!("{message}\n{hint}"))) {
+        warning(message, hint);
+    }
 }
 
 /// Counts how often something has happened in this statement.

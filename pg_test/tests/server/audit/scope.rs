@@ -14,7 +14,7 @@ fn a_session_lingers_until_it_is_ended() {
     db.run(
         "DROP ROLE dropped; ALTER ROLE expired VALID UNTIL '2001-01-01'; ALTER ROLE locked NOLOGIN",
     );
-    let expected = [&*format!("low||dropped role {oid}"), "low|expired|", "low|locked|"];
+    let expected = [&*format!("medium||dropped role {oid}"), "medium|locked|", "low|expired|"];
     assert_eq!(db.findings("lingering_session"), expected);
     assert!(
         db.value("SELECT detail FROM scram.findings WHERE code = 'expired'").contains("pooler")

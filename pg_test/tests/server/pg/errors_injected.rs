@@ -104,7 +104,12 @@ fn assert_is_sound(session: &mut Connection) {
 
 #[test]
 fn an_error_anywhere_in_a_login_leaves_an_ordinary_session() {
-    let asked = ["learn a password at login", "note the end of a transaction", "record a login"];
+    let asked = [
+        "learn a password at login",
+        "note the end of a transaction",
+        "note the start of a session",
+        "record a login",
+    ];
     for (roles, expected) in [("+apps", &asked[..]), ("", &asked[1..])] {
         let (injector, mut db) = Injector::start();
         injector.cluster.configure(&format!("pg_scram.rehash_at_login = '{roles}'"));
@@ -125,6 +130,31 @@ fn an_error_anywhere_in_a_login_leaves_an_ordinary_session() {
         });
         assert_eq!(places, expected);
     }
+}
+
+#[test]
+fn an_error_in_reading_an_end_mark_leaves_a_session_that_can_be_ended() {
+    let (injector, mut db) = Injector::start();
+    injector.cluster.configure("pg_scram.rehash_at_login = ''\npg_scram.track_logins = off");
+    injector.cluster.reload();
+    let places = injector.at_each_call(|call| {
+        let start = injector.cluster.log().len();
+        let mut session = Login { password: None, ..client("app", 1) }.begin(&injector.cluster);
+        db.run("SELECT scram.end_sessions('apps')");
+        injector.arm("app", call);
+        session.answer_challenge(PASSWORD);
+        let has_raised = injector.disarm();
+        if session.answer.is_in {
+            assert_is_sound(&mut session);
+        }
+        if injector.cluster.log()[start..].contains("could not read a role's end mark") {
+            db.run("SELECT scram.end_sessions('app')");
+            assert_eq!(session.state("SELECT pg_sleep(60)"), "57P01");
+        }
+        session.close();
+        has_raised
+    });
+    assert!(places.contains(&"read a role's end mark".into()), "{places:?}");
 }
 
 #[test]

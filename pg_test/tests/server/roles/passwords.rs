@@ -240,7 +240,7 @@ fn a_random_password_is_made_once_and_logs_in() {
     let (password, verifier) = row.split_once('|').unwrap();
     assert!(cluster.logs_in("r", password));
     assert_eq!(db.secret_of("r"), verifier);
-    let many = "SELECT count(DISTINCT password), bool_and(password ~ '^(?=.*[a-z])(?=.*[A-Z])(?=.*[0-9])[a-zA-Z0-9]{32}$')
+    let many = "SELECT count(DISTINCT password), bool_and(password ~ '^(?=.*[a-z])(?=.*[A-Z])(?=.*[0-9])(?=.*[-_.])[a-zA-Z0-9][-_.a-zA-Z0-9]{31}$')
         FROM generate_series(1, 1000) n, scram.set_random_password('r', least(n, 1))";
     assert_eq!(db.value(many), "1000|t");
 }

@@ -2,8 +2,8 @@
 
 use pg_test::manual::block;
 use pg_test::recording::let_100_days_pass;
-use pg_test::rotation::{NewLogin, broken, force_rotation};
-use pg_test::{NONE, output, start_recording};
+use pg_test::rotation::{NewLogin, broken, force_rotation, restart};
+use pg_test::{NONE, Session, output, start_recording};
 
 #[test]
 fn each_fault_is_reported_and_its_fix_clears_it() {
@@ -15,11 +15,18 @@ fn each_fault_is_reported_and_its_fix_clears_it() {
         force_rotation(&mut db, "app");
         assert_eq!(db.rows(findings), before);
     }
+    db = restart(&cluster, false);
+    let broken = |db: &mut Session| {
+        db.rows("SELECT detail FROM scram.findings WHERE code = 'rotation_broken' AND detail !~ 'preloaded'")
+    };
     for (change, cause) in [
         ("ALTER ROLE app PASSWORD 'again'", "has a password"),
         ("ALTER ROLE app NOLOGIN", "is NOLOGIN"),
         ("ALTER ROLE app VALID UNTIL '2999-01-01'", "VALID UNTIL"),
         ("ALTER ROLE app CONNECTION LIMIT 5", "CONNECTION LIMIT"),
+        ("ALTER ROLE app SUPERUSER", "acts as one"),
+        ("ALTER ROLE app_twin SUPERUSER", "the role is not"),
+        ("LOAD 'labels'; SECURITY LABEL ON ROLE app IS 'masked'", "security label"),
         ("ALTER ROLE app_twin REPLICATION", "REPLICATION"),
         ("ALTER ROLE app_twin RESET role", "setting \"role\""),
         ("ALTER ROLE app_twin SET role = 'none'", "setting \"role\""),
@@ -28,15 +35,33 @@ fn each_fault_is_reported_and_its_fix_clears_it() {
         ("DROP ROLE app", "dropped or renamed"),
     ] {
         db.run(&format!("BEGIN; {change}"));
-        assert_eq!(db.findings("rotation_broken"), ["high|app|app_twin"], "{change}");
+        assert_eq!(
+            (&*db.findings("rotation_broken")[0], broken(&mut db).len()),
+            ("high|app|app_twin", 1),
+            "{change}"
+        );
         assert!(broken(&mut db)[0].contains(cause), "{change}");
-        let fix = db.value("SELECT substring(fix, '(?i)run (ALTER [^.]*)') FROM scram.findings WHERE code = 'rotation_broken'");
+        let fix = db.value("SELECT substring(fix, '(?i)run (ALTER [^.]*)') FROM scram.findings WHERE code = 'rotation_broken' LIMIT 1");
         if !fix.is_empty() {
             db.run(&fix);
             assert_eq!(broken(&mut db), NONE, "{fix}");
         }
         db.run("ROLLBACK");
     }
+    // Only a statement that stops no client is offered.
+    let fix_sql =
+        "SELECT fix_sql FROM scram.findings WHERE code = 'rotation_broken' AND fix_sql IS NOT NULL";
+    db.run("ALTER ROLE app NOLOGIN SUPERUSER; ALTER ROLE app_twin RESET role");
+    let fixes = db.rows(fix_sql);
+    db.run(&fixes.concat());
+    assert_eq!(
+        (fixes.len(), broken(&mut db)),
+        (2, vec!["The role is NOLOGIN, but its twin can log in.".into()])
+    );
+    db.run("ALTER ROLE app LOGIN; ALTER ROLE app SET work_mem = '5MB'");
+    db = restart(&cluster, true);
+    assert_eq!(db.findings("rotation_broken"), ["low|app|app_twin"]);
+    db.run("ALTER ROLE app SET work_mem = '5MB'");
     cluster.set_hba("host all app 10.0.0.0/8 reject\nhost all all all md5");
     assert_eq!(
         broken(&mut db),
@@ -45,15 +70,15 @@ fn each_fault_is_reported_and_its_fix_clears_it() {
 }
 
 #[test]
-fn our_own_functions_warn_before_the_idle_login_keeps_a_password() {
+fn our_own_functions_warn_before_an_idle_twin_keeps_a_password() {
     let (_cluster, mut db) = start_recording("");
-    for (current, idle) in [("app_twin", "app"), ("app", "app_twin")] {
+    for is_idle in [false, true] {
         force_rotation(&mut db, "app");
-        for (login, warns) in [(current, false), (idle, true)] {
-            for call in ["set_password('%', 'a new one', 4096)", "set_random_password('%', 4096)"] {
-                db.run(&format!("BEGIN; SELECT scram.{}; ROLLBACK", call.replace('%', login)));
-                assert_eq!(db.notices().concat().contains("idle login"), warns, "{login}: {call}");
-            }
+        for call in
+            ["set_password('app_twin', 'a new one', 4096)", "set_random_password('app_twin', 4096)"]
+        {
+            db.run(&format!("BEGIN; SELECT scram.{call}; ROLLBACK"));
+            assert_eq!(db.notices().concat().contains("idle login"), is_idle, "{call}");
         }
     }
 }
@@ -68,7 +93,7 @@ fn a_role_is_in_use_through_its_twin_and_the_guide_retires_both() {
     assert_eq!(db.findings("unused_role"), ["low|new_twin|new"]);
     assert!(
         db.value("SELECT fix FROM scram.findings WHERE code = 'unused_role'")
-            .contains("second login, \"new\"")
+            .contains("twin of \"new\"")
     );
     let retire = block("inherited-cluster.md", "sql", "unused_role");
     output(cluster.psql().arg("-f").arg(cluster.write("retire.sql", retire)));
@@ -86,11 +111,14 @@ fn the_dry_run_of_locking_a_role_names_its_twins_clients() {
     for (change, expected) in [
         ("SELECT", None),
         ("ALTER ROLE app CONNECTION LIMIT 5", None),
-        ("ALTER ROLE app NOLOGIN", Some("unknown|f")),
-        ("ALTER ROLE app VALID UNTIL '2001-01-01'", Some("unknown|f")),
-        ("DROP ROLE app", Some("unknown|f")),
+        ("ALTER ROLE app NOLOGIN", Some("nologin|t")),
+        ("ALTER ROLE app VALID UNTIL '2001-01-01'", Some("expired|t")),
+        ("DROP ROLE app", Some("no_password|t")),
+        ("ALTER ROLE app PASSWORD NULL", Some("no_password|t")),
+        ("SELECT scram.set_random_password('app')", Some("no_password|t")),
+        ("ALTER ROLE app RENAME TO other; ALTER ROLE other RENAME TO app", None),
         ("ALTER ROLE app_twin RESET role", Some("unknown|f")),
-        ("ALTER ROLE app NOLOGIN; ALTER ROLE app_twin NOLOGIN", Some("nologin|t")),
+        ("ALTER ROLE app NOLOGIN; ALTER ROLE app_twin LOGIN", Some("unknown|f")),
         ("SELECT scram.cancel_rotation('app')", Some("no_password|t")),
     ] {
         db.run(&format!("BEGIN; {change}"));

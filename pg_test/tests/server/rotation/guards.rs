@@ -1,7 +1,7 @@
 //! When a rotation is refused, who may rotate, and what happens when calls race or are cut short.
 
-use pg_test::rotation::{NewLogin, broken, catalogs, force_rotation};
-use pg_test::{Cluster, Login, NONE, Session, start_recording, wait_until};
+use pg_test::rotation::{NewLogin, broken, catalogs, force_rotation, race, restart};
+use pg_test::{Login, NONE, Session, start_recording};
 use proptest::sample::select;
 
 use crate::hba::generated;
@@ -26,7 +26,6 @@ fn a_start_is_refused_for_each_cause_in_the_catalogs() {
     let rename = format!("ALTER ROLE new RENAME TO {long}");
     let rotated = "SELECT scram.start_rotation('app'); SELECT scram.finish_rotation('app', true)";
     for (change, role, cause) in [
-        ("ALTER ROLE app SUPERUSER", "app", "is a superuser"),
         ("ALTER ROLE app NOLOGIN", "app", "is NOLOGIN"),
         ("ALTER ROLE app VALID UNTIL '2001-01-01'", "app", "has expired"),
         (
@@ -37,7 +36,13 @@ fn a_start_is_refused_for_each_cause_in_the_catalogs() {
         (&rename, &long, "too long"),
         (START, "app", "one is open"),
         (START, "app_twin", "is the twin of"),
-        (&format!("{rotated}; ALTER ROLE app PASSWORD 'pw'"), "app", "has a password"),
+        (
+            &format!(
+                "{rotated}; UPDATE pg_authid SET rolpassword = scram.verifier('pw') WHERE rolname = 'app'"
+            ),
+            "app",
+            "has a password",
+        ),
         (&format!("{rotated}; ALTER ROLE app_twin SUPERUSER"), "app", "of its own"),
         (&format!("{rotated}; ALTER ROLE app_twin RENAME TO other"), "app", "has been renamed"),
         (&format!("{rotated}; REVOKE app FROM app_twin"), "app", "lost the membership"),
@@ -70,6 +75,8 @@ fn a_start_is_refused_if_pg_hba_treats_the_twin_differently() {
         ("host all app all md5\nhost all all 10.1.2.3/32 trust\nhost all all all md5", easier),
         ("local all app peer\nlocal all all md5\nhost all all all md5", easier),
         ("host postgres app_twin 10.0.0.0/8 md5\nhost app all all md5", easier),
+        ("host all app all scram-sha-256\nhost all all all password", Some("weaker method")),
+        ("host all app all password\nhost all all all scram-sha-256", None),
         ("host all +app all md5", None),
         ("host samerole all all md5", None),
         ("host all app all md5\nhost all all all scram-sha-256", None),
@@ -150,8 +157,8 @@ fn no_end_leaves_the_role_without_a_working_login() {
         ("ALTER ROLE app_twin CONNECTION LIMIT 0", finish, "55000"),
         ("ALTER ROLE app_twin RESET role", finish, "55000"),
         ("ALTER ROLE app_twin RESET role", cancel, "ok"),
-        ("ALTER ROLE app PASSWORD NULL", cancel, "55000"),
-        ("ALTER ROLE app PASSWORD NULL", finish, "ok"),
+        ("UPDATE pg_authid SET rolpassword = NULL WHERE rolname = 'app'", cancel, "55000"),
+        ("UPDATE pg_authid SET rolpassword = NULL WHERE rolname = 'app'", finish, "ok"),
         ("ALTER ROLE app NOLOGIN; ALTER ROLE app_twin NOLOGIN", finish, "ok"),
         ("REVOKE app FROM app_twin", finish, "55000"),
         ("ALTER ROLE app_twin RENAME TO other", finish, "55000"),
@@ -159,7 +166,7 @@ fn no_end_leaves_the_role_without_a_working_login() {
         ("DROP ROLE app_twin", finish, "55000"),
         ("DROP ROLE app_twin", START, "ok"),
         ("ALTER ROLE app RENAME TO other", finish, "42704"),
-        ("ALTER ROLE app RENAME TO other", "SELECT scram.finish_rotation('other', true)", "55000"),
+        ("ALTER ROLE app RENAME TO other", "SELECT scram.finish_rotation('other', true)", "ok"),
         ("DROP ROLE app", cancel, "42704"),
         ("DROP ROLE app; CREATE ROLE app LOGIN", finish, "55000"),
     ] {
@@ -169,6 +176,121 @@ fn no_end_leaves_the_role_without_a_working_login() {
     }
     cluster.set_hba("host all app all md5");
     assert!(!new.logs_in(&cluster) && refusal(&mut db, finish).contains("no pg_hba line"));
+
+    // The role's secret is md5.
+    cluster.set_hba("host all all all scram-sha-256");
+    assert!(!cluster.logs_in("app", "pw") && refusal(&mut db, cancel).contains("no pg_hba line"));
+    cluster.set_hba("local all all md5\nhost all all all scram-sha-256");
+    assert!(new.logs_in(&cluster) && refusal(&mut db, cancel).contains("any known client"));
+}
+
+#[test]
+fn no_step_rests_on_files_that_are_broken_or_not_loaded() {
+    let (cluster, mut db) = start_recording("");
+    cluster.set_hba("host all all all md5");
+    let new = NewLogin::start(&mut db, "app");
+    let (start, finish) =
+        ("SELECT scram.start_rotation('new')", "SELECT scram.finish_rotation('app', true)");
+    for file in ["data/pg_hba.conf", "data/pg_ident.conf"] {
+        let sound = std::fs::read_to_string(cluster.path(file)).unwrap();
+        cluster.write(file, format!("{sound}hots all\n"));
+        for call in [start, finish, "SELECT scram.cancel_rotation('app')"] {
+            db.fails(call, "F0000");
+        }
+        assert_eq!(
+            db.value("SELECT state FROM scram.checks WHERE code = 'rotation_broken'"),
+            "not_checked"
+        );
+        cluster.write(file, sound);
+        for call in [start, finish] {
+            assert!(refusal(&mut db, call).contains("since the last reload"));
+        }
+        cluster.reload();
+    }
+    // A real login settles it.
+    cluster.write("data/pg_ident.conf", "tests /.* postgres\n");
+    assert!(new.logs_in(&cluster));
+    db.run(finish);
+}
+
+#[test]
+fn a_mapping_must_lead_to_the_twin_only_whom_it_leads_to_the_role() {
+    let (cluster, mut db) = start_recording("");
+    cluster.set_hba("local all all peer map=m\nhost all all all md5");
+    force_rotation(&mut db, "app");
+    force_rotation(&mut db, "app");
+    let mut mappings = vec![
+        "m /.* app",
+        "m /.* app\nm /.* app_twin",
+        "m /.* app_twin",
+        "m somebody app\nm /.* app_twin",
+        "other /.* app_twin",
+        "m /^(x*) app_twin\\1",
+    ];
+    if cluster.can_test("patterns in pg_ident.conf", 16) {
+        mappings.extend(["m /.* /^app_", "m /.* /^app", "m /.* +app", "m /.* all"]);
+    }
+    for mapping in mappings {
+        cluster.write("data/pg_ident.conf", format!("tests /.* postgres\n{mapping}\n"));
+        cluster.reload();
+        let [role, twin] =
+            ["app", "app_twin"].map(|name| Login::new(name, "").via("socket").at(&cluster).is_in);
+        let is_easier = twin && !role;
+        assert_eq!(db.state(&format!("BEGIN; {START}")) == "55000", is_easier, "{mapping}");
+        db.run("ROLLBACK");
+        assert_eq!(
+            broken(&mut db).concat().contains("leads a system user"),
+            is_easier,
+            "{mapping}"
+        );
+    }
+}
+
+#[test]
+fn no_step_opens_a_twin_that_has_a_password() {
+    let (cluster, mut db) = start_recording("");
+    for lock in [
+        "NOLOGIN",
+        "VALID UNTIL '2001-01-01'",
+        "CONNECTION LIMIT 0",
+        "SET default_transaction_read_only = on",
+    ] {
+        let leaked = force_rotation(&mut db, "app");
+        db.run(&format!("ALTER ROLE app_twin {lock}"));
+        let can_write = || {
+            let mut session = leaked.login().begin(&cluster);
+            session.answer.is_in && session.query("SHOW transaction_read_only") == "off"
+        };
+        assert!(NewLogin::start(&mut db, "app").logs_in(&cluster) && !can_write(), "{lock}");
+        // Nor does an operator that repeats what the role has anyway.
+        db.run("ALTER ROLE app LOGIN CONNECTION LIMIT -1 VALID UNTIL 'infinity'");
+        assert!(!can_write(), "{lock}");
+        db.run("SELECT scram.finish_rotation('app', true)");
+    }
+}
+
+#[test]
+fn without_preloading_a_rotation_only_leads_back_to_the_role() {
+    let (cluster, mut db) = start_recording("");
+    let (old, other) = (force_rotation(&mut db, "app"), NewLogin::start(&mut db, "new"));
+    db = restart(&cluster, false);
+    assert_eq!(db.findings("rotation_broken"), ["low|app|app_twin", "low|new|new_twin"]);
+    db.fails("SELECT scram.end_sessions('app')", "55000");
+    db.run("SELECT scram.set_password('new', 'another', 1, '2999-01-01')");
+    assert!(!other.logs_in(&cluster) && cluster.logs_in("new", "another"));
+    assert_eq!(
+        db.value("SELECT rolvaliduntil::date FROM pg_roles WHERE rolname = 'new_twin'"),
+        "2999-01-01"
+    );
+
+    let session = old.login().begin(&cluster);
+    NewLogin::start(&mut db, "app");
+    db.run("SELECT scram.cancel_rotation('app')");
+    let new = force_rotation(&mut db, "app");
+    assert!(new.logs_in(&cluster) && !old.logs_in(&cluster));
+    assert_eq!(db.findings("lingering_session"), ["medium|app_twin|"]);
+    session.close();
+    assert!(refusal(&mut db, START).contains("not preloaded"));
 }
 
 #[test]
@@ -273,6 +395,7 @@ fn a_twin_cannot_be_forged() {
 #[test]
 fn a_rollback_or_a_crash_leaves_no_half_rotation_and_two_callers_give_one() {
     let (cluster, mut db) = start_recording("");
+    let race = |cluster, first: &str, second: &str| race(cluster, first, second, "");
     let finish = "SELECT scram.finish_rotation('app', true)";
     for call in [START, finish, START, "SELECT scram.cancel_rotation('app')"] {
         let before = catalogs(&mut db);
@@ -293,18 +416,4 @@ fn a_rollback_or_a_crash_leaves_no_half_rotation_and_two_callers_give_one() {
     assert_eq!(race(&cluster, "ALTER ROLE app NOLOGIN", START), "55000");
     assert_eq!(race(&cluster, "ALTER ROLE app RENAME TO other", START), "42704");
     assert_eq!(race(&cluster, "DROP ROLE new", "SELECT scram.start_rotation('new')"), "42704");
-}
-
-/// How `second` ends, if it has to wait for the commit of `first`.
-fn race(cluster: &Cluster, first: &str, second: &str) -> String {
-    let (mut leader, mut follower) = (cluster.admin(), cluster.admin());
-    leader.run(&format!("BEGIN; {first}"));
-    std::thread::scope(|scope| {
-        let waiting = scope.spawn(|| follower.state(second));
-        wait_until("it waits", || {
-            leader.value("SELECT count(*) FROM pg_locks WHERE NOT granted") == "1"
-        });
-        leader.run("COMMIT");
-        waiting.join().unwrap()
-    })
 }

@@ -70,7 +70,7 @@ impl Client<'_> {
 }
 
 /// Stops the clients when dropped, so that a failed test ends too.
-struct Running<'a>(&'a AtomicBool);
+pub struct Running<'a>(pub &'a AtomicBool);
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {

@@ -92,7 +92,7 @@ fn a_client_is_followed_to_tls_and_to_other_pods_and_one_long_gone_is_left_out()
 
 #[test]
 fn without_the_record_a_rotation_needs_force() {
-    let cluster = Cluster::start("");
+    let cluster = Cluster::start(&format!("{}pg_scram.track_logins = off", pg_test::PRELOAD));
     let mut db = cluster.admin();
     db.scram_role("app", "pw", 1);
     let session = Login::new("app", "pw").begin(&cluster);
@@ -104,6 +104,17 @@ fn without_the_record_a_rotation_needs_force() {
     db.run("SELECT scram.finish_rotation('app', force => true)");
     assert!(db.notices().concat().contains("is not ready"));
     assert!(new.logs_in(&cluster) && !cluster.logs_in("app", "pw"));
+}
+
+#[test]
+fn one_statement_gives_each_warning_once() {
+    let (cluster, mut db) = start_recording("");
+    db.many_roles(29, "'md5' || md5('pw' || rolname)");
+    assert!(
+        (1..=29).all(|number| NewLogin::start(&mut db, &format!("r{number}")).logs_in(&cluster))
+    );
+    db.run("SELECT scram.finish_rotation(role_name) FROM scram.rotations");
+    assert_eq!(db.notices().len(), 1);
 }
 
 #[test]

@@ -42,7 +42,8 @@ fn ownership_privileges_and_settings_are_those_of_the_role() {
     force_rotation(&mut db, "app");
     assert_eq!(behaviour(&cluster, "app_twin"), expected);
 
-    // Each start brings the twin up to date.
+    // A start to the twin brings it up to date.
+    force_rotation(&mut db, "app");
     db.run(
         "ALTER ROLE app IN DATABASE shop RESET work_mem; ALTER ROLE app_twin SET log_statement = none;
          ALTER ROLE app CONNECTION LIMIT 7 VALID UNTIL '2999-01-01' REPLICATION",
@@ -126,11 +127,13 @@ fn names_may_have_any_characters_and_any_encoding() {
     );
     assert_eq!(broken(&mut db), NONE);
     latin1.run("ALTER ROLE café RENAME TO thé");
-    assert_eq!(db.findings("rotation_broken"), ["high|caf\\xe9|caf\\xe9_twin"]);
+    assert_eq!(db.value("SELECT new_login FROM scram.rotations"), "th\\xe9_twin");
+    latin1.run("ALTER ROLE thé_twin RESET role");
+    assert_eq!(db.findings("rotation_broken"), ["high|th\\xe9|th\\xe9_twin"]);
 }
 
 #[test]
-fn an_open_rotation_survives_pg_dumpall() {
+fn a_dump_gives_the_same_logins_in_a_new_cluster_over_the_same_ones_and_with_clean() {
     let (cluster, mut db) = start_recording("");
     db.run(&format!(
         "CREATE ROLE {} LOGIN; ALTER ROLE app SET search_path = a, 'b c'",
@@ -138,15 +141,34 @@ fn an_open_rotation_survives_pg_dumpall() {
     ));
     let old = force_rotation(&mut db, "app");
     let new = [NewLogin::start(&mut db, "app"), NewLogin::start(&mut db, HOSTILE)];
+    db.run("ALTER ROLE new SUPERUSER CONNECTION LIMIT 9");
+    force_rotation(&mut db, "new");
     let list = "SELECT role_name, old_login, new_login, started FROM scram.rotations";
-    let dump = output(cluster.client("pg_dumpall").arg("--roles-only"))
-        .replace("CREATE ROLE postgres;", "");
+    let dump = output(cluster.client("pg_dumpall").arg("--roles-only"));
 
     let restored = Cluster::start(pg_test::PRELOAD);
-    output(restored.psql().arg("-f").arg(restored.write("roles.sql", dump)));
+    // psql goes on after an error, as it must for CREATE ROLE over an existing one.
+    let restore = |dump: &str| {
+        let file = restored.write("roles.sql", dump);
+        let printed = restored.shell("psql -Xqf \"$1\" 2>&1", &[&file]).unwrap();
+        let is_odd = |line: &&str| {
+            line.contains("ERROR")
+                && !line.contains("already exists")
+                && !line.contains("current user")
+        };
+        assert_eq!(printed.lines().filter(is_odd).collect::<Vec<_>>(), NONE);
+    };
     let mut copy = restored.admin();
-    assert_eq!((copy.rows(list), broken(&mut copy)), (db.rows(list), vec![]));
-    assert!(old.logs_in(&restored) && new.iter().all(|login| login.logs_in(&restored)));
+    let logins = "SELECT rolname, rolcanlogin, rolsuper, rolconnlimit, rolpassword,
+                         ARRAY(SELECT unnest(setconfig) FROM pg_db_role_setting WHERE setrole = a.oid ORDER BY 1)
+                  FROM pg_authid a ORDER BY 1";
+    let cleaning = output(cluster.client("pg_dumpall").args(["--roles-only", "--clean"]));
+    for dump in [&dump, &dump, &cleaning] {
+        restore(dump);
+        assert_eq!((copy.rows(list), broken(&mut copy)), (db.rows(list), vec![]));
+        assert_eq!(copy.rows(logins), db.rows(logins));
+        assert!(old.logs_in(&restored) && new.iter().all(|login| login.logs_in(&restored)));
+    }
     copy.run(&format!(
         "SELECT scram.finish_rotation('app'), scram.finish_rotation({})",
         literal(HOSTILE)

@@ -54,7 +54,7 @@ rules! {
     Expired "expired" [], "No LOGIN role is past its VALID UNTIL.";
     ExpiresSoon "expires_soon" [], "No LOGIN role expires within 14 days.";
     NoPassword "no_password" [], "No LOGIN role lacks a password that it needs.";
-    LingeringSession "lingering_session" [], "No dropped, NOLOGIN or expired role has an open session.";
+    LingeringSession "lingering_session" [], "No open session belongs to a role that is locked, or to a password that is gone.";
     RotationBroken "rotation_broken" [], "Every twin acts as its role, and is bound by the same restrictions.";
     ReadsSecrets "reads_secrets" [], "Only superusers can read the secrets.";
     HbaLockout "hba_lockout" [], "No role with an md5 secret is locked out by lines that require SCRAM.";

@@ -35,7 +35,14 @@ pub(crate) fn clients_since<'a>(
 
 pub(crate) fn session(key: ClientKey, transport: Transport) -> OpenSession {
     let application_name = FixedName::new(b"");
-    OpenSession { key, transport, application_name, is_replication: false, started: 1 }
+    OpenSession {
+        key,
+        transport,
+        application_name,
+        is_replication: false,
+        started: 1,
+        has_used_password: false,
+    }
 }
 
 pub(crate) fn import(records: &mut Records, record: ServerRecord) {

@@ -18,7 +18,7 @@ use crate::record::files::stored::{StoredClient, StoredKey};
 use crate::record::key::FixedName;
 use crate::record::servers::answer::{Answer, SignedAnswer};
 use crate::record::servers::imports::{Import, Imports};
-use crate::record::servers::server_record::{RoleUse, Server, ServerRecord, Size};
+use crate::record::servers::server_record::{RoleUse, Server, ServerRecord, SessionCount, Size};
 use crate::record::tags::{KeyId, TagKey};
 use crate::record::tracking::ServerId;
 
@@ -56,8 +56,17 @@ enum Item {
     Promotion {
         at: i64,
     },
-    /// It applies to the role just before it.
+    /// This and the next apply to the last role before them.
     WasReset,
+    PasswordChanged {
+        at: i64,
+    },
+    Sessions {
+        role: u32,
+        sessions: u32,
+        with_password: u32,
+        first_with_password: i64,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,6 +100,7 @@ pub fn write(imports: &Imports, owner: ServerId) -> Vec<u8> {
         block.push(&stored_server(record.server, *clock));
         let key = record.server.key.map(|key| Item::Key { id: key.0 });
         block.push(&Item::Promotion { at: record.server.promoted_at });
+        record.sessions.iter().for_each(|count| block.push(&sessions_item(count)));
         block.finish_with(key.into_iter().chain(record.roles.iter().flat_map(role_items)));
 
         let clients = record.clients.iter().map(|client| Item::Client(client.into()));
@@ -115,10 +125,20 @@ fn stored_server(server: Server, clock: i64) -> StoredServer {
     }
 }
 
-fn role_items(role: &RoleUse) -> impl Iterator<Item = Item> {
-    let RoleUse { role, name, watched_seconds, quiet_seconds, was_used, was_reset } = *role;
-    let stored = StoredRoleUse { role, name, watched_seconds, quiet_seconds, was_used };
-    [Item::Role(stored)].into_iter().chain(was_reset.then_some(Item::WasReset))
+fn role_items(known: &RoleUse) -> impl Iterator<Item = Item> {
+    let RoleUse { role, name, watched_seconds, quiet_seconds, was_used, .. } = *known;
+    let items = [
+        Some(Item::Role(StoredRoleUse { role, name, watched_seconds, quiet_seconds, was_used })),
+        known.was_reset.then_some(Item::WasReset),
+        (known.password_changed != 0)
+            .then_some(Item::PasswordChanged { at: known.password_changed }),
+    ];
+    items.into_iter().flatten()
+}
+
+fn sessions_item(count: &SessionCount) -> Item {
+    let SessionCount { role, sessions, with_password, first_with_password } = *count;
+    Item::Sessions { role, sessions, with_password, first_with_password }
 }
 
 fn answer_item(signed: &SignedAnswer) -> Item {
@@ -192,9 +212,8 @@ fn empty_import(stored: StoredServer) -> Import {
         promoted_at: 0,
         key: None,
     };
-    let record =
-        ServerRecord { server, roles: Vec::new(), clients: Vec::new(), answers: Vec::new() };
-    Import { record, clock }
+    let (roles, clients, answers, sessions) = Default::default();
+    Import { record: ServerRecord { server, roles, clients, answers, sessions }, clock }
 }
 
 fn read_items(record: &mut ServerRecord, mut items: Items) -> Result<(), FileFault> {
@@ -235,10 +254,21 @@ fn add(record: &mut ServerRecord, item: Item) -> Result<(), FileFault> {
                 watched_seconds,
                 quiet_seconds,
                 was_used,
-                was_reset: false,
+                ..RoleUse::default()
             });
         }
         Item::WasReset => record.roles.last_mut().ok_or(DAMAGED)?.was_reset = true,
+        Item::PasswordChanged { at } => {
+            record.roles.last_mut().ok_or(DAMAGED)?.password_changed = at
+        }
+        Item::Sessions { role, sessions, with_password, first_with_password } => {
+            record.sessions.push_or_fail(SessionCount {
+                role,
+                sessions,
+                with_password,
+                first_with_password,
+            });
+        }
         Item::Promotion { at } => record.server.promoted_at = at,
         Item::Client(client) => record.clients.push_or_fail(ClientEntry::from(client)),
         Item::Answer(StoredAnswer { key, transport, answer, tag }) => {

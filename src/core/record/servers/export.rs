@@ -158,7 +158,7 @@ impl<'a> LimitCheck<'a> {
     fn count(&mut self, length: usize) -> Result<()> {
         match std::mem::take(&mut self.last_string) {
             b"servers" => self.size.servers += length,
-            b"roles" => self.size.roles += length,
+            b"roles" | b"sessions" => self.size.roles += length,
             b"clients" => self.size.clients += length,
             b"answers" => self.size.answers += length,
             _ => return Ok(()),

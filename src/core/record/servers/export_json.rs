@@ -22,7 +22,7 @@ use crate::record::credential::Credential;
 use crate::record::entries::{ClientEntry, NO_METHOD, method_named};
 use crate::record::key::{ClientKey, FixedName};
 use crate::record::servers::answer::{Answer, SignedAnswer};
-use crate::record::servers::server_record::{RoleUse, Server, ServerRecord};
+use crate::record::servers::server_record::{RoleUse, Server, ServerRecord, SessionCount};
 use crate::record::tags::KeyId;
 use crate::record::tracking::ServerId;
 
@@ -66,6 +66,8 @@ pub struct ServerJson {
     roles: List<RoleUse>,
     clients: List<ClientEntry>,
     answers: List<SignedAnswer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sessions: Option<List<SessionCount>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -79,6 +81,18 @@ struct RoleJson<'a> {
     was_used: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
     was_reset: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    password_changed: Option<Text<'a>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+struct SessionsJson<'a> {
+    role_oid: u32,
+    sessions: u32,
+    with_password: u32,
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    first_with_password: Option<Text<'a>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -135,7 +149,7 @@ fn text<'a>(value: impl Into<Cow<'a, str>>) -> Text<'a> {
 type Checked<T> = Result<T, &'static str>;
 
 impl From<ServerRecord> for ServerJson {
-    fn from(ServerRecord { server, roles, mut clients, answers }: ServerRecord) -> Self {
+    fn from(ServerRecord { server, roles, mut clients, answers, sessions }: ServerRecord) -> Self {
         clients.sort_unstable_by_key(|client| client.sequence);
         Self {
             id: server.id.to_string(),
@@ -150,6 +164,7 @@ impl From<ServerRecord> for ServerJson {
             roles: List(roles),
             clients: List(clients),
             answers: List(answers),
+            sessions: Some(List(sessions)),
         }
     }
 }
@@ -170,8 +185,13 @@ impl TryFrom<ServerJson> for ServerRecord {
             promoted_at: parse_time(json.promoted_at.map(text))?.min(as_of),
             key: json.key_id.as_deref().map(parse_id).transpose()?.map(KeyId),
         };
-        let mut record =
-            Self { server, roles: json.roles.0, clients: json.clients.0, answers: json.answers.0 };
+        let mut record = Self {
+            server,
+            roles: json.roles.0,
+            clients: json.clients.0,
+            answers: json.answers.0,
+            sessions: json.sessions.map_or(Vec::new(), |list| list.0),
+        };
         for (sequence, client) in (1..).zip(&mut record.clients) {
             client.sequence = sequence;
             // That server's clock may have been set back since.
@@ -179,6 +199,9 @@ impl TryFrom<ServerJson> for ServerRecord {
             {
                 *time = as_of.min(*time);
             }
+        }
+        for role in &mut record.roles {
+            role.password_changed = as_of.min(role.password_changed);
         }
         record.count_sessions_as_logins();
         Ok(record)
@@ -200,28 +223,44 @@ impl Element for RoleUse {
     type Json<'a> = RoleJson<'a>;
 
     fn to_json(&self) -> RoleJson<'_> {
-        let Self { role: oid, watched_seconds, quiet_seconds, was_used, was_reset, .. } = *self;
         RoleJson {
-            oid,
+            oid: self.role,
             name: name_text(self.name.as_bytes()),
-            watched_seconds,
-            quiet_seconds,
-            was_used,
-            was_reset,
+            watched_seconds: self.watched_seconds,
+            quiet_seconds: self.quiet_seconds,
+            was_used: self.was_used,
+            was_reset: self.was_reset,
+            password_changed: time_text(self.password_changed),
         }
     }
 
     fn from_json(json: RoleJson) -> Checked<Self> {
-        let RoleJson { oid: role, name, watched_seconds, quiet_seconds, was_used, was_reset } =
-            json;
         Ok(Self {
-            role,
-            name: parse_name(&name.0)?,
-            watched_seconds,
-            quiet_seconds,
-            was_used,
-            was_reset,
+            role: json.oid,
+            name: parse_name(&json.name.0)?,
+            watched_seconds: json.watched_seconds,
+            quiet_seconds: json.quiet_seconds,
+            was_used: json.was_used,
+            was_reset: json.was_reset,
+            password_changed: parse_time(json.password_changed)?,
         })
+    }
+}
+
+impl Element for SessionCount {
+    const NAME: &'static str = "count of sessions";
+    type Json<'a> = SessionsJson<'a>;
+
+    fn to_json(&self) -> SessionsJson<'_> {
+        let Self { role: role_oid, sessions, with_password, .. } = *self;
+        let first_with_password = time_text(self.first_with_password);
+        SessionsJson { role_oid, sessions, with_password, first_with_password }
+    }
+
+    fn from_json(json: SessionsJson) -> Checked<Self> {
+        let SessionsJson { role_oid: role, sessions, with_password, .. } = json;
+        let first_with_password = parse_time(json.first_with_password)?;
+        Ok(Self { role, sessions, with_password, first_with_password })
     }
 }
 

@@ -43,7 +43,7 @@ impl Server {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RoleUse {
     pub role: u32,
     pub name: FixedName,
@@ -54,6 +54,18 @@ pub struct RoleUse {
     pub was_used: bool,
     /// Its clients were erased when those seconds began.
     pub was_reset: bool,
+    /// When a statement on that server last gave it another password, or 0.
+    pub password_changed: i64,
+}
+
+/// The open sessions of one role's clients. It has no address, and so it may outlast its role.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SessionCount {
+    pub role: u32,
+    pub sessions: u32,
+    /// How many of them have logged in with the role's password, and when the first of those did, or 0.
+    pub with_password: u32,
+    pub first_with_password: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,6 +74,7 @@ pub struct ServerRecord {
     pub roles: Vec<RoleUse>,
     pub clients: Vec<ClientEntry>,
     pub answers: Vec<SignedAnswer>,
+    pub sessions: Vec<SessionCount>,
 }
 
 impl ServerRecord {
@@ -76,6 +89,7 @@ impl ServerRecord {
             quiet_seconds: whole_seconds(tracking.quiet(activity)),
             was_used: activity.was_used(),
             was_reset: activity.was_reset != 0,
+            password_changed: activity.password_changed,
         });
         let server = Server {
             id: tracking.server,
@@ -93,6 +107,7 @@ impl ServerRecord {
             roles: roles.collect_or_fail(),
             clients: std::mem::take(&mut contents.clients),
             answers: Vec::new(),
+            sessions: Vec::new(),
         }
     }
 
@@ -109,14 +124,8 @@ impl ServerRecord {
             role.quiet_seconds = 0;
             role.was_used = true;
         }
-        let untracked = busy.into_iter().map(|role| RoleUse {
-            role,
-            name: FixedName::new(b""),
-            watched_seconds: 0,
-            quiet_seconds: 0,
-            was_used: true,
-            was_reset: false,
-        });
+        let untracked =
+            busy.into_iter().map(|role| RoleUse { role, was_used: true, ..RoleUse::default() });
         untracked.collect_into_or_fail(&mut self.roles);
     }
 
@@ -131,7 +140,7 @@ impl ServerRecord {
     pub fn size(&self) -> Size {
         Size {
             servers: 1,
-            roles: self.roles.len(),
+            roles: self.roles.len() + self.sessions.len(),
             clients: self.clients.len(),
             answers: self.answers.len(),
         }

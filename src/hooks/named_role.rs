@@ -1,0 +1,78 @@
+//! Finds and locks the role that a command names, together with its twin.
+//!
+//! A twin is changed only under the lock on its role's row, even by a command that names the twin. So no two
+//! commands on a pair can deadlock, and none misses a twin that another transaction is just making.
+
+use scram_core::Result;
+use scram_core::cluster::Role;
+
+use crate::catalog::account::Account;
+use crate::catalog::twins::{self, Twin};
+use crate::hooks::twin_writes;
+use crate::pg::role::lock::{self, Intent};
+use crate::pg::role::rights::caller_creates_roles;
+
+pub struct NamedRole {
+    pub account: Account,
+    pub twin: Option<Twin>,
+    /// It is a twin that the caller may lock or drop only by its rights over the role.
+    pub needs_our_rights: bool,
+}
+
+impl NamedRole {
+    /// `intent` is `None` for a command that updates the role's row. The server has not checked the caller's
+    /// rights yet, and a stranger locks nothing.
+    pub fn lock(name: &[u8], intent: Option<Intent>) -> Result<Option<Self>> {
+        let Some(account) = Account::read(name)? else { return Ok(None) };
+        let may_touch = account.oid.caller_may_touch(&account.role);
+        let administers_role = lock_its_role(&account.role, may_touch)?;
+        let is_left_over =
+            || Ok(caller_creates_roles() && twins::is_left_over_twin(account.role.oid)?);
+        let needs_our_rights = !may_touch
+            && (administers_role || matches!(intent, Some(Intent::Drop)) && is_left_over()?);
+        if !may_touch && !needs_our_rights {
+            return Ok(Some(Self { account, twin: None, needs_our_rights }));
+        }
+        if let Some(intent) = intent.filter(|_| !needs_our_rights)
+            && !has_twin_after_waiting(&account.role, intent)?
+        {
+            return Ok(Some(Self { account, twin: None, needs_our_rights }));
+        }
+        let oid = account.role.oid;
+        match account.into_locked()? {
+            Some(account) if account.role.oid == oid => {
+                let needs_our_rights = needs_our_rights && !account.role.is_superuser;
+                Ok(Some(Self {
+                    twin: twin_writes::lock_twin(&account.role)?,
+                    account,
+                    needs_our_rights,
+                }))
+            }
+            _ => Self::lock(name, intent),
+        }
+    }
+
+    pub fn role(&self) -> &Role {
+        &self.account.role
+    }
+
+    pub fn sound_twin(&self) -> Option<&Twin> {
+        self.twin.as_ref().filter(|twin| twin.is_sound)
+    }
+}
+
+/// If `login` is a twin, locks its role. Returns whether the caller has the rights of VALID UNTIL over that one.
+fn lock_its_role(login: &Role, may_touch: bool) -> Result<bool> {
+    let administers = |role: &Account| role.oid.caller_may_alter(&role.role, true);
+    let role = twins::role_of_twin(login)?.filter(|role| may_touch || administers(role));
+    Ok(role.map(Account::into_locked).transpose()?.flatten().is_some_and(|role| administers(&role)))
+}
+
+/// Unless the role has a twin, it waits for any transaction that is making one.
+fn has_twin_after_waiting(role: &Role, intent: Intent) -> Result<bool> {
+    if twins::twin_of(role)?.is_some() {
+        return Ok(true);
+    }
+    lock::lock_object(role.oid, intent);
+    Ok(twins::named_like_twin(role.name.as_bytes()).is_some() && twins::twin_of(role)?.is_some())
+}
