@@ -20,22 +20,17 @@ pub struct NamedRole {
 }
 
 impl NamedRole {
-    /// `intent` is `None` for a command that updates the role's row. The server has not checked the caller's
-    /// rights yet, and a stranger locks nothing.
-    pub fn lock(name: &[u8], intent: Option<Intent>) -> Result<Option<Self>> {
+    /// The server has not checked the caller's rights yet, and a stranger locks nothing.
+    pub fn lock(name: &[u8], intent: Intent) -> Result<Option<Self>> {
         let Some(account) = Account::read(name)? else { return Ok(None) };
         let may_touch = account.oid.caller_may_touch(&account.role);
         let administers_role = lock_its_role(&account.role, may_touch)?;
         let is_left_over =
             || Ok(caller_creates_roles() && twins::is_left_over_twin(account.role.oid)?);
-        let needs_our_rights = !may_touch
-            && (administers_role || matches!(intent, Some(Intent::Drop)) && is_left_over()?);
-        if !may_touch && !needs_our_rights {
-            return Ok(Some(Self { account, twin: None, needs_our_rights }));
-        }
-        if let Some(intent) = intent.filter(|_| !needs_our_rights)
-            && !has_twin_after_waiting(&account.role, intent)?
-        {
+        let needs_our_rights =
+            !may_touch && (administers_role || intent == Intent::Drop && is_left_over()?);
+        let locks_row = needs_our_rights || may_touch && may_have_twin(&account.role, intent)?;
+        if !locks_row {
             return Ok(Some(Self { account, twin: None, needs_our_rights }));
         }
         let oid = account.role.oid;
@@ -68,11 +63,19 @@ fn lock_its_role(login: &Role, may_touch: bool) -> Result<bool> {
     Ok(role.map(Account::into_locked).transpose()?.flatten().is_some_and(|role| administers(&role)))
 }
 
-/// Unless the role has a twin, it waits for any transaction that is making one.
-fn has_twin_after_waiting(role: &Role, intent: Intent) -> Result<bool> {
-    if twins::twin_of(role)?.is_some() {
+/// If the role has none, it waits for any transaction that is making one.
+fn may_have_twin(role: &Role, intent: Intent) -> Result<bool> {
+    if intent == Intent::Rename || twins::twin_of(role)?.is_some() {
         return Ok(true);
     }
-    lock::lock_object(role.oid, intent);
-    Ok(twins::named_like_twin(role.name.as_bytes()).is_some() && twins::twin_of(role)?.is_some())
+    Ok(lock::lock_object(role.oid, intent)
+        && twins::named_like_twin(role.name.as_bytes()).is_some())
+}
+
+/// ALTER ROLE is too common to lock every role for it. The server itself has waited if a twin was being made, so it
+/// is enough to look again afterwards.
+pub fn twin_made_meanwhile(role: &Role) -> Result<Option<Twin>> {
+    lock::see_other_commits();
+    let is_named = twins::named_like_twin(role.name.as_bytes()).is_some();
+    if is_named { twin_writes::lock_twin(role) } else { Ok(None) }
 }

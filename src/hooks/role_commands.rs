@@ -15,7 +15,7 @@ use crate::catalog::account::Account;
 use crate::catalog::databases::Databases;
 use crate::catalog::twins::Twin;
 use crate::catalog::{roles, twin_copies};
-use crate::hooks::named_role::NamedRole;
+use crate::hooks::named_role::{NamedRole, twin_made_meanwhile};
 use crate::hooks::{password_notes, twin_writes};
 use crate::pg::hooks::utility::{Clauses, RoleCommand, Run};
 use crate::pg::role::alter_role;
@@ -39,17 +39,17 @@ pub fn on_command(command: RoleCommand, run: Run) -> Result<()> {
         RoleCommand::Alter { role, .. } if alter_role::own_count(role).is_some() => run(),
         RoleCommand::Create { role, has_password } => create(role, has_password, run),
         RoleCommand::Alter { role, clauses } => {
-            with_target(role, None, &|target| alter(target, &clauses, run))
+            with_target(role, Intent::Alter, &|target| alter(target, &clauses, run))
         }
         RoleCommand::Set { role } => {
-            with_target(role, Some(Intent::SetOrLabel), &|target| set(target, run))
+            with_target(role, Intent::SetOrLabel, &|target| set(target, run))
         }
         RoleCommand::SetForAll => set_for_all(run),
         RoleCommand::Label { role } => {
-            with_target(role, Some(Intent::SetOrLabel), &|target| label(target, run))
+            with_target(role, Intent::SetOrLabel, &|target| label(target, run))
         }
         RoleCommand::Rename { role, new_name } => {
-            with_target(role, None, &|target| rename(target, new_name, run))
+            with_target(role, Intent::Rename, &|target| rename(target, new_name, run))
         }
         RoleCommand::Drop { roles } => drop_roles(&roles, run),
     }
@@ -86,7 +86,8 @@ fn alter(target: &NamedRole, clauses: &Clauses, run: Run) -> Result<()> {
     if clauses.password.is_some() {
         password_notes::note_password(Some(&before.role), &after.role, is_same);
     }
-    let Some(twin) = &target.twin else { return Ok(()) };
+    let new_twin = if target.twin.is_none() { twin_made_meanwhile(&after.role)? } else { None };
+    let Some(twin) = target.twin.as_ref().or(new_twin.as_ref()) else { return Ok(()) };
     if clauses.password.is_some() {
         let edit = if after.role.secret.is_none() {
             PasswordEdit::Removed { had_one: before.role.secret.is_some() }
@@ -193,7 +194,7 @@ fn rename(target: &NamedRole, new_name: &[u8], run: Run) -> Result<()> {
 fn drop_roles(names: &[&[u8]], run: Run) -> Result<()> {
     let mut targets = Vec::new();
     for name in names {
-        targets.reserve_or_fail(1).extend(NamedRole::lock(name, Some(Intent::Drop))?);
+        targets.reserve_or_fail(1).extend(NamedRole::lock(name, Intent::Drop)?);
     }
     // These are the rights that the server asks for in the versions in which a twin needs ours.
     let may_drop = |target: &NamedRole| {

@@ -7,6 +7,7 @@
 use std::cell::RefCell;
 
 use pgrx::pg_sys::{self, Datum, HeapTuple, Oid, TupleDesc};
+use scram_core::record::FixedName;
 use scram_core::{Error, Result, SqlState};
 
 use crate::pg::runtime::memory::Detoasted;
@@ -30,8 +31,8 @@ impl ColumnPositions {
         // SAFETY: the caller's guarantees are passed on, and each name is terminated.
         unsafe {
             let find = |name: &&str| {
-                let name = [name.trim_start_matches("r#"), "\0"].concat();
-                let number = pg_sys::SPI_fnumber(layout, name.as_ptr().cast());
+                let name = FixedName::new(name.trim_start_matches("r#").as_bytes());
+                let number = pg_sys::SPI_fnumber(layout, bytemuck::bytes_of(&name).as_ptr().cast());
                 Some((usize::try_from(number - 1).ok()?, pg_sys::SPI_gettypeid(layout, number)))
             };
             let count = (*layout).natts as usize;

@@ -66,19 +66,16 @@ pub fn run() {
     stock_db.run("VACUUM pg_authid");
     let [_, (_cluster, our_db)] = servers;
     let mut sessions = [stock_db, our_db];
-    // The server tries the empty password on each secret, so a low count shows our share best.
-    for count in [1, 4096] {
-        let verifier = reference_verifier("pw", count, b"sixteen bytes...");
-        let mut role = 1000;
-        let times = medians(1000, sessions.len(), |index| {
+    // The server derives the empty password for a verifier, so an md5 secret shows our share best.
+    let verifier = reference_verifier("pw", 4096, b"sixteen bytes...");
+    let mut role = 1000;
+    for (kind, secret) in [("an md5 secret", format!("md5{:032}", 0)), ("a verifier", verifier)] {
+        let times = medians(2000, sessions.len(), |index| {
             role += 1;
-            seconds(|| sessions[index].run(&format!("ALTER ROLE r{role} PASSWORD '{verifier}'")))
+            seconds(|| sessions[index].run(&format!("ALTER ROLE r{role} PASSWORD '{secret}'")))
                 * 1e3
         });
-        println!(
-            "\nALTER ROLE with a verifier of {count} iterations takes {:.3} ms on a stock server.",
-            times[0]
-        );
+        println!("\nALTER ROLE with {kind} takes {:.3} ms on a stock server.", times[0]);
         target("With pg_scram, against that", times[1] / times[0], ..=1.5);
     }
 }

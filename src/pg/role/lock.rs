@@ -10,25 +10,37 @@ use crate::pg::row::RowVersion;
 use crate::pg::runtime::memory;
 use crate::pg::scan::{self, Catalog, Source};
 
-/// What a lock on a role as an object is for. These commands leave the role's row alone, or come to it late. So
-/// without such a lock, they could miss a twin that another transaction is just making.
-#[derive(Clone, Copy)]
+/// What a transaction is about to do to a role.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
     MakeTwin,
+    Alter,
+    Rename,
     SetOrLabel,
     Drop,
 }
 
-/// The server locks the same object for those commands, so this takes no further room in its table of locks.
-/// Only `Drop` holds up the role's sessions.
-pub fn lock_object(role: u32, intent: Intent) {
+/// Some commands leave the role's row alone, or come to it late, and so could miss a twin that another transaction
+/// is just making. For those, this locks the role as an object, and returns true.
+///
+/// The server locks the same object for them, so this takes no further room in its table of locks. Only `Drop`
+/// holds up the role's sessions.
+pub fn lock_object(role: u32, intent: Intent) -> bool {
     let mode = match intent {
+        Intent::Alter | Intent::Rename => return false,
         Intent::MakeTwin => pg_sys::ShareRowExclusiveLock,
         Intent::SetOrLabel => pg_sys::RowExclusiveLock,
         Intent::Drop => pg_sys::AccessExclusiveLock,
     };
     // SAFETY: it takes any OID, and the transaction's end releases the lock.
-    unsafe { pg_sys::LockSharedObject(Catalog::AUTHID.oid(), role.into(), 0, mode as i32) }
+    unsafe { pg_sys::LockSharedObject(Catalog::AUTHID.oid(), role.into(), 0, mode as i32) };
+    true
+}
+
+/// Brings the system cache up to date, as a wait for a row does not.
+pub fn see_other_commits() {
+    // SAFETY: it may be called anywhere in a transaction.
+    unsafe { pg_sys::AcceptInvalidationMessages() }
 }
 
 /// Locks the row until the transaction ends, and waits for other writers. Returns false if the row
@@ -65,7 +77,7 @@ pub fn lock_role(name: &[u8], version: RowVersion) -> Result<bool> {
     // SAFETY: the name is terminated, and the entry is released.
     unsafe {
         pg_sys::CommandCounterIncrement();
-        pg_sys::AcceptInvalidationMessages();
+        see_other_commits();
         let cache = pg_sys::SysCacheIdentifier::AUTHNAME as i32;
         let cached = pg_sys::SearchSysCache1(cache, memory::c_string(name).into());
         if cached.is_null() {

@@ -133,11 +133,13 @@ pub struct OwnedContext(MemoryContext);
 
 impl OwnedContext {
     pub fn new() -> Self {
-        const BLOCK: usize = 8192;
+        // The server keeps contexts of its default sizes for use again.
+        let (first, most) =
+            (pg_sys::ALLOCSET_DEFAULT_INITSIZE as usize, pg_sys::ALLOCSET_DEFAULT_MAXSIZE as usize);
         // SAFETY: the name is static, and the parent is never deleted.
         Self(unsafe {
             let parent = pg_sys::TopMemoryContext;
-            pg_sys::AllocSetContextCreateInternal(parent, c"pg_scram".as_ptr(), 0, BLOCK, BLOCK)
+            pg_sys::AllocSetContextCreateInternal(parent, c"pg_scram".as_ptr(), 0, first, most)
         })
     }
 
