@@ -67,7 +67,7 @@ stage() {
     bin=$("$pg_config" --bindir)
     mkdir -p "$root$bin"
     cp "$bin"/{postgres,initdb,psql,pgbench,vacuumdb} "$root$bin"
-    cp "$bin"/pg_{ctl,dump,dumpall,restore,basebackup,upgrade,controldata,resetwal,checksums,rewind,verifybackup,isready} "$root$bin"
+    cp "$bin"/pg_{ctl,dump,dumpall,restore,basebackup,upgrade,controldata,resetwal,checksums,rewind,verifybackup,isready,receivewal} "$root$bin"
     for folder in "$("$pg_config" --pkglibdir)" "$("$pg_config" --sharedir)"; do
         mkdir -p "$root$folder"
         cp -Rsn "$folder/." "$root$folder"

@@ -32,10 +32,10 @@ mod state;
 use crate::catalog::settings::definitions;
 use crate::functions::rotation::{end, list, start};
 use crate::functions::{
-    audit, audit_passwords, checks, cost, dry_run, end_sessions, hba_access, hba_lines, learned,
-    logins, passwords, rehash_learned, servers, verifiers,
+    audit, audit_passwords, checks, cost, dry_run, end_sessions, exchange, failures, hba_access,
+    hba_lines, learned, logins, passwords, rehash_learned, servers, verifiers,
 };
-use crate::hooks::{policy, role_commands};
+use crate::hooks::{exchange_worker, policy, role_commands};
 use crate::pg::hooks::{login, password_check, startup, utility, worker_start};
 use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::exports;
@@ -73,6 +73,8 @@ exports::export! {
     logins::reset_logins handles Nothing;
     servers::export_logins handles Nothing;
     servers::import_logins handles Nothing;
+    exchange::exchange handles Password;
+    failures::failures handles Nothing;
     servers::servers handles Nothing;
     logins::cluster_logins handles Nothing;
     learned::learned handles Nothing;
@@ -113,6 +115,7 @@ pgrx::extension_sql_file!(
 
 exports::on_load!(load);
 exports::export_worker!(pg_scram_keep_record = writer::run);
+exports::export_worker!(pg_scram_exchange_records = exchange_worker::run);
 
 const WRITER: &str = "pg_scram login record";
 
@@ -128,6 +131,7 @@ fn load() -> scram_core::Result<()> {
             guesses::words(),
             maps::WORDS,
             sessions::words(),
+            state::exchange::WORDS,
         ])?;
         worker::register(WRITER, "pg_scram_keep_record");
         startup::run_when_loaded(start_up);

@@ -42,6 +42,7 @@ fn load_and_use(bytes: &[u8], key: &TagKey) {
         copy.clients.iter().zip([Outcome::Login, Outcome::Failure, Outcome::Hangup])
     {
         let attempt = Attempt {
+            failure: Default::default(),
             key: client.key,
             database_exists: true,
             transport: Transport::Tls,

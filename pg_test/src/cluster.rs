@@ -20,6 +20,8 @@ const NOBODY: u32 = 65534;
 const HBA: &str =
     "local all all trust\nlocal replication all trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
 
+const NO_EXCHANGE: &str = "pg_scram.share_interval = 0";
+
 /// What the server's log shows of a crash, a panic, a failed assertion or a leaked resource.
 const FAULTS: [&str; 8] = [
     "terminated by signal",
@@ -270,7 +272,16 @@ impl Cluster {
         self.reload();
     }
 
+    /// A standby that exchanges no records, so that a test decides when they are carried.
     pub fn standby(&self) -> Self {
+        let standby = self.base_backup();
+        standby.configure(NO_EXCHANGE);
+        standby.launch("");
+        standby
+    }
+
+    /// A standby that is not yet running.
+    pub fn base_backup(&self) -> Self {
         let standby = Server(self.bin()).vacant();
         let mut backup = standby.as_owner("pg_basebackup");
         backup
@@ -278,16 +289,16 @@ impl Cluster {
             .arg(self.home());
         output(backup.args(["-p", &self.port.to_string()]));
         standby.make_private();
-        standby.launch("");
         standby
     }
 
-    /// Makes this stopped server a standby of `source` with pg_rewind, and starts it.
+    /// Makes this stopped server a standby of `source` with pg_rewind, and starts it with no exchange.
     pub fn rewind_from(&self, source: &Self) {
         source.admin().run("CHECKPOINT");
         let server = format!("host={} port={} user=postgres", source.home().display(), source.port);
         output(self.as_owner("pg_rewind").args(["-NR", "-D", "data", "--source-server", &server]));
         self.make_private();
+        self.configure(NO_EXCHANGE);
         self.launch("");
     }
 

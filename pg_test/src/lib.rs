@@ -11,6 +11,7 @@ pub mod recording;
 pub mod rehash;
 pub mod rotation;
 mod session;
+pub mod sharing;
 pub mod stored;
 
 use std::ffi::OsStr;

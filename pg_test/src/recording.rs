@@ -42,9 +42,14 @@ pub fn read_record(bytes: &[u8]) -> (Contents, Origin) {
 pub fn stopped_with_clients(count: u32) -> Cluster {
     let (cluster, _) =
         start_recording(&format!("pg_scram.max_logins = {}", (count + 100).min(1_000_000)));
+    stop_and_add_clients(&cluster, count);
+    cluster
+}
+
+pub fn stop_and_add_clients(cluster: &Cluster, count: u32) {
     assert!(cluster.logs_in("app", "pw"));
     cluster.stop();
-    let (mut contents, origin) = saved(&cluster);
+    let (mut contents, origin) = saved(cluster);
     let model =
         *contents.clients.iter().find(|client| client.role_name.as_bytes() == b"app").unwrap();
     contents.clients.extend((1..count).map(|number| {
@@ -54,7 +59,6 @@ pub fn stopped_with_clients(count: u32) -> Cluster {
         client
     }));
     cluster.write(FILE, record_file::write(&contents, origin));
-    cluster
 }
 
 pub fn export(db: &mut Session) -> String {

@@ -12,7 +12,7 @@ use scram_core::base::{CollectOrFail, Name, ReserveOrFail};
 use scram_core::cluster::{RoleId, Roles};
 use scram_core::dry_run::Reason;
 use scram_core::hba::Transport;
-use scram_core::record::{ClientEntry, Credential};
+use scram_core::record::{ClientEntry, Credential, FixedName};
 
 use crate::pg::scan::{Catalog, Moment, Source, scan};
 use crate::pg::sql::{Array, NameData};
@@ -68,6 +68,15 @@ fn connect_grantees(acl: Option<Array<AclItem>>, owner: Oid) -> Option<Vec<Oid>>
     };
     let grantees: Vec<Oid> = items.map(resolve).collect_or_fail();
     (!grantees.contains(&Oid::INVALID)).then_some(grantees)
+}
+
+/// This reads no column that can be in the TOAST table, so it also works in a process that has no database.
+pub fn names() -> Result<HashMap<Oid, FixedName>> {
+    let mut names = HashMap::new();
+    scan!(Source::All(Catalog::DATABASE), |oid: Oid, datname: NameData| {
+        names.reserve_or_fail(1).insert(oid, FixedName::new(datname.0));
+    })?;
+    Ok(names)
 }
 
 pub struct Databases(HashMap<Oid, Database>);

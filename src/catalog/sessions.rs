@@ -10,15 +10,28 @@ use scram_core::Result;
 use scram_core::base::{CollectOrFail, ReserveOrFail};
 use scram_core::clients::OpenSession;
 use scram_core::hba::Transport;
-use scram_core::record::{ClientKey, FixedName};
+use scram_core::record::{ClientKey, FixedName, Standby};
 
-use crate::catalog::databases::Databases;
+use crate::catalog::databases;
+use crate::catalog::settings::sharing;
 use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sessions::{self, Session};
 
 /// `with_password` gives the process ids of those that have logged in with their role's password.
 pub fn open(with_password: impl FnOnce() -> HashSet<i32>) -> Result<Vec<OpenSession>> {
     with_database_names(sessions::open_sessions(), &with_password())
+}
+
+/// The standbys that stream from this server, apart from those that it is told to ignore.
+pub fn standbys() -> Vec<Standby> {
+    if sessions::standbys_checksum() == 0 {
+        return Vec::new();
+    }
+    let ignored = sharing::ignored_standbys();
+    let streaming = sessions::open_sessions().into_iter().filter(|session| session.is_standby);
+    let standbys = streaming
+        .map(|Session { address, application_name, .. }| Standby { address, application_name });
+    standbys.filter(|standby| !standby.is_named_in(&ignored)).collect_or_fail()
 }
 
 pub fn subscriptions() -> Result<Vec<OpenSession>> {
@@ -31,6 +44,7 @@ pub fn subscriptions() -> Result<Vec<OpenSession>> {
             address: None,
             transport: Transport::Worker,
             is_replication: false,
+            is_standby: false,
             started: 0,
             application_name: FixedName::new(b"logical replication worker"),
         });
@@ -45,9 +59,9 @@ fn with_database_names(
     if sessions.is_empty() {
         return Ok(Vec::new());
     }
-    let databases = Databases::read()?;
+    let databases = databases::names()?;
     let named = sessions.into_iter().map(|session| {
-        let database = databases.name_of(session.database).map(|name| name.as_bytes());
+        let database = databases.get(&session.database).map(|name| name.as_bytes());
         OpenSession {
             key: ClientKey::new(session.role, database, session.address),
             transport: session.transport,

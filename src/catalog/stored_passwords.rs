@@ -7,8 +7,8 @@ use std::io::{self, BufRead, BufReader};
 
 use pgrx::pg_sys::Oid;
 use scram_core::Result;
-use scram_core::audit::{RemoteLogin, StoredKind, StoredPassword};
-use scram_core::base::{ReserveOrFail, check_for_interrupts};
+use scram_core::audit::{StoredKind, StoredPassword};
+use scram_core::base::{RemoteLogin, ReserveOrFail, check_for_interrupts};
 use scram_core::cluster::Roles;
 use scram_core::redact::{setting_shows_secret, statement_shows_secret};
 

@@ -10,6 +10,7 @@
 //! - `record`: one server's login record, and the formats of its file and of the export.
 //! - `clients`: who is a client of the cluster, who is gone, and what the records may lack.
 //! - `dry_run`, `rehash` and `rotation`: the features that judge those clients.
+//! - `sharing`: the exchange of records between a standby and its upstream server.
 //! - `audit`: the rules and the reports.
 //!
 //! A folder's `mod.rs` lists all that it offers to the others.
@@ -37,5 +38,7 @@ pub mod rehash;
 #[forbid(unsafe_code)]
 pub mod rotation;
 pub mod scram;
+#[forbid(unsafe_code)]
+pub mod sharing;
 
 pub use base::{Error, Result, SqlState};

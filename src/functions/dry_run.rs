@@ -107,8 +107,8 @@ pub fn lockouts(since: Option<Interval>) -> Result<SetOf<'static, LockoutRow>> {
         let roles_before = roles::read_at(Moment::BeforeTransaction, records.now())?;
         let clients = &clients::within(period, &records, &roles_before);
         clients::warn_of_gaps(clients, Scope::ThisServer);
-        if records.connected_standbys > 0 {
-            let hint = "scram.dry_run() also covers the standbys whose records have been imported.";
+        if !records.own.standbys.is_empty() {
+            let hint = "scram.dry_run() also covers the standbys.";
             message::notice("this covers only the clients of this server", Some(hint));
         }
         let pending = &PendingSecrets(role_changes::pending_secrets());

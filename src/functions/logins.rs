@@ -9,7 +9,8 @@ use ipnet::IpNet;
 use scram_core::Result;
 use scram_core::base::{CollectOrFail, Name};
 use scram_core::cluster::is_retired;
-use scram_core::record::{Change, ClientEntry, FixedName, Tracking};
+use scram_core::record::imports_file::Depth;
+use scram_core::record::{Change, ClientEntry, FixedName, Latest, Tracking};
 
 use crate::catalog::account::Account;
 use crate::catalog::roles::{self, RolesByOid};
@@ -57,6 +58,7 @@ row! {
 fn login_rows(entries: &[ClientEntry], roles: &RolesByOid) -> impl Iterator<Item = LoginRow> {
     let named = entries
         .iter()
+        .filter(|entry| !entry.is_nameless())
         .filter_map(|entry| Some((roles.get(&entry.key.role)?.name.as_bytes(), entry)));
     let mut named: Vec<_> = named.collect_or_fail();
     named.sort_unstable_by_key(|&(role, entry)| (role, entry.order()));
@@ -69,8 +71,8 @@ fn login_rows(entries: &[ClientEntry], roles: &RolesByOid) -> impl Iterator<Item
         // Only a login records one.
         application_name: (entry.logins > 0).then(|| shown(entry.application_name.as_bytes())),
         logins: entry.logins,
-        failures: entry.failures,
-        hangups: entry.hangups,
+        failures: entry.failures.into(),
+        hangups: entry.hangups.into(),
         first_login: Timestamp::if_known(entry.first_login),
         last_login: Timestamp::if_known(entry.last_login),
         last_failure: Timestamp::if_known(entry.last_failure),
@@ -98,6 +100,10 @@ pub fn activity() -> Result<SetOf<'static, ActivityRow>> {
     login_record::require()?;
     imports::follow_promotion();
     let contents = login_record::without_clients()?;
+    let elsewhere = imports::read(Depth::RolesOnly).inspect_err(|error| {
+        message::warning(&format!("this covers only this server: {}", error.message), &error.hint);
+    });
+    let elsewhere = elsewhere.unwrap_or_default().latest_by_role();
     let processes = server::processes_by_role();
     let by_role: HashMap<_, _> =
         contents.roles.into_iter().map(|role| (role.role, role)).collect_or_fail();
@@ -108,17 +114,18 @@ pub fn activity() -> Result<SetOf<'static, ActivityRow>> {
     Ok(SetOf::new(ids.into_iter().map(move |id| {
         let role = &roles[id];
         let activity = by_role.get(&role.oid);
-        let with_password = activity.filter(|_| !is_retired(&roles, id));
+        let latest = activity.map(Latest::of).unwrap_or_default();
+        let latest = elsewhere.get(&role.oid).map_or(latest, |&other| latest.and(other));
         let watched = activity.map_or(0, |activity| contents.tracking.watched_role(activity));
         ActivityRow {
             role_name: role.name.to_string(),
-            last_login: activity.and_then(|activity| Timestamp::if_known(activity.last_login)),
-            last_method: activity.and_then(|activity| activity.last_method(role)),
-            last_failure: activity.and_then(|activity| Timestamp::if_known(activity.last_failure)),
+            last_login: Timestamp::if_known(latest.login),
+            last_method: latest.method(role),
+            last_failure: Timestamp::if_known(latest.failure),
             recent_failures: activity.map_or(0, |activity| activity.recent_failures.into()),
             sessions: processes.get(&role.oid).map_or(0, |&sessions| sessions as i32),
-            password_changed: with_password
-                .and_then(|activity| Timestamp::if_known(activity.password_changed)),
+            password_changed: Timestamp::if_known(latest.password_change)
+                .filter(|_| !is_retired(&roles, id)),
             watched: Interval { seconds: watched as f64 / 1e6 },
         }
     })))

@@ -9,6 +9,8 @@ pub mod checks;
 pub mod cost;
 pub mod dry_run;
 pub mod end_sessions;
+pub mod exchange;
+pub mod failures;
 pub mod hba_access;
 pub mod hba_lines;
 pub mod learned;

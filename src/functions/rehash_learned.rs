@@ -47,6 +47,9 @@ enum Outcome {
 const HAS_CHANGED: &str =
     "The role's secret or its name has changed since the verifier was learned.";
 
+const NEEDS_NAME: &str = "This server cannot check the verifier, and the role is powerful. If you trust the standby, \
+                          call scram.rehash_learned() with the role's name.";
+
 impl Outcome {
     fn into_row(self, role: &Name) -> RehashRow {
         let (status, detail) = match self {
@@ -113,7 +116,11 @@ impl Run<'_> {
                 && self.assessor.assess(&identity, &learned).state == RehashState::Ready
                 && RoleOid::of(role).caller_may_alter(role, false)
             {
-                rows.push_or_fail(self.store(&role.name, verifier)?.into_row(&role.name));
+                let outcome = match self.assessor.needs_its_name(role.oid, &learned) {
+                    true => Outcome::NotLearned(NEEDS_NAME),
+                    false => self.store(&role.name, verifier)?,
+                };
+                rows.push_or_fail(self.row(outcome, &role.name, &learned));
             }
         }
         Ok(rows)
@@ -129,11 +136,12 @@ impl Run<'_> {
         let mut learned = learned_about(&account.role)?;
         if let Some(ticket) = ticket {
             learned.verifier = Some(ticket.verifier);
+            learned.origin = None;
         }
         let outcome = match (learned.verifier, identity) {
             (None, _) if learned.is_outdated => Outcome::Stale(HAS_CHANGED),
             (None, _) => Outcome::NotLearned(
-                "No client of this role has given its password on this server. The view \
+                "No client of this role has given its password. The view \
                  scram.learned says why.",
             ),
             (Some(verifier), Some(identity)) if verifier.is_for(&identity) => {
@@ -157,7 +165,15 @@ impl Run<'_> {
             ),
             _ => Outcome::Stale(HAS_CHANGED),
         };
-        Ok(outcome.into_row(name))
+        Ok(self.row(outcome, name, &learned))
+    }
+
+    fn row(&self, outcome: Outcome, role: &Name, learned: &Learned) -> RehashRow {
+        let mut row = outcome.into_row(role);
+        if let Some(origin) = self.assessor.origin_of(learned) {
+            row.detail += &format!(" It was learned on server {origin}.");
+        }
+        row
     }
 
     fn store(&mut self, name: &Name, verifier: &LearnedVerifier) -> Result<Outcome> {

@@ -3,18 +3,17 @@
 //! They carry login records between the servers of a cluster, and show all that are here. They write
 //! no catalog, and so also work on a standby.
 
-use scram_core::record::imports_file::Depth;
-use scram_core::record::{Export, LimitCheck, Server, ServerRecord, server_labels};
-use scram_core::{Result, SqlState};
+use scram_core::Result;
+use scram_core::record::{Export, LimitCheck, Server, server_labels};
 
-use crate::catalog::roles::{self, RolesByOid};
-use crate::gather::{arguments, clients};
+use crate::catalog::roles;
+use crate::gather::{arguments, clients, export};
 use crate::pg::encoding::shown;
 use crate::pg::role::rights;
 use crate::pg::runtime::message;
 use crate::pg::server;
 use crate::pg::sql::{Interval, JsonText, Jsonb, SetOf, Timestamp, row};
-use crate::state::{imports, keys, login_record, questions};
+use crate::state::{imports, keys, login_record};
 
 row! {
     pub struct ImportRow {
@@ -34,55 +33,9 @@ row! {
 }
 
 pub fn export_logins() -> Result<JsonText> {
-    login_record::require()?;
-    let mut own = clients::own_record(&clients::open_sessions()?, None)?.own;
-    own.count_sessions_as_logins();
-    own.answers = questions::signed_answers(&own.server)?;
-    let imported = match imports::read(Depth::Whole) {
-        // An error would stop the very exchange that mends the file.
-        Err(error) if error.sqlstate == SqlState::DataCorrupted => {
-            message::warning(&format!("the export has no imports: {}", error.message), &error.hint);
-            Vec::new()
-        }
-        other => other?.0,
-    };
-    let roles = roles::by_oid()?;
-    let imported = imported.into_iter().map(|import| with_names(import.record, &roles));
-    let (mut export, left_out) = Export::new(with_names(own, &roles), imported.collect())?;
-    match keys::cluster() {
-        Ok(cluster) => {
-            clients::change_key(export.servers.iter_mut().collect(), keys::own(), &cluster)?
-        }
-        Err(error) => {
-            let text = format!("other servers cannot check the export's tags: {}", error.message);
-            message::warning(&text, &error.hint);
-        }
-    }
-    for server in left_out {
-        message::warning(
-            &format!("the export leaves out the record of server {}", server.label(shown)),
-            "The export has no room for it, or it is dated in the future. Import that server's own export \
-             where it is needed.",
-        );
-    }
+    let (export, lacks) = export::gather(|_| true)?;
+    lacks.iter().for_each(|lack| message::warning(&lack.message, &lack.hint));
     Ok(JsonText(export.into_json()))
-}
-
-/// Gives each role its present name, and leaves out those that have been dropped.
-fn with_names(mut record: ServerRecord, roles: &RolesByOid) -> ServerRecord {
-    record.retain_roles(|known| {
-        let Some(role) = roles.get(&known.role) else { return false };
-        known.name = role.name;
-        if !role.can_login {
-            // Its watch starts only when it is given LOGIN.
-            known.watched_seconds = 0;
-            known.quiet_seconds = 0;
-            known.was_used = false;
-            known.was_reset = false;
-        }
-        true
-    });
-    record
 }
 
 pub fn import_logins(logins: Option<Jsonb>) -> Result<SetOf<'static, ImportRow>> {

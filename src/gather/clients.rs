@@ -11,14 +11,13 @@ use scram_core::record::{
 };
 use scram_core::{Error, Result};
 
-use crate::catalog::settings::{Settings, client_networks};
+use crate::catalog::settings::{Settings, client_networks, sharing};
 use crate::catalog::{roles, sessions};
 use crate::pg::runtime::message;
 use crate::pg::scan::Moment;
-use crate::pg::sessions::connected_standbys;
 use crate::pg::sql::Interval;
 use crate::pg::{encoding, server};
-use crate::state::{imports, keys, login_record};
+use crate::state::{exchange, imports, keys, login_record};
 
 const SHOW: Show =
     Show { name: encoding::shown, time: |time| server::iso_timestamp(time - time % 1_000_000) };
@@ -57,7 +56,9 @@ pub fn own_record(open: &[OpenSession], roles: Option<&[u32]>) -> Result<Records
     };
     let mut records = Records::new(contents, server::name(), server::now(), keys::own().id(), SHOW);
     records.is_tracking = is_tracking;
-    records.connected_standbys = connected_standbys();
+    records.own.standbys = sessions::standbys();
+    records.own.server.upstream = exchange::upstream();
+    records.ignored_standbys = sharing::ignored_standbys();
     records.add_sessions(open, &networks);
     name_unrecorded_sessions(&mut records.own.clients)?;
     Ok(records)

@@ -5,6 +5,8 @@
 pub mod arguments;
 pub mod audit_run;
 pub mod clients;
+pub mod exchanged;
+pub mod export;
 pub mod login_rules;
 pub mod rehash;
 pub mod snapshot;

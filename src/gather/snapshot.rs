@@ -19,7 +19,7 @@ use crate::catalog::{exposures, hba, roles, stored_passwords, twin_copies};
 use crate::gather::{clients, rehash};
 use crate::pg::hooks::password_check;
 use crate::pg::{reload, server};
-use crate::state::{keys, login_record};
+use crate::state::{exchange, keys, login_record};
 
 /// Reads only the roles, with the facts that decide the severity of their findings.
 pub fn roles() -> Result<Roles> {
@@ -106,6 +106,7 @@ fn usage(roles: &Roles, hba: &HbaFile, databases: &[Name], settings: Settings) -
     let mut usage =
         Usage::new(&clients::in_use(&records, roles)?, hba, databases, settings.limits());
     usage.key_fault = keys::fault(records.imports.key_of_primary());
+    usage.sharing_fault = exchange::fault();
     Ok(usage)
 }
 

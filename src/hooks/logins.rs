@@ -7,11 +7,14 @@
 use std::cell::Cell;
 
 use scram_core::hba::{Method, Transport, tokens};
-use scram_core::record::{Attempt, ClientKey, Credential, FixedName, Outcome, options_tag};
+use scram_core::record::{
+    Attempt, ClientKey, Credential, FailureNote, FixedName, NO_ROLE, Outcome, options_tag,
+};
+use scram_core::sharing::APPLICATION_NAME;
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::settings::{asks_any_role, client_networks};
-use crate::hooks::rehash_at_login;
+use crate::hooks::{failure_cause, rehash_at_login};
 use crate::pg::hooks::admission::{self, Admission};
 use crate::pg::hooks::client::ConnectingClient;
 use crate::pg::hooks::login::{self, Authentication, LoginRole, Next};
@@ -27,7 +30,6 @@ thread_local! {
 
 pub fn on_authentication(client: ConnectingClient, authentication: Authentication) {
     const WHAT: &str = "record a login";
-    let may_ask = authentication == Authentication::Passed && asks_any_role();
     if authentication == Authentication::Passed && !login_record::is_on() {
         note_untracked_login();
     }
@@ -37,24 +39,31 @@ pub fn on_authentication(client: ConnectingClient, authentication: Authenticatio
     // People type passwords where the role's name belongs, so an unknown name is never kept. This
     // comes before any other look at the catalogs, so the secret is the one that was just checked.
     // An error in it is not caught, because no login gets in without the same lookup.
-    let Some(role) = login::role(client.role) else { return };
-    let is_ended = authentication == Authentication::Passed
-        && !sessions::enter(role.oid, client.method.checks_secret());
+    let role = login::role(client.role);
+    let Some(role) = role.as_ref().filter(|_| authentication == Authentication::Passed) else {
+        // The work is the same for a role and for an unknown name, so its time tells the client nothing.
+        subtransaction::contained(WHAT, || note_failure(&client, authentication, role.as_ref()));
+        return;
+    };
+    let is_ended = !sessions::enter(role.oid, client.method.checks_secret());
     if is_ended {
         login::finish_with(refuse_ended_login);
     }
-    let may_ask = may_ask && !is_ended;
-    if !login_record::is_on() && !may_ask {
-        return;
-    }
+    let may_ask = asks_any_role() && !is_ended && !is_exchange(&client, role);
     // Most logins read no other catalog, and a subtransaction would cost them several page faults.
-    if authentication == Authentication::Passed && role.can_login && !may_ask {
-        contained(WHAT, || note(&client, authentication, &role));
-    } else {
-        subtransaction::contained(WHAT, || {
-            note_and_consider(&client, authentication, &role, may_ask)
+    if role.can_login && !may_ask {
+        contained(WHAT, || {
+            await_admission(&client, role);
+            Ok(())
         });
+    } else {
+        subtransaction::contained(WHAT, || note_and_consider(&client, role, may_ask));
     }
+}
+
+/// Any client can give this name. But all that a role with REPLICATION gains by it is not to be asked.
+fn is_exchange(client: &ConnectingClient, role: &LoginRole) -> bool {
+    role.may_replicate && client.application_name == APPLICATION_NAME.as_bytes()
 }
 
 #[cold]
@@ -74,15 +83,8 @@ fn note_untracked_login() {
     });
 }
 
-fn note_and_consider(
-    client: &ConnectingClient,
-    authentication: Authentication,
-    role: &LoginRole,
-    may_ask: bool,
-) -> Result<()> {
-    if login_record::is_on() {
-        note(client, authentication, role)?;
-    }
+fn note_and_consider(client: &ConnectingClient, role: &LoginRole, may_ask: bool) -> Result<()> {
+    await_admission(client, role);
     let is_candidate = match role.secret.as_ref().filter(|_| may_ask) {
         Some(secret) => wiping_stack(|| rehash_at_login::consider(client, role.oid, secret))?,
         None => false,
@@ -107,6 +109,7 @@ pub fn on_worker(worker: StartedWorker) -> Result<()> {
         transport: Transport::Worker,
         method: Method::Trust,
         credential: Credential { flags, ..Credential::default() },
+        failure: FailureNote::default(),
         role_name: FixedName::new(worker.role),
         application_name: FixedName::new(worker.kind),
     };
@@ -114,40 +117,63 @@ pub fn on_worker(worker: StartedWorker) -> Result<()> {
     Ok(())
 }
 
-fn note(client: &ConnectingClient, authentication: Authentication, role: &LoginRole) -> Result<()> {
-    let secret = role.secret.as_ref();
-    let attempt = Attempt {
-        key: client_networks().key_of(ClientKey::new(role.oid, client.database, client.address)),
-        database_exists: match client.database {
-            // For a client that has passed, the server is about to look that up itself.
-            Some(name) => authentication != Authentication::Passed && login::database_exists(name)?,
-            None => true,
-        },
-        transport: client.transport,
-        method: client.method.with(secret),
-        credential: Credential {
-            secret_tag: keys::own().tag(role.oid, secret),
-            options_tag: options_tag_of(client.line),
-            flags: credential_flags(client),
-        },
-        role_name: FixedName::new(client.role),
-        application_name: FixedName::new(b""),
+fn attempt_of(
+    client: &ConnectingClient,
+    authentication: Authentication,
+    role: Option<&LoginRole>,
+) -> Attempt {
+    let key = match role {
+        Some(role) => ClientKey::new(role.oid, client.database, client.address),
+        None => ClientKey::new(NO_ROLE, None, client.address),
     };
-    match authentication {
-        Authentication::Failed => login_record::note(&attempt, Outcome::Failure),
-        Authentication::HungUp => login_record::note(&attempt, Outcome::Hangup),
-        Authentication::Passed => {
-            AUTHENTICATED.set(Some(attempt));
-            admission::listen(on_admission);
-        }
+    Attempt {
+        key: client_networks().key_of(key),
+        // For a client that has passed, the server is about to look that up itself.
+        database_exists: key.database().is_none(),
+        transport: client.transport,
+        method: role.map_or(Method::Reject, |role| client.method.with(role.secret.as_ref())),
+        credential: Credential::default(),
+        failure: failure_cause::note_of(client, authentication, role),
+        role_name: FixedName::new(if role.is_some() { client.role } else { b"" }),
+        application_name: FixedName::new(b""),
+    }
+}
+
+#[cold]
+fn note_failure(
+    client: &ConnectingClient,
+    authentication: Authentication,
+    role: Option<&LoginRole>,
+) -> Result<()> {
+    if login_record::is_on() {
+        let mut attempt = attempt_of(client, authentication, role);
+        attempt.database_exists |= client.database.map_or(Ok(true), login::database_exists)?;
+        let has_left = authentication == Authentication::HungUp;
+        login_record::note(&attempt, if has_left { Outcome::Hangup } else { Outcome::Failure });
     }
     Ok(())
+}
+
+fn await_admission(client: &ConnectingClient, role: &LoginRole) {
+    if login_record::is_on() {
+        let credential = Credential {
+            secret_tag: keys::own().tag(role.oid, role.secret.as_ref()),
+            options_tag: options_tag_of(client.line),
+            flags: credential_flags(client, role),
+        };
+        AUTHENTICATED.set(Some(Attempt {
+            credential,
+            ..attempt_of(client, Authentication::Passed, Some(role))
+        }));
+        admission::listen(on_admission);
+    }
 }
 
 fn on_admission(admission: Admission) {
     let Some(mut attempt) = AUTHENTICATED.take() else { return };
     attempt.database_exists |= login::has_found_database();
     attempt.application_name = login::application_name();
+    attempt.failure = failure_cause::after_refusal(attempt.failure);
     let outcome = if admission == Admission::Admitted {
         Outcome::Login
     } else if rehash_at_login::has_left() {
@@ -172,7 +198,7 @@ fn options_tag_of(line: &[u8]) -> u32 {
     options_tag(tokens::options(fields.get(4..).unwrap_or_default()))
 }
 
-fn credential_flags(client: &ConnectingClient) -> u32 {
+fn credential_flags(client: &ConnectingClient, role: &LoginRole) -> u32 {
     let mut flags = 0;
     if client.has_certificate {
         flags |= Credential::HAS_CERTIFICATE;
@@ -182,6 +208,9 @@ fn credential_flags(client: &ConnectingClient) -> u32 {
     }
     if client.is_replication {
         flags |= Credential::REPLICATES | Credential::ONLY_REPLICATES;
+    }
+    if is_exchange(client, role) {
+        flags |= Credential::ONLY_EXCHANGES;
     }
     flags
 }

@@ -106,6 +106,20 @@ pub(crate) fn set_default(name: &str, value: &[u8], source: GucSource::Type) -> 
     set(name, value, source, pg_sys::LOG)
 }
 
+/// Sets a value for the rest of the session, as a superuser's SET does.
+pub fn set_for_session(name: &str, value: &str) {
+    let [name, value] = [name, value].map(|text| memory::c_string(text.as_bytes()));
+    // SAFETY: both strings are terminated.
+    unsafe {
+        pg_sys::SetConfigOption(
+            name,
+            value,
+            pg_sys::GucContext::PGC_SUSET,
+            GucSource::PGC_S_SESSION,
+        )
+    }
+}
+
 fn set(name: &str, value: &[u8], source: GucSource::Type, level: u32) -> bool {
     let name = memory::c_string(name.as_bytes());
     let value = memory::c_string(value);

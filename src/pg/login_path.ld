@@ -11,7 +11,8 @@ SECTIONS
     .text.login :
     {
         /* The hooks. */
-        *(.text.*pg_scram*hooks*logins*on_a* .text.*pg_scram*hooks6logins4note17*)
+        *(.text.*pg_scram*hooks*logins*on_a* .text.*pg_scram*hooks*logins*await_admission*)
+        *(.text.*pg_scram*hooks*logins*attempt_of* .text.*pg_scram*failure_cause*note_of*)
         *(.text.*pg_scram*hooks*login*observe* .text.*pg_scram*hooks*login*on_authentication*)
         *(.text.*pg_scram*hooks*login*role*)
         *(.text.*pg_scram*hooks*admission* .text.*pg_scram*hooks11transaction*)
@@ -26,7 +27,7 @@ SECTIONS
 
         /* The core. */
         *(.text.*scram_core*ClientKey*new* .text.*scram_core*ClientKey*address*)
-        *(.text.*scram_core*SessionTable*)
+        *(.text.*scram_core*SessionTable* .text.*scram_core*LinePlace*)
         *(.text.*scram_core*Networks*parse* .text.*scram_core*Networks*key_of*)
         *(.text.*scram_core*secret*parse* .text.*scram_core*HmacKey*finish*)
         *(.text.*scram_core*TagKey*tag* .text.*scram_core*TagKey*short_digest*)

@@ -23,5 +23,6 @@ pub(crate) mod shim;
 pub mod sql;
 mod standard;
 pub mod subtransaction;
+pub mod upstream;
 pub mod version;
 pub mod worker;

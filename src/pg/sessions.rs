@@ -1,4 +1,4 @@
-//! Lists the open sessions of clients and workers, counts the connected standbys, and ends a session.
+//! Lists the open sessions of clients and workers, with the standbys among them, and ends a session.
 //!
 //! The facts are those of `pg_stat_activity`, but they do not depend on the caller's privileges.
 
@@ -25,6 +25,8 @@ pub struct Session {
     pub address: Option<IpAddr>,
     pub transport: Transport,
     pub is_replication: bool,
+    /// It is a physical walsender whose client reports a replay position.
+    pub is_standby: bool,
     pub started: i64,
     /// For a worker, its type.
     pub application_name: FixedName,
@@ -70,9 +72,25 @@ pub fn terminate(pid: i32) {
     unsafe { libc::kill(-pid, libc::SIGTERM) };
 }
 
-pub fn connected_standbys() -> usize {
-    // SAFETY: it reads shared memory under the locks that guard it.
-    unsafe { pg_guard_ffi_boundary(|| shim::shim_count_standbys()) as usize }
+/// A number that changes when a standby begins or ceases to stream from this server.
+pub fn standbys_checksum() -> i64 {
+    // SAFETY: it reads shared memory under the locks that guard it, and raises no error.
+    unsafe { shim::shim_sum_standbys() }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Walreceiver {
+    pub pid: i32,
+    /// That of the server which it streams from.
+    pub port: u16,
+}
+
+/// It is `None` unless this is a standby that is connected to its upstream server.
+pub fn walreceiver() -> Option<Walreceiver> {
+    let mut port = 0;
+    // SAFETY: as above.
+    let pid = unsafe { shim::shim_walreceiver(&raw mut port) };
+    (pid != 0).then_some(Walreceiver { pid, port: port as u16 })
 }
 
 pub fn open_sessions() -> Vec<Session> {
@@ -103,6 +121,7 @@ fn describe(number: i32) -> Option<Session> {
             transport(address, session.uses_tls, session.uses_gss_encryption)
         },
         is_replication: session.is_replication,
+        is_standby: session.is_standby,
         started: session.started,
         application_name: FixedName::new(application_name.unwrap_or_default()),
     })

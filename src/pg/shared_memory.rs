@@ -20,9 +20,10 @@ pub enum Region {
     Guesses,
     LoadedMaps,
     Sessions,
+    Exchange,
 }
 
-const REGIONS: usize = 5;
+const REGIONS: usize = 6;
 /// As `pg_shmem_allocations` shows them.
 const NAMES: [&CStr; REGIONS] = [
     c"pg_scram",
@@ -30,6 +31,7 @@ const NAMES: [&CStr; REGIONS] = [
     c"pg_scram guesses",
     c"pg_scram user name maps",
     c"pg_scram sessions",
+    c"pg_scram exchange",
 ];
 
 #[derive(Clone, Copy)]

@@ -56,6 +56,7 @@ extern uint32 gss_release_buffer(uint32 *minor, gss_buffer_desc *buffer);
 #include "postmaster/interrupt.h"
 #include "postmaster/postmaster.h"
 #include "regex/regex.h"
+#include "replication/walreceiver.h"
 #include "replication/walsender.h"
 #include "replication/walsender_private.h"
 #include "storage/lmgr.h"
@@ -160,6 +161,36 @@ const char *
 shim_client_hba_line(void)
 {
 	return MyProcPort->hba->rawline;
+}
+
+/* The number of that line, which is 0 if there is none, and the name of its file. */
+int
+shim_client_hba_place(const char **file)
+{
+#if PG_VERSION_NUM >= 160000
+	*file = MyProcPort->hba->sourcefile;
+#else
+	*file = HbaFileName;
+#endif
+	return MyProcPort->hba->linenumber;
+}
+
+/* The application name in the client's startup packet, or NULL. */
+const char *
+shim_client_application_name(void)
+{
+	return MyProcPort->application_name;
+}
+
+/* Whether the method has accepted the client. Its certificate can still be refused. */
+bool
+shim_client_is_identified(void)
+{
+#if PG_VERSION_NUM >= 160000
+	return MyClientConnectionInfo.authn_id != NULL;
+#else
+	return MyProcPort->authn_id != NULL;
+#endif
 }
 
 /* Whether the server holds input that the client sent ahead of its turn. */
@@ -379,6 +410,7 @@ typedef struct
 	bool		uses_gss_encryption;
 	bool		is_replication;
 	bool		is_worker;
+	bool		is_standby;
 	TimestampTz started;
 	char		application_name[NAMEDATALEN];
 } ShimSession;
@@ -389,6 +421,31 @@ shim_count_processes(void)
 {
 	pgstat_clear_backend_activity_snapshot();
 	return pgstat_fetch_stat_numbackends();
+}
+
+/* The process id of the walsender in this slot if its client replays the WAL, and else 0. */
+static pid_t
+replaying_walsender(int slot)
+{
+	WalSnd	   *sender = &WalSndCtl->walsnds[slot];
+	pid_t		pid;
+
+	SpinLockAcquire(&sender->mutex);
+	pid = sender->apply == InvalidXLogRecPtr ? 0 : sender->pid;
+	SpinLockRelease(&sender->mutex);
+	return pid;
+}
+
+/* A logical walsender is connected to a database. */
+static bool
+serves_standby(const PgBackendStatus *status)
+{
+	if (status->st_backendType != B_WAL_SENDER || OidIsValid(status->st_databaseid))
+		return false;
+	for (int i = 0; i < max_wal_senders; i++)
+		if (replaying_walsender(i) == status->st_procpid)
+			return true;
+	return false;
 }
 
 /* Describes the process with this number, from 1. Returns false if it is not a client. It may raise an error. */
@@ -409,6 +466,7 @@ shim_describe_session(int number, ShimSession *session)
 	session->uses_gss_encryption = status->st_gss && status->st_gssstatus->gss_enc;
 	session->is_replication = status->st_backendType == B_WAL_SENDER;
 	session->is_worker = status->st_backendType == B_BG_WORKER;
+	session->is_standby = serves_standby(status);
 	session->started = status->st_proc_start_timestamp;
 	if (session->is_worker)
 	{
@@ -423,26 +481,28 @@ shim_describe_session(int number, ShimSession *session)
 	return OidIsValid(session->role) && (status->st_backendType == B_BACKEND || session->is_replication);
 }
 
-/* Counts the walsenders whose client replays the WAL. A logical one is connected to a database. */
-int
-shim_count_standbys(void)
+/* The sum of the process ids of the walsenders whose client replays the WAL, which changes when they do. */
+int64
+shim_sum_standbys(void)
 {
-	int			count = 0;
+	int64		sum = 0;
 
 	for (int i = 0; i < max_wal_senders; i++)
-	{
-		WalSnd	   *sender = &WalSndCtl->walsnds[i];
-		const PGPROC *process;
-		pid_t		pid;
+		sum += replaying_walsender(i);
+	return sum;
+}
 
-		SpinLockAcquire(&sender->mutex);
-		pid = sender->apply == InvalidXLogRecPtr ? 0 : sender->pid;
-		SpinLockRelease(&sender->mutex);
-		process = BackendPidGetProc(pid);
-		if (process != NULL && !OidIsValid(process->databaseId))
-			count++;
-	}
-	return count;
+/* The process id of this standby's walreceiver and the port that it streams from, or 0 unless it is connected. */
+int
+shim_walreceiver(int *port)
+{
+	pid_t		pid;
+
+	SpinLockAcquire(&WalRcv->mutex);
+	pid = WalRcv->ready_to_display ? WalRcv->pid : 0;
+	*port = WalRcv->sender_port;
+	SpinLockRelease(&WalRcv->mutex);
+	return pid;
 }
 
 /* Adds a row to pg_db_role_setting. Each entry is name=value. */

@@ -15,6 +15,7 @@ pub struct ShimSession {
     pub uses_gss_encryption: bool,
     pub is_replication: bool,
     pub is_worker: bool,
+    pub is_standby: bool,
     pub started: i64,
     pub application_name: [c_char; pgrx::pg_sys::NAMEDATALEN as usize],
 }
@@ -30,6 +31,9 @@ unsafe extern "C-unwind" {
     pub fn shim_client_certificate_name() -> *const c_char;
     pub fn shim_client_method() -> *const c_char;
     pub fn shim_client_hba_line() -> *const c_char;
+    pub fn shim_client_hba_place(file: *mut *const c_char) -> c_int;
+    pub fn shim_client_application_name() -> *const c_char;
+    pub fn shim_client_is_identified() -> bool;
     pub fn shim_client_has_unread_input() -> bool;
     pub fn shim_client_set_timeout(is_running: bool);
     pub fn shim_client_request_password();
@@ -48,7 +52,8 @@ unsafe extern "C-unwind" {
     pub fn shim_string_value(node: *mut c_void) -> *const c_char;
     pub fn shim_count_processes() -> c_int;
     pub fn shim_describe_session(number: c_int, session: *mut ShimSession) -> bool;
-    pub fn shim_count_standbys() -> c_int;
+    pub fn shim_sum_standbys() -> i64;
+    pub fn shim_walreceiver(port: *mut c_int) -> c_int;
     pub fn shim_insert_role_settings(
         role: u32,
         database: u32,

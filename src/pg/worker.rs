@@ -43,6 +43,39 @@ pub fn register(name: &str, function: &str) {
     unsafe { pg_sys::RegisterBackgroundWorker(&raw mut worker) }
 }
 
+/// A worker that runs once.
+pub struct Errand(*mut pg_sys::BackgroundWorkerHandle);
+
+impl Errand {
+    /// It is `None` if no slot is free. The caller's latch is set when the worker ends.
+    pub fn start(name: &str, function: &str) -> Option<Self> {
+        let mut worker = describe(name, function);
+        worker.bgw_flags |= pg_sys::BGWORKER_BACKEND_DATABASE_CONNECTION as i32;
+        let mut handle = std::ptr::null_mut();
+        // SAFETY: the server copies the record. The handle is put into a context that lasts.
+        unsafe {
+            worker.bgw_notify_pid = pg_sys::MyProcPid;
+            let register =
+                || pg_sys::RegisterDynamicBackgroundWorker(&raw mut worker, &raw mut handle);
+            memory::within(pg_sys::TopMemoryContext, register).then(|| Self(handle))
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        // SAFETY: the handle is valid until this value is dropped.
+        unsafe {
+            pg_sys::GetBackgroundWorkerPid(self.0, &mut 0) == pg_sys::BgwHandleStatus::BGWH_STOPPED
+        }
+    }
+}
+
+impl Drop for Errand {
+    fn drop(&mut self) {
+        // SAFETY: the server has allocated it for us.
+        unsafe { pg_sys::pfree(self.0.cast()) }
+    }
+}
+
 /// The server only logs it if `max_worker_processes` has no slot for a worker. This is for the
 /// postmaster to call.
 pub fn is_registered(name: &str) -> bool {
@@ -80,14 +113,14 @@ impl Worker {
         Self { has_reloaded: true }
     }
 
-    /// An error ends the worker.
-    pub fn in_transaction(&mut self, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+    /// A server error ends the worker.
+    pub fn in_transaction<T>(&mut self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         // SAFETY: a worker starts outside any transaction, and `work` cannot start another.
         unsafe { pg_sys::StartTransactionCommand() };
-        work(self)?;
-        // SAFETY: it is the one started above.
+        let result = work(self);
+        // SAFETY: it is the one started above, and only a server error would have left it unfit.
         unsafe { pg_sys::CommitTransactionCommand() };
-        Ok(())
+        result
     }
 
     pub fn note_role_changes(&self) {

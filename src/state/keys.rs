@@ -5,7 +5,8 @@
 //! - The **cluster's key** signs exports and seals tickets. A primary that has none uses its own key for
 //!   that. It is read whenever it is needed, so a standby can be given it without a restart.
 //!
-//! A base backup and pg_rewind copy both files, so on most servers the two keys are the same.
+//! A base backup and pg_rewind copy both files, so on most servers the two keys are the same. A standby's
+//! exchange brings the cluster's key.
 
 use std::cell::Cell;
 use std::path::Path;
@@ -116,6 +117,17 @@ pub fn cluster() -> Result<TagKey> {
     Err(lack_of_key(cause))
 }
 
+/// Takes the cluster's key from the upstream server, as the text of its file.
+pub fn receive(text: &[u8]) -> Result<()> {
+    let key = TagKey::from_file(text, &server::cluster_nonce()).filter(|_| follows_a_primary());
+    let is_new = |key: &TagKey| !matches!(read(CLUSTER_FILE), Ok(KeyFile::Holds(old)) if old.id() == key.id());
+    let Some(key) = key.filter(is_new) else { return Ok(()) };
+    let write = || Replacement::begin(CLUSTER_FILE)?.write(key.to_file().as_bytes())?.finish();
+    write().map_err(|error| disk::write_error(CLUSTER_FILE, &error))?;
+    message::log("this standby has taken the cluster's key from its upstream server");
+    Ok(())
+}
+
 /// What is wrong with the cluster's key here. `of_primary` is the key in the newest import of a primary.
 pub fn fault(of_primary: Option<KeyId>) -> Option<Error> {
     // A record of pg_scram 0.3.0 has no key, and so has been given this server's own.
@@ -130,8 +142,8 @@ pub fn fault(of_primary: Option<KeyId>) -> Option<Error> {
 
 fn lack_of_key(cause: String) -> Error {
     let hint = if follows_a_primary() {
-        "Copy pg_stat/pg_scram.key from the primary's data directory into this server's, and let only \
-         the server's operating system user read it. No restart is needed."
+        "A standby that streams gets it by its exchange. Otherwise copy pg_stat/pg_scram.key from the primary's \
+         data directory, and let only the server's operating system user read it. No restart is needed."
     } else {
         "Put that file back from a standby or a backup. Or delete it, and this server uses its own key."
     };

@@ -7,9 +7,9 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use scram_core::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
-use scram_core::record::{Change, SecretDigest, Server, SignedAnswer};
+use scram_core::record::{Change, SecretDigest, Server, ServerId, SignedAnswer};
 use scram_core::rehash::mark::Mark;
-use scram_core::rehash::{LeftBehind, Questions};
+use scram_core::rehash::{Carried, LeftBehind, Questions};
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::roles;
@@ -71,6 +71,16 @@ pub fn signed_answers(server: &Server) -> Result<Vec<SignedAnswer>> {
     }
     answers.sort_unstable();
     Ok(answers)
+}
+
+/// The verifiers that were learned on this server or below it.
+pub fn to_carry(own: ServerId) -> Result<Vec<Carried>> {
+    let mut verifiers = Vec::new();
+    for role in with(|questions| questions.roles())? {
+        check_for_interrupts();
+        verifiers.reserve_or_fail(1).extend(with(|questions| questions.to_carry(role, own))?);
+    }
+    Ok(verifiers)
 }
 
 /// Forgets the clients of one role, or of all. A role that has declined is still not asked.

@@ -2,21 +2,24 @@
 //!
 //! Once a second it advances the tracking clock, notices a promotion, compares the record's roles and the
 //! imported ones with `pg_authid` if that has changed, and saves the record if a save is due. After a reload
-//! it reads `pg_ident.conf`. On a standby it ends the sessions that the primary has ended.
+//! it reads `pg_ident.conf`. On a standby it ends the sessions that the primary has ended, and starts
+//! the exchanges.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use scram_core::Result;
 use scram_core::base::CollectOrFail;
-use scram_core::record::{Change, ServerId};
+use scram_core::record::{Change, NO_ROLE, ServerId};
+use scram_core::sharing::Event;
 
 use crate::catalog::roles::{self, RoleName};
 use crate::catalog::settings::definitions::TRACK_LOGINS;
 use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::guard::wiping_stack;
-use crate::pg::worker::Worker;
+use crate::pg::worker::{self, Worker};
 use crate::pg::{server, subtransaction};
+use crate::state::exchange_starter::Starter;
 use crate::state::{imports, login_record, maps, questions, saving, sessions};
 
 const TICK: Duration = Duration::from_secs(1);
@@ -28,10 +31,12 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(55);
 /// If only the tracking clock has changed, a crash merely makes the watched time shorter.
 const PAUSE_WHILE_IDLE: Duration = Duration::from_secs(600);
 
-pub fn run() -> Result<()> {
+/// Returns the exit code.
+pub fn run() -> Result<i32> {
     let mut worker = Worker::start();
     let mut saver = Saver::default();
     let mut comparer = Comparer { due: Instant::now(), server: login_record::tracking().server };
+    let mut exchanges = Starter::default();
     let mut was_standby = login_record::tracking().is_standby();
     loop {
         let is_standby = server::is_in_recovery();
@@ -41,7 +46,7 @@ pub fn run() -> Result<()> {
             imports::follow_promotion();
             Ok(())
         });
-        worker.in_transaction(|worker| {
+        let have_roles_changed = worker.in_transaction(|worker| {
             if std::mem::replace(&mut was_standby, is_standby) || is_standby {
                 subtransaction::contained("end the sessions that the primary has ended", || {
                     sessions::follow_replayed_marks(is_standby);
@@ -54,14 +59,19 @@ pub fn run() -> Result<()> {
                     Ok(())
                 });
             }
-            if Instant::now() >= comparer.due { comparer.compare(worker) } else { Ok(()) }
+            if Instant::now() >= comparer.due { comparer.compare(worker) } else { Ok(false) }
         })?;
+        let events =
+            [has_reloaded.then_some(Event::Reload), have_roles_changed.then_some(Event::News)];
+        events.into_iter().flatten().for_each(|event| exchanges.note(event));
+        exchanges.tick();
         if saver.is_due(sequence) {
             saver.save(sequence);
         }
         if !worker.wait(TICK) {
             // A role that was dropped just before a shutdown must not stay in the files.
-            return worker.in_transaction(|worker| comparer.compare(worker));
+            worker.in_transaction(|worker| comparer.compare(worker))?;
+            return Ok(worker::exit_code());
         }
     }
 }
@@ -75,13 +85,15 @@ struct Comparer {
 }
 
 impl Comparer {
-    fn compare(&mut self, worker: &Worker) -> Result<()> {
+    /// Returns whether the roles may have changed.
+    fn compare(&mut self, worker: &Worker) -> Result<bool> {
         let start = Instant::now();
         let server = login_record::tracking().server;
         if std::mem::replace(&mut self.server, server) != server {
             worker.note_role_changes();
         }
-        if worker.take_role_changes() {
+        let have_changed = worker.take_role_changes();
+        if have_changed {
             compare_with_catalog()?;
             wiping_stack(questions::compare_with_catalog)?;
             subtransaction::contained(
@@ -90,7 +102,7 @@ impl Comparer {
             );
             self.due = start + 20 * start.elapsed();
         }
-        Ok(())
+        Ok(have_changed)
     }
 }
 
@@ -150,7 +162,7 @@ pub fn compare_with_catalog() -> Result<()> {
     let mut roles = roles::names()?;
     roles.sort_unstable_by_key(|role| role.oid);
     let is_known: HashSet<u32> = known.iter().map(|activity| activity.role).collect_or_fail();
-    for &role in &is_known {
+    for &role in is_known.iter().filter(|&&role| role != NO_ROLE) {
         if roles.binary_search_by_key(&role, |role| role.oid).is_err() {
             login_record::apply(&Change::Drop { role });
         }

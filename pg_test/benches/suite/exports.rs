@@ -10,7 +10,7 @@ pub const IMPORT: &str = "SELECT scram.import_logins(logins) FROM other";
 pub const KEEP_EXPORT: &str = "CREATE TABLE other AS \
     SELECT jsonb_set(scram.export_logins(), '{servers,0,id}', '\"00000000000000ff\"') AS logins";
 /// Keeps a backend as busy as the two above, without touching the record.
-const OTHER_WORK: &str = "SELECT sum(length(md5(n::text))) FROM generate_series(1, 1000000) n";
+pub const OTHER_WORK: &str = "SELECT sum(length(md5(n::text))) FROM generate_series(1, 1000000) n";
 
 /// A server with this many clients. Table `other` holds the export of another such server.
 fn start(clients: u32) -> (Cluster, Session) {
@@ -29,7 +29,7 @@ pub fn time_of(cluster: &Cluster, db: &mut Session, sql: &str) -> f64 {
 }
 
 /// The milliseconds of the slowest of 40 logins, while `work` is repeated.
-fn worst_login(cluster: &Cluster, mut work: impl FnMut()) -> f64 {
+pub fn worst_login(cluster: &Cluster, mut work: impl FnMut()) -> f64 {
     std::thread::scope(|scope| {
         let logins = scope.spawn(|| {
             let times = (0..40).map(|_| seconds(|| assert!(cluster.logs_in("app", "pw"))));

@@ -16,6 +16,7 @@ mod remembered;
 mod reports;
 mod rotation;
 mod saves;
+mod sharing;
 mod sql;
 mod twins;
 
@@ -46,6 +47,7 @@ fn main() {
         ("waits", exports::waits),
         ("saves", saves::run),
         ("exports", exports::run),
+        ("sharing", sharing::run),
         ("dry_run", dry_run::run),
         ("rehash", rehash::run),
         ("rotation", rotation::run),

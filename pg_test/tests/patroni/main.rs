@@ -1,11 +1,12 @@
-//! One failover under Debian's Patroni, with the manual's callback.
+//! One failover under Debian's Patroni, with no callback, and the manual's recipe for its pg_hba.
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command};
 
 use pg_test::manual::block;
-use pg_test::recording::{carry, unused, watched};
+use pg_test::recording::{unused, watched};
+use pg_test::sharing::wait_for_records;
 use pg_test::{Cluster, Server, attempt, free_port, signal, tool, wait_until};
 
 /// A process of this test's, which is ended when it is dropped.
@@ -44,19 +45,9 @@ fn write_script(node: &Cluster, name: &str, text: &str) -> String {
     path
 }
 
-/// The manual's scripts, and a configuration that uses them. Returns the configuration's path.
+/// Returns the configuration's path.
 fn configure(node: &Cluster, etcd_port: u16, may_lead: bool) -> String {
     let home = node.home().display();
-    let share =
-        write_script(node, "share", &block("fleet.md", "sh", "for server in \"$@\" \"$@\""));
-    let callback = block("fleet.md", "sh", "patronictl");
-    assert!(callback.contains("/etc/patroni/config.yml"));
-    let callback = callback
-        .replace("/etc/patroni/config.yml", &format!("{home}/patroni.yml"))
-        .replace("/usr/local/bin/share_logins", &share);
-    let callback = write_script(node, "callback", &callback);
-    let callbacks =
-        block("fleet.md", "yaml", "callbacks").replace("/usr/local/bin/patroni_logins", &callback);
     let (port, api) = (node.port, free_port());
     let bin = Server::under_test().0.display().to_string();
     let settings = format!(
@@ -64,11 +55,11 @@ fn configure(node: &Cluster, etcd_port: u16, may_lead: bool) -> String {
          restapi: {{listen: '127.0.0.1:{api}', connect_address: '127.0.0.1:{api}'}}\n\
          etcd3: {{host: '127.0.0.1:{etcd_port}'}}\nwatchdog: {{mode: 'off'}}\n\
          bootstrap: {{dcs: {{loop_wait: 1}}, initdb: [no-sync]}}\n\
-         {callbacks}  listen: 127.0.0.1:{port}\n  connect_address: 127.0.0.1:{port}\n  \
+         postgresql:\n  listen: 127.0.0.1:{port}\n  connect_address: 127.0.0.1:{port}\n  \
          data_dir: {home}/data\n  bin_dir: {bin}\n  pgpass: {home}/pgpass\n  basebackup: {{checkpoint: fast}}\n  \
          authentication: {{superuser: {{username: postgres}}, replication: {{username: postgres}}}}\n  \
          pg_hba: [local all all trust, 'host all,replication all 127.0.0.1/32 trust']\n  \
-         parameters: {{shared_preload_libraries: pg_scram, unix_socket_directories: {home}, fsync: 'off'}}\n",
+         parameters: {{shared_preload_libraries: pg_scram, pg_scram.share_interval: 1, unix_socket_directories: {home}, fsync: 'off'}}\n",
         !may_lead
     );
     node.write("patroni.yml", settings)
@@ -96,7 +87,6 @@ fn after_a_failover_the_unused_roles_are_those_that_no_client_used() {
     let leaders_patroni = start_patroni(&leader, store.port, true);
     let mut db = leader.admin();
     db.run("CREATE EXTENSION pg_scram");
-    db.run(&block("fleet.md", "sql", "CREATE ROLE courier"));
     for role in ["idle", "on_leader", "on_heir", "on_third"] {
         db.run(&format!("CREATE ROLE {role} LOGIN"));
     }
@@ -108,8 +98,7 @@ fn after_a_failover_the_unused_roles_are_those_that_no_client_used() {
     for (node, role) in [(&leader, "on_leader"), (&heir, "on_heir"), (&third, "on_third")] {
         node.session(role);
     }
-    // Only the callback can bring this on to the heir.
-    carry(&leader, &third);
+    wait_for_records(&mut heir.admin(), &[&leader]);
     drop(leaders_patroni);
 
     let mut db = heir.admin();

@@ -12,8 +12,6 @@ pub struct Dba<'a> {
     site: &'a Site,
     /// A query that is repeated until its answer changes counts once.
     pub statements: usize,
-    /// That of the role which carries the records.
-    courier_password: String,
 }
 
 fn statements_in(script: &str) -> usize {
@@ -27,10 +25,6 @@ fn psql(server: &Cluster, script: &str) -> String {
     output(server.psql().current_dir(server.home()).arg("-f").arg(server.write("step.sql", script)))
 }
 
-fn connection_string(server: &Cluster) -> String {
-    format!("host={} port={} dbname=postgres", server.home().display(), server.port)
-}
-
 /// The guide's SQL block that holds `needle`.
 pub fn sql(needle: &str) -> String {
     block(PAGE, "sql", needle)
@@ -38,7 +32,7 @@ pub fn sql(needle: &str) -> String {
 
 impl<'a> Dba<'a> {
     pub fn new(site: &'a Site) -> Self {
-        Self { site, statements: 0, courier_password: String::new() }
+        Self { site, statements: 0 }
     }
 
     pub fn run(&mut self, server: &Cluster, script: &str) -> String {
@@ -49,9 +43,7 @@ impl<'a> Dba<'a> {
     /// Runs the guide's shell block that holds `needle`, which counts as one statement.
     pub fn shell(&mut self, server: &Cluster, needle: &str) -> String {
         self.statements += 1;
-        let [primary, standby] = self.site.both().map(connection_string);
-        let script = format!("primary=$1 standby=$2\n{}", block(PAGE, "sh", needle));
-        server.shell(&script, &[&primary, &standby]).unwrap_or_else(|printed| panic!("{printed}"))
+        server.shell(&block(PAGE, "sh", needle), &[]).unwrap_or_else(|printed| panic!("{printed}"))
     }
 
     /// Gives both servers the guide's settings that hold `needle`, and reloads.
@@ -62,35 +54,7 @@ impl<'a> Dba<'a> {
         }
     }
 
-    pub fn copy_key(&mut self) {
-        self.statements += 1;
-        let script = format!(
-            "primary_data=$1 standby_data=data\n{}",
-            block("fleet.md", "sh", "pg_scram.key")
-        );
-        let primary_data = self.site.primary().path("data");
-        self.site.standby().shell(&script, &[primary_data.to_str().unwrap()]).unwrap();
-    }
-
-    pub fn create_courier(&mut self) {
-        let primary = self.site.primary();
-        self.run(primary, &block("fleet.md", "sql", "CREATE ROLE courier"));
-        self.courier_password =
-            self.run(primary, "SELECT password FROM scram.set_random_password('courier');");
-        self.site.standby().catch_up_with(&mut primary.admin());
-    }
-
-    /// What cron does.
-    pub fn carry_records(&self) {
-        let as_courier = |server| {
-            format!("{} user=courier password={}", connection_string(server), self.courier_password)
-        };
-        let [primary, standby] = self.site.both().map(as_courier);
-        let script = block("fleet.md", "sh", "PGCONNECT_TIMEOUT");
-        self.site.primary().shell(&script, &[&primary, &standby]).unwrap();
-    }
-
-    /// Repeats a query while the records are carried, until these columns of its rows are as expected.
+    /// Repeats a query until these columns of its rows are as expected.
     #[track_caller]
     pub fn wait_for(
         &mut self,
@@ -102,7 +66,6 @@ impl<'a> Dba<'a> {
         self.statements += statements_in(script);
         let mut shown = String::new();
         wait_until(&format!("{script} gives {expected:?}"), || {
-            self.carry_records();
             let rows = psql(server, script);
             if rows != shown {
                 // Only a test that fails shows this.

@@ -11,6 +11,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use pg_test::sharing::wait_for_records;
 use pg_test::{NONE, wait_until};
 
 use dba::{Dba, sorted_columns, sql};
@@ -45,8 +46,6 @@ fn start_tracking(site: &Site, dba: &mut Dba) -> Outage {
     let restart = outage(|| site.restart());
     assert!(dba.run(site.primary(), &sql("CREATE EXTENSION")).contains("md5_secret"));
     site.primary().admin().fails("SELECT scram.gate('medium', false)", "23514");
-    dba.copy_key();
-    dba.create_courier();
     dba.wait_for(site.primary(), &sql("FROM scram.servers"), &[1], &["f", "t"]);
     site.both().iter().for_each(|server| drop(dba.run(server, &sql("md5_default"))));
     restart
@@ -60,15 +59,12 @@ fn retire_unused_roles(site: &Site, dba: &mut Dba) {
     unused.sort();
     let unseen = "SELECT role_name FROM scram.activity
         WHERE role_name NOT IN (SELECT role_name FROM scram.cluster_logins WHERE logins > 0) ORDER BY 1";
-    wait_until("the rarest job has run", || {
-        dba.carry_records();
-        db.rows(unseen) == unused
-    });
+    wait_until("the rarest job has run", || db.rows(unseen) == unused);
     let watched = pg_test::recording::watched(&mut db, "unused1").ceil();
     wait_until("a whole second is reached", || {
         pg_test::recording::watched(&mut db, "unused1") > watched
     });
-    dba.carry_records();
+    wait_for_records(&mut db, &[site.standby()]);
     dba.run(
         site.primary(),
         &format!("SET pg_scram.unused_after = '{watched}s' \\g\n{}", sql("unused_role")),
@@ -80,16 +76,14 @@ fn retire_unused_roles(site: &Site, dba: &mut Dba) {
 fn rehash_at_login(site: &Site, dba: &mut Dba) -> (Outage, usize) {
     dba.configure("rehash_at_login = 'all'");
     let not_ready = sql("state <> 'ready'");
-    let mut with_open_sessions =
-        [&NOT_READY[..], &["pool|waiting", "replicator|waiting", "reports|waiting"]].concat();
+    let mut with_open_sessions = [&NOT_READY[..], &["pool|waiting", "replicator|waiting"]].concat();
     with_open_sessions.sort_unstable();
     dba.wait_for(site.primary(), &not_ready, &[0, 1], &with_open_sessions);
 
     let rehash = sql("scram.rehash_learned()");
     let mut rows = vec![dba.run(site.primary(), &rehash)];
+    assert!(rows[0].contains("reports|rehashed"));
     site.standby().catch_up_with(&mut site.primary().admin());
-    rows.push(dba.shell(site.primary(), "learned_ticket"));
-    assert_eq!(rows[1], "reports|rehashed");
 
     // The open sessions end here, so their roles are learned on the new primary.
     let failover = outage(|| site.fail_over());
@@ -168,18 +162,15 @@ fn keep_it_clean(site: &Site, dba: &mut Dba) {
 }
 
 /// Every role in use logs in once more under the final configuration.
-fn let_all_clients_return(site: &Site, dba: &Dba) {
+fn let_all_clients_return(site: &Site) {
     let mut db = site.primary().admin();
     let now = db.value("SELECT now()");
     let seen = format!(
         "SELECT count(DISTINCT role_name) FROM scram.cluster_logins WHERE last_login > '{now}'"
     );
-    // The DBA and the courier are among them, but the standby's connection stays open.
+    // The DBA is among them.
     let in_use = site.credentials.len() - site::unused_roles().len() + 1;
-    wait_until("all clients have returned", || {
-        dba.carry_records();
-        db.value(&seen) == in_use.to_string()
-    });
+    wait_until("all clients have returned", || db.value(&seen) == in_use.to_string());
 }
 
 fn is_during(login: &Try, outage: &Outage) -> bool {
@@ -198,7 +189,7 @@ fn one_dba_makes_an_inherited_cluster_sound_with_no_client_locked_out() {
         replace_remaining_passwords(site, dba);
         move_pg_hba(site, dba);
         keep_it_clean(site, dba);
-        let_all_clients_return(site, dba);
+        let_all_clients_return(site);
         ([restart, failover], moved)
     });
 

@@ -76,7 +76,7 @@ impl Site {
                 "primary_conninfo = 'host=127.0.0.1 port={} user=replicator sslcert=none password=''{SOUND_PASSWORD}'''",
                 other.port
             ));
-            server.configure("wal_retrieve_retry_interval = 200ms");
+            server.configure("wal_retrieve_retry_interval = 200ms\npg_scram.share_interval = 1");
             server.set_hba(HBA);
         }
         let auth_file = format!(

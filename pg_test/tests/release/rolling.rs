@@ -1,6 +1,7 @@
 //! Servers of one cluster on different releases, and the way back to a release.
 
 use pg_test::recording::{export, import_sql};
+use pg_test::sharing::{wait_for_fault, wait_for_records};
 use pg_test::{Cluster, NONE, PRELOAD, Server, recorded};
 
 /// Those that keep a login record.
@@ -72,4 +73,22 @@ fn assert_can_go_back_to(release: Server) {
     db.run("ALTER EXTENSION pg_scram UPDATE");
     db.run(&import_sql(logins));
     assert_eq!(db.rows("SELECT logins FROM scram.cluster_logins WHERE role_name = 'app'"), ["1"]);
+}
+
+#[test]
+fn a_standby_of_an_older_primary_says_so_once_and_sends_nothing() {
+    let Some(release) = Server::with_release("0.3.0") else { return };
+    let primary = start_on(&release);
+    let standby = primary.standby();
+    standby.configure("pg_scram.share_interval = 1");
+    standby.restart_on(&Server::under_test());
+    wait_for_fault(&standby, "has version 0.3.0 of the extension");
+    assert!(!primary.log().contains("ERROR"));
+
+    primary.restart_on(&Server::under_test());
+    let mut db = primary.admin();
+    db.run("ALTER EXTENSION pg_scram UPDATE");
+    wait_for_records(&mut db, &[&standby]);
+    let key = |server: &Cluster| std::fs::read(server.path("data/pg_stat/pg_scram.key")).ok();
+    pg_test::wait_until("the key has come", || key(&standby) == key(&primary));
 }

@@ -12,6 +12,7 @@ mod rehash;
 mod roles;
 mod rotation;
 mod scram;
+mod sharing;
 
 use pg_test::NONE;
 use proptest::strategy::{Strategy, ValueTree};

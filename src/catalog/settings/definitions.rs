@@ -57,6 +57,9 @@ pub(super) static UNUSED_AFTER: IntSetting = IntSetting::new(90 * 86_400);
 pub(super) static MAX_PASSWORD_AGE: IntSetting = IntSetting::new(0);
 pub static TRACK_LOGINS: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static MAX_LOGINS: IntSetting = IntSetting::new(10_000);
+pub(super) static SHARE_INTERVAL: IntSetting = IntSetting::new(300);
+pub(super) static SHARE_DATABASE: TextSetting = TextSetting::new(Some(c"postgres"));
+pub(super) static IGNORE_STANDBYS: TextSetting = TextSetting::new(Some(c""));
 pub static POLICY: GucSetting<Policy> = GucSetting::<Policy>::new(Policy::Off);
 
 thread_local! {
@@ -191,7 +194,43 @@ pub fn define() {
         GucContext::Suset,
         guc::flags(GucFlags::default()),
     );
+    define_sharing();
     version::reserve_setting_prefix();
+}
+
+fn define_sharing() {
+    GucRegistry::define_int_guc(
+        noted(c"pg_scram.share_interval"),
+        c"Sets how often a standby exchanges login records with the server that it streams from.",
+        c"0 turns the exchange off.",
+        &SHARE_INTERVAL,
+        0,
+        86_400,
+        GucContext::Sighup,
+        guc::flags(GucFlags::UNIT_S),
+    );
+    for (name, description, setting) in [
+        (
+            c"pg_scram.share_database",
+            c"Sets the database to which a standby connects for its exchange.",
+            &SHARE_DATABASE,
+        ),
+        (
+            c"pg_scram.ignore_standbys",
+            c"Lists the application names of the standbys that serve no clients.",
+            &IGNORE_STANDBYS,
+        ),
+    ] {
+        let flags = guc::flags(GucFlags::default());
+        GucRegistry::define_string_guc(
+            noted(name),
+            description,
+            NEEDS_PRELOADING,
+            setting,
+            GucContext::Sighup,
+            flags,
+        );
+    }
 }
 
 fn define_count(

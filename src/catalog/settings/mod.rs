@@ -4,6 +4,7 @@
 
 pub mod definitions;
 mod kernel;
+pub mod sharing;
 mod values;
 
 pub use values::{Settings, asks_any_role, client_networks};

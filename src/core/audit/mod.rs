@@ -5,7 +5,6 @@
 //! shows the rest.
 
 mod accepted;
-mod conninfo;
 mod context;
 mod finding;
 mod guesses;
@@ -23,7 +22,6 @@ mod verdict;
 
 pub use accepted::entry::AcceptedFile;
 pub use accepted::file::parse_accepted_file;
-pub use conninfo::RemoteLogin;
 pub use finding::{Finding, Severity};
 pub use guesses::memory::GuessMemory;
 pub use guesses::sharing::GuessMemoryLock;

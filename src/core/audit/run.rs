@@ -52,6 +52,7 @@ fn judge(code: Code, context: &Context) -> Verdict {
         Code::RehashAtLogin => rehash::rehash_at_login(context),
         Code::StoredPassword => stored_passwords::stored_password(context),
         Code::LoginFailing => logins::login_failing(context),
+        Code::PasswordGuessing => logins::password_guessing(context),
         Code::UnusedRole => logins::unused_role(context),
         Code::StalePassword => logins::stale_password(context),
         Code::RecordInactive => logins::record_inactive(context),

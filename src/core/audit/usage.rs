@@ -1,14 +1,18 @@
 //! What the records and their clients say about each role, summed up for the rules.
 //!
-//! It keeps only what is needed for each role, and no address.
+//! It keeps only what the findings need.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use ipnet::IpNet;
 
 use crate::Error;
-use crate::base::time::span_of;
+use crate::base::time::{DAY, span_of};
 use crate::base::{CollectOrFail, Name};
 use crate::clients::line_use::{self, LineUse};
-use crate::clients::{Client, Clients, Failing, Gap, Scope, Show, failing_by_role};
+use crate::clients::{
+    Client, Clients, Failing, Gap, Guesser, Scope, Show, failing_by_role, guessers,
+};
 use crate::cluster::Role;
 use crate::hba::{HbaFile, Method, Model};
 use crate::record::{Contents, RoleActivity, ServerRecord, SessionCount, Storage, Tracking};
@@ -20,6 +24,11 @@ pub struct Usage {
     /// Sorted by OID.
     roles: Vec<RoleActivity>,
     pub(crate) failing: HashMap<u32, Failing>,
+    pub(crate) guessers: BTreeMap<Option<IpNet>, Guesser>,
+    /// Within about a day, the record has lost a wrong password for want of room.
+    pub(crate) has_lost_guesses: bool,
+    /// Why this standby cannot exchange records, if it cannot.
+    pub sharing_fault: Option<Error>,
     /// The roles that have a session on this server, and the owners of subscriptions.
     pub(crate) busy: HashSet<u32>,
     /// For each role that another server has seen, the microseconds since then.
@@ -66,6 +75,10 @@ impl Usage {
             is_crowded,
             roles: roles.iter().copied().collect_or_fail(),
             failing: failing_by_role(records),
+            guessers: guessers(records),
+            has_lost_guesses: records.contents.last_lost_guess
+                > records.now().saturating_sub(DAY).max(0),
+            sharing_fault: None,
             busy: records.busy_roles().collect_or_fail(),
             quiet_elsewhere: records.imports.quiet_by_role(&tracking, records.now()),
             sessions_elsewhere: sessions_elsewhere(clients),

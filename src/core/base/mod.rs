@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows about passwords, roles or pg_hba.
 
+mod conninfo;
 mod database_text;
 mod error;
 pub mod file;
@@ -13,6 +14,7 @@ mod name;
 pub mod text;
 pub mod time;
 
+pub use conninfo::RemoteLogin;
 pub use database_text::DatabaseText;
 pub use error::{Error, Result, SqlState};
 pub use interrupts::{check_for_interrupts, set_interrupt_handler};

@@ -9,9 +9,10 @@ use ipnet::IpNet;
 
 use crate::base::time::DAY;
 use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
+use crate::clients::failures::FailedClient;
 use crate::clients::records::Records;
 use crate::hba::{Method, Transport};
-use crate::record::{ClientEntry, ClientKey, Credential};
+use crate::record::{ClientEntry, ClientKey, Credential, FailureCause, NO_ROLE};
 
 /// This many tries since the last login make a client count as failing.
 const ENOUGH_TRIES: u32 = 3;
@@ -36,11 +37,20 @@ pub struct Failing {
     pub cause: Cause,
     pub tries: u32,
     pub latest: i64,
+    pub example: Example,
+}
+
+/// The latest of the attempts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Example {
+    pub address: Option<IpNet>,
+    pub reason: FailureCause,
 }
 
 /// The attempts with one key and transport since the last login with that key.
 #[derive(Default)]
-struct Misses {
+struct Misses<'a> {
+    entries: Vec<&'a ClientEntry>,
     count: u32,
     latest: i64,
     was_refused: bool,
@@ -49,13 +59,20 @@ struct Misses {
     last_failure: i64,
 }
 
-impl Misses {
-    fn add(&mut self, client: &ClientEntry) {
+impl<'a> Misses<'a> {
+    fn add(&mut self, client: &'a ClientEntry) {
+        self.entries.push_or_fail(client);
         self.count = self.count.max(client.misses.into());
         self.latest = self.latest.max(client.last_miss);
         self.was_refused |= client.credential.has(Credential::WAS_REFUSED);
         self.is_transport_open |= client.method() != Method::Reject;
         self.last_failure = self.last_failure.max(client.last_failure);
+    }
+
+    fn example(&self) -> Example {
+        let reason = FailedClient::of(0, None, &self.entries)
+            .map_or(FailureCause::Other, |client| client.cause);
+        Example { address: self.entries[0].key.address(), reason }
     }
 
     /// With `sslmode=allow` or `prefer`, a healthy client is refused by pg_hba before each login.
@@ -68,9 +85,10 @@ impl Misses {
 
 /// What the clients of one role add up to.
 #[derive(Default)]
-struct Totals {
+struct Totals<'a> {
     refusals: u32,
-    latest_refusal: i64,
+    latest_refusal: Option<&'a Misses<'a>>,
+    latest_from_new_address: Option<&'a Misses<'a>>,
     /// Those of the role's recent failures that did not come from a new address, or may be retried.
     explained: u32,
 }
@@ -79,7 +97,9 @@ struct Totals {
 pub fn failing_by_role(records: &Records) -> HashMap<u32, Failing> {
     let (entries, activities, now) = (&records.own.clients, &records.contents.roles, records.now());
     let mut found: HashMap<u32, Failing> = HashMap::new();
-    let mut report = |role: u32, failing: Failing| {
+    let mut report = |role: u32, cause: Cause, tries: u32, latest: Option<&Misses>| {
+        let Some(misses) = latest else { return };
+        let failing = Failing { cause, tries, latest: misses.latest, example: misses.example() };
         if failing.tries >= ENOUGH_TRIES && now.saturating_sub(failing.latest) <= DAY {
             let worst = found.reserve_or_fail(1).entry(role).or_insert(failing);
             if (failing.cause, worst.tries) < (worst.cause, failing.tries) {
@@ -105,34 +125,34 @@ pub fn failing_by_role(records: &Records) -> HashMap<u32, Failing> {
         let totals = totals.reserve_or_fail(1).entry(key.role).or_default();
         let may_be_retried = misses.may_be_retried(now);
         if known_keys.contains(key) && !may_be_retried {
-            let cause = Cause::KnownClient;
-            report(key.role, Failing { cause, tries: misses.count, latest: misses.latest });
+            report(key.role, Cause::KnownClient, misses.count, Some(misses));
         }
+        let later = |known: Option<_>| known.into_iter().chain([misses]).max_by_key(|it| it.latest);
         if misses.was_refused {
             totals.refusals = totals.refusals.saturating_add(misses.count);
-            totals.latest_refusal = totals.latest_refusal.max(misses.latest);
+            totals.latest_refusal = later(totals.latest_refusal);
         }
         let is_recent = last_logins.get(&key.role).is_some_and(|&time| misses.last_failure > time);
         if is_recent && (may_be_retried || known_addresses.contains(&(key.role, key.address()))) {
             totals.explained = totals.explained.saturating_add(misses.count);
+        } else if is_recent {
+            totals.latest_from_new_address = later(totals.latest_from_new_address);
         }
     }
     for (&role, totals) in &totals {
-        let cause = Cause::Refused;
-        report(role, Failing { cause, tries: totals.refusals, latest: totals.latest_refusal });
+        report(role, Cause::Refused, totals.refusals, totals.latest_refusal);
     }
     for activity in activities.iter().filter(|activity| activity.last_login != 0) {
         let Some(totals) = totals.get(&activity.role) else { continue };
         let tries = activity.recent_failures.saturating_sub(totals.explained);
-        let cause = Cause::NewAddresses;
-        report(activity.role, Failing { cause, tries, latest: activity.last_failure });
+        report(activity.role, Cause::NewAddresses, tries, totals.latest_from_new_address);
     }
     found
 }
 
-fn misses_of(clients: &[ClientEntry]) -> HashMap<(&ClientKey, Transport), Misses> {
+fn misses_of(clients: &[ClientEntry]) -> HashMap<(&ClientKey, Transport), Misses<'_>> {
     let mut all: HashMap<_, Misses> = HashMap::new();
-    for client in clients.iter().filter(|client| client.misses > 0) {
+    for client in clients.iter().filter(|client| client.misses > 0 && client.key.role != NO_ROLE) {
         check_for_interrupts();
         all.reserve_or_fail(1).entry((&client.key, client.transport())).or_default().add(client);
     }

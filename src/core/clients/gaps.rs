@@ -2,22 +2,24 @@
 //!
 //! An answer that names no client is taken as a promise. So every feature passes these on to its caller.
 
-use std::collections::HashSet;
-
 use crate::base::Name;
-use crate::base::time::{DAY, span_of};
+use crate::base::text::escape_controls;
+use crate::base::time::span_of;
 use crate::clients::records::Show;
+use crate::clients::standbys::MissingStandby;
 use crate::clients::standing::Clients;
+use crate::record::FixedName;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Gap {
     NoRecord,
-    /// Fewer standbys have a record from this time or later than are connected.
+    /// Its record is missing or stale. With `since`, a record from before that time does not count either.
     Standby {
-        since: i64,
+        standby: MissingStandby,
+        since: Option<i64>,
     },
     Primary {
-        since: i64,
+        since: Option<i64>,
     },
     /// The record has watched for only so many microseconds.
     Young {
@@ -45,13 +47,22 @@ pub enum Scope<'a> {
 impl Gap {
     /// A clause that says what is missing.
     pub fn describe(&self, show: Show) -> String {
+        let too_old = |since: Option<i64>| {
+            since.map_or("stale".into(), |since| format!("from before {}", (show.time)(since)))
+        };
         match *self {
             Self::NoRecord => "this server keeps no login record".into(),
-            Self::Standby { since } => {
-                format!("a standby's record is missing, or is from before {}", (show.time)(since))
+            Self::Standby { standby: MissingStandby { application_name, upstream }, since } => {
+                let shown = |name: FixedName| escape_controls(&(show.name)(name.as_bytes()));
+                let upstream = upstream.map_or("this server".into(), shown);
+                format!(
+                    "a standby's record is missing or {}, that of \"{}\" which streams from {upstream}",
+                    too_old(since),
+                    shown(application_name)
+                )
             }
             Self::Primary { since } => {
-                format!("the primary's record is missing, or is from before {}", (show.time)(since))
+                format!("the primary's record is missing or {}", too_old(since))
             }
             Self::Young { watched } => format!("the login record covers only {}", span_of(watched)),
             Self::Reset { ref role, watched } => format!(
@@ -68,8 +79,8 @@ impl Gap {
         match self {
             Self::NoRecord => "Only the clients that have an open session are known.",
             Self::Standby { .. } | Self::Primary { .. } => {
-                "Its clients are not known. Pass the result of scram.export_logins() there to \
-                 scram.import_logins() here."
+                "Its clients are not known. The finding record_inactive on the standby says why it cannot \
+                 exchange records. Preload pg_scram there, or name it in pg_scram.ignore_standbys if it serves no clients."
             }
             Self::Young { .. } | Self::Reset { .. } => {
                 "A client that has not logged in during that time is not known."
@@ -83,32 +94,23 @@ impl Gap {
 }
 
 impl Clients<'_> {
-    /// Another server's record counts for a day.
     pub fn gaps(&self, scope: Scope) -> Vec<Gap> {
         let mut gaps = self.missing_logins(scope);
         if !matches!(scope, Scope::ThisServer) {
-            gaps.extend(self.missing_record(self.records.now().saturating_sub(DAY)));
+            gaps.extend(self.missing_record(None));
         }
         gaps
     }
 
-    /// The first server that has no record from `since` or later.
-    pub fn missing_record(&self, since: i64) -> Option<Gap> {
-        let own = &self.records.own.server;
-        // A file from a backup has no sessions, and lacks the last logins before it.
-        let imported = || {
-            let servers = self.records.imports.records().map(|record| &record.server);
-            servers.filter(move |server| server.as_of >= since && !server.is_from_backup)
-        };
-        // A standby that has had several ids counts once.
-        let standbys = imported().filter(|server| !server.is_primary && server.name != own.name);
-        let standbys: HashSet<_> = standbys.map(|server| server.name).collect();
+    /// The first server whose record is missing or stale, or is from before `since`.
+    pub fn missing_record(&self, since: Option<i64>) -> Option<Gap> {
+        let earliest = since.unwrap_or(i64::MIN);
         if !self.records.is_tracking {
             Some(Gap::NoRecord)
-        } else if !own.is_primary && !imported().any(|server| server.is_primary) {
+        } else if self.records.primary(earliest).is_none() {
             Some(Gap::Primary { since })
         } else {
-            (standbys.len() < self.records.connected_standbys).then_some(Gap::Standby { since })
+            self.records.missing_standby(earliest).map(|standby| Gap::Standby { standby, since })
         }
     }
 

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use bytemuck::Zeroable;
 
 use crate::Error;
-use crate::base::time::{DAY, microseconds};
+use crate::base::time::microseconds;
 use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
 use crate::hba::Transport;
 use crate::record::{
@@ -66,7 +66,8 @@ pub struct Records {
     pub imports_fault: Option<Error>,
     /// Without the login record, only this server's open sessions are known.
     pub is_tracking: bool,
-    pub connected_standbys: usize,
+    /// `pg_scram.ignore_standbys`
+    pub ignored_standbys: Vec<u8>,
     pub show: Show,
     /// How many sessions each client has on this server.
     pub(super) sessions: HashMap<ClientId, usize>,
@@ -96,7 +97,7 @@ impl Records {
             imports: Imports::default(),
             imports_fault: None,
             is_tracking: true,
-            connected_standbys: 0,
+            ignored_standbys: Vec::new(),
             show,
             sessions: HashMap::new(),
         }
@@ -119,7 +120,11 @@ impl Records {
     /// `exists` says whether the role with an OID does.
     pub fn summaries(&self, exists: impl Fn(u32) -> bool) -> Vec<ServerSummary> {
         let summarise = |(label, record): (String, &ServerRecord)| {
-            let clients = record.clients.iter().filter(|entry| exists(entry.key.role)).count();
+            let clients = record
+                .clients
+                .iter()
+                .filter(|entry| exists(entry.key.role) && !entry.is_nameless())
+                .count();
             ServerSummary { label, server: record.server, clients }
         };
         self.labels().into_iter().zip(self.all()).map(summarise).collect()
@@ -173,10 +178,10 @@ impl Records {
 
     /// The other servers whose sessions are likely to be open still, each with its newest record.
     pub(crate) fn running_elsewhere(&self) -> impl Iterator<Item = &ServerRecord> {
-        let earliest = self.last_promotion().max(self.now().saturating_sub(DAY));
+        let promotion = self.last_promotion();
         let mut seen = HashSet::from([self.own.server.name]);
         self.imports.records().filter(move |ServerRecord { server, .. }| {
-            server.as_of >= earliest && !server.is_from_backup && seen.insert(server.name)
+            server.as_of >= promotion && server.is_fresh(self.now()) && seen.insert(server.name)
         })
     }
 
@@ -184,9 +189,9 @@ impl Records {
     pub fn password_changes(&self) -> HashMap<u32, i64> {
         let mut latest: HashMap<u32, i64> = HashMap::new();
         let roles = self.all().flat_map(|record| &record.roles);
-        for role in roles.filter(|role| role.password_changed != 0) {
+        for role in roles.filter(|role| role.latest.password_change != 0) {
             let time = latest.reserve_or_fail(1).entry(role.role).or_insert(i64::MIN);
-            *time = role.password_changed.max(*time);
+            *time = role.latest.password_change.max(*time);
         }
         latest
     }

@@ -83,7 +83,7 @@ impl<'a> Clients<'a> {
 /// Makes one client of the entries that differ only in their method.
 fn sum_up<'a>(records: &'a Records, twins: &Twins) -> Vec<Client<'a>> {
     let entries = records.all().enumerate().flat_map(|(position, record)| {
-        record.clients.iter().map(move |entry| {
+        record.clients.iter().filter(|entry| !entry.is_nameless()).map(move |entry| {
             Client::new(&record.server, position, entry, twins.account(entry.key.role))
         })
     });

@@ -25,6 +25,17 @@ pub enum MethodResult {
 }
 
 impl MethodResult {
+    /// For a method that checks the secret.
+    pub fn of_secret(method: Method, secret: Option<&Secret>, is_expired: bool) -> Self {
+        match (method, secret) {
+            (_, None | Some(Secret::Plaintext { .. })) => Self::NoPassword,
+            _ if is_expired => Self::Expired,
+            (Method::Scram, Some(Secret::Md5(_))) => Self::NeedsScram,
+            (_, Some(secret)) if secret.problem().is_some() => Self::Unknown,
+            _ => Self::Allowed,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Allowed => "allowed",
@@ -52,11 +63,7 @@ impl Model<'_> {
             // With a secret this long, the login fails somewhere in the server or in the client.
             _ if role.is_secret_toasted => MethodResult::Unknown,
             (method, _) if !method.checks_secret() => self.outcome_of_map(line, role),
-            (_, None | Some(Secret::Plaintext { .. })) => MethodResult::NoPassword,
-            _ if role.is_expired => MethodResult::Expired,
-            (Method::Scram, Some(Secret::Md5(_))) => MethodResult::NeedsScram,
-            (_, Some(secret)) if secret.problem().is_some() => MethodResult::Unknown,
-            _ => MethodResult::Allowed,
+            (method, secret) => MethodResult::of_secret(method, secret.as_ref(), role.is_expired),
         }
     }
 

@@ -5,6 +5,7 @@
 use crate::hba::{Method, Transport};
 use crate::record::credential::Credential;
 use crate::record::entries::{NO_METHOD, method_number};
+use crate::record::failure::{FailureNote, NO_DATABASE};
 use crate::record::key::{ClientKey, FixedName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +21,7 @@ impl Outcome {
     pub(super) const ALL: [Self; 4] = [Self::Login, Self::Failure, Self::Refusal, Self::Hangup];
 }
 
-/// An attempt to log in as a role that exists.
+/// Its role is `NO_ROLE` if the name is that of none.
 #[derive(Clone, Copy, Debug)]
 pub struct Attempt {
     pub key: ClientKey,
@@ -30,11 +31,18 @@ pub struct Attempt {
     /// This is ignored for a worker.
     pub method: Method,
     pub credential: Credential,
+    /// It says nothing for a login.
+    pub failure: FailureNote,
     pub role_name: FixedName,
     pub application_name: FixedName,
 }
 
 impl Attempt {
+    /// The key under which it is recorded.
+    pub(super) fn kept_key(&self, is_known: bool) -> ClientKey {
+        if is_known || self.database_exists { self.key } else { self.key.to_database(NO_DATABASE) }
+    }
+
     pub(super) fn method_number(&self) -> u8 {
         if self.transport == Transport::Worker { NO_METHOD } else { method_number(self.method) }
     }

@@ -62,7 +62,7 @@ impl Record<'_> {
             Change::Rename { name, .. } => activity.name_hash = hash(name.as_bytes()),
             Change::Password { .. } => {
                 activity.password_changed = time;
-                activity.password_since = clock;
+                activity.password_since = clock.cast_signed();
             }
             Change::Rehash { .. } => activity.was_rehashed = 1,
             Change::Restart { .. } => activity.was_reset = 1,

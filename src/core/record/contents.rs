@@ -20,9 +20,11 @@ pub struct Contents {
     pub tracking: Tracking,
     pub roles: Vec<RoleActivity>,
     pub clients: Vec<ClientEntry>,
-    /// There is no room to track another role. This and `storage` are not saved in the file.
+    /// There is no room to track another role. This and what follows are not saved in the file.
     pub is_crowded: bool,
     pub storage: Storage,
+    /// When a wrong password was last lost for want of room, or 0.
+    pub last_lost_guess: i64,
 }
 
 /// Copies the entries that are in use. A free slot holds zeros.
@@ -103,7 +105,14 @@ fn remove_duplicates(clients: &mut Vec<ClientEntry>, sequence: u64) {
 impl Record<'_> {
     fn contents_with(&self, roles: Vec<RoleActivity>, clients: Vec<ClientEntry>) -> Contents {
         let (tracking, is_crowded) = (self.tracking(), self.roles.is_full());
-        Contents { tracking, roles, clients, is_crowded, storage: self.storage() }
+        Contents {
+            tracking,
+            roles,
+            clients,
+            is_crowded,
+            storage: self.storage(),
+            last_lost_guess: self.header.last_lost_guess,
+        }
     }
 
     /// Replaces the record, before anybody else can use it. What does not fit is evicted in the usual

@@ -34,12 +34,19 @@ impl Record<'_> {
         }
         self.track_role(role, attempt.role_name.as_bytes());
         self.header.sequence += 1;
-        let Some(role_slot) = self.role_slot(role) else { return };
-        let client_slot = self.find_or_add_client(attempt, is_login);
-        self.count_misses(attempt, is_login);
+        let Some(role_slot) = self.role_slot(role) else {
+            return self.note_lost(attempt.failure, self.now.time);
+        };
+        // A client whose database has been dropped goes on failing under its old key.
+        let is_known =
+            self.clients.find(attempt.key.hash(), |client| client.key == attempt.key).is_some();
+        let kept = &Attempt { key: attempt.kept_key(is_login || is_known), ..*attempt };
+        let client_slot = self.find_or_add_client(kept, is_login);
+        self.count_misses(kept, is_login);
         self.note_for_role(role_slot, attempt, outcome);
-        if let Some(slot) = client_slot {
-            self.note_for_client(slot, attempt, outcome);
+        match client_slot {
+            Some(slot) => self.note_for_client(slot, kept, outcome),
+            None => self.note_lost(attempt.failure, self.now.time),
         }
     }
 
@@ -60,6 +67,7 @@ impl Record<'_> {
             if is_login {
                 client.misses = 0;
                 client.last_miss = 0;
+                client.failure.wrong_passwords = [0; 3];
                 client.credential.flags &= !Credential::WAS_REFUSED;
             } else {
                 client.misses = client.misses.saturating_add(1);
@@ -76,7 +84,7 @@ impl Record<'_> {
         let found = self.clients.find(key.hash(), |client| {
             client.key == key && client.transport == transport && client.method == method
         });
-        if found.is_some() || !is_login && !attempt.database_exists {
+        if found.is_some() {
             return found;
         }
         if is_login {
@@ -130,9 +138,13 @@ impl Record<'_> {
             }
             Outcome::Failure | Outcome::Refusal => {
                 client.failures = client.failures.saturating_add(1);
+                client.failure = attempt.failure.after(time, client.failure, client.last_failure);
                 client.last_failure = time;
             }
-            Outcome::Hangup => client.hangups = client.hangups.saturating_add(1),
+            Outcome::Hangup => {
+                client.hangups = client.hangups.saturating_add(1);
+                client.failure.line = attempt.failure.line;
+            }
         }
         if outcome == Outcome::Refusal {
             client.credential.flags |= Credential::WAS_REFUSED;

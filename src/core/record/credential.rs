@@ -38,6 +38,9 @@ impl Credential {
     /// import has this flag.
     pub const HAS_OTHER_KEY: u32 = 256;
 
+    /// Every login of this client was a standby's exchange of records.
+    pub const ONLY_EXCHANGES: u32 = 512;
+
     pub fn has(self, flag: u32) -> bool {
         self.flags & flag != 0
     }
@@ -45,7 +48,7 @@ impl Credential {
     /// Several programs can share an entry. So a client keeps only the certificate that all its logins
     /// have shown, since its line's options last changed.
     pub(super) fn after(self, earlier: Self) -> Self {
-        let mut of_all = Self::ONLY_REPLICATES;
+        let mut of_all = Self::ONLY_REPLICATES | Self::ONLY_EXCHANGES;
         if self.options_tag == earlier.options_tag {
             of_all |= Self::HAS_CERTIFICATE | Self::CERTIFICATE_NAMES_ROLE;
         }

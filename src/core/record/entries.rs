@@ -9,6 +9,7 @@ use crate::cluster::Role;
 use crate::hba::{Method, Transport};
 use crate::record::client_id::ClientId;
 use crate::record::credential::Credential;
+use crate::record::failure::{FailureNote, NO_DATABASE, NO_ROLE};
 use crate::record::key::{ClientKey, FixedName};
 use crate::record::tags::TagKey;
 
@@ -24,8 +25,10 @@ pub struct ClientEntry {
     pub misses: u16,
     pub credential: Credential,
     pub logins: u64,
-    pub failures: u64,
-    pub hangups: u64,
+    pub failures: u32,
+    pub hangups: u32,
+    /// It is of the time `last_failure`.
+    pub failure: FailureNote,
     pub first_login: i64,
     pub last_login: i64,
     pub last_failure: i64,
@@ -58,6 +61,11 @@ impl ClientEntry {
     /// Whether this stands for an open session whose login the record does not have.
     pub fn is_unrecorded(&self) -> bool {
         self.method == UNKNOWN_METHOD
+    }
+
+    /// Whether its role or its database did not exist. Only the failures show such an entry.
+    pub fn is_nameless(&self) -> bool {
+        self.key.role == NO_ROLE || self.key.database() == Some(NO_DATABASE)
     }
 
     /// The order in which rows show the entries of one role.
@@ -114,7 +122,7 @@ pub(super) fn method(number: u8) -> Method {
     }
 }
 
-fn method_name(number: u8) -> &'static str {
+pub(super) fn method_name(number: u8) -> &'static str {
     match number {
         NO_METHOD => "none",
         UNKNOWN_METHOD => "unknown",
@@ -141,7 +149,8 @@ pub struct RoleActivity {
     pub since: u64,
     /// Its last login, or the last moment at which it had a session.
     pub quiet_since: u64,
-    pub password_since: u64,
+    /// After a promotion, it can be before that clock began.
+    pub password_since: i64,
     pub last_login: i64,
     pub last_failure: i64,
     pub password_changed: i64,
@@ -161,8 +170,7 @@ pub struct RoleActivity {
 impl RoleActivity {
     /// The method of the last login. An md5 login says nothing about a role that can no longer use md5.
     pub fn last_method(&self, role: &Role) -> Option<&'static str> {
-        let is_outdated = method(self.last_method) == Method::Md5 && !role.has_md5();
-        (self.last_login != 0 && !is_outdated).then(|| method_name(self.last_method))
+        usable_method(self.last_login, self.last_method, role)
     }
 
     /// Whether this server has seen a login or a session of the role.
@@ -173,6 +181,16 @@ impl RoleActivity {
     pub fn has_lost_latest(&self) -> bool {
         self.has_lost_latest != 0
     }
+}
+
+pub(super) fn usable_method(last_login: i64, number: u8, role: &Role) -> Option<&'static str> {
+    let is_outdated = method(number) == Method::Md5 && !role.has_md5();
+    (last_login != 0 && !is_outdated).then(|| method_name(number))
+}
+
+/// A count as a file or an export has it.
+pub(super) fn narrowed(count: u64) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
 }
 
 /// What a committed statement did to a role. Tags are `TagKey::tag`.

@@ -12,6 +12,7 @@ use crate::hba::Transport;
 use crate::record::attempt::{Attempt, Outcome};
 use crate::record::credential::Credential;
 use crate::record::entries;
+use crate::record::failure::FailureNote;
 use crate::record::key::{ClientKey, FixedName};
 use crate::record::region::{RegionSplitter, words_for};
 
@@ -25,6 +26,7 @@ pub(super) struct Posted {
     pub steady: u64,
     key: ClientKey,
     credential: Credential,
+    failure: FailureNote,
     database_exists: u8,
     transport: u8,
     method: u8,
@@ -41,6 +43,7 @@ impl Posted {
             steady,
             key: attempt.key,
             credential: attempt.credential,
+            failure: attempt.failure,
             database_exists: attempt.database_exists.into(),
             transport: attempt.transport as u8,
             method: entries::method_number(attempt.method),
@@ -57,6 +60,7 @@ impl Posted {
             transport: Transport::numbered(self.transport.into()),
             method: entries::method(self.method),
             credential: self.credential,
+            failure: self.failure,
             role_name: self.role_name,
             application_name: self.application_name,
         }

@@ -90,6 +90,10 @@ impl ClientKey {
         Self { role, ..self }
     }
 
+    pub(super) fn to_database(self, name: &[u8]) -> Self {
+        Self { database: FixedName::new(name), ..self }
+    }
+
     pub fn database(&self) -> Option<&[u8]> {
         Some(self.database.as_bytes()).filter(|name| !name.is_empty())
     }

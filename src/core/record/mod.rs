@@ -11,6 +11,7 @@ mod contents;
 mod counting;
 mod credential;
 mod entries;
+mod failure;
 mod files;
 mod inbox;
 mod key;
@@ -32,6 +33,7 @@ pub use contents::{Contents, copy_contents, copy_of_roles, copy_without_clients}
 pub use counting::note_attempt;
 pub use credential::{Credential, options_tag};
 pub use entries::{Change, ClientEntry, RoleActivity};
+pub use failure::{FailureCause, FailureNote, LinePlace, NO_ROLE};
 pub use files::{imports_file, record_file};
 pub use key::{ClientKey, FixedName};
 pub use networks::Networks;
@@ -39,13 +41,16 @@ pub use servers::answer::SignedAnswer;
 pub use servers::export::{Export, JsonPart, LimitCheck};
 pub use servers::imports::Imports;
 pub use servers::keys::SecretsByRole;
-pub use servers::server_record::{Server, ServerRecord, SessionCount, Size, server_labels};
+pub use servers::server_record::{
+    Latest, Server, ServerRecord, SessionCount, Size, Standby, Upstream, server_labels,
+};
 pub use servers::succession::inherit_tracking;
 pub use tables::{Now, Record, RecordLock, Storage};
 pub use tags::{KEY_BYTES, KeyId, SecretDigest, TagKey};
 pub use tracking::{ServerId, Tracking};
 
 pub(crate) use entries::{NO_METHOD, UNKNOWN_METHOD};
+pub(crate) use failure::NO_DATABASE;
 pub(crate) use region::{RegionSplitter, words_for};
 pub(crate) use servers::answer::Answer;
 pub(crate) use table::Table;

@@ -90,7 +90,13 @@ fn combine(earlier: ClientEntry, later: ClientEntry) -> ClientEntry {
         later.credential.after(earlier.credential)
     };
     let flags = credential.flags | earlier.credential.flags & OF_ANY;
+    let (older, newer) = if earlier.last_failure <= later.last_failure {
+        (earlier, later)
+    } else {
+        (later, earlier)
+    };
     ClientEntry {
+        failure: newer.failure.after(newer.last_failure, older.failure, older.last_failure),
         misses: earlier.misses.saturating_add(later.misses),
         credential: Credential { flags, ..later.credential },
         logins: earlier.logins.saturating_add(later.logins),

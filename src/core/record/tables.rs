@@ -14,6 +14,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::record::attempt::{Attempt, Outcome};
 use crate::record::chains::Chains;
 use crate::record::entries::{ClientEntry, RoleActivity};
+use crate::record::failure::FailureNote;
 use crate::record::inbox::{Inbox, Posted};
 use crate::record::key::hash;
 use crate::record::queue::Queue;
@@ -67,6 +68,8 @@ pub(super) struct RecordHeader {
     is_loaded: u8,
     is_save_failing: u8,
     has_no_writer: u64,
+    /// When a wrong password was last lost for want of room, or 0.
+    pub(super) last_lost_guess: i64,
 }
 
 pub struct Record<'a> {
@@ -160,6 +163,7 @@ impl<'a> Record<'a> {
         self.clients.clear();
         self.queue.clear();
         self.header.tracking = tracking;
+        self.header.last_lost_guess = 0;
         if tracking.began_at == 0 {
             self.header.tracking.began_at = self.now.time.saturating_sub_unsigned(tracking.clock);
         }
@@ -270,7 +274,7 @@ impl<'a> Record<'a> {
                 name_hash,
                 since,
                 quiet_since: since,
-                password_since: since,
+                password_since: since.cast_signed(),
                 ..RoleActivity::zeroed()
             };
             self.roles.insert(role, activity);
@@ -367,13 +371,15 @@ impl<'a> Record<'a> {
     pub(super) fn add_client(&mut self, client: ClientEntry, is_login: bool) -> Option<u32> {
         if self.clients.is_full() {
             let first = self.queue.first()?;
-            let ClientEntry { logins, last_login, .. } = *self.clients.get(first);
+            let ClientEntry { logins, last_login, failure, last_failure, .. } =
+                *self.clients.get(first);
             if logins > 0 {
                 if !is_login {
                     return None;
                 }
                 self.header.tracking.last_loss = self.header.tracking.last_loss.max(last_login);
             }
+            self.note_lost(failure, last_failure);
             self.remove_client(first);
         }
         let activity = self.roles.get_mut(self.role_slot(client.key.role)?);
@@ -381,6 +387,13 @@ impl<'a> Record<'a> {
         self.chains.push(&mut activity.first_client, slot);
         self.queue.push(slot, rank(&client, false));
         Some(slot)
+    }
+
+    /// For the note of a failure at this time, which the record no longer has.
+    pub(super) fn note_lost(&mut self, note: FailureNote, time: i64) {
+        if note.count_wrong_passwords(time, self.now.time) > 0 {
+            self.header.last_lost_guess = self.header.last_lost_guess.max(time);
+        }
     }
 
     /// Makes the client in `slot` the role's latest. Slot 0 leaves the role without one.

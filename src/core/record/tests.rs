@@ -82,13 +82,14 @@ impl SampleRecord {
         self.contents()
             .clients
             .iter()
-            .map(|client| (client.key, client.logins, client.failures + client.hangups))
+            .map(|client| (client.key, client.logins, u64::from(client.failures + client.hangups)))
             .collect()
     }
 }
 
 pub(crate) fn attempt(role: u32, host: u8) -> Attempt {
     Attempt {
+        failure: Default::default(),
         key: ClientKey::new(role, Some(b"db"), Some(Ipv4Addr::new(10, 0, 0, host).into())),
         database_exists: true,
         transport: Transport::Plain,

@@ -122,6 +122,18 @@ impl Tracking {
         self.counted(role.since, role.inherited_watch)
     }
 
+    /// For how many of the watched microseconds the role has had its password.
+    pub fn password_age(&self, role: &RoleActivity) -> u64 {
+        let earliest =
+            if self.inherited_as_of == 0 { self.primary_since.cast_signed() } else { i64::MIN };
+        self.clock.cast_signed().saturating_sub(role.password_since.max(earliest)).max(0) as u64
+    }
+
+    /// Whether the record began by `reset_logins`.
+    pub fn was_reset(&self) -> bool {
+        self.promoted_at == 0
+    }
+
     /// For how many of the watched microseconds the role has had no login and no session.
     pub fn quiet(&self, role: &RoleActivity) -> u64 {
         let quiet = self.counted(role.quiet_since, role.inherited_quiet);

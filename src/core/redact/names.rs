@@ -4,11 +4,11 @@
 #[rustfmt::skip]
 pub const FUNCTION_NAMES: &[&str] = &[
     "accepted", "activity", "ask_again", "audit", "audit_passwords", "calibrate", "cancel_rotation", "checks",
-    "client_keys", "clients", "cluster_logins", "cost", "dry_run", "end_sessions", "export_logins", "finish_rotation",
-    "gate", "hba_access", "hba_lines", "hmac", "import_logins", "learned", "learned_ticket", "lockouts", "logins", "parse",
-    "password_matches", "pbkdf2", "rehash", "rehash_learned", "report", "report_html", "reset_logins", "roles",
-    "rotations", "servers", "set_password", "set_random_password", "start_rotation", "verifier", "verifier_batch",
-    "verify",
+    "client_keys", "clients", "cluster_logins", "cost", "dry_run", "end_sessions", "exchange", "export_logins",
+    "failures", "finish_rotation", "gate", "hba_access", "hba_lines", "hmac", "import_logins", "learned",
+    "learned_ticket", "lockouts", "logins", "parse", "password_matches", "pbkdf2", "rehash", "rehash_learned",
+    "report", "report_html", "reset_logins", "roles", "rotations", "servers", "set_password", "set_random_password",
+    "start_rotation", "verifier", "verifier_batch", "verify",
 ];
 
 /// One of ours that takes a secret.
@@ -36,6 +36,7 @@ pub(super) const SECRET_FUNCTIONS: &[SecretFunction] = &[
     function("audit_passwords", 0, &["banned", "roles", "time_limit"]),
     function("client_keys", 2, &["password", "secret"]),
     common(function("dry_run", 0, &["hba", "since"])),
+    common(function("exchange", 1, &["offer"])),
     common(function("hmac", 2, &["data", "key"])),
     common(function("parse", 1, &["secret"])),
     function("password_matches", 2, &["role_name", "password"]),
@@ -49,7 +50,7 @@ pub(super) const SECRET_FUNCTIONS: &[SecretFunction] = &[
 ];
 
 pub(super) const SECRET_PARAMETERS: &[&str] =
-    &["password", "passwords", "banned", "key", "secret", "ticket", "hba"];
+    &["password", "passwords", "banned", "key", "secret", "ticket", "hba", "offer"];
 
 const SECRET_WORDS: &[&str] =
     &["password", "passwd", "pwd", "passphrase", "secret", "secrets", "secretkey"];

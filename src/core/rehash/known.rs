@@ -1,6 +1,7 @@
 //! Picks the known clients of a role: those that must have answered before it is ready.
 //!
-//! They are its current clients whose latest login was by md5 or SCRAM. A rehash does not affect the others.
+//! They are its current clients whose latest login was by md5 or SCRAM. A rehash does not affect the others, nor a
+//! standby's exchange, which uses the same library as its streaming.
 //!
 //! A client that uses several servers has to answer on only one. But the Unix sockets of two servers are on
 //! different machines, so their clients are different programs.
@@ -10,7 +11,7 @@ use std::collections::HashSet;
 use crate::base::{ReserveOrFail, check_for_interrupts};
 use crate::clients::{ClientLabel, Clients};
 use crate::hba::{Method, Transport};
-use crate::record::{ClientId, FixedName};
+use crate::record::{ClientId, Credential, FixedName};
 
 /// This is equal for the clients of all servers that are one program.
 pub(super) type Program = (ClientId, Option<FixedName>);
@@ -31,7 +32,8 @@ impl KnownClients {
     pub(crate) fn of_role(clients: &Clients, role: u32) -> Self {
         // Under the method `password`, the server takes any secret and the client notices nothing.
         let affected = (clients.of_role(role))
-            .filter(|client| client.uses_password() && client.entry.method() != Method::Password);
+            .filter(|client| client.uses_password() && client.entry.method() != Method::Password)
+            .filter(|client| !client.entry.credential.has(Credential::ONLY_EXCHANGES));
         let mut known = Self::default();
         let mut programs = HashSet::new();
         for (list, is_current) in [(&mut known.current, true), (&mut known.superseded, false)] {

@@ -19,7 +19,9 @@ mod ticket;
 mod verifier;
 
 pub use identity::RoleIdentity;
-pub use questions::{Ending, Learned, LeftBehind, Opening, Question, QuestionNumber, Questions};
+pub use questions::{
+    Carried, Ending, Learned, LeftBehind, Opening, Question, QuestionNumber, Questions,
+};
 pub use reply::{NoAnswer, read_reply};
 pub use state::{Assessor, RehashState};
 pub use ticket::{NONCE_BYTES, Ticket};

@@ -11,7 +11,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::base::{CollectOrFail, ReserveOrFail};
-use crate::record::{Answer, ClientId, Fingerprint, RegionSplitter, Table, words_for};
+use crate::record::{Answer, ClientId, Fingerprint, RegionSplitter, ServerId, Table, words_for};
 use crate::rehash::identity::RoleIdentity;
 use crate::rehash::mark::Mark;
 use crate::rehash::verifier::LearnedVerifier;
@@ -37,6 +37,8 @@ struct RoleEntry {
     /// The number of the open question, or 0.
     question: u64,
     learned_at: i64,
+    /// The server on which the verifier was learned, or 0 for this one.
+    origin: ServerId,
     verifier: LearnedVerifier,
     first_answer: u32,
     is_declined: u32,
@@ -48,6 +50,11 @@ impl RoleEntry {
     fn mark(&self) -> Option<Mark> {
         let mark = Mark { role: self.role, number: self.question, secret: self.secret };
         (self.question != 0).then_some(mark)
+    }
+
+    /// A carried verifier cannot be checked, so one from this server's own client is better.
+    fn has_own_verifier(&self) -> bool {
+        self.verifier.exists() && self.origin == ServerId::zeroed()
     }
 
     fn is_outdated(&self) -> bool {
@@ -108,6 +115,8 @@ pub struct Learned {
     /// It may no longer suit the role.
     pub verifier: Option<LearnedVerifier>,
     pub learned_at: i64,
+    /// The standby on which that was learned, if an exchange has carried it here.
+    pub origin: Option<ServerId>,
     /// A verifier was learned for an earlier secret.
     pub is_outdated: bool,
     pub right: Vec<ClientId>,
@@ -129,6 +138,14 @@ impl Learned {
         };
         right.chain(wrong).chain(left)
     }
+}
+
+/// A verifier on its way from a standby to the primary.
+pub struct Carried {
+    pub role: u32,
+    pub origin: ServerId,
+    pub learned_at: i64,
+    pub verifier: LearnedVerifier,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -201,7 +218,7 @@ impl<'a> Questions<'a> {
         let mark =
             Mark { role: identity.role, number: self.header.sequence, secret: identity.secret };
         match self.add_question(mark, client) {
-            Some(entry) => Opening::Granted { mark, needs_verifier: !entry.verifier.exists() },
+            Some(entry) => Opening::Granted { mark, needs_verifier: !entry.has_own_verifier() },
             None => Opening::NoRoom,
         }
     }
@@ -217,6 +234,7 @@ impl<'a> Questions<'a> {
         if let Ending::Right(Some(verifier)) = ending {
             entry.verifier = **verifier;
             entry.learned_at = now;
+            entry.origin = ServerId::zeroed();
         }
         entry.question = 0;
         let slot = entry.first_answer;
@@ -225,6 +243,33 @@ impl<'a> Questions<'a> {
             _ => self.answers.get_mut(slot).is_right = matches!(ending, Ending::Right(_)).into(),
         }
         true
+    }
+
+    /// Takes a verifier that a standby has learned for this role, unless there is one of our own or no room. What is
+    /// known of an earlier secret must have been given to `outdate` first.
+    pub fn carry(&mut self, identity: &RoleIdentity, carried: &Carried) {
+        let (role, secret) = (identity.role, identity.secret);
+        if self.entry(role).is_some_and(|entry| entry.is_outdated()) {
+            self.forget(role);
+        }
+        if self.role_slot(role).is_none() && !self.roles.is_full() {
+            self.header.sequence += 1;
+            self.add_role(Mark { role, number: self.header.sequence, secret });
+        }
+        let is_wanted =
+            |entry: &&mut RoleEntry| entry.secret == secret && !entry.has_own_verifier();
+        if let Some(entry) = self.entry(role).filter(is_wanted) {
+            entry.verifier = carried.verifier;
+            entry.learned_at = carried.learned_at;
+            entry.origin = carried.origin;
+        }
+    }
+
+    /// The role's verifier, for the upstream server. `own` is this server's id.
+    pub fn to_carry(&mut self, role: u32, own: ServerId) -> Option<Carried> {
+        let entry = self.entry(role).filter(|entry| entry.verifier.exists())?;
+        let origin = if entry.has_own_verifier() { own } else { entry.origin };
+        Some(Carried { role, origin, learned_at: entry.learned_at, verifier: entry.verifier })
     }
 
     /// Forgets all about a role, and returns the mark that is then obsolete.
@@ -304,6 +349,7 @@ impl<'a> Questions<'a> {
         }
         learned.verifier = Some(entry.verifier).filter(LearnedVerifier::exists);
         learned.learned_at = entry.learned_at;
+        learned.origin = Some(entry.origin).filter(|&origin| origin != ServerId::zeroed());
         learned.lacks_room = entry.lacks_room != 0;
         let mut slot = entry.first_answer;
         while slot != 0 {
@@ -350,13 +396,13 @@ impl<'a> Questions<'a> {
         Some(entry)
     }
 
-    /// Every entry that is not outdated has an answer. So while there is room for an answer, removing
-    /// the outdated entries makes room for a role.
+    /// While there is room for an answer, removing the entries that have none makes room for a role. Those are
+    /// outdated, or have only a verifier that the next exchange brings again.
     fn add_role(&mut self, Mark { role, number, secret }: Mark) -> u32 {
         if self.roles.is_full() {
             for slot in 1..=self.roles.len() as u32 {
                 let entry = *self.roles.get(slot);
-                if entry.is_outdated() {
+                if entry.first_answer == 0 {
                     self.roles.remove(entry.role, slot);
                 }
             }

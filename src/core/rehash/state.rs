@@ -3,10 +3,12 @@
 //! It compares the answers with the known clients. The state is the worst that applies, and the
 //! detail has a sentence for each thing that stands in the way.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
+use crate::base::text::sentence;
 use crate::base::{CollectOrFail, check_for_interrupts};
-use crate::clients::{ClientLabel, Clients, NOT_WAITED_FOR, Show};
+use crate::clients::{ClientLabel, Clients, Gap, NOT_WAITED_FOR, Show};
 use crate::record::{Answer, ClientId, FixedName, TagKey};
 use crate::rehash::answers::{AnswersElsewhere, ImportedAnswers};
 use crate::rehash::identity::RoleIdentity;
@@ -52,19 +54,70 @@ pub struct Assessor<'a> {
     pub clients: &'a Clients<'a>,
     imported: ImportedAnswers<'a>,
     key: &'a TagKey,
+    /// A sentence on a standby whose record is missing.
+    missing_standby: Option<String>,
+    /// The OIDs of the roles for which no carried verifier is stored unasked.
+    powerful: OnceCell<HashSet<u32>>,
 }
 
 impl<'a> Assessor<'a> {
     pub fn new(clients: &'a Clients<'a>, key: &'a TagKey) -> Self {
-        Self { clients, imported: ImportedAnswers::new(clients.records), key }
+        let records = clients.records;
+        let missing = records.missing_standby(i64::MIN).filter(|_| records.is_tracking);
+        let missing_standby = missing
+            .map(|standby| sentence(&Gap::Standby { standby, since: None }.describe(records.show)));
+        Self {
+            clients,
+            imported: ImportedAnswers::new(records),
+            key,
+            missing_standby,
+            powerful: OnceCell::new(),
+        }
     }
 
     pub fn assess(&self, identity: &RoleIdentity, learned: &Learned) -> Assessment {
         let records = self.clients.records;
         let known = records.is_tracking.then(|| KnownClients::of_role(self.clients, identity.role));
         let imported = &self.imported.about(identity.role, &identity.digest, self.key);
-        RoleFacts { identity, learned, known: known.as_ref(), imported, show: records.show }
-            .assess()
+        let missing_standby = self.missing_standby.as_deref();
+        let facts = RoleFacts {
+            identity,
+            learned,
+            known: known.as_ref(),
+            imported,
+            missing_standby,
+            show: records.show,
+        };
+        let mut assessment = facts.assess();
+        if let Some(origin) = self.origin_of(learned).filter(|_| assessment.learned_at.is_some()) {
+            assessment.detail += &format!(" The verifier was learned on server {origin}.");
+            if self.needs_its_name(identity.role, learned) {
+                assessment.detail += " This server cannot check it, and the role is powerful. So \
+                                      scram.rehash_learned() stores it only if it is given the role's name.";
+            }
+        }
+        assessment
+    }
+
+    /// The name of the standby from which the verifier was carried here, if it was.
+    pub fn origin_of(&self, learned: &Learned) -> Option<String> {
+        let (origin, records) = (learned.origin?, self.clients.records);
+        let record = records.all().find(|record| record.server.id == origin);
+        Some(record.map_or(origin.to_string(), |record| record.server.label(records.show.name)))
+    }
+
+    /// Whether the verifier was carried, and the role has SUPERUSER, CREATEROLE or REPLICATION or can become one that has.
+    pub fn needs_its_name(&self, role: u32, learned: &Learned) -> bool {
+        let roles = self.clients.roles;
+        let powerful = || {
+            let holders = roles
+                .audited()
+                .filter(|(_, role)| role.is_superuser || role.creates_roles || role.replicates);
+            let members =
+                roles.with_members(holders.map(|(id, _)| id), |membership| membership.can_set);
+            members.into_iter().map(|id| roles[id].oid).collect_or_fail()
+        };
+        learned.origin.is_some() && self.powerful.get_or_init(powerful).contains(&role)
     }
 }
 
@@ -74,6 +127,7 @@ pub(super) struct RoleFacts<'a> {
     /// `None` while the login record is off.
     pub known: Option<&'a KnownClients>,
     pub imported: &'a AnswersElsewhere,
+    pub missing_standby: Option<&'a str>,
     pub show: Show,
 }
 
@@ -233,6 +287,7 @@ impl RoleFacts<'_> {
             add("Nobody is asked, because the server could not read at its start which clients \
                  had left. Its log has the cause.");
         }
+        self.missing_standby.inspect(|sentence| add(sentence));
         if self.known.is_none() {
             add("The role's clients are unknown, because pg_scram.track_logins is off.");
         }

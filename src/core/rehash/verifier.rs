@@ -6,7 +6,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::rehash::identity::{Binding, RoleIdentity};
-use crate::scram::Guess;
+use crate::scram::{Dialect, Guess, Secret};
 
 /// A verifier with a salt of 16 bytes has at most 139 characters.
 pub(super) const TEXT_BYTES: usize = 140;
@@ -74,6 +74,13 @@ impl LearnedVerifier {
             },
             splits_drivers: self.splits_drivers != 0,
         }
+    }
+
+    /// Whether its text is a sound verifier of its count. One from another server need not be.
+    pub(crate) fn is_well_formed(&self) -> bool {
+        let secret = Secret::parse(self.text(), Dialect::Strsep);
+        secret.problem().is_none()
+            && secret.verifier().is_some_and(|verifier| verifier.count == self.count)
     }
 
     /// Whether it was learned for this role, under its present name and secret.

@@ -78,7 +78,8 @@ impl<'a> Rotation<'a> {
              clients gave. Give every server the primary's key, and import that record again.";
         let has_other_key =
             |client: &Client| client.entry.credential.has(Credential::HAS_OTHER_KEY);
-        let missing = self.clients.missing_record(self.started).map(|gap| self.describe(&gap));
+        let missing =
+            self.clients.missing_record(Some(self.started)).map(|gap| self.describe(&gap));
         missing
             .or_else(|| self.with_password(self.new).any(has_other_key).then(|| OTHER_KEY.into()))
     }

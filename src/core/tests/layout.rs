@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 /// Each folder may import only from itself and from those before it.
 const CORE_FOLDERS: &[&str] = &[
     "base", "redact", "scram", "cluster", "hba", "record", "clients", "dry_run", "rehash",
-    "rotation", "audit",
+    "rotation", "sharing", "audit",
 ];
 const EXTENSION_FOLDERS: &[&str] =
     &["pg", "catalog", "state", "gather", "hooks", "changes", "functions"];

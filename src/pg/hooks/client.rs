@@ -26,6 +26,11 @@ pub struct ConnectingClient<'a> {
     /// `reject`.
     pub method: Method,
     pub line: &'a [u8],
+    /// The file and the number of that line.
+    pub line_place: (&'a [u8], i32),
+    pub application_name: &'a [u8],
+    /// The method has accepted it, whatever became of its certificate.
+    pub is_identified: bool,
 }
 
 /// Returns `None` unless this backend has matched a client against pg_hba and is still
@@ -45,6 +50,8 @@ pub fn with_client<T>(work: impl FnOnce(ConnectingClient) -> T) -> Option<T> {
             shim::shim_client_uses_tls(),
             shim::shim_client_uses_gss_encryption(),
         );
+        let mut file = std::ptr::null();
+        let number = shim::shim_client_hba_place(&raw mut file);
         Some(work(ConnectingClient {
             role: c_bytes(shim::shim_client_role())?,
             database: c_bytes(shim::shim_client_database()).filter(|name| !name.is_empty()),
@@ -55,6 +62,9 @@ pub fn with_client<T>(work: impl FnOnce(ConnectingClient) -> T) -> Option<T> {
             certificate_name: c_bytes(shim::shim_client_certificate_name()),
             method: Method::named(c_bytes(shim::shim_client_method())?)?,
             line: c_bytes(shim::shim_client_hba_line()).unwrap_or_default(),
+            line_place: (c_bytes(file).unwrap_or_default(), number),
+            application_name: c_bytes(shim::shim_client_application_name()).unwrap_or_default(),
+            is_identified: shim::shim_client_is_identified(),
         }))
     }
 }

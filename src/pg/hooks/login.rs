@@ -25,6 +25,8 @@ use crate::pg::{shim, subtransaction, version};
 pub enum Authentication {
     Passed,
     Failed,
+    /// pg_hba or a lack of a certificate has refused it before any method was tried.
+    NotTried,
     HungUp,
 }
 
@@ -53,6 +55,7 @@ thread_local! {
     static QUESTIONER: Cell<Option<Questioner>> = const { Cell::new(None) };
     /// Whether the server has logged anything since it matched this client against pg_hba.
     static HAS_LOGGED: Cell<bool> = const { Cell::new(false) };
+    static WAS_DENIED_CONNECTING: Cell<bool> = const { Cell::new(false) };
     static NEXT_AUTHENTICATION: Cell<AuthenticationHook> = const { Cell::new(None) };
     static NEXT_LOG: Cell<pg_sys::emit_log_hook_type> = const { Cell::new(None) };
 }
@@ -137,7 +140,8 @@ fn ending_of(sqlstate: c_int) -> Option<Authentication> {
     const LEFT_POLITELY: c_int = State::ERRCODE_PROTOCOL_VIOLATION as c_int;
     const TIMED_OUT: c_int = State::ERRCODE_QUERY_CANCELED as c_int;
     match sqlstate {
-        REFUSED_BY_PG_HBA | EMPTY_PASSWORD => Some(Authentication::Failed),
+        REFUSED_BY_PG_HBA => Some(Authentication::NotTried),
+        EMPTY_PASSWORD => Some(Authentication::Failed),
         LEFT_POLITELY => Some(Authentication::HungUp),
         // A timeout can also strike while the server reads a catalog, where we could not.
         // SAFETY: it reads a plain global.
@@ -159,6 +163,9 @@ unsafe extern "C-unwind" fn on_log(error: *mut pg_sys::ErrorData) {
         {
             memory::within(pg_sys::CurTransactionContext, || observe(authentication));
         }
+        if (*error).elevel == pg_sys::FATAL as c_int && is_about_connecting(&*error) {
+            WAS_DENIED_CONNECTING.set(true);
+        }
         let is_complaint = (pg_sys::LOG..=pg_sys::WARNING).contains(&((*error).elevel as u32));
         if is_complaint && shim::shim_is_authenticating() {
             HAS_LOGGED.set(true);
@@ -167,9 +174,31 @@ unsafe extern "C-unwind" fn on_log(error: *mut pg_sys::ErrorData) {
     }
 }
 
+/// Whether this is one of the errors with which the server refuses an authenticated client for its role's or its
+/// database's sake. Others have the same SQLSTATEs, but come from other functions.
+fn is_about_connecting(error: &pg_sys::ErrorData) -> bool {
+    const NO_PRIVILEGE: c_int = State::ERRCODE_INSUFFICIENT_PRIVILEGE as c_int;
+    const OVER_LIMIT: c_int = State::ERRCODE_TOO_MANY_CONNECTIONS as c_int;
+    // SAFETY: the name is null or terminated.
+    let function = unsafe { memory::c_bytes(error.funcname) }.unwrap_or_default();
+    matches!(
+        (function, error.sqlerrcode),
+        (b"CheckMyDatabase", _)
+            | (b"InitPostgres", NO_PRIVILEGE)
+            | (b"InitializeSessionUserId", OVER_LIMIT)
+    )
+}
+
+/// Whether this backend's client has been refused for want of CONNECT or REPLICATION, or by a connection limit.
+pub fn was_denied_connecting() -> bool {
+    WAS_DENIED_CONNECTING.get()
+}
+
 pub struct LoginRole {
     pub oid: u32,
     pub can_login: bool,
+    pub may_replicate: bool,
+    pub valid_until: Option<i64>,
     pub secret: Option<Secret>,
 }
 
@@ -191,10 +220,14 @@ pub fn role(name: &[u8]) -> Option<LoginRole> {
         let secret = column(pg_sys::Anum_pg_authid_rolpassword)
             .map(|text| Text::from_datum(Text::expand(text)));
         let secret = secret.map(|text| Secret::parse(&text, version::DIALECT));
-        let can_login =
-            column(pg_sys::Anum_pg_authid_rolcanlogin).is_some_and(|can| can.value() != 0);
+        let has = |number| column(number).is_some_and(|flag| flag.value() != 0);
+        let can_login = has(pg_sys::Anum_pg_authid_rolcanlogin);
+        let may_replicate =
+            has(pg_sys::Anum_pg_authid_rolreplication) | has(pg_sys::Anum_pg_authid_rolsuper);
+        let valid_until =
+            column(pg_sys::Anum_pg_authid_rolvaliduntil).map(|end| end.value() as i64);
         pg_sys::ReleaseSysCache(tuple);
-        Some(LoginRole { oid: oid?, can_login, secret })
+        Some(LoginRole { oid: oid?, can_login, may_replicate, valid_until, secret })
     }
 }
 

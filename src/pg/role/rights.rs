@@ -89,6 +89,15 @@ pub fn caller_is_superuser() -> bool {
     unsafe { pg_sys::superuser() }
 }
 
+/// Whether both the current role and the one that has logged in have REPLICATION, or are superusers.
+pub fn caller_may_replicate() -> bool {
+    // SAFETY: these read the system cache.
+    unsafe {
+        pg_sys::has_rolreplication(pg_sys::GetUserId())
+            && pg_sys::has_rolreplication(pg_sys::GetAuthenticatedUserId())
+    }
+}
+
 pub fn caller_may_read_secrets() -> bool {
     let table = Catalog::AUTHID.oid();
     let select = pg_sys::ACL_SELECT as pg_sys::AclMode;

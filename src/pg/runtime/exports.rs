@@ -53,7 +53,7 @@ macro_rules! on_load {
 }
 pub(crate) use on_load;
 
-/// Exports a function as the main one of a background worker, which is started again when it ends.
+/// Exports a function as the main one of a background worker. The function returns the worker's exit code.
 macro_rules! export_worker {
     ($symbol:ident = $function:path) => {
         #[allow(unsafe_code)]
@@ -62,8 +62,7 @@ macro_rules! export_worker {
             // SAFETY: the postmaster is the caller, and this frame has nothing to drop.
             unsafe {
                 use $crate::pg::runtime::guard::{SecretKind, guard};
-                guard(SecretKind::Nothing, $function);
-                pgrx::pg_sys::proc_exit($crate::pg::worker::exit_code())
+                pgrx::pg_sys::proc_exit(guard(SecretKind::Nothing, $function))
             }
         }
     };

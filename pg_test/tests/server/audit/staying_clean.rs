@@ -53,7 +53,7 @@ fn the_released_file_accepts_each_kind_of_subject() {
     assert_eq!(states, ["accepted|0", "failed|1", "passed|0", "off|0", "off|0"]);
     assert_eq!(
         db.value("SELECT count(*), count(*) FILTER (WHERE controls <> '{}') FROM scram.checks"),
-        "36|18"
+        "37|18"
     );
     db.run("SELECT scram.gate('medium')");
 }

@@ -3,6 +3,7 @@
 mod failures;
 mod hba_lines;
 mod networks;
+mod reasons;
 mod sessions;
 mod standbys;
 mod standing;

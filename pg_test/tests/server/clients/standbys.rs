@@ -1,12 +1,11 @@
-//! On real clusters, the roles that are reported unused are exactly those that no client has used.
+//! With records that are carried by hand, the roles that are reported unused are exactly those that no client has used.
 
-use pg_test::manual::block;
 use pg_test::recording::{carry, export, import_sql, let_100_days_pass, unused, watched};
 use pg_test::rotation::NewLogin;
+use pg_test::sharing::{cannot_tell, wait_for_standbys};
 use pg_test::{Cluster, NONE, Server, Session, output, recorded, start_recording, wait_until};
 
 const DAYS_100: f64 = 100.0 * 86_400.0;
-const MISSING: &str = "SELECT bool_or(detail ~ 'standby''s record is missing') FROM scram.findings";
 
 /// A primary that has not seen these roles, nor `app` and `new`, in 100 days.
 fn old_primary(roles: &[&str]) -> (Cluster, Session) {
@@ -15,11 +14,6 @@ fn old_primary(roles: &[&str]) -> (Cluster, Session) {
     let_100_days_pass(&primary);
     let db = primary.admin();
     (primary, db)
-}
-
-fn wait_for_standbys(db: &mut Session, count: &str) {
-    let sql = "SELECT count(replay_lsn) FROM pg_stat_replication";
-    wait_until("the standbys report", || db.value(sql) == count);
 }
 
 #[test]
@@ -31,17 +25,16 @@ fn two_standbys_a_promotion_and_a_rewind() {
         first.logs_in("app", "pw") && second.logs_in("near", "pw") && third.logs_in("far", "pw")
     );
     let _pool = third.session("pool");
-    wait_for_standbys(&mut db, "1");
-    assert_eq!(unused(&mut db), ["far", "late", "near", "new", "pool"]);
-    assert_eq!(db.value(MISSING), "t");
+    wait_for_standbys(&mut db, 1);
+    wait_for_standbys(&mut second.admin(), 1);
+    assert!(cannot_tell(&mut db));
+    carry(&second, &first);
+    assert!(cannot_tell(&mut db));
 
     // The cascading standby's record travels inside that of the standby before it.
     carry(&third, &second);
     carry(&second, &first);
-    assert_eq!(
-        (unused(&mut db), db.value(MISSING)),
-        (vec!["late".into(), "new".into()], "f".into())
-    );
+    assert_eq!(unused(&mut db), ["late", "new"]);
     assert_eq!(
         db.rows("SELECT split_part(server, ':', 2)::int, is_local, is_primary FROM scram.servers"),
         [
@@ -64,6 +57,7 @@ fn two_standbys_a_promotion_and_a_rewind() {
     db.run("CREATE TABLE diverged ()");
     first.stop();
     first.rewind_from(&second);
+    wait_for_standbys(&mut promoted, 2);
     assert_eq!(recorded(&mut first.admin(), "role_name"), NONE);
     assert!(first.logs_in("late", "pw"));
     carry(&first, &second);
@@ -136,50 +130,4 @@ fn an_export_and_an_open_rotation_are_carried_across_pg_upgrade() {
     new.set_hba("host all all 127.0.0.1/32 md5");
     assert!(twin.logs_in(&new));
     new.admin().run(finish);
-}
-
-/// Role `courier` may carry logins, as the manual says.
-fn with_courier() -> (Cluster, Cluster, Session) {
-    let (primary, mut db) = old_primary(&[]);
-    db.run(&block("fleet.md", "sql", "CREATE ROLE courier"));
-    db.run("ALTER ROLE courier PASSWORD 'its password'");
-    let standby = primary.standby();
-    assert!(standby.logs_in("app", "pw"));
-    (primary, standby, db)
-}
-
-#[test]
-fn the_cron_recipe_reaches_every_server_and_goes_on_past_one_that_is_down() {
-    let (primary, standby, mut db) = with_courier();
-    let script = block("fleet.md", "sh", "for server in \"$@\" \"$@\"");
-    let target = |cluster: &Cluster| {
-        format!("host={} port={} user=courier", cluster.home().display(), cluster.port)
-    };
-    let down = format!("host={} port=1", primary.home().display());
-    assert_eq!(unused(&mut db), ["app", "new"]);
-    primary.shell(&script, &[&target(&primary), &down, &target(&standby)]).unwrap_err();
-    assert_eq!(unused(&mut db), ["new"]);
-    assert_eq!(primary.shell(&script, &[&target(&primary), &target(&standby)]), Ok("".into()));
-    standby.admin().run("SELECT pg_promote()");
-    assert_eq!(unused(&mut standby.admin()), ["new"]);
-}
-
-#[test]
-fn the_postgres_fdw_recipe_works_in_both_directions() {
-    let (primary, standby, mut db) = with_courier();
-    let setup = block("fleet.md", "sql", "CREATE FOREIGN TABLE");
-    assert_eq!(setup.matches("host '").count(), 2);
-    let here = |setup: String, name: &str, port: u16| {
-        let example = format!("host '{name}.example', port '5432'");
-        assert!(setup.contains(&example));
-        setup.replace(&example, &format!("host '127.0.0.1', port '{port}'"))
-    };
-    db.run(&here(here(setup, "db1", primary.port), "db2", standby.port));
-    standby.catch_up_with(&mut db);
-    let pull = block("fleet.md", "sql", "FROM db2_export");
-    db.run(&pull);
-    assert_eq!(unused(&mut db), ["new"]);
-    standby.admin().run(&pull.replace("db2", "db1"));
-    standby.admin().run("SELECT pg_promote()");
-    assert_eq!(unused(&mut standby.admin()), ["new"]);
 }

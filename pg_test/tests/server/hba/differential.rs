@@ -1,4 +1,4 @@
-//! `hba_access` and the findings on roles, against real logins under made-up files.
+//! `hba_access`, the findings on roles and the reasons of failures, against real logins under made-up files.
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -119,6 +119,81 @@ fn differential_logins_agree_where_an_address_is_in_doubt() {
             compare(&cluster, &lines, &["ann"], Clients { addresses: &addresses, are_everywhere });
         }
     }
+}
+
+/// The reason that the server's own log gives for a refusal.
+fn logged_reason(answer: &Answer) -> &'static str {
+    const PHRASES: [(&str, &str); 14] = [
+        ("no pg_hba.conf entry", "no_line"),
+        ("pg_hba.conf rejects", "rejected"),
+        ("Role \"nobody\" does not exist", "unknown_role"),
+        ("role \"nobody\" does not exist", "unknown_role"),
+        ("does not have a valid SCRAM", "needs_scram"),
+        ("has no password", "no_password"),
+        ("expired password", "expired"),
+        ("not permitted to log in", "nologin"),
+        ("permission denied", "no_connect"),
+        ("replication role to start walsender", "no_connect"),
+        ("too many connections", "no_connect"),
+        ("password authentication failed", "wrong_password"),
+        ("Peer authentication failed", "other"),
+        ("does not exist", "other"),
+    ];
+    let logged = format!("{} {}", answer.message, answer.reason);
+    PHRASES
+        .iter()
+        .find(|(phrase, _)| logged.contains(phrase))
+        .unwrap_or_else(|| panic!("{answer:?}"))
+        .1
+}
+
+#[test]
+fn differential_failures_have_the_reason_that_the_server_logs() {
+    let cluster = generated::cluster("probe, pg_scram");
+    let stock = generated::cluster("probe");
+    let mut db = cluster.admin();
+    let roles = prop::sample::select([&ROLES[..], &["nobody"]].concat());
+    let attempt = (roles, any::<prop::sample::Index>(), prop::bool::weighted(0.7));
+    let cases = (generated::lines(), prop::collection::vec(attempt, 40));
+    let mut seen = BTreeSet::new();
+    for ((lines, attempts), (change, undo)) in samples(cases, generated::rounds(28, 280))
+        .into_iter()
+        .zip(generated::CHANGES.iter().cycle())
+    {
+        for server in [&cluster, &stock] {
+            generated::write(server, &lines);
+            server.reload();
+            server.admin().run(change);
+        }
+        for (role, way, has_password) in attempts {
+            let mut login = way.get(&generated::logins(role, &ADDRESSES)).clone();
+            if way.index(30) == 0 {
+                login.database = Some("missing".into());
+            }
+            if !has_password {
+                login.password = Some("wrong".into());
+            }
+            let (answer, on_stock) = (login.at(&cluster), login.at(&stock));
+            let told =
+                |answer: &Answer| (answer.challenge, answer.state.clone(), answer.message.clone());
+            assert_eq!(told(&answer), told(&on_stock), "the client learns nothing new");
+            let was_renamed = change.contains("RENAME") && role == "bob";
+            if !answer.is_in && !was_renamed {
+                let found = db.value("SELECT reason, detail FROM scram.failures LIMIT 1");
+                let reason = logged_reason(&answer);
+                let is_right = found.starts_with(&format!("{reason}|"))
+                    && (reason == "no_line" || found.contains(&answer.line));
+                assert!(
+                    is_right,
+                    "{found}\n{login:?}\n{} {} {}\n{change}",
+                    answer.message, answer.reason, answer.line
+                );
+                seen.insert(reason);
+            }
+        }
+        [&cluster, &stock].iter().for_each(|server| server.admin().run(undo));
+    }
+    assert_eq!(seen.len(), 10, "{seen:?}");
 }
 
 /// The server frees the matched line once a client is in, so neither log hook may read it later.

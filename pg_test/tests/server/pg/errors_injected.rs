@@ -17,7 +17,7 @@ use crate::record::file::{signal_writer, writer};
 /// SASLprep has work to do on it.
 const PASSWORD: &str = "pé";
 /// The server cannot let a client in without the same calls, so an error in them is not caught.
-const CALLS_TO_FIND_ROLE: i32 = 5;
+const CALLS_TO_FIND_ROLE: i32 = 8;
 const AFTER_MESSAGE: &str = "watch for the end of the next message";
 const WRITER: &str = "pg_scram login record";
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use pg_test::recording::{carry, export, import_sql, in_doubt};
 use pg_test::rehash::{self, client, is_asked, learned, leave, state};
 use pg_test::rotation::{NewLogin, detail, progress};
-use pg_test::{Cluster, Login, NONE, Session, hex, manual, output, start_recording};
+use pg_test::{Cluster, Login, NONE, Session, hex, output, start_recording};
 use scram_core::scram::HmacKey;
 use serde_json::{Value, json};
 
@@ -93,7 +93,7 @@ fn equal_secrets_of_two_roles_have_different_tags() {
 #[test]
 fn an_export_of_version_1_tests_a_guess_only_for_those_who_can_read_the_secret() {
     let (cluster, mut db) = start_recording("");
-    db.run(&manual::block("fleet.md", "sql", "CREATE ROLE courier"));
+    db.run("CREATE ROLE courier LOGIN; GRANT EXECUTE ON FUNCTION scram.export_logins, scram.import_logins TO courier");
     assert!(cluster.logs_in("app", "pw"));
     let mut forged = exported(&mut db);
     let real_tag = tag_of(&forged, "app");

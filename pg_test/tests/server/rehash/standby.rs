@@ -1,8 +1,9 @@
 //! Rehash at login waits for the clients of every server, and counts a network as one client.
 
+use pg_test::Login;
 use pg_test::recording::{carry, export};
 use pg_test::rehash::{self, client, is_asked, learned, leave, state};
-use pg_test::{Login, wait_until};
+use pg_test::sharing::wait_for_standbys;
 
 #[test]
 fn a_role_is_ready_only_when_the_clients_of_every_server_have_answered() {
@@ -13,12 +14,12 @@ fn a_role_is_ready_only_when_the_clients_of_every_server_have_answered() {
     assert!(is_asked(&primary, &client("app", 1)));
     // The first is the same client as on the primary, and need not answer twice.
     assert!(!is_asked(&standby, &client("app", 1)) && !is_asked(&standby, &client("app", 2)));
-    assert_eq!(state(&mut db, "app"), "ready");
-    wait_until("the standby reports", || {
-        db.value("SELECT count(replay_lsn) FROM pg_stat_replication") == "1"
-    });
-    db.run("BEGIN; SELECT scram.rehash_learned(); ROLLBACK");
-    assert!(db.notices().concat().contains("a standby's record is missing"));
+    wait_for_standbys(&mut db, 1);
+    assert_eq!(db.rows("SELECT FROM scram.rehash_learned()"), pg_test::NONE);
+    assert!(
+        learned(&mut db, "app", "state, detail")
+            .starts_with("waiting|A standby's record is missing")
+    );
 
     carry(&standby, &primary);
     assert_eq!(learned(&mut db, "app", "state, clients, answered"), "waiting|2|1");

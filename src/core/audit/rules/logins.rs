@@ -1,7 +1,9 @@
 //! Rules that use the login record.
 //!
-//! Their details name no address and no database, because EXECUTE on the audit gives no right to
-//! read the record.
+//! EXECUTE on the audit gives no right to read the record. So their details name no database, and only
+//! addresses that keep failing.
+
+use ipnet::IpNet;
 
 use crate::Error;
 use crate::audit::context::Context;
@@ -12,9 +14,9 @@ use crate::audit::rules::table::Code;
 use crate::audit::usage::Usage;
 use crate::audit::verdict::Verdict;
 use crate::base::ReserveOrFail;
-use crate::base::text::list_some;
+use crate::base::text::{list_some, sentence};
 use crate::base::time::span_of;
-use crate::clients::{Cause, Failing, Gap};
+use crate::clients::{Cause, Failing, Gap, Guesser};
 use crate::cluster::{Pair, Role, Roles};
 use crate::record::{RoleActivity, Storage};
 
@@ -22,11 +24,10 @@ const NO_RECORD: &str =
     "This check needs the login record. Preload pg_scram, and leave pg_scram.track_logins on.";
 
 pub(crate) fn login_failing(context: &Context) -> Verdict {
-    const FIX: &str =
-        "Find the client in scram.logins, and the cause in scram.lockouts() and the server's log.";
+    const FIX: &str = "The view scram.failures says why each client has failed, and what to do.";
     let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
     Verdict::of(context.snapshot.roles.audited().filter_map(|(_, role)| {
-        let &Failing { cause, tries, latest } = usage.failing.get(&role.oid)?;
+        let &Failing { cause, tries, latest, example } = usage.failing.get(&role.oid)?;
         // The severity is not lowered for NOLOGIN or expiry, because those are the likely causes.
         let (severity, what) = match cause {
             Cause::Refused => (
@@ -42,9 +43,37 @@ pub(crate) fn login_failing(context: &Context) -> Verdict {
                 format!("Since its last login, this role has failed {tries} times from new addresses"),
             ),
         };
-        let detail = format!("{what}, most recently at {}.", (usage.show.time)(latest));
+        let from = if usage.shows_logins { format!(" from {}", place(example.address)) } else { String::new() };
+        let (time, reason) = ((usage.show.time)(latest), example.reason.name());
+        let detail = format!("{what}, most recently at {time}{from}, with the reason {reason}.");
         Some(Finding::new(Code::LoginFailing, severity, detail, FIX).naming(role))
     }))
+}
+
+fn place(address: Option<IpNet>) -> String {
+    match address {
+        None => "the local socket".into(),
+        Some(network) if network.prefix_len() < network.max_prefix_len() => network.to_string(),
+        Some(single) => single.addr().to_string(),
+    }
+}
+
+pub(crate) fn password_guessing(context: &Context) -> Verdict {
+    const FIX: &str = "See in scram.failures which roles it has tried. Correct that client, or keep it out with \
+                       pg_hba or a firewall.";
+    let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
+    let findings = usage.guessers.iter().map(|(&address, &Guesser { wrong_passwords, latest })| {
+        let detail = format!(
+            "At least {wrong_passwords} wrong passwords have come from there within about a day, most recently at {}.",
+            (usage.show.time)(latest)
+        );
+        Finding::new(Code::PasswordGuessing, Severity::Medium, detail, FIX).of_object(place(address))
+    });
+    let not_checked = usage.has_lost_guesses.then(|| {
+        let detail = "The login record has had no room for some wrong passwords of the last day.";
+        Finding::not_checked(detail, "See in scram.failures who is failing. Raise pg_scram.max_logins if the record is full of real clients.")
+    });
+    Verdict::with_unchecked(findings, not_checked)
 }
 
 /// What the record says about one role.
@@ -98,6 +127,10 @@ pub(crate) fn usage_for_judging<'a>(context: &Context<'a>) -> Result<&'a Usage, 
         let fix = "Correct that, or import those records again.";
         return Err(Verdict::with_unchecked([], [Finding::not_checked(detail, fix)]));
     }
+    if let Some(gap) = usage.gaps.iter().find(|gap| matches!(gap, Gap::Standby { .. })) {
+        let detail = sentence(&gap.describe(usage.show));
+        return Err(Verdict::with_unchecked([], [Finding::not_checked(detail, gap.hint())]));
+    }
     Ok(usage)
 }
 
@@ -142,7 +175,7 @@ fn judge_use_of_both_logins(
 }
 
 fn judge_use(usage: &Usage, role: &Role, activity: &RoleActivity) -> Judgement {
-    const FIX: &str = "Import the logins of every standby, and think of jobs that run rarely. Then make \
+    const FIX: &str = "Think of jobs that run rarely, and of standbys that do not stream. Then make \
                        the role NOLOGIN, which can be undone, and drop it later.";
     let quiet_elsewhere = usage.quiet_elsewhere.get(&role.oid).copied().unwrap_or(u64::MAX);
     let quiet = usage.tracking.quiet(activity).min(quiet_elsewhere);
@@ -155,9 +188,8 @@ fn judge_use(usage: &Usage, role: &Role, activity: &RoleActivity) -> Judgement {
     let severity = if role.is_superuser { Severity::Medium } else { Severity::Low };
     let servers = if usage.has_imports { "any server whose record is here" } else { "this server" };
     let detail = format!(
-        "The role has had no login and no session on {servers} in {} of tracking.{}",
-        span_of(quiet),
-        usage.describe_gaps(|gap| matches!(gap, Gap::Standby { .. }))
+        "The role has had no login and no session on {servers} in {} of tracking.",
+        span_of(quiet)
     );
     Judgement::Found(Finding::new(Code::UnusedRole, severity, detail, FIX))
 }
@@ -170,7 +202,7 @@ pub(crate) fn stale_password(context: &Context) -> Verdict {
     if context.snapshot.in_recovery {
         return Verdict::Off("Passwords are set on the primary, so their age is checked there.");
     }
-    if usage.tracking.since(usage.tracking.primary_since) < usage.limits.max_password_age {
+    if usage.tracking.watched() < usage.limits.max_password_age {
         return Verdict::Off(
             "Passwords have not yet been tracked for as long as pg_scram.max_password_age.",
         );
@@ -179,7 +211,7 @@ pub(crate) fn stale_password(context: &Context) -> Verdict {
 }
 
 fn judge_password_age(usage: &Usage, _: &Role, activity: &RoleActivity) -> Judgement {
-    let age = usage.tracking.since(activity.password_since.max(usage.tracking.primary_since));
+    let age = usage.tracking.password_age(activity);
     if age < usage.limits.max_password_age {
         return Judgement::Sound;
     }
@@ -190,8 +222,10 @@ fn judge_password_age(usage: &Usage, _: &Role, activity: &RoleActivity) -> Judge
 pub(crate) fn record_inactive(context: &Context) -> Verdict {
     let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
     let imports = usage.imports_fault.as_deref().map(imports_are_lost);
-    let key = usage.key_fault.as_ref().map(key_is_missing);
-    Verdict::of([storage_is_failing(usage.storage), imports, key].into_iter().flatten())
+    let sharing = usage.sharing_fault.as_ref().map(exchange_is_failing);
+    // An exchange would bring the key.
+    let key = usage.key_fault.as_ref().filter(|_| sharing.is_none()).map(key_is_missing);
+    Verdict::of([storage_is_failing(usage.storage), imports, sharing, key].into_iter().flatten())
 }
 
 fn imports_are_lost(fault: &str) -> Finding {
@@ -202,6 +236,16 @@ fn imports_are_lost(fault: &str) -> Finding {
     let fix = "If the file is damaged, import the logins of the other servers again, or delete it if there \
                are none. Otherwise let the server's operating system user read it.";
     Finding::new(Code::RecordInactive, Severity::Medium, detail, fix).of_object("pg_scram.imports")
+}
+
+fn exchange_is_failing(fault: &Error) -> Finding {
+    let detail = format!(
+        "This standby cannot exchange login records with its upstream server: {}. A reload makes it \
+         try again at once.",
+        fault.message
+    );
+    let fix = fault.hint.clone();
+    Finding::new(Code::RecordInactive, Severity::Medium, detail, fix).of_object("primary_conninfo")
 }
 
 fn key_is_missing(fault: &Error) -> Finding {

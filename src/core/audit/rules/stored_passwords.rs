@@ -3,13 +3,13 @@
 //! They can be in a user mapping, a subscription, `primary_conninfo`, an option of pg_hba, a setting of a role or a
 //! database, or pg_stat_statements. A finding names the place and the remote user, and never the password.
 
-use crate::audit::conninfo::RemoteLogin;
 use crate::audit::context::Context;
 use crate::audit::finding::{Finding, Severity};
 use crate::audit::rules::hba_lines;
 use crate::audit::rules::table::Code;
 use crate::audit::snapshot::{StoredKind, StoredPassword};
 use crate::audit::verdict::Verdict;
+use crate::base::RemoteLogin;
 use crate::base::{DatabaseText, Name};
 
 fn finding(user: Option<String>, fix: &'static str) -> Finding {

@@ -72,9 +72,10 @@ rules! {
     PolicyInactive "policy_inactive" [], "If pg_scram.policy is set, it is also in force.";
     UnknownRole "unknown_role" [], "Every entry of pg_scram.role_iterations names a role.";
     LoginFailing "login_failing" [], "No real client keeps failing to log in.";
+    PasswordGuessing "password_guessing" [], "No address keeps sending wrong passwords.";
     UnusedRole "unused_role" [CIS_UNUSED, PCI_INACTIVE], "Every LOGIN role is in use.";
     StalePassword "stale_password" [PCI_AGE], "No password is older than pg_scram.max_password_age.";
-    RecordInactive "record_inactive" [], "The login record keeps time and is saved, and its imports and its key can be used.";
+    RecordInactive "record_inactive" [], "The login record keeps time and is saved, its imports and its key can be used, and a standby exchanges it.";
     RehashAtLogin "rehash_at_login" [], "The server asks no client for its password after authentication.";
     EmptyPassword "empty_password" [PCI_DEFAULTS], "No password is empty.";
     NameAsPassword "name_as_password" [PCI_DEFAULTS, NIST], "No password is its role's name.";

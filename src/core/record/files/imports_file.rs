@@ -6,6 +6,8 @@
 //!
 //! Version 1 has the same entries in counted lists, and digests in place of tags; see `tags.rs`.
 
+use std::net::IpAddr;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -14,11 +16,13 @@ use crate::hba::Transport;
 use crate::record::client_id::ClientId;
 use crate::record::entries::ClientEntry;
 use crate::record::files::blocks::{self, BlockWriter, DAMAGED, FileFault, Format, Items};
-use crate::record::files::stored::{StoredClient, StoredKey};
+use crate::record::files::stored::{StoredClient, StoredFailure, StoredKey};
 use crate::record::key::FixedName;
 use crate::record::servers::answer::{Answer, SignedAnswer};
 use crate::record::servers::imports::{Import, Imports};
-use crate::record::servers::server_record::{RoleUse, Server, ServerRecord, SessionCount, Size};
+use crate::record::servers::server_record::{
+    Latest, RoleUse, Server, ServerRecord, SessionCount, Size, Standby, Upstream,
+};
 use crate::record::tags::{KeyId, TagKey};
 use crate::record::tracking::ServerId;
 
@@ -58,8 +62,12 @@ enum Item {
     },
     /// This and the next apply to the last role before them.
     WasReset,
-    PasswordChanged {
-        at: i64,
+    Latest {
+        login: i64,
+        method: u8,
+        failure: i64,
+        password_change: i64,
+        password_seconds: Option<u32>,
     },
     Sessions {
         role: u32,
@@ -67,6 +75,34 @@ enum Item {
         with_password: u32,
         first_with_password: i64,
     },
+    Failure(StoredFailure),
+    Interval {
+        seconds: u32,
+    },
+    Standby(StoredStandby),
+    Upstream {
+        id: Option<u64>,
+        port: u16,
+        seen_as: StoredStandby,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredStandby {
+    address: Option<IpAddr>,
+    application_name: FixedName,
+}
+
+impl From<Standby> for StoredStandby {
+    fn from(Standby { address, application_name }: Standby) -> Self {
+        Self { address, application_name }
+    }
+}
+
+impl From<StoredStandby> for Standby {
+    fn from(StoredStandby { address, application_name }: StoredStandby) -> Self {
+        Self { address, application_name }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -100,10 +136,19 @@ pub fn write(imports: &Imports, owner: ServerId) -> Vec<u8> {
         block.push(&stored_server(record.server, *clock));
         let key = record.server.key.map(|key| Item::Key { id: key.0 });
         block.push(&Item::Promotion { at: record.server.promoted_at });
+        block.push(&Item::Interval { seconds: record.server.interval_seconds });
+        if let Some(Upstream { id, port, seen_as }) = record.server.upstream {
+            block.push(&Item::Upstream { id: id.map(|id| id.0), port, seen_as: seen_as.into() });
+        }
+        record.standbys.iter().for_each(|&standby| block.push(&Item::Standby(standby.into())));
         record.sessions.iter().for_each(|count| block.push(&sessions_item(count)));
         block.finish_with(key.into_iter().chain(record.roles.iter().flat_map(role_items)));
 
-        let clients = record.clients.iter().map(|client| Item::Client(client.into()));
+        let clients = record.clients.iter().flat_map(|client| {
+            [Item::Client(client.into())]
+                .into_iter()
+                .chain(StoredFailure::of(client).map(Item::Failure))
+        });
         let answers = record.answers.iter().map(answer_item);
         BlockWriter::new(&mut bytes).finish_with(clients.chain(answers));
     }
@@ -127,11 +172,17 @@ fn stored_server(server: Server, clock: i64) -> StoredServer {
 
 fn role_items(known: &RoleUse) -> impl Iterator<Item = Item> {
     let RoleUse { role, name, watched_seconds, quiet_seconds, was_used, .. } = *known;
+    let Latest { login, method, failure, password_change } = known.latest;
     let items = [
         Some(Item::Role(StoredRoleUse { role, name, watched_seconds, quiet_seconds, was_used })),
         known.was_reset.then_some(Item::WasReset),
-        (known.password_changed != 0)
-            .then_some(Item::PasswordChanged { at: known.password_changed }),
+        Some(Item::Latest {
+            login,
+            method,
+            failure,
+            password_change,
+            password_seconds: known.password_seconds,
+        }),
     ];
     items.into_iter().flatten()
 }
@@ -211,9 +262,11 @@ fn empty_import(stored: StoredServer) -> Import {
         last_loss,
         promoted_at: 0,
         key: None,
+        interval_seconds: 0,
+        upstream: None,
     };
-    let (roles, clients, answers, sessions) = Default::default();
-    Import { record: ServerRecord { server, roles, clients, answers, sessions }, clock }
+    let (roles, clients, answers, sessions, standbys) = Default::default();
+    Import { record: ServerRecord { server, roles, clients, answers, sessions, standbys }, clock }
 }
 
 fn read_items(record: &mut ServerRecord, mut items: Items) -> Result<(), FileFault> {
@@ -258,8 +311,17 @@ fn add(record: &mut ServerRecord, item: Item) -> Result<(), FileFault> {
             });
         }
         Item::WasReset => record.roles.last_mut().ok_or(DAMAGED)?.was_reset = true,
-        Item::PasswordChanged { at } => {
-            record.roles.last_mut().ok_or(DAMAGED)?.password_changed = at
+        Item::Latest { login, method, failure, password_change, password_seconds } => {
+            let role = record.roles.last_mut().ok_or(DAMAGED)?;
+            role.latest = Latest { login, method, failure, password_change };
+            role.password_seconds = password_seconds;
+        }
+        Item::Failure(note) => record.clients.last_mut().ok_or(DAMAGED)?.failure = note.into(),
+        Item::Interval { seconds } => record.server.interval_seconds = seconds,
+        Item::Standby(standby) => record.standbys.push_or_fail(Standby::from(standby)),
+        Item::Upstream { id, port, seen_as } => {
+            record.server.upstream =
+                Some(Upstream { id: id.map(ServerId), port, seen_as: seen_as.into() });
         }
         Item::Sessions { role, sessions, with_password, first_with_password } => {
             record.sessions.push_or_fail(SessionCount {

@@ -14,7 +14,7 @@ use crate::base::ReserveOrFail;
 use crate::record::contents::Contents;
 use crate::record::entries::{ClientEntry, RoleActivity};
 use crate::record::files::blocks::{BlockWriter, DAMAGED, FileFault, Format, Items};
-use crate::record::files::stored::{StoredClient, StoredRole, StoredTracking};
+use crate::record::files::stored::{StoredClient, StoredFailure, StoredRole, StoredTracking};
 use crate::record::files::version_1;
 use crate::record::key::FixedName;
 use crate::record::tags::{KeyId, TagKey};
@@ -45,6 +45,7 @@ enum Item {
     FreeRole { slot: u32 },
     FreeClient { slot: u32 },
     Key { id: u64 },
+    Failure(StoredFailure),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,7 +66,11 @@ pub fn write(contents: &Contents, origin: Origin) -> Vec<u8> {
     let roles = (1..).zip(&contents.roles);
     let items = [Item::Key { id: key.0 }, Item::Head(head)]
         .into_iter()
-        .chain(clients.map(|(slot, client)| Item::Client { slot, entry: client.into() }))
+        .chain(clients.flat_map(|(slot, client)| {
+            [Item::Client { slot, entry: client.into() }]
+                .into_iter()
+                .chain(StoredFailure::of(client).map(Item::Failure))
+        }))
         .chain(roles.map(|(slot, role)| Item::Role { slot, entry: role.into() }));
     let mut bytes = FORMAT.header();
     BlockWriter::new(&mut bytes).finish_with(items);
@@ -131,6 +136,9 @@ fn read_blocks(
                 Item::Client { slot, entry } => clients.set(slot, entry.into()),
                 Item::FreeRole { slot } => roles.set(slot, RoleActivity::zeroed()),
                 Item::FreeClient { slot } => clients.set(slot, ClientEntry::zeroed()),
+                Item::Failure(note) => {
+                    clients.entries.last_mut().ok_or(DAMAGED)?.failure = note.into()
+                }
                 Item::Key { id } => key = Some(KeyId(id)),
             }
         }

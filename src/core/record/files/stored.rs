@@ -10,7 +10,8 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::record::credential::Credential;
-use crate::record::entries::{ClientEntry, RoleActivity};
+use crate::record::entries::{ClientEntry, RoleActivity, narrowed};
+use crate::record::failure::{FailureNote, LinePlace};
 use crate::record::key::{ClientKey, FixedName};
 use crate::record::tracking::{ServerId, Tracking};
 
@@ -86,8 +87,8 @@ impl From<&ClientEntry> for StoredClient {
             options_tag: client.credential.options_tag,
             flags: client.credential.flags,
             logins: client.logins,
-            failures: client.failures,
-            hangups: client.hangups,
+            failures: client.failures.into(),
+            hangups: client.hangups.into(),
             first_login: client.first_login,
             last_login: client.last_login,
             last_failure: client.last_failure,
@@ -109,8 +110,9 @@ impl From<StoredClient> for ClientEntry {
             misses: stored.misses,
             credential: Credential { secret_tag, options_tag, flags },
             logins: stored.logins,
-            failures: stored.failures,
-            hangups: stored.hangups,
+            failures: narrowed(stored.failures),
+            hangups: narrowed(stored.hangups),
+            failure: FailureNote::default(),
             first_login: stored.first_login,
             last_login: stored.last_login,
             last_failure: stored.last_failure,
@@ -119,6 +121,34 @@ impl From<StoredClient> for ClientEntry {
             role_name: stored.role_name,
             application_name: stored.application_name,
         }
+    }
+}
+
+/// It follows the client that it is about, if that has failed.
+#[derive(Serialize, Deserialize)]
+pub struct StoredFailure {
+    cause: u8,
+    wrong_passwords: [u8; 3],
+    line: u16,
+    file: u16,
+}
+
+impl StoredFailure {
+    pub fn of(client: &ClientEntry) -> Option<Self> {
+        let FailureNote { cause, wrong_passwords, line: LinePlace { number: line, file } } =
+            client.failure;
+        (client.failure != FailureNote::default()).then_some(Self {
+            cause,
+            wrong_passwords,
+            line,
+            file,
+        })
+    }
+}
+
+impl From<StoredFailure> for FailureNote {
+    fn from(StoredFailure { cause, wrong_passwords, line: number, file }: StoredFailure) -> Self {
+        Self { cause, wrong_passwords, line: LinePlace { number, file } }
     }
 }
 
@@ -150,7 +180,7 @@ impl From<&RoleActivity> for StoredRole {
             name_hash: activity.name_hash,
             since: activity.since,
             quiet_since: activity.quiet_since,
-            password_since: activity.password_since,
+            password_since: activity.password_since.cast_unsigned(),
             last_login: activity.last_login,
             last_failure: activity.last_failure,
             password_changed: activity.password_changed,
@@ -172,7 +202,7 @@ impl From<StoredRole> for RoleActivity {
             name_hash: stored.name_hash,
             since: stored.since,
             quiet_since: stored.quiet_since,
-            password_since: stored.password_since,
+            password_since: stored.password_since.cast_signed(),
             last_login: stored.last_login,
             last_failure: stored.last_failure,
             password_changed: stored.password_changed,

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use crate::base::CollectOrFail;
 use crate::record::contents::Contents;
 use crate::record::credential::Credential;
-use crate::record::entries::{ClientEntry, RoleActivity};
+use crate::record::entries::{ClientEntry, RoleActivity, narrowed};
 use crate::record::files::blocks::{DAMAGED, FileFault};
 use crate::record::files::stored::StoredKey;
 use crate::record::key::FixedName;
@@ -132,7 +132,7 @@ fn role(old: OldRole) -> RoleActivity {
         name_hash: old.name_hash,
         since: old.since,
         quiet_since: old.quiet_since,
-        password_since: old.password_since,
+        password_since: old.password_since.cast_signed(),
         last_login: old.last_login,
         last_failure: old.last_failure,
         password_changed: old.password_changed,
@@ -152,8 +152,9 @@ fn client(old: OldClient) -> ClientEntry {
         misses: old.misses,
         credential: Credential { secret_tag, options_tag, flags },
         logins: old.logins,
-        failures: old.failures,
-        hangups: old.hangups,
+        failures: narrowed(old.failures),
+        hangups: narrowed(old.hangups),
+        failure: Default::default(),
         first_login: old.first_login,
         last_login: old.last_login,
         last_failure: old.last_failure,

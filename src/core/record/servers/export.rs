@@ -9,8 +9,9 @@ use serde::Deserialize;
 
 use crate::base::text::{to_json, truncate_for_display};
 use crate::base::time::to_rfc3339;
-use crate::record::servers::export_json::{ExportJson, ServerJson, parse_id};
+use crate::record::servers::export_json::{ExportJson, ServerJson};
 use crate::record::servers::imports::is_from_the_future;
+use crate::record::servers::json_values::parse_id;
 use crate::record::servers::server_record::{Server, ServerRecord, Size};
 use crate::record::tags::TagKey;
 use crate::record::tracking::ServerId;
@@ -53,7 +54,7 @@ impl Export {
         })
     }
 
-    /// `json` must have passed a [`LimitCheck`].
+    /// `json` must have passed a [`LimitCheck`], or be no longer than an export can be.
     ///
     /// Version 1 has digests in place of tags; see `tags.rs`. They become tags under `key_for_digests`, and
     /// are removed if there is none. Anybody can make the digest of a guess, so a caller who may not read
@@ -69,6 +70,7 @@ impl Export {
                 .map_err(|cause| malformed(format!("server {number}: {cause}")))
         });
         let mut servers: Vec<ServerRecord> = servers.collect::<Result<_>>()?;
+        check_size(servers.iter().map(ServerRecord::size).fold(Size::default(), Size::plus))?;
         if export.version == 1 {
             servers.iter_mut().for_each(|record| record.sign_digests(key_for_digests));
         }
@@ -158,16 +160,20 @@ impl<'a> LimitCheck<'a> {
     fn count(&mut self, length: usize) -> Result<()> {
         match std::mem::take(&mut self.last_string) {
             b"servers" => self.size.servers += length,
-            b"roles" | b"sessions" => self.size.roles += length,
+            b"roles" | b"sessions" | b"standbys" => self.size.roles += length,
             b"clients" => self.size.clients += length,
             b"answers" => self.size.answers += length,
             _ => return Ok(()),
         }
-        let Some(excess) = self.size.excess(Size::LIMIT) else { return Ok(()) };
-        Err(Error::new(
-            SqlState::ProgramLimitExceeded,
-            format!("the export has {excess}"),
-            "Import its servers in several calls. The newest are kept.",
-        ))
+        check_size(self.size)
     }
+}
+
+fn check_size(size: Size) -> Result<()> {
+    let Some(excess) = size.excess(Size::LIMIT) else { return Ok(()) };
+    Err(Error::new(
+        SqlState::ProgramLimitExceeded,
+        format!("the export has {excess}"),
+        "Import its servers in several calls. The newest are kept.",
+    ))
 }

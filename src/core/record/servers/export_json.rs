@@ -1,39 +1,38 @@
 //! The members of the export, for writing and for reading. docs/export.md describes them.
 //!
-//! The JSON is all ASCII, so it means the same in a database of any encoding. Names are bytes, and are
-//! percent-encoded where that is needed. A member without a value is left out.
+//! A member without a value is left out. `json_values.rs` has the forms of the values.
 
-use std::borrow::Cow;
-use std::fmt;
 use std::net::IpAddr;
 use std::ops::Not;
 
 use bytemuck::Zeroable;
-use ipnet::IpNet;
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
-use serde::de::{self, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-use crate::base::time::{from_rfc3339, to_rfc3339};
-use crate::base::{MAX_NAME_BYTES, ReserveOrFail, check_for_interrupts};
+use crate::base::time::to_rfc3339;
 use crate::hba::Transport;
-use crate::record::client_id::ClientId;
 use crate::record::credential::Credential;
-use crate::record::entries::{ClientEntry, NO_METHOD, method_named};
-use crate::record::key::{ClientKey, FixedName};
+use crate::record::entries::{ClientEntry, NO_METHOD, method_name, method_named, narrowed};
+use crate::record::failure::{FailureCause, FailureNote, LinePlace};
 use crate::record::servers::answer::{Answer, SignedAnswer};
-use crate::record::servers::server_record::{RoleUse, Server, ServerRecord, SessionCount};
+use crate::record::servers::json_values::{
+    Checked, Element, List, Text, name_text, parse_client, parse_id, parse_name, parse_time, text,
+    time_text,
+};
+use crate::record::servers::server_record::{
+    Latest, RoleUse, Server, ServerRecord, SessionCount, Standby, Upstream,
+};
 use crate::record::tags::KeyId;
 use crate::record::tracking::ServerId;
 
 /// A name in the export, and the flag of a [`Credential`] that it stands for.
 type Flag = (&'static str, u32);
 
-const FLAGS: [Flag; 7] = [
+const FLAGS: [Flag; 8] = [
     ("certificate", Credential::HAS_CERTIFICATE),
     ("certificate_names_role", Credential::CERTIFICATE_NAMES_ROLE),
     ("replicates", Credential::REPLICATES),
     ("only_replicates", Credential::ONLY_REPLICATES),
+    ("only_exchanges", Credential::ONLY_EXCHANGES),
     ("password_changed", Credential::IS_OUTDATED),
     ("bypasses_nologin", Credential::BYPASSES_NOLOGIN),
     ("open_session", Credential::HAS_SESSION),
@@ -68,11 +67,34 @@ pub struct ServerJson {
     answers: List<SignedAnswer>,
     #[serde(skip_serializing_if = "Option::is_none")]
     sessions: Option<List<SessionCount>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    standbys: Option<List<Standby>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    upstream: Option<UpstreamJson>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    interval_seconds: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object")]
-struct RoleJson<'a> {
+pub(super) struct StandbyJson {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    address: Option<IpAddr>,
+    application_name: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+struct UpstreamJson {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
+    port: u16,
+    seen_as: StandbyJson,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+pub(super) struct RoleJson<'a> {
     oid: u32,
     #[serde(borrow)]
     name: Text<'a>,
@@ -83,11 +105,19 @@ struct RoleJson<'a> {
     was_reset: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     password_changed: Option<Text<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    password_seconds: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_login: Option<Text<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_method: Option<Text<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_failure: Option<Text<'a>>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object")]
-struct SessionsJson<'a> {
+pub(super) struct SessionsJson<'a> {
     role_oid: u32,
     sessions: u32,
     with_password: u32,
@@ -97,7 +127,7 @@ struct SessionsJson<'a> {
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object")]
-struct ClientJson<'a> {
+pub(super) struct ClientJson<'a> {
     role_oid: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     database: Option<Text<'a>>,
@@ -120,11 +150,25 @@ struct ClientJson<'a> {
     flags: List<Flag>,
     secret_tag: u32,
     options_tag: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_miss: Option<Text<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure: Option<FailureJson<'a>>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object")]
-struct AnswerJson<'a> {
+struct FailureJson<'a> {
+    #[serde(borrow)]
+    reason: Text<'a>,
+    line: u16,
+    file_tag: u16,
+    wrong_passwords: [u8; 3],
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+pub(super) struct AnswerJson<'a> {
     role_oid: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     database: Option<Text<'a>>,
@@ -136,20 +180,10 @@ struct AnswerJson<'a> {
     tag: Text<'a>,
 }
 
-/// It borrows from the JSON unless it has an escape. A plain `Cow` would not do so inside an `Option`.
-#[derive(Serialize, Deserialize)]
-#[serde(transparent)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-fn text<'a>(value: impl Into<Cow<'a, str>>) -> Text<'a> {
-    Text(value.into())
-}
-
-/// The error is a clause.
-type Checked<T> = Result<T, &'static str>;
-
 impl From<ServerRecord> for ServerJson {
-    fn from(ServerRecord { server, roles, mut clients, answers, sessions }: ServerRecord) -> Self {
+    fn from(
+        ServerRecord { server, roles, mut clients, answers, sessions, standbys }: ServerRecord,
+    ) -> Self {
         clients.sort_unstable_by_key(|client| client.sequence);
         Self {
             id: server.id.to_string(),
@@ -165,6 +199,13 @@ impl From<ServerRecord> for ServerJson {
             clients: List(clients),
             answers: List(answers),
             sessions: Some(List(sessions)),
+            standbys: Some(List(standbys)),
+            upstream: server.upstream.map(|Upstream { id, port, seen_as }| UpstreamJson {
+                id: id.map(|id| id.to_string()),
+                port,
+                seen_as: seen_as.to_json(),
+            }),
+            interval_seconds: Some(server.interval_seconds).filter(|&seconds| seconds != 0),
         }
     }
 }
@@ -184,6 +225,8 @@ impl TryFrom<ServerJson> for ServerRecord {
             last_loss: parse_time(json.last_loss.map(text))?.min(as_of),
             promoted_at: parse_time(json.promoted_at.map(text))?.min(as_of),
             key: json.key_id.as_deref().map(parse_id).transpose()?.map(KeyId),
+            interval_seconds: json.interval_seconds.unwrap_or(0),
+            upstream: json.upstream.map(Upstream::try_from).transpose()?,
         };
         let mut record = Self {
             server,
@@ -191,31 +234,28 @@ impl TryFrom<ServerJson> for ServerRecord {
             clients: json.clients.0,
             answers: json.answers.0,
             sessions: json.sessions.map_or(Vec::new(), |list| list.0),
+            standbys: json.standbys.map_or(Vec::new(), |list| list.0),
         };
         for (sequence, client) in (1..).zip(&mut record.clients) {
             client.sequence = sequence;
             // That server's clock may have been set back since.
-            for time in [&mut client.first_login, &mut client.last_login, &mut client.last_failure]
-            {
+            for time in [
+                &mut client.first_login,
+                &mut client.last_login,
+                &mut client.last_failure,
+                &mut client.last_miss,
+            ] {
                 *time = as_of.min(*time);
             }
         }
-        for role in &mut record.roles {
-            role.password_changed = as_of.min(role.password_changed);
+        for RoleUse { latest, .. } in &mut record.roles {
+            for time in [&mut latest.login, &mut latest.failure, &mut latest.password_change] {
+                *time = as_of.min(*time);
+            }
         }
         record.count_sessions_as_logins();
         Ok(record)
     }
-}
-
-/// A value that stands in an array of the export.
-trait Element: Sized {
-    /// What a message calls it.
-    const NAME: &'static str;
-    type Json<'a>: Serialize + Deserialize<'a>;
-
-    fn to_json(&self) -> Self::Json<'_>;
-    fn from_json(json: Self::Json<'_>) -> Checked<Self>;
 }
 
 impl Element for RoleUse {
@@ -230,7 +270,11 @@ impl Element for RoleUse {
             quiet_seconds: self.quiet_seconds,
             was_used: self.was_used,
             was_reset: self.was_reset,
-            password_changed: time_text(self.password_changed),
+            password_changed: time_text(self.latest.password_change),
+            password_seconds: self.password_seconds,
+            last_login: time_text(self.latest.login),
+            last_method: (self.latest.login != 0).then(|| text(method_name(self.latest.method))),
+            last_failure: time_text(self.latest.failure),
         }
     }
 
@@ -242,8 +286,40 @@ impl Element for RoleUse {
             quiet_seconds: json.quiet_seconds,
             was_used: json.was_used,
             was_reset: json.was_reset,
-            password_changed: parse_time(json.password_changed)?,
+            password_seconds: json.password_seconds,
+            latest: Latest {
+                login: parse_time(json.last_login)?,
+                method: json
+                    .last_method
+                    .map_or(Some(0), |Text(name)| method_named(&name))
+                    .ok_or("its method is not known")?,
+                failure: parse_time(json.last_failure)?,
+                password_change: parse_time(json.password_changed)?,
+            },
         })
+    }
+}
+
+impl TryFrom<UpstreamJson> for Upstream {
+    type Error = &'static str;
+
+    fn try_from(UpstreamJson { id, port, seen_as }: UpstreamJson) -> Checked<Self> {
+        let id = id.as_deref().map(parse_id).transpose()?.map(ServerId);
+        Ok(Self { id, port, seen_as: Standby::from_json(seen_as)? })
+    }
+}
+
+impl Element for Standby {
+    const NAME: &'static str = "standby";
+    type Json<'a> = StandbyJson;
+
+    fn to_json(&self) -> StandbyJson {
+        let application_name = name_text(self.application_name.as_bytes()).0.into();
+        StandbyJson { address: self.address, application_name }
+    }
+
+    fn from_json(json: StandbyJson) -> Checked<Self> {
+        Ok(Self { address: json.address, application_name: parse_name(&json.application_name)? })
     }
 }
 
@@ -280,14 +356,21 @@ impl Element for ClientEntry {
             role_name: name_text(self.role_name.as_bytes()),
             application_name: name_text(self.application_name.as_bytes()),
             logins: count(self.logins),
-            failures: count(self.failures),
-            hangups: count(self.hangups),
+            failures: self.failures.into(),
+            hangups: self.hangups.into(),
             first_login: time_text(self.first_login),
             last_login: time_text(self.last_login),
             last_failure: time_text(self.last_failure),
             flags: List(flags.collect()),
             secret_tag: self.credential.secret_tag,
             options_tag: self.credential.options_tag,
+            last_miss: time_text(self.last_miss),
+            failure: (self.failure != FailureNote::default()).then(|| FailureJson {
+                reason: text(self.failure.cause().name()),
+                line: self.failure.line.number,
+                file_tag: self.failure.line.file,
+                wrong_passwords: self.failure.wrong_passwords,
+            }),
         }
     }
 
@@ -307,14 +390,31 @@ impl Element for ClientEntry {
                 flags: json.flags.0.iter().fold(0, |all, (_, flag)| all | flag),
             },
             logins: count(json.logins)?,
-            failures: count(json.failures)?,
-            hangups: count(json.hangups)?,
+            failures: narrowed(count(json.failures)?),
+            hangups: narrowed(count(json.hangups)?),
+            last_miss: parse_time(json.last_miss)?,
+            failure: json.failure.map(FailureNote::try_from).transpose()?.unwrap_or_default(),
             first_login: parse_time(json.first_login)?,
             last_login: parse_time(json.last_login)?,
             last_failure: parse_time(json.last_failure)?,
             role_name: parse_name(&json.role_name.0)?,
             application_name: parse_name(&json.application_name.0)?,
             ..Self::zeroed()
+        })
+    }
+}
+
+impl TryFrom<FailureJson<'_>> for FailureNote {
+    type Error = &'static str;
+
+    fn try_from(
+        FailureJson { reason, line, file_tag, wrong_passwords }: FailureJson,
+    ) -> Checked<Self> {
+        let cause = FailureCause::named(&reason.0).ok_or("its reason is not known")?;
+        Ok(Self {
+            cause: cause as u8,
+            wrong_passwords,
+            line: LinePlace { number: line, file: file_tag },
         })
     }
 }
@@ -356,85 +456,4 @@ impl Element for SignedAnswer {
                 .map_err(|_| "its tag is not 32 hex digits")?,
         })
     }
-}
-
-/// Converts one element at a time. Reading it can be cancelled, fails cleanly if memory runs out, and says
-/// which element is wrong.
-struct List<T>(Vec<T>);
-
-impl<T: Element> Serialize for List<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter().map(T::to_json))
-    }
-}
-
-impl<'de, T: Element> Deserialize<'de> for List<T> {
-    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        json.deserialize_seq(Self(Vec::new()))
-    }
-}
-
-impl<'de, T: Element> Visitor<'de> for List<T> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an array")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut array: A) -> Result<Self, A::Error> {
-        loop {
-            check_for_interrupts();
-            let number = self.0.len() + 1;
-            let located = |cause: &dyn fmt::Display| {
-                de::Error::custom(format_args!("{} {number}: {cause}", T::NAME))
-            };
-            match array.next_element().map_err(|error| located(&error))? {
-                Some(json) => self.0.push_or_fail(T::from_json(json).map_err(|e| located(&e))?),
-                None => return Ok(self),
-            }
-        }
-    }
-}
-
-fn name_text(bytes: &[u8]) -> Text<'_> {
-    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
-    text(percent_encode(bytes, ESCAPED))
-}
-
-fn parse_name(name: &str) -> Checked<FixedName> {
-    let bytes: Cow<[u8]> = percent_decode_str(name).into();
-    if bytes.len() > MAX_NAME_BYTES || bytes.contains(&0) {
-        return Err("a name has more than 63 bytes, or a zero byte");
-    }
-    Ok(FixedName::new(&bytes))
-}
-
-fn time_text(time: i64) -> Option<Text<'static>> {
-    (time != 0).then(|| text(to_rfc3339(time)))
-}
-
-fn parse_time(time: Option<Text>) -> Checked<i64> {
-    let time = time.map_or(Some(0), |Text(time)| from_rfc3339(&time));
-    time.ok_or("a time is not in the form 2026-01-31T12:00:00Z")
-}
-
-pub(crate) fn parse_id(id: &str) -> Checked<u64> {
-    let bytes = hex::FromHex::from_hex(id).map_err(|_| "an id is not 16 hex digits")?;
-    Ok(u64::from_be_bytes(bytes))
-}
-
-fn parse_client(
-    role: u32,
-    database: Option<Text>,
-    address: Option<Text>,
-    transport: &str,
-) -> Checked<ClientId> {
-    let transport = Transport::named(transport.as_bytes())
-        .filter(|transport| transport.has_address() == address.is_some())
-        .ok_or("its transport is not known, or does not suit its address")?;
-    let database = parse_name(database.as_ref().map_or("", |name| &name.0))?;
-    let key = ClientKey::new(role, Some(database.as_bytes()), None);
-    let Some(Text(address)) = address else { return Ok(ClientId::new(key, transport)) };
-    let network = address.parse::<IpAddr>().map(IpNet::from).or_else(|_| address.parse());
-    Ok(ClientId::new(key.at(network.map_err(|_| "its address is not valid")?), transport))
 }

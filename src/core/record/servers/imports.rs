@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::base::ReserveOrFail;
 use crate::base::time::{SECOND, microseconds};
-use crate::record::servers::server_record::{Server, ServerRecord, Size};
+use crate::record::servers::server_record::{Latest, Server, ServerRecord, Size};
 use crate::record::tags::KeyId;
 use crate::record::tracking::Tracking;
 
@@ -31,10 +31,17 @@ impl Import {
         Self { record, clock: (tracking.clock as i64).saturating_sub(age) }
     }
 
-    /// The greatest wins. A record that was stored while our own clock was ahead loses to any other.
+    /// The greatest wins. A record that was stored while our own clock was ahead loses to any other, and a
+    /// copy in a backup loses to the export that it was made from.
     fn precedence(&self, now: i64) -> impl Ord + '_ {
-        let record = &self.record;
-        (!is_from_the_future(&record.server, now), record.server.as_of, record.size(), record)
+        let record @ ServerRecord { server, .. } = &self.record;
+        (
+            !is_from_the_future(server, now),
+            server.as_of,
+            !server.is_from_backup,
+            record.size(),
+            record,
+        )
     }
 
     /// The microseconds since `as_of`, less those for which this server has been down since.
@@ -77,6 +84,18 @@ impl Imports {
     /// The key of the server that was the primary last, if its record has one.
     pub fn key_of_primary(&self) -> Option<KeyId> {
         self.records().find(|record| record.server.is_primary)?.server.key
+    }
+
+    /// For each role, its latest events on any of these servers.
+    pub fn latest_by_role(&self) -> HashMap<u32, Latest> {
+        let mut by_role: HashMap<u32, Latest> = HashMap::new();
+        for role in self.records().flat_map(|record| &record.roles) {
+            if role.latest != Latest::default() {
+                let latest = by_role.reserve_or_fail(1).entry(role.role).or_default();
+                *latest = latest.and(role.latest);
+            }
+        }
+        by_role
     }
 
     /// For each role that another server has seen, the microseconds since its last use there.

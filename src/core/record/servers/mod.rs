@@ -9,6 +9,7 @@ pub(super) mod answer;
 pub(super) mod export;
 pub(super) mod export_json;
 pub(super) mod imports;
+mod json_values;
 pub(super) mod keys;
 pub(super) mod server_record;
 pub(super) mod succession;

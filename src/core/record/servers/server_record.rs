@@ -3,13 +3,16 @@
 //! `export.rs` writes it as JSON, and `file.rs` into the file of imports.
 
 use std::collections::HashSet;
+use std::net::IpAddr;
 
 use crate::base::CollectOrFail;
 use crate::base::text::escape_controls;
-use crate::base::time::whole_seconds;
+use crate::base::time::{DAY, microseconds, whole_seconds};
+use crate::cluster::Role;
 use crate::record::contents::Contents;
 use crate::record::credential::Credential;
-use crate::record::entries::ClientEntry;
+use crate::record::entries::{ClientEntry, RoleActivity, usable_method};
+use crate::record::failure::NO_ROLE;
 use crate::record::key::FixedName;
 use crate::record::servers::answer::{SignedAnswer, Signer};
 use crate::record::tags::{KeyId, TagKey};
@@ -30,12 +33,61 @@ pub struct Server {
     pub promoted_at: i64,
     /// The key with which the record's tags were made. It is `None` if they have been removed.
     pub key: Option<KeyId>,
+    /// How often this record is exchanged, or 0 if it was carried by hand.
+    pub interval_seconds: u32,
+    /// What a standby streams from, if it does.
+    pub upstream: Option<Upstream>,
+}
+
+/// A physical walsender that reports a replay position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Standby {
+    /// `None` on the Unix socket.
+    pub address: Option<IpAddr>,
+    pub application_name: FixedName,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Upstream {
+    /// Only an exchange tells it. Without one, the port has to do.
+    pub id: Option<ServerId>,
+    pub port: u16,
+    /// The standby as that server sees it.
+    pub seen_as: Standby,
+}
+
+impl Standby {
+    /// `names` is `pg_scram.ignore_standbys`. As in `synchronous_standby_names`, case and double quotes do not matter.
+    pub fn is_named_in(&self, names: &[u8]) -> bool {
+        names.split(|&byte| byte == b',').map(<[u8]>::trim_ascii).any(|name| {
+            let unquoted = name.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\""));
+            !name.is_empty()
+                && unquoted.unwrap_or(name).eq_ignore_ascii_case(self.application_name.as_bytes())
+        })
+    }
+}
+
+impl Upstream {
+    pub fn is(&self, server: &Server) -> bool {
+        let has_port = || server.name.as_bytes().ends_with(format!(":{}", self.port).as_bytes());
+        self.id.map_or_else(has_port, |id| id == server.id)
+    }
 }
 
 impl Server {
     /// Its name comes from another machine, and so is not trusted to be one line.
     pub fn label(&self, show: fn(&[u8]) -> String) -> String {
         escape_controls(&show(self.name.as_bytes()))
+    }
+
+    /// A record counts for three intervals, or for a day if it was carried by hand. A file from a backup has no
+    /// sessions, and lacks the last logins before it.
+    pub fn is_fresh(&self, now: i64) -> bool {
+        let lifetime = match self.interval_seconds {
+            0 => DAY as u64,
+            seconds => 3 * microseconds(seconds),
+        };
+        !self.is_from_backup && self.as_of >= now.saturating_sub_unsigned(lifetime)
     }
 
     pub fn signer<'a>(&self, key: &'a TagKey) -> Signer<'a> {
@@ -54,8 +106,41 @@ pub struct RoleUse {
     pub was_used: bool,
     /// Its clients were erased when those seconds began.
     pub was_reset: bool,
-    /// When a statement on that server last gave it another password, or 0.
-    pub password_changed: i64,
+    pub latest: Latest,
+    /// For how many of the server's watched seconds the role has had its password. A standby does not know.
+    pub password_seconds: Option<u32>,
+}
+
+/// The latest events of one role. Each time is 0 if there is none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Latest {
+    pub login: i64,
+    pub(crate) method: u8,
+    pub failure: i64,
+    pub password_change: i64,
+}
+
+impl Latest {
+    pub fn of(activity: &RoleActivity) -> Self {
+        Self {
+            login: activity.last_login,
+            method: if activity.last_login == 0 { 0 } else { activity.last_method },
+            failure: activity.last_failure,
+            password_change: activity.password_changed,
+        }
+    }
+
+    /// Those of two servers together.
+    pub fn and(self, other: Self) -> Self {
+        let failure = self.failure.max(other.failure);
+        let password_change = self.password_change.max(other.password_change);
+        Self { failure, password_change, ..if other.login > self.login { other } else { self } }
+    }
+
+    /// As [`RoleActivity::last_method`].
+    pub fn method(&self, role: &Role) -> Option<&'static str> {
+        usable_method(self.login, self.method, role)
+    }
 }
 
 /// The open sessions of one role's clients. It has no address, and so it may outlast its role.
@@ -75,6 +160,8 @@ pub struct ServerRecord {
     pub clients: Vec<ClientEntry>,
     pub answers: Vec<SignedAnswer>,
     pub sessions: Vec<SessionCount>,
+    /// Those that stream from this server, apart from those that it is told to ignore.
+    pub standbys: Vec<Standby>,
 }
 
 impl ServerRecord {
@@ -82,15 +169,20 @@ impl ServerRecord {
     /// them by OID.
     pub fn new(contents: &mut Contents, name: FixedName, as_of: i64, key: KeyId) -> Self {
         let tracking = contents.tracking;
-        let roles = contents.roles.iter().map(|activity| RoleUse {
-            role: activity.role,
-            name: FixedName::new(b""),
-            watched_seconds: whole_seconds(tracking.watched_role(activity)),
-            quiet_seconds: whole_seconds(tracking.quiet(activity)),
-            was_used: activity.was_used(),
-            was_reset: activity.was_reset != 0,
-            password_changed: activity.password_changed,
-        });
+        let roles =
+            contents.roles.iter().filter(|activity| activity.role != NO_ROLE).map(|activity| {
+                RoleUse {
+                    role: activity.role,
+                    name: FixedName::new(b""),
+                    watched_seconds: whole_seconds(tracking.watched_role(activity)),
+                    quiet_seconds: whole_seconds(tracking.quiet(activity)),
+                    was_used: activity.was_used(),
+                    was_reset: activity.was_reset != 0,
+                    latest: Latest::of(activity),
+                    password_seconds: (!tracking.is_standby())
+                        .then(|| whole_seconds(tracking.password_age(activity))),
+                }
+            });
         let server = Server {
             id: tracking.server,
             name,
@@ -101,6 +193,8 @@ impl ServerRecord {
             last_loss: tracking.last_loss,
             promoted_at: if tracking.is_standby() { 0 } else { tracking.promoted_at },
             key: Some(key),
+            interval_seconds: 0,
+            upstream: None,
         };
         Self {
             server,
@@ -108,6 +202,7 @@ impl ServerRecord {
             clients: std::mem::take(&mut contents.clients),
             answers: Vec::new(),
             sessions: Vec::new(),
+            standbys: Vec::new(),
         }
     }
 
@@ -132,7 +227,8 @@ impl ServerRecord {
     /// Keeps the roles that `keep` accepts, which may also change them, and removes all else.
     pub fn retain_roles(&mut self, keep: impl FnMut(&mut RoleUse) -> bool) {
         self.roles.retain_mut(keep);
-        let kept: HashSet<u32> = self.roles.iter().map(|role| role.role).collect_or_fail();
+        let kept: HashSet<u32> =
+            self.roles.iter().map(|role| role.role).chain([NO_ROLE]).collect_or_fail();
         self.clients.retain(|client| kept.contains(&client.key.role));
         self.answers.retain(|answer| kept.contains(&answer.client.key.role));
     }
@@ -140,7 +236,7 @@ impl ServerRecord {
     pub fn size(&self) -> Size {
         Size {
             servers: 1,
-            roles: self.roles.len() + self.sessions.len(),
+            roles: self.roles.len() + self.sessions.len() + self.standbys.len(),
             clients: self.clients.len(),
             answers: self.answers.len(),
         }

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use crate::base::CollectOrFail;
+use crate::base::time::microseconds;
 use crate::record::servers::imports::Imports;
 use crate::record::servers::server_record::{RoleUse, ServerRecord};
 use crate::record::tables::{Record, RecordLock};
@@ -44,11 +45,18 @@ impl Record<'_> {
     /// Returns false after the last step.
     fn inherit_roles(&mut self, step: u32, former: &HashMap<u32, &RoleUse>) -> bool {
         let slots = self.roles.step(step);
+        let promotion = self.header.tracking.primary_since.cast_signed();
         for slot in slots.clone() {
             let activity = self.roles.get_mut(slot);
             let known = former.get(&activity.role);
             activity.inherited_watch = known.map_or(0, |role| role.watched_seconds);
             activity.inherited_quiet = known.map_or(0, |role| role.quiet_seconds);
+            let changed = known.map_or(0, |role| role.latest.password_change);
+            activity.password_changed = activity.password_changed.max(changed);
+            if activity.password_since <= promotion {
+                let age = known.and_then(|role| role.password_seconds).map_or(0, microseconds);
+                activity.password_since = promotion.saturating_sub_unsigned(age);
+            }
         }
         !slots.is_empty()
     }

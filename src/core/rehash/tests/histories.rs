@@ -19,7 +19,15 @@ use crate::rehash::verifier::Traits;
 fn assess(identity: &RoleIdentity, learned: &Learned, clients: &[ClientId]) -> Assessment {
     let current = clients.iter().copied().map(ClientLabel::here).collect();
     let known = Some(&KnownClients { current, superseded: Vec::new() });
-    RoleFacts { identity, learned, known, imported: &Default::default(), show: SHOW }.assess()
+    RoleFacts {
+        identity,
+        learned,
+        known,
+        imported: &Default::default(),
+        missing_standby: None,
+        show: SHOW,
+    }
+    .assess()
 }
 
 /// What the manual says is known of one role, kept in the plainest way.

@@ -1,4 +1,4 @@
-//! Finds out whether a libpq connection string holds a password, without keeping that password.
+//! Finds out who a libpq connection string logs in as, and whether it holds a password, without keeping that.
 //!
 //! It reads both of libpq's forms: `keyword=value` pairs, and URIs.
 
@@ -6,6 +6,7 @@
 pub struct RemoteLogin {
     pub has_password: bool,
     pub user: Option<Vec<u8>>,
+    pub application_name: Option<Vec<u8>>,
 }
 
 impl RemoteLogin {
@@ -14,6 +15,7 @@ impl RemoteLogin {
         match keyword {
             b"user" | b"username" => self.user = Some(value.take(256).collect()),
             b"password" | b"sslpassword" => self.has_password |= value.count() > 0,
+            b"application_name" => self.application_name = Some(value.take(256).collect()),
             _ => {}
         }
     }
@@ -64,6 +66,7 @@ impl RemoteLogin {
         // In `user= password=x`, libpq takes the password as part of the user's name. We must not
         // show that.
         login.user.take_if(|user| user.contains(&b'='));
+        login.application_name.take_if(|name| name.contains(&b'='));
         login
     }
 }
@@ -98,7 +101,8 @@ mod tests {
             ("postgres://h:5432/db?user=rep&pass%77ord=x", true, Some("rep")),
             ("postgres://rep@h:5432/a:b@c", false, Some("rep")),
         ] {
-            let expected = RemoteLogin { has_password, user: user.map(Into::into) };
+            let expected =
+                RemoteLogin { has_password, user: user.map(Into::into), application_name: None };
             assert_eq!(RemoteLogin::parse(text.as_bytes()), expected, "{text}");
         }
     }
