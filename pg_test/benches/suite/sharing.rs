@@ -1,5 +1,7 @@
 //! What the exchange costs each server, and whether a failure's time tells a client more than on a stock server.
 
+use std::time::{Duration, Instant};
+
 use pg_test::recording::stop_and_add_clients;
 use pg_test::sharing::{old_primary, start_standby};
 use pg_test::{Cluster, Login, PRELOAD, wait_until};
@@ -22,7 +24,7 @@ fn start(standbys: usize, clients: u32) -> Vec<Cluster> {
         server.launch("");
     }
     // A standby also exchanges soon after it has begun to stream.
-    std::thread::sleep(std::time::Duration::from_secs(12));
+    std::thread::sleep(Duration::from_secs(12));
     let mut db = servers[0].admin();
     let sql = format!("SELECT count(*) FROM scram.servers WHERE clients >= {clients}");
     assert_eq!(db.value(&sql), servers.len().to_string());
@@ -42,6 +44,20 @@ fn cpu_seconds(server: &Cluster) -> f64 {
     (children_stat(server, 15) + children_stat(server, 16)) / 100.0
 }
 
+/// Over two seconds, beside either a busy backend or an exchange in each second. The reload that starts those is
+/// left out, because it holds up the postmaster.
+fn worst_login_beside(is_exchanging: bool, server: &Cluster, standby: &Cluster) -> f64 {
+    standby.configure(&format!("pg_scram.share_interval = {}", u8::from(is_exchanging)));
+    standby.reload();
+    let (mut db, start) = (server.admin(), Instant::now());
+    let mut work = || match is_exchanging {
+        true => std::thread::sleep(Duration::from_millis(10)),
+        false => db.run(OTHER_WORK),
+    };
+    let rounds = std::iter::repeat(()).take_while(|()| start.elapsed().as_secs() < 2);
+    rounds.map(|()| worst_login(server, &mut work)).fold(0.0, f64::max)
+}
+
 pub fn run() {
     const ROUNDS: usize = 20;
     let servers = start(2, 10_000);
@@ -57,13 +73,7 @@ pub fn run() {
     target("Percent of one core", 100.0 * most / DEFAULT_INTERVAL_SECONDS, ..0.5);
 
     for (name, server) in [("the primary", &servers[0]), ("a standby", &servers[1])] {
-        let mut db = server.admin();
-        let worst = medians(9, 2, |index| {
-            worst_login(
-                server,
-                || if index == 0 { db.run(OTHER_WORK) } else { exchange(&servers[1]) },
-            )
-        });
+        let worst = medians(7, 2, |index| worst_login_beside(index == 1, server, &servers[1]));
         println!(
             "\nThe slowest login to {name} takes {:.1} ms beside other work, and {:.1} ms beside exchanges.",
             worst[0], worst[1]
