@@ -4,8 +4,9 @@
 
 use std::path::{Path, PathBuf};
 
-use scram_core::audit::{Graph, Object, RemoteLogin, Rights, command_line};
+use scram_core::audit::{Graph, Object, Rights, command_line};
 use scram_core::base::DatabaseText;
+use scram_core::base::RemoteLogin;
 use scram_core::hba::tokens::{Content, Files, Tokenizer, split};
 use scram_core::hba::without_passwords;
 

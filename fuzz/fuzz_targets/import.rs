@@ -1,16 +1,19 @@
 //! Any JSON is refused with a short plain message, or gives records that can be stored and exported.
 #![no_main]
 
-use scram_core::clients::{Clients, Period, Records, Scope, Show};
+use scram_core::clients::{Clients, Period, Records, Scope, Show, failed_clients};
 use scram_core::cluster::Roles;
 use scram_core::record::imports_file::{self, Depth};
 use scram_core::record::{Contents, Export, FixedName, Imports, Networks, Size, TagKey, Tracking};
+use scram_core::sharing::{Greeting, Offer};
 
 /// In the year 2031.
 const NOW: i64 = 1_000_000_000_000_000;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let key = &TagKey::new(&[1; 32], &[2; 32]);
+    // The messages of an exchange are as untrusted.
+    let _ = (Greeting::parse(input), Offer::parse(input, NOW, Some(key)));
     let mut export = match Export::parse(input, NOW, Some(key)) {
         Ok(export) => export,
         Err(error) => {
@@ -34,6 +37,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut records = Records::new(Contents::default(), FixedName::new(b""), NOW, key.id(), show);
     records.imports.merge(export.servers, &tracking, NOW, Size::LIMIT);
     let roles = Roles::new(Vec::new());
+    assert!(failed_clients(&records, &roles).iter().all(|client| client.failures > 0));
     let clients = Clients::new(&records, &roles, key, Period::ALL_TIME);
     clients.gaps(Scope::Cluster);
     assert!(clients.all().iter().all(|client| !clients.neighbours(client).is_empty()));

@@ -42,7 +42,7 @@ pub fn cannot_connect(failed: &FailedConnection) -> Error {
             |text: &dyn ToString| text.to_string().replace('\\', "\\\\").replace(':', "\\:");
         let line = [host as &dyn ToString, port, database, user].map(field).join(":");
         format!(
-            "A passfile's line for the database \"replication\" does not match. Add this line to it, with the role's password at its end: {line}:"
+            "A passfile's line for the database \"replication\" covers only the streaming. Add this line to it, with the role's password at its end: {line}:"
         )
     } else if has_state("28000") && message.contains("pg_hba") {
         let (database, user) = (database.as_sql(), user.as_sql());
@@ -51,7 +51,7 @@ pub fn cannot_connect(failed: &FailedConnection) -> Error {
             None => format!("local {database} {user}"),
         };
         format!(
-            "A line for \"replication\" does not match. Add this to the upstream server's pg_hba, with the method of that line, and reload it: {line} scram-sha-256"
+            "A line for \"replication\" covers only the streaming. Add this to the upstream server's pg_hba, with the method of that line, and reload it: {line} scram-sha-256"
         )
     } else if has_state("42501") {
         format!(
