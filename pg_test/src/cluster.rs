@@ -272,11 +272,17 @@ impl Cluster {
         self.reload();
     }
 
-    /// A standby that exchanges no records, so that a test decides when they are carried.
+    /// A streaming standby that exchanges no records, so that a test decides when they are carried.
     pub fn standby(&self) -> Self {
         let standby = self.base_backup();
         standby.configure(NO_EXCHANGE);
+        let mut db = self.admin();
+        let streams = format!(
+            "SELECT count(replay_lsn) > 0 FROM pg_stat_replication WHERE backend_start > '{}'",
+            db.value("SELECT now()")
+        );
         standby.launch("");
+        wait_until("the standby streams", || db.value(&streams) == "t");
         standby
     }
 

@@ -50,6 +50,7 @@ extern uint32 gss_release_buffer(uint32 *minor, gss_buffer_desc *buffer);
 #include "commands/event_trigger.h"
 #include "commands/prepare.h"
 #include "common/saslprep.h"
+#include "executor/spi.h"
 #include "libpq/libpq.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker_internals.h"
@@ -546,8 +547,9 @@ label_in(Snapshot snapshot, Oid role, const char *provider)
 				CStringGetTextDatum(provider));
 	scan = systable_beginscan(catalog, SharedSecLabelObjectIndexId, criticalSharedRelcachesBuilt, snapshot, 3, keys);
 	row = systable_getnext(scan);
+	/* The inline heap_getattr calls a function that older minor releases lack. */
 	if (row != NULL)
-		label = TextDatumGetCString(heap_getattr(row, Anum_pg_shseclabel_label, RelationGetDescr(catalog), &is_null));
+		label = TextDatumGetCString(SPI_getbinval(row, RelationGetDescr(catalog), Anum_pg_shseclabel_label, &is_null));
 	systable_endscan(scan);
 	table_close(catalog, NoLock);
 	return label;

@@ -210,7 +210,8 @@ fn other_extensions_see_only_a_verifier_and_may_refuse_it() {
 
 #[test]
 fn a_ticket_carries_a_verifier_from_a_standby_to_the_primary() {
-    let (primary, mut db) = start("");
+    // Tickets are for a standby that the primary knows nothing of.
+    let (primary, mut db) = start("pg_scram.ignore_standbys = walreceiver");
     db.md5_role("leaver", "pw");
     let standby = primary.standby();
     let mut there = standby.admin();
