@@ -56,7 +56,7 @@ test-all:
 
 # The differential tests at full length.
 test-long:
-	@LONG=1 FILTER=differential pg_test/quick.sh $(or $(SERVERS),$(SUPPORTED))
+	@LONG=1 FILTER="differential a_flood" pg_test/quick.sh $(or $(SERVERS),$(SUPPORTED))
 
 # The README's two commands, in a new Debian root.
 test-fresh:

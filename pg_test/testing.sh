@@ -64,7 +64,9 @@ stage_releases() {
 # Runs `cargo test` with these arguments, and keeps its output for the closing list. Every cargo command
 # of `make test` names the whole workspace, so that all of them share one build of each dependency.
 run_tests() {
-    scripts/cargo.sh test --workspace "$@" -- ${FILTER:+"$FILTER"} 2>&1 | tee -a "$WORK/results"
+    local filters
+    read -ra filters <<<"${FILTER:-}"
+    scripts/cargo.sh test --workspace "$@" -- "${filters[@]}" 2>&1 | tee -a "$WORK/results"
 }
 
 not_tested() { echo "NOT TESTED: $*" >>"$WORK/results"; }

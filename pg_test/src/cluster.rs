@@ -165,10 +165,11 @@ impl Cluster {
         self.configure("ssl = on\nssl_ca_file = 'server.crt'");
     }
 
+    /// It keeps some WAL, or one base backup could remove what an earlier standby has yet to fetch.
     pub fn make_private(&self) {
         self.configure(&format!(
             "listen_addresses = '127.0.0.1'\nport = {}\nunix_socket_directories = '{}'\n\
-             fsync = off\nshared_buffers = 32MB\nlog_line_prefix = '%e '",
+             fsync = off\nshared_buffers = 32MB\nwal_keep_size = 16MB\nlog_line_prefix = '%e '",
             self.port,
             self.home().display()
         ));
