@@ -1,7 +1,7 @@
 //! What `dry_run` leaves out, when it is certain, and when it warns. Each verdict is then tried.
 
 use pg_test::recording::{carry, let_100_days_pass, wait_for_writer};
-use pg_test::{Cluster, Login, NONE, Session, literal, output, start_recording, wait_until};
+use pg_test::{Cluster, Login, NONE, Session, literal, output, start_recording};
 
 const OWN_LINES: &str = "local all postgres peer map=tests\nlocal replication all trust\n";
 
@@ -236,8 +236,6 @@ fn an_empty_answer_comes_with_a_warning_unless_the_records_cover_the_time() {
     }
 
     let standby = primary.standby();
-    let replaying = "SELECT count(replay_lsn) FROM pg_stat_replication";
-    wait_until("the standby streams", || db.value(replaying) == "1");
     assert!(standby.logs_in("app", "pw"));
     let missing = notices(&mut db, "dry_run()");
     assert!(missing.len() == 1 && missing[0].starts_with("WARNING: a standby's record is missing"));
