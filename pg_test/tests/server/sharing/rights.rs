@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use pg_test::recording::export;
+use pg_test::recording::{export, unused};
 use pg_test::sharing::{
     old_primary, prepare_standby, start_standby, wait_for_records, wait_for_standbys,
 };
-use pg_test::{Login, NONE, hex, sharing, wait_until};
+use pg_test::{Cluster, Login, NONE, hex, sharing, wait_until};
 
 const GREETING: &str = "SELECT convert_from(scram.exchange(NULL), 'UTF8')";
 const KEY_FILE: &str = "data/pg_stat/pg_scram.key";
@@ -83,4 +83,22 @@ fn no_log_holds_an_exchange_even_with_masking_off() {
     for secret in ["pg_scram_key_1", "made_by"] {
         assert!(!log.contains(secret) && !log.contains(&hex(secret.as_bytes())), "{secret}");
     }
+}
+
+#[test]
+fn a_subscriber_is_no_standby_and_gets_no_key() {
+    let (primary, mut db) = old_primary(&[], "wal_level = logical");
+    db.run("CREATE PUBLICATION nothing");
+    let subscriber = Cluster::start("");
+    subscriber.admin().run(&format!(
+        "CREATE SUBSCRIPTION nothing CONNECTION 'host=127.0.0.1 port={} dbname=postgres user=rep password={}'
+         PUBLICATION nothing",
+        primary.port,
+        sharing::PASSWORD
+    ));
+    // It reports a replay position, as a standby does.
+    wait_for_standbys(&mut db, 1);
+    assert_eq!(unused(&mut db), ["app", "new"]);
+    let greeting = Login::new("rep", sharing::PASSWORD).begin(&primary).query(GREETING);
+    assert!(greeting.contains("\"key\":null"), "{greeting}");
 }
