@@ -13,13 +13,23 @@ use crate::scram::pbkdf2::rounds::{K, next_word, operations, unroll, vector_kern
 type Vector = __m512i;
 const LANES: usize = 16;
 
+/// The next round waits for the new `e`. With `SHORT_CHAIN`, `d` is added before the parts that depend on
+/// the old `e`, and not after them. That takes two more additions, and pays where each takes two cycles.
 macro_rules! round {
     ($state:ident, $word_and_constant:expr) => {
         let [a, b, c, d, e, f, g, h] = $state;
-        let partial = pin(add(pin(add(h, $word_and_constant)), choose(e, f, g)));
-        let sum = pin(add(partial, big_sigma1(e)));
-        $state =
-            [add(sum, pin(add(big_sigma0(a), majority(a, b, c)))), a, b, c, add(d, sum), e, f, g];
+        let early = pin(add(h, $word_and_constant));
+        let (choice, sigma) = (choose(e, f, g), big_sigma1(e));
+        let sum = pin(add(pin(add(early, choice)), sigma));
+        let (new_a, new_e) = if SHORT_CHAIN {
+            (
+                add(pin(add(sum, majority(a, b, c))), big_sigma0(a)),
+                add(pin(add(pin(add(early, d)), choice)), sigma),
+            )
+        } else {
+            (add(sum, pin(add(big_sigma0(a), majority(a, b, c)))), add(d, sum))
+        };
+        $state = [new_a, a, b, c, new_e, e, f, g];
     };
 }
 
@@ -45,7 +55,7 @@ macro_rules! later_rounds {
     };
 }
 
-vector_kernel!("avx512f", zmm_reg);
+vector_kernel!("avx512f", zmm_reg, SHORT_CHAIN);
 
 operations! {
     "avx512f";

@@ -101,7 +101,12 @@ impl Kernel {
             Self::Avx2 => unsafe { avx2::advance(lanes, rounds) },
             // SAFETY: as above.
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512 => unsafe { avx512::advance(lanes, rounds) },
+            Self::Avx512 if has_slow_additions() => unsafe {
+                avx512::advance::<true>(lanes, rounds)
+            },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => unsafe { avx512::advance::<false>(lanes, rounds) },
             _ => portable::advance(lanes, rounds),
         }
     }
@@ -131,6 +136,12 @@ fn splits_wide_vectors() -> bool {
     false
 }
 
+/// Whether the CPU is AMD's Zen 5, where an addition of vectors takes two cycles.
+#[cfg(target_arch = "x86_64")]
+fn has_slow_additions() -> bool {
+    is_amd() && !splits_wide_vectors()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -144,20 +155,34 @@ mod tests {
         assert_eq!(Kernel::ShaNi.or_fallback(|_| false), None);
     }
 
-    /// Dispatch depends on the CPU, so this reaches the partly filled vectors that it may not.
+    fn check_any_number_of_lanes(width: usize, advance: impl Fn(&mut [Lane], u32) -> usize) {
+        for count in 1..=width {
+            let start = |i: usize| Lane::new(&HmacKey::new(&i.to_le_bytes()), b"salt");
+            let mut lanes: Vec<Lane> = (0..count).map(start).collect();
+            let taken = advance(&mut lanes, 5);
+            assert!(taken > 0);
+            for (i, lane) in lanes.iter().enumerate() {
+                let mut expected = [start(i)];
+                portable::advance(&mut expected, if i < taken { 5 } else { 0 });
+                assert_eq!((lane.last, lane.sum), (expected[0].last, expected[0].sum));
+            }
+        }
+    }
+
+    /// Dispatch depends on the CPU, so this reaches the partly filled vectors and the form of the AVX-512
+    /// round that it may not.
     #[test]
     fn each_kernel_handles_any_number_of_lanes_itself() {
         for kernel in Kernel::ALL.into_iter().filter(|kernel| kernel.is_available()) {
-            for count in 1..=kernel.width() {
-                let start = |i: usize| Lane::new(&HmacKey::new(&i.to_le_bytes()), b"salt");
-                let mut lanes: Vec<Lane> = (0..count).map(start).collect();
-                let taken = kernel.advance_some(&mut lanes, 5);
-                assert!(taken > 0);
-                for (i, lane) in lanes.iter().enumerate() {
-                    let mut expected = [start(i)];
-                    portable::advance(&mut expected, if i < taken { 5 } else { 0 });
-                    assert_eq!((lane.last, lane.sum), (expected[0].last, expected[0].sum));
-                }
+            check_any_number_of_lanes(kernel.width(), |lanes, rounds| {
+                kernel.advance_some(lanes, rounds)
+            });
+        }
+        #[cfg(target_arch = "x86_64")]
+        if Kernel::Avx512.is_available() {
+            for form in [avx512::advance::<false>, avx512::advance::<true>] {
+                // SAFETY: the CPU has the kernel's features.
+                check_any_number_of_lanes(16, |lanes, rounds| unsafe { form(lanes, rounds) });
             }
         }
     }

@@ -44,9 +44,10 @@ pub(crate) use next_word;
 /// Defines `advance`, which runs up to a vector of lanes, one derivation to an element.
 ///
 /// The calling module supplies `Vector`, `LANES`, `add`, `xor`, and two macros. `round!` runs one
-/// round, and `later_rounds!` runs all but the first on a state and a block.
+/// round, and `later_rounds!` runs all but the first on a state and a block. If `round!` has two forms,
+/// `$form` names the constant parameter of `advance` by which it chooses.
 macro_rules! vector_kernel {
-    ($features:literal, $register:ident) => {
+    ($features:literal, $register:ident $(, $form:ident)?) => {
         /// Keeps a partial sum as it is. The compiler would reorder the additions of a round and
         /// put them all on its critical path.
         #[inline]
@@ -86,7 +87,7 @@ macro_rules! vector_kernel {
         }
 
         #[target_feature(enable = $features)]
-        pub(super) fn advance(lanes: &mut [Lane], rounds: u32) -> usize {
+        pub(super) fn advance$(<const $form: bool>)?(lanes: &mut [Lane], rounds: u32) -> usize {
             let taken = lanes.len().min(LANES);
             let lanes = &mut lanes[..taken];
             // The first round of every hash starts from a key, and its word is only added to `a`
