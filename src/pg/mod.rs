@@ -9,6 +9,8 @@ pub mod encoding;
 pub mod guc;
 pub mod hba_text;
 pub mod hooks;
+pub mod parallel;
+pub mod queues;
 pub mod redaction;
 pub mod regex;
 pub mod reload;

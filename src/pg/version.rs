@@ -109,3 +109,21 @@ pub(crate) fn caller_may_execute(function: pg_sys::Oid) -> bool {
         verdict == pg_sys::AclResult::ACLCHECK_OK
     }
 }
+
+/// From 15 on, the server holds small messages back unless it is told not to.
+///
+/// # Safety
+/// As for `shm_mq_send`.
+pub(crate) unsafe fn send_without_waiting(
+    queue: *mut pg_sys::shm_mq_handle,
+    message: &[u8],
+) -> pg_sys::shm_mq_result::Type {
+    let (length, start) = (message.len(), message.as_ptr().cast());
+    // SAFETY: passed on from the caller.
+    unsafe {
+        #[cfg(feature = "pg14")]
+        return pg_sys::shm_mq_send(queue, length, start, true);
+        #[cfg(not(feature = "pg14"))]
+        pg_sys::shm_mq_send(queue, length, start, true, true)
+    }
+}

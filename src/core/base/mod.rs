@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows about passwords, roles or pg_hba.
 
+pub mod channel;
 mod conninfo;
 mod database_text;
 mod error;

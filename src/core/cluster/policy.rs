@@ -143,7 +143,7 @@ impl ProposedPassword<'_> {
         // `is_removal` has spent one derivation already.
         let depth = (BUDGET / self.count().unwrap_or(1).max(1) as usize).saturating_sub(1);
         let mut targets = [target];
-        Search { kernel: self.kernel, saslprep: self.saslprep, banned, depth }
+        Search { kernel: self.kernel, saslprep: self.saslprep, banned, depth, helpers: &[] }
             .run(&mut targets, |_, _| true)?;
         let [Target { found, tried, .. }] = targets;
         Ok(match found {

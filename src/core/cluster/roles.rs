@@ -215,6 +215,24 @@ impl Roles {
         seen
     }
 
+    /// The roles on which this one has ADMIN OPTION, itself or through any role that it is a member of.
+    pub fn administered_by(&self, member: RoleId) -> HashSet<RoleId> {
+        let (mut pending, mut seen, mut administered) =
+            (vec![member], HashSet::new(), HashSet::new());
+        while let Some(role) = pending.pop() {
+            check_for_interrupts();
+            if seen.reserve_or_fail(1).insert(role) {
+                let memberships = self.memberships_of(role).iter();
+                memberships.clone().map(|m| m.group).collect_into_or_fail(&mut pending);
+                memberships
+                    .filter(|m| m.is_admin)
+                    .map(|m| m.group)
+                    .collect_into_or_fail(&mut administered);
+            }
+        }
+        administered
+    }
+
     /// The minimum count of each role: that of the first entry that covers it, or else `general`. A
     /// twin has its role's.
     pub fn minimums(&self, entries: &RoleIterations, general: i32) -> Vec<i32> {

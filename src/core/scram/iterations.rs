@@ -3,6 +3,8 @@
 //! Every derivation takes an [`Iterations`], which can only be made by checking a count against the
 //! maximum.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Result};
 
 /// The least that RFC 7677 allows, and PostgreSQL's default.
@@ -11,7 +13,7 @@ pub const STANDARD_COUNT: i32 = 4096;
 pub(crate) const CLIENT_LIMIT: i32 = 100_000;
 
 /// A count that may be derived: from 1 to the configured maximum.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Iterations(i32);
 
 impl Iterations {

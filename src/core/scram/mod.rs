@@ -19,7 +19,9 @@ mod weakness;
 
 pub use banned::{Banned, Doubt};
 pub use cost::{Cost, batch_seconds, rounded};
-pub use guess::{FIRST_GUESSES, Guess, Search, Target};
+pub use guess::helper::{Helper, help_with_guesses};
+pub use guess::search::Search;
+pub use guess::target::{FIRST_GUESSES, Guess, Target};
 pub use hmac::{HmacKey, KeyCache};
 pub use iterations::{Iterations, STANDARD_COUNT};
 pub use keys::Keys;

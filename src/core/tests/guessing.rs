@@ -34,7 +34,7 @@ fn stopping_early_has_tried_the_likeliest_guesses_on_every_role() {
     let targets = || -> Vec<Target> {
         secrets.iter().map(|secret| Target::new(b"role", secret, 99).unwrap().unwrap()).collect()
     };
-    let search = Search { kernel, saslprep: |_| None, banned: &banned, depth: 6 };
+    let search = Search { kernel, saslprep: |_| None, banned: &banned, depth: 6, helpers: &[] };
 
     let mut cut = targets();
     let four_guesses = 4 * cut.iter().map(Target::work).sum::<u64>();

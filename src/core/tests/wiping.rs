@@ -58,7 +58,7 @@ fn passwords_and_keys_are_wiped_before_they_are_freed() {
         drop(secret.verifier().unwrap().keys_for(&password, count, kernel).for_libpq());
         let banned = Banned::parse([PASSWORD, " "].concat().into_bytes().into()).unwrap();
         let mut targets = [Target::new(b"role", &secret, 50).unwrap().unwrap()];
-        Search { kernel, saslprep, banned: &banned, depth: 4 }
+        Search { kernel, saslprep, banned: &banned, depth: 4, helpers: &[] }
             .run(&mut targets, |_, _| true)
             .unwrap();
         assert_eq!(targets[0].found, Some(Guess::Banned));

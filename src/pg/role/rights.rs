@@ -3,8 +3,10 @@
 //! Each question is put to the server's own functions, so the answers follow its rules in every
 //! version.
 
+use std::cell::LazyCell;
+
 use pgrx::pg_sys::{self, Oid};
-use scram_core::cluster::Role;
+use scram_core::cluster::{Role, RoleId, Roles};
 
 use crate::pg::runtime::memory;
 use crate::pg::scan::Catalog;
@@ -55,16 +57,22 @@ impl RoleOid {
 
     /// Whether `ALTER ROLE ... PASSWORD` would be allowed, with or without VALID UNTIL.
     pub fn caller_may_alter(self, role: &Role, with_expiry: bool) -> bool {
+        self.may_be_altered(role, with_expiry, || self.has_caller_as_admin())
+    }
+
+    fn may_be_altered(self, role: &Role, with_expiry: bool, is_admin: impl Fn() -> bool) -> bool {
         let is_guarded = role.replicates && !version::HAS_ROLE_OPTIONS;
         caller_is_superuser()
             || !is_guarded
-                && (self.caller_administers(role)
+                && (caller_administers(role, is_admin)
                     || self.is_caller() && !with_expiry && !role.is_superuser)
     }
 
     /// Whether any command on the role could be allowed.
     pub fn caller_may_touch(self, role: &Role) -> bool {
-        caller_is_superuser() || self.is_caller() || self.caller_administers(role)
+        caller_is_superuser()
+            || self.is_caller()
+            || caller_administers(role, || self.has_caller_as_admin())
     }
 
     pub fn is_caller(self) -> bool {
@@ -72,10 +80,24 @@ impl RoleOid {
         self.0 == unsafe { pg_sys::GetUserId() }
     }
 
-    fn caller_administers(self, role: &Role) -> bool {
+    fn has_caller_as_admin(self) -> bool {
         // SAFETY: these take any OIDs.
-        let is_admin = || unsafe { pg_sys::is_admin_of_role(pg_sys::GetUserId(), self.0) };
-        !role.is_superuser && caller_creates_roles() && (!version::HAS_ROLE_OPTIONS || is_admin())
+        unsafe { pg_sys::is_admin_of_role(pg_sys::GetUserId(), self.0) }
+    }
+}
+
+fn caller_administers(role: &Role, is_admin: impl Fn() -> bool) -> bool {
+    !role.is_superuser && caller_creates_roles() && (!version::HAS_ROLE_OPTIONS || is_admin())
+}
+
+/// [`RoleOid::caller_may_alter`] for many roles. The server would walk all of the caller's memberships for each.
+pub fn caller_may_alter_among(roles: &Roles) -> impl Fn(RoleId) -> bool {
+    // SAFETY: it reads a global.
+    let caller = roles.with_oid(unsafe { pg_sys::GetUserId() });
+    let administered =
+        LazyCell::new(move || caller.map(|id| roles.administered_by(id)).unwrap_or_default());
+    move |id| {
+        RoleOid::of(&roles[id]).may_be_altered(&roles[id], false, || administered.contains(&id))
     }
 }
 

@@ -68,3 +68,25 @@ macro_rules! export_worker {
     };
 }
 pub(crate) use export_worker;
+
+/// Exports a function as the main one of a parallel worker. The function is given the channel to its backend.
+macro_rules! export_parallel_worker {
+    ($symbol:ident = $function:path) => {
+        #[allow(unsafe_code)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $symbol(
+            segment: *mut pgrx::pg_sys::dsm_segment,
+            contents: *mut pgrx::pg_sys::shm_toc,
+        ) {
+            // SAFETY: the server is the caller, and this frame has nothing to drop.
+            unsafe {
+                use $crate::pg::runtime::guard::{SecretKind, guard};
+                guard(SecretKind::Nothing, || {
+                    $function(&$crate::pg::parallel::channel_of_worker(segment, contents));
+                    Ok(())
+                })
+            }
+        }
+    };
+}
+pub(crate) use export_parallel_worker;

@@ -69,7 +69,13 @@ impl Server {
         let text: String = self.list.iter().map(|&number| word(number) + "\n").collect();
         let banned = Banned::parse(text.into_bytes().into()).unwrap();
         let depth = FIRST_GUESSES + self.list.len();
-        let search = Search { kernel: Kernel::best(), saslprep: |_| None, banned: &banned, depth };
+        let search = Search {
+            kernel: Kernel::best(),
+            saslprep: |_| None,
+            banned: &banned,
+            depth,
+            helpers: &[],
+        };
         let roles = self.roles.iter().map(|(name, secret)| (name.as_bytes(), secret));
         let mut targets: Vec<Target> = roles
             .clone()

@@ -4,6 +4,8 @@
 //! too few derivations are left to fill a vector, a narrower kernel finishes them.
 #![allow(unsafe_code)]
 
+use serde::{Deserialize, Serialize};
+
 #[cfg(target_arch = "x86_64")]
 use crate::scram::pbkdf2::avx2;
 use crate::scram::pbkdf2::lane::Lane;
@@ -12,7 +14,7 @@ use crate::scram::pbkdf2::sha_ni;
 #[cfg(target_arch = "x86_64")]
 use crate::scram::pbkdf2::{avx512, portable};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kernel {
     Portable,
     ShaNi,

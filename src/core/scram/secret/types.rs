@@ -3,6 +3,7 @@
 //! Keys and digests are compared in constant time, and wiped when they are dropped.
 
 use md5::{Digest, Md5};
+use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 use zeroize::ZeroizeOnDrop;
 
@@ -27,7 +28,7 @@ pub enum Secret {
     },
 }
 
-#[derive(ZeroizeOnDrop)]
+#[derive(Clone, ZeroizeOnDrop, Serialize, Deserialize)]
 pub struct Verifier {
     /// As the server reads it, so possibly 0 or negative.
     pub count: i32,
@@ -41,7 +42,7 @@ pub struct Verifier {
 }
 
 /// The digest of the password followed by the role's name.
-#[derive(ZeroizeOnDrop)]
+#[derive(Clone, ZeroizeOnDrop, Serialize, Deserialize)]
 pub struct Md5Secret(pub [u8; 16]);
 
 impl Secret {
