@@ -116,6 +116,7 @@ pgrx::extension_sql_file!(
 exports::on_load!(load);
 exports::export_worker!(pg_scram_keep_record = writer::run);
 exports::export_worker!(pg_scram_exchange_records = exchange_worker::run);
+exports::export_database_worker!(pg_scram_search_database = gather::database_search::answer);
 exports::export_parallel_worker!(pg_scram_guess_passwords = audit_passwords::help);
 
 const WRITER: &str = "pg_scram login record";

@@ -8,8 +8,8 @@ use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{LazyLock, Mutex};
 
 use tempfile::TempDir;
 
@@ -36,6 +36,12 @@ const FAULTS: [&str; 8] = [
 
 fn is_root() -> bool {
     fs::metadata("/proc/self").unwrap().uid() == 0
+}
+
+/// The name under which `peer` sees the tests.
+pub fn system_user() -> &'static str {
+    static NAME: LazyLock<String> = LazyLock::new(|| output(command("id").arg("-un")));
+    &NAME
 }
 
 /// Below the range of outgoing connections, and never the same one twice.
@@ -269,7 +275,10 @@ impl Cluster {
     /// Loads these rules, after one that lets the superuser in by the socket.
     pub fn set_hba(&self, rules: &str) {
         self.write("data/pg_hba.conf", format!("local all postgres peer map=tests\n{rules}\n"));
-        self.write("data/pg_ident.conf", "tests /.* postgres\n");
+        self.write(
+            "data/pg_ident.conf",
+            format!("tests {} postgres\ntests nobody postgres\n", system_user()),
+        );
         self.reload();
     }
 

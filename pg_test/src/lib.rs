@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
-pub use cluster::{Cluster, Server, free_port};
+pub use cluster::{Cluster, Server, free_port, system_user};
 pub use login::{Answer, Connection, Login, password_message};
 pub use pgbouncer::PgBouncer;
 pub use recording::{PRELOAD, recorded, start_recording};

@@ -14,18 +14,29 @@ use scram_core::dry_run::Reason;
 use scram_core::hba::Transport;
 use scram_core::record::{ClientEntry, Credential, FixedName};
 
+use crate::pg::role::rights;
 use crate::pg::scan::{Catalog, Moment, Source, scan};
 use crate::pg::sql::{Array, NameData};
 use crate::pg::{encoding, server, version};
 
-struct Database {
-    oid: Oid,
-    name: Name,
+pub struct Database {
+    pub oid: Oid,
+    pub name: Name,
+    pub owner: Oid,
+    pub encoding: i32,
     is_open: bool,
     /// Its CONNECTION LIMIT is not 0.
     has_connections: bool,
     /// The roles that have been granted CONNECT, or `None` if PUBLIC has.
     grantees: Option<Vec<Oid>>,
+}
+
+impl Database {
+    pub fn caller_may_connect(&self) -> bool {
+        let has_one =
+            |grantees: &Vec<Oid>| grantees.iter().any(|&oid| rights::caller_has_privileges_of(oid));
+        rights::caller_is_superuser() || self.grantees.as_ref().is_none_or(has_one)
+    }
 }
 
 /// Who may connect to each database.
@@ -95,12 +106,15 @@ impl Databases {
             |oid: Oid,
              datname: NameData,
              datdba: Oid,
+             encoding: i32,
              datallowconn: bool,
              datconnlimit: i32,
              datacl: Option<Array<AclItem>>| {
                 let database = Database {
                     oid,
                     name: encoding::name(datname.0),
+                    owner: datdba,
+                    encoding,
                     is_open: datallowconn && datconnlimit != INVALID,
                     has_connections: datconnlimit != 0,
                     grantees: connect_grantees(datacl, datdba),
@@ -142,9 +156,14 @@ impl Databases {
         self.name_of(server::database())
     }
 
-    /// The databases that accept connections, except for this connection's own.
-    pub(crate) fn others(&self) -> impl Iterator<Item = (Oid, &Name)> {
-        let others = self.0.values().filter(|d| d.is_open && d.oid != server::database());
-        others.map(|database| (database.oid, &database.name))
+    /// This connection's database and all that accept connections, in the order of their names.
+    pub fn searchable(&self) -> Vec<&Database> {
+        let all = self
+            .0
+            .values()
+            .filter(|database| database.is_open || database.oid == server::database());
+        let mut all: Vec<&Database> = all.collect_or_fail();
+        all.sort_unstable_by_key(|database| database.name.as_bytes());
+        all
     }
 }

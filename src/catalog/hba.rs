@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use scram_core::base::{CollectOrFail, DatabaseText, ReserveOrFail, file, freshness};
-use scram_core::hba::tokens::{Content, Files, Tokenizer};
+use scram_core::hba::tokens::{Content, Files, Tokenizer, Unreadable};
 use scram_core::hba::{
-    HbaFile, Listeners, Localhost, Maps, ParsedLine, ServerFacts, without_passwords,
+    HbaFile, Listeners, Localhost, MapRules, Maps, MapsFault, ParsedLine, ServerFacts, place_of,
+    without_passwords,
 };
 use scram_core::{Error, Result, SqlState};
 
@@ -54,12 +55,43 @@ pub fn read() -> Result<(HbaFile, Vec<PathBuf>)> {
     Ok((HbaFile::new(&main, text, server_facts(), encoding::name), disk.0))
 }
 
-/// The maps of `pg_ident.conf` if the server could load them, and the paths that they come from.
-pub fn read_maps() -> (Option<Maps>, Vec<PathBuf>) {
-    let mut disk = Disk::default();
+/// The maps of `pg_ident.conf`, and the paths that they come from.
+pub fn read_maps() -> (std::result::Result<Maps, MapsFault>, Vec<PathBuf>) {
+    let (main, mut disk) = (server::ident_file(), Disk::default());
+    let place = |path: &Path, number| place_of(&main, path, number, encoding::name);
     let is_recent = version::HAS_HBA_REGEXES;
-    let lines = Tokenizer { files: &mut disk, has_includes: is_recent }.run(&server::ident_file());
-    (lines.ok().and_then(|lines| Maps::new(&lines, is_recent, regex::is_valid)), disk.0)
+    let rules = MapRules {
+        has_patterns: is_recent,
+        regex: regex::matcher(),
+        is_valid_regex: regex::is_valid,
+        label: &|line| place(&line.path, line.number),
+    };
+    let maps = match (Tokenizer { files: &mut disk, has_includes: is_recent }).run(&main) {
+        Ok(lines) => Maps::new(&lines, rules),
+        Err(Unreadable(Some((path, number)))) => Err(MapsFault::Broken(place(&path, number))),
+        Err(Unreadable(None)) => Err(MapsFault::Unreadable),
+    };
+    (maps, disk.0)
+}
+
+/// Gives an error if `pg_ident.conf` is broken, or if this pg_hba needs it and it cannot be read.
+pub fn require_loadable_maps(hba: &HbaFile) -> Result<()> {
+    match read_maps().0 {
+        Err(MapsFault::Unreadable) if !hba.uses_maps() => Ok(()),
+        maps => maps.map(drop).map_err(unloadable_maps),
+    }
+}
+
+fn unloadable_maps(fault: MapsFault) -> Error {
+    let cause = match fault {
+        MapsFault::Unreadable => "it cannot be read".into(),
+        MapsFault::Broken(line) => format!("{line} is broken"),
+    };
+    Error::new(
+        SqlState::ConfigFileError,
+        format!("the server could not load pg_ident.conf as it is on disk: {cause}"),
+        "Correct it, and reload. Otherwise every client that needs a map is locked out at the next restart.",
+    )
 }
 
 /// When one of these files last changed, if that can be told.
@@ -158,13 +190,7 @@ pub fn read_loadable() -> Result<LoginFiles> {
     if hba.uses_maps() {
         let (read, more_paths) = read_maps();
         paths.reserve_or_fail(more_paths.len()).extend(more_paths);
-        maps = Some(read.ok_or_else(|| {
-            Error::new(
-                SqlState::ConfigFileError,
-                "the server could not load pg_ident.conf as it is on disk",
-                "Correct it, and reload. The server's log then names any line that is still wrong.",
-            )
-        })?);
+        maps = Some(read.map_err(unloadable_maps)?);
     }
     Ok(LoginFiles { hba, maps, are_loaded: reload::has_loaded(&paths) })
 }

@@ -8,7 +8,6 @@ use pgrx::pg_sys::{self, Oid};
 use scram_core::Result;
 use scram_core::audit::known::{FUNCTIONS, RELATIONS};
 use scram_core::audit::{Graph, Object, Rights, is_true};
-use scram_core::base::ReserveOrFail;
 
 use crate::pg::scan::{self, Catalog, Source, scan};
 use crate::pg::server;
@@ -22,6 +21,7 @@ pub fn read() -> Result<Graph> {
     let mut graph = Graph::default();
     catalogs(&mut graph)?;
     views(&mut graph)?;
+    primitives(&mut graph)?;
     functions(&mut graph)?;
     Ok(graph)
 }
@@ -41,30 +41,32 @@ fn catalogs(graph: &mut Graph) -> Result<()> {
 
 fn views(graph: &mut Graph) -> Result<()> {
     const ON_SELECT: u8 = b'1';
-    let mut views = Vec::new();
-    // `scan!` would decompress the definition of every built-in view.
-    scan::rows(Source::All(Catalog::REWRITE), &["ev_class", "ev_type", "ev_action"], &mut |row| {
-        let view: Oid = row.get(0)?;
-        if !is_built_in(view) && row.get::<Char>(1)?.0 == ON_SELECT {
-            graph.add_tree(Object::Relation(view.to_u32()), row.get::<NodeTree>(2)?.0);
-            views.push_or_fail(view);
-        }
-        Ok(())
-    })?;
-    views.into_iter().try_for_each(|view| {
-        scan!(
-            Source::ByOid(Catalog::CLASS, view),
-            |relname: NameData, relkind: Char, reloptions: Option<Array<Text>>| {
-                let mut options = reloptions.iter().flat_map(Array::iter).flatten();
-                let rights = match relkind.0 {
-                    b'v' if options.any(is_security_invoker) => Rights::Caller,
-                    b'v' => Rights::OwnerForRelations,
-                    _ => Rights::Owner,
-                };
-                graph.add(Object::Relation(view.to_u32()), relname.0, rights);
+    let mut has_views = false;
+    scan!(
+        Source::MadeByUsers(Catalog::REWRITE),
+        |ev_class: Oid, ev_type: Char, ev_action: NodeTree| {
+            if ev_type.0 == ON_SELECT {
+                graph.add_tree(Object::Relation(ev_class.to_u32()), ev_action.0);
+                has_views = true;
             }
-        )
-    })
+        }
+    )?;
+    if !has_views {
+        return Ok(());
+    }
+    scan!(
+        Source::MadeByUsers(Catalog::CLASS),
+        |oid: Oid, relname: NameData, relkind: Char, reloptions: Option<Array<Text>>| {
+            let mut options = reloptions.iter().flat_map(Array::iter).flatten();
+            let rights = match relkind.0 {
+                b'v' if options.any(is_security_invoker) => Rights::Caller,
+                b'v' => Rights::OwnerForRelations,
+                b'm' => Rights::Owner,
+                _ => return Ok(()),
+            };
+            graph.add(Object::Relation(oid.to_u32()), relname.0, rights);
+        }
+    )
 }
 
 fn is_security_invoker(option: Text) -> bool {
@@ -72,36 +74,46 @@ fn is_security_invoker(option: Text) -> bool {
     is_true(&String::from_utf8_lossy(value).to_ascii_lowercase())
 }
 
-fn functions(graph: &mut Graph) -> Result<()> {
-    /// The OIDs of those two languages.
-    const INTERNAL_AND_C: [u32; 2] = [12, 13];
-    let mut written = Vec::new();
-    scan!(Source::All(Catalog::PROC), |oid: Oid,
-                                       proname: NameData,
-                                       prolang: Oid,
-                                       prosecdef: bool,
-                                       prorettype: Oid| {
-        let is_trigger = [pg_sys::TRIGGEROID, pg_sys::EVENT_TRIGGEROID].contains(&prorettype);
-        if INTERNAL_AND_C.contains(&prolang.to_u32()) {
-            if FUNCTIONS.iter().any(|name| name.as_bytes() == proname.0) {
-                graph.add_primitive(oid.to_u32(), proname.0);
+fn is_compiled(language: Oid) -> bool {
+    /// The OIDs of the languages `internal` and `c`.
+    const COMPILED: [u32; 2] = [12, 13];
+    COMPILED.contains(&language.to_u32())
+}
+
+fn primitives(graph: &mut Graph) -> Result<()> {
+    FUNCTIONS.iter().try_for_each(|name| {
+        scan!(Source::FunctionsNamed(name.as_bytes()), |oid: Oid, prolang: Oid| {
+            if is_compiled(prolang) {
+                graph.add_primitive(oid.to_u32(), name.as_bytes());
             }
-        } else if !is_trigger && !is_built_in(oid) {
+        })
+    })
+}
+
+/// A text can be searched only when all names are known, so this takes two passes.
+fn functions(graph: &mut Graph) -> Result<()> {
+    let source = Source::MadeByUsers(Catalog::PROC);
+    scan!(source, |oid: Oid,
+                   proname: NameData,
+                   prolang: Oid,
+                   prosecdef: bool,
+                   prorettype: Oid| {
+        let is_trigger = [pg_sys::TRIGGEROID, pg_sys::EVENT_TRIGGEROID].contains(&prorettype);
+        if !is_compiled(prolang) && !is_trigger {
             let rights = if prosecdef { Rights::Owner } else { Rights::Caller };
             graph.add(Object::Function(oid.to_u32()), proname.0, rights);
-            written.push_or_fail(oid);
         }
     })?;
     let reads_texts = graph.has_any_that_runs_as_owner();
-    written.into_iter().try_for_each(|oid| {
-        let function = Object::Function(oid.to_u32());
-        scan::rows(Source::ByOid(Catalog::PROC, oid), &["prosqlbody", "prosrc"], &mut |row| {
-            match row.get::<Option<NodeTree>>(0)? {
-                Some(body) => graph.add_tree(function, body.0),
-                None if reads_texts => graph.add_source(function, row.get::<Text>(1)?.0),
-                None => {}
-            }
-            Ok(())
-        })
+    // `scan!` would decompress every text, also those that do not matter.
+    scan::rows(source, &["oid", "prosqlbody", "prosrc"], &mut |row| {
+        let function = Object::Function(row.get::<Oid>(0)?.to_u32());
+        match row.get::<Option<NodeTree>>(1)? {
+            _ if !graph.has(function) || graph.is_root(function) => {}
+            Some(body) => graph.add_tree(function, body.0),
+            None if reads_texts => graph.add_source(function, row.get::<Text>(2)?.0),
+            None => {}
+        }
+        Ok(())
     })
 }

@@ -7,7 +7,7 @@ use std::io::{self, BufRead, BufReader};
 
 use pgrx::pg_sys::Oid;
 use scram_core::Result;
-use scram_core::audit::{StoredKind, StoredPassword};
+use scram_core::audit::{StoredKind, StoredPassword, UserMapping};
 use scram_core::base::{RemoteLogin, ReserveOrFail, check_for_interrupts};
 use scram_core::cluster::Roles;
 use scram_core::redact::{setting_shows_secret, statement_shows_secret};
@@ -17,8 +17,9 @@ use crate::pg::encoding;
 use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::{Array, NameData, Text};
 
+/// Those that belong to no single database.
 pub fn passwords(roles: &Roles, databases: &Databases) -> Result<Vec<StoredPassword>> {
-    let mut found = for_other_servers(roles)?;
+    let mut found = in_subscriptions()?;
     add_settings(roles, databases, &mut found)?;
     let kind = match count_statements_with_secret() {
         Ok(0) => None,
@@ -80,13 +81,9 @@ fn add_settings(
     )
 }
 
-/// Searches the user mappings of this database, and the subscriptions of all databases.
-fn for_other_servers(roles: &Roles) -> Result<Vec<StoredPassword>> {
+/// Those of the database that this process is connected to.
+pub fn in_user_mappings() -> Result<Vec<UserMapping>> {
     let mut found = Vec::new();
-    let mut add = |login: RemoteLogin, object| {
-        let user = login.user.map(|user| encoding::name(&user));
-        found.push_or_fail(StoredPassword { object, kind: StoredKind::Remote { user } });
-    };
     scan!(
         Source::All(Catalog::USER_MAPPING),
         |umuser: Oid, umserver: Oid, umoptions: Option<Array<Text>>| {
@@ -95,22 +92,30 @@ fn for_other_servers(roles: &Roles) -> Result<Vec<StoredPassword>> {
                 let mut parts = option.0.splitn(2, |&byte| byte == b'=');
                 login.note(parts.next().unwrap_or_default(), parts.flatten().copied());
             }
-            let Some(role) = roles.one_or_all(umuser).filter(|_| login.has_password) else {
-                return Ok(());
-            };
-            let role = role.map_or("PUBLIC".into(), |id| roles[id].name.to_string());
-            let mut server = String::new();
-            scan!(Source::ByOid(Catalog::FOREIGN_SERVER, umserver), |srvname: NameData| server =
-                encoding::shown(srvname.0))?;
-            add(login, format!("user mapping for {role} on server {server}"));
+            if login.has_password {
+                let mut server = String::new();
+                scan!(Source::ByOid(Catalog::FOREIGN_SERVER, umserver), |srvname: NameData| {
+                    server = encoding::shown(srvname.0);
+                })?;
+                let remote_user = login.user.map(|user| encoding::shown(&user));
+                found.push_or_fail(UserMapping { role: umuser.to_u32(), server, remote_user });
+            }
         }
     )?;
+    Ok(found)
+}
+
+fn in_subscriptions() -> Result<Vec<StoredPassword>> {
+    let mut found = Vec::new();
     scan!(Source::All(Catalog::SUBSCRIPTION), |subname: NameData, subconninfo: Option<Text>| {
         // From 19 on, a subscription can use a foreign server and its user mapping instead.
         let Some(conninfo) = subconninfo else { return Ok(()) };
         let login = RemoteLogin::parse(&conninfo);
         if login.has_password {
-            add(login, format!("subscription {}", encoding::name(subname.0)));
+            found.push_or_fail(StoredPassword {
+                object: format!("subscription {}", encoding::name(subname.0)),
+                kind: StoredKind::Remote { user: login.user.map(|user| encoding::name(&user)) },
+            });
         }
     })?;
     Ok(found)

@@ -297,7 +297,8 @@ impl Request {
                 Some(minted.as_bytes())
             }
         };
-        alter.set_password(supplied.text(), count, verifier)?;
+        let store = || alter.set_password(supplied.text(), count, verifier);
+        if let Plan::Rehash(_) = plan { policy::rehashing(store) } else { store() }?;
         let preparation = match supplied {
             Supplied::Password(password) => Some(password.preparation()),
             Supplied::Verifier(..) => None,

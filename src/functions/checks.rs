@@ -7,7 +7,6 @@ use std::collections::HashSet;
 
 use scram_core::audit::{ClusterFacts, Severity, Snapshot, check_gate, html_report};
 use scram_core::base::CollectOrFail;
-use scram_core::base::text::escape_controls;
 use scram_core::clients::{Period, line_use};
 use scram_core::cluster::Role;
 use scram_core::hba::Model;
@@ -17,7 +16,6 @@ use crate::catalog::privileges;
 use crate::functions::audit_passwords;
 use crate::gather::audit_run::{AuditRun, Finished};
 use crate::gather::{arguments, clients};
-use crate::pg::runtime::message;
 use crate::pg::sql::{Date, SetOf, Text, row};
 use crate::pg::{encoding, guc};
 
@@ -26,7 +24,7 @@ row! {
         code: &'static str,
         state: &'static str,
         findings: i32,
-        detail: &'static str,
+        detail: String,
         controls: Vec<&'static str>,
     }
 
@@ -46,7 +44,7 @@ pub fn checks() -> Result<SetOf<'static, Check>> {
         code: rule.code.name(),
         state: verdict.state().name(),
         findings: verdict.findings().len() as i32,
-        detail: verdict.detail(rule),
+        detail: verdict.detail(rule).into(),
         controls: rule.controls.into(),
     });
     Ok(SetOf::new(rows.collect::<Vec<_>>()))
@@ -105,17 +103,11 @@ fn run(passwords: Option<bool>, shows_logins: bool) -> Result<AuditRun> {
 
 pub fn gate(severity: Option<Text>, passwords: Option<bool>) -> Result<()> {
     let least = Severity::parse(&arguments::required(severity, "severity")?)?;
-    let run = run(passwords, true)?;
-    let heading = run.heading()?;
-    if !heading.other_databases.is_empty() {
-        let hint = "One of those could give out the secrets. Run the gate in each of them too.";
-        message::notice(&escape_controls(&heading.scope()), Some(hint));
-    }
-    check_gate(&run.finish().audit, least)
+    check_gate(&run(passwords, true)?.finish().audit, least)
 }
 
 pub fn report_html(passwords: Option<bool>) -> Result<String> {
-    const SETTINGS: [&str; 7] = [
+    const SETTINGS: [&str; 8] = [
         "pg_scram.policy",
         "pg_scram.min_iterations",
         "pg_scram.role_iterations",
@@ -123,6 +115,7 @@ pub fn report_html(passwords: Option<bool>) -> Result<String> {
         "pg_scram.min_password_length",
         "pg_scram.unused_after",
         "pg_scram.max_password_age",
+        "pg_scram.audit_databases",
     ];
     let run = run(passwords, privileges::caller_may_execute("logins")?)?;
     let banned = if run.settings.has_banned_file() {

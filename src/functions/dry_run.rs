@@ -61,6 +61,7 @@ pub fn dry_run(hba: Option<Text>, since: Option<Interval>) -> Result<SetOf<'stat
     let candidate = hba.map(|text| hba_candidate::read(&text)).transpose()?;
     let (file, paths) = hba::read()?;
     let file = if candidate.is_some() { file } else { hba::loadable(file)? };
+    hba::require_loadable_maps(candidate.as_ref().unwrap_or(&file))?;
     let is_loaded = file.loads() && reload::has_loaded(&paths);
     let change = last_change(&paths, is_loaded);
     Ok(SetOf::pushed(move |push| {
@@ -101,6 +102,7 @@ pub fn lockouts(since: Option<Interval>) -> Result<SetOf<'static, LockoutRow>> {
     let period = clients::period(since)?;
     let (file, paths) = hba::read()?;
     let file = hba::loadable(file)?;
+    hba::require_loadable_maps(&file)?;
     Ok(SetOf::pushed(move |push| {
         let records = clients::records()?;
         let rules = LoginRules::after(&records)?;

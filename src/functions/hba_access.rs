@@ -28,7 +28,7 @@ pub fn hba_access(role_names: Option<Array<Text>>) -> Result<SetOf<'static, HbaR
     ids.retain(|&id| roles[id].can_login);
     ids.sort_unstable_by_key(|&id| roles[id].name.as_bytes());
     let file = hba::read_for_rows()?;
-    let (maps, _) = hba::read_maps();
+    let maps = hba::read_maps().0.ok();
     Ok(SetOf::pushed(move |push| {
         let model = Model::new(&file, &roles, &databases).with_maps(maps.as_ref());
         for id in ids {

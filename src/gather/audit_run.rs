@@ -51,9 +51,8 @@ impl AuditRun {
 
     pub fn heading(&self) -> Result<Heading> {
         let databases = Databases::read()?;
-        let mut other_databases: Vec<String> =
-            databases.others().map(|(_, name)| name.to_string()).collect_or_fail();
-        other_databases.sort_unstable();
+        let others =
+            databases.searchable().into_iter().filter(|other| other.oid != server::database());
         let Self { settings, snapshot, minimum, .. } = self;
         let entries = if minimum.is_some() { Vec::new() } else { settings.role_iterations_text() };
         Ok(Heading {
@@ -61,7 +60,8 @@ impl AuditRun {
             cluster_name: guc::text("cluster_name").unwrap_or_default(),
             host: server::host(),
             database: databases.own_name().map(ToString::to_string).unwrap_or_default(),
-            other_databases,
+            other_databases: others.map(|other| other.name.to_string()).collect_or_fail(),
+            unsearched_databases: snapshot.search.unsearched(),
             system_identifier: server::system_identifier(),
             server_version_num: snapshot.version,
             in_recovery: snapshot.in_recovery,

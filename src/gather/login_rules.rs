@@ -79,6 +79,7 @@ impl LoginRules {
     pub fn after(records: &Records) -> Result<Self> {
         let roles = roles::read(records.now())?;
         let (maps, paths) = hba::read_maps();
+        let maps = maps.ok();
         let former_members = match maps.as_ref().filter(|maps| maps.names_a_group()) {
             Some(maps) => maps
                 .former_members(&roles::read_at(Moment::BeforeTransaction, records.now())?, &roles),
@@ -99,6 +100,7 @@ impl LoginRules {
     /// The settings as they are loaded, and the catalogs as they were before this transaction.
     pub fn before(records: &Records) -> Result<Self> {
         let (maps, paths) = hba::read_maps();
+        let maps = maps.ok();
         let maps_edit = MapsEdit::of(maps.as_ref(), &paths);
         Ok(Self {
             roles: roles::read_at(Moment::BeforeTransaction, records.now())?,

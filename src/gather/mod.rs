@@ -5,6 +5,7 @@
 pub mod arguments;
 pub mod audit_run;
 pub mod clients;
+pub mod database_search;
 pub mod exchanged;
 pub mod export;
 pub mod login_rules;

@@ -16,7 +16,7 @@ use crate::catalog::config::ServerConfig;
 use crate::catalog::databases::Databases;
 use crate::catalog::settings::Settings;
 use crate::catalog::{exposures, hba, roles, stored_passwords, twin_copies};
-use crate::gather::{clients, rehash};
+use crate::gather::{clients, database_search, rehash};
 use crate::pg::hooks::password_check;
 use crate::pg::{reload, server};
 use crate::state::{exchange, keys, login_record};
@@ -39,6 +39,7 @@ pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot
     let databases = Databases::read()?;
     let open = databases.open();
     let (hba, hba_paths) = hba::read()?;
+    let (maps, map_paths) = hba::read_maps();
     note_who_bypasses_expiry(&mut roles, &hba, &open);
     if !password_check::is_installed() && hba.loads() {
         infer_passwords(&mut sessions, &roles, &hba, &open);
@@ -53,11 +54,13 @@ pub fn take(settings: Settings, minimum_for_all: Option<i32>) -> Result<Snapshot
         now,
         sessions: OpenSession::count_by_role(&sessions),
         uncopied: twin_copies::uncopied(&roles)?,
-        maps: hba::read_maps().0,
+        maps,
+        maps_are_loaded: !hba.uses_maps() || reload::has_loaded(&map_paths),
         version: server::version(),
         minimums,
         role_iterations,
-        exposures: exposures::read(&roles, &databases)?,
+        search: database_search::search(&databases, settings.audit_databases())?,
+        exposures: exposures::of_settings()?,
         stored_passwords: stored_passwords::passwords(&roles, &databases)?,
         settings: configuration(&roles, &databases)?,
         in_recovery: server::is_in_recovery(),

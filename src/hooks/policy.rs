@@ -4,6 +4,8 @@
 //! to derive at an excessive count. Everything else is checked after them. The core's `ProposedPassword`
 //! does the judging.
 
+use std::cell::Cell;
+
 use scram_core::base::Name;
 use scram_core::cluster::policy::{self, Guessed, Hashing, ProposedPassword};
 use scram_core::rehash::Traits;
@@ -22,6 +24,10 @@ use crate::pg::{crypto, encoding, guc, version};
 pub const CHECK: PasswordCheck =
     PasswordCheck { is_on, before: check_limits, after: check_strength };
 
+thread_local! {
+    static IS_REHASH: Cell<bool> = const { Cell::new(false) };
+}
+
 fn is_on() -> bool {
     POLICY.get() != Policy::Off
 }
@@ -36,7 +42,30 @@ fn check_limits(new: NewPassword) -> Result<bool> {
 }
 
 fn check_strength(new: NewPassword) -> Result<()> {
-    with_attempt(new, None, |attempt, settings| judge(attempt, settings, refuse_or_warn))
+    with_attempt(new, None, |attempt, settings| {
+        if IS_REHASH.get() && attempt.is_short() {
+            warn(policy::too_short(attempt.role, attempt.min_length))?;
+            return judge(
+                &ProposedPassword { min_length: 0, ..*attempt },
+                settings,
+                refuse_or_warn,
+            );
+        }
+        judge(attempt, settings, refuse_or_warn)
+    })
+}
+
+/// Runs `write`, which stores a password that its role has already. That may be short, because a weak secret is
+/// worse.
+pub fn rehashing<T>(write: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_REHASH.set(self.0);
+        }
+    }
+    let _restore = Restore(IS_REHASH.replace(true));
+    write()
 }
 
 /// Warns of a password that stays in place, at `count`, although the policy would not let it be
@@ -55,10 +84,11 @@ pub fn guess_at_login(role: &[u8], password: &[u8], settings: Settings) -> Optio
     policy::look_up(role, password, &banned, crypto::saslprep).ok()?
 }
 
-/// Judges the password behind a learned verifier by what was seen of it at the login.
+/// Judges the password behind a learned verifier by what was seen of it at the login. It is not new, so
+/// its length gives only a warning.
 pub fn check_learned(role: &Name, traits: Traits, settings: Settings) -> Result<()> {
     if is_on() && usize::from(traits.characters) < settings.min_length() {
-        refuse_or_warn(policy::too_short(role, settings.min_length()))?;
+        warn(policy::too_short(role, settings.min_length()))?;
     }
     // Under `warn`, the check of the verifier itself gives this warning.
     match traits.guess.filter(|_| POLICY.get() == Policy::Enforce) {

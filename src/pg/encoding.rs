@@ -98,6 +98,18 @@ pub fn from_utf8(text: &str) -> String {
     local.map_or_else(|| Name::new(text.as_bytes(), false), |local| name(&local)).to_string()
 }
 
+/// Text of a database that has the encoding `from`, for a row or a message in this one.
+pub fn from_other_database(text: &[u8], from: Encoding) -> String {
+    if text.is_ascii() || from == SQL_ASCII || from == of_database() {
+        return shown(text);
+    }
+    let converted = (from != UTF8).then(|| convert(text, from, UTF8));
+    let unicode = converted.as_ref().map_or(Some(text), |converted| Some(&converted.as_ref()?[..]));
+    unicode
+        .and_then(|bytes| str::from_utf8(bytes).ok())
+        .map_or_else(|| Name::new(text, false).to_string(), from_utf8)
+}
+
 pub fn characters(text: &[u8]) -> usize {
     match str::from_utf8(text) {
         Ok(text) if is_utf8_or_unknown() => text.chars().count(),

@@ -5,6 +5,7 @@
 //! other folders, and a borrowed value lives no longer than the call or the row that it came from.
 
 pub mod crypto;
+pub mod database_worker;
 pub mod encoding;
 pub mod guc;
 pub mod hba_text;

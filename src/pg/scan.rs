@@ -33,11 +33,10 @@ impl Catalog {
     pub const NAMESPACE: Self = Self { oid: 2615, index: 2685 };
     pub const PARAMETER_ACL: Self = Self { oid: 6243, index: 0 };
     pub const PROC: Self = Self { oid: 1255, index: 2690 };
-    pub const REWRITE: Self = Self { oid: 2618, index: 0 };
+    pub const REWRITE: Self = Self { oid: 2618, index: 2692 };
     pub const SUBSCRIPTION: Self = Self { oid: 6100, index: 0 };
     pub const USER_MAPPING: Self = Self { oid: 1418, index: 0 };
     pub const SHSECLABEL: Self = Self { oid: 3592, index: 3593 };
-    const SHDEPEND: Self = Self { oid: 1214, index: 1232 };
 
     pub fn oid(self) -> Oid {
         self.oid.into()
@@ -65,6 +64,8 @@ pub enum Source<'a> {
     AllAt(Catalog, Moment),
     /// The rows whose first column is this OID.
     ByOid(Catalog, Oid),
+    /// The rows that initdb has not made.
+    MadeByUsers(Catalog),
     RoleNamed(&'a [u8]),
     /// The rows of `pg_auth_members` for this group, and those for this member.
     MembersOf(u32),
@@ -78,8 +79,6 @@ pub enum Source<'a> {
     LabelsOf(u32),
     DatabaseNamed(&'a [u8]),
     FunctionsNamed(&'a [u8]),
-    /// What `pg_shdepend` has on an object, by its database, catalog and OID.
-    GrantsOn(Oid, Catalog, Oid),
     FileSettings,
     HbaFileRules,
 }
@@ -130,6 +129,9 @@ pub fn tuples(
     let (catalog, index, wanted) = match source {
         Source::All(catalog) | Source::AllAt(catalog, _) => (catalog, 0, vec![]),
         Source::ByOid(catalog, oid) => (catalog, catalog.index, vec![by_oid((1, oid))]),
+        Source::MadeByUsers(catalog) => {
+            (catalog, catalog.index, vec![(1, pg_sys::F_OIDGE, pg_sys::FirstNormalObjectId.into())])
+        }
         Source::RoleNamed(name) => (Catalog::AUTHID, pg_sys::AuthIdRolnameIndexId, by_name(name)),
         Source::MembersOf(group) => (
             Catalog::AUTH_MEMBERS,
@@ -150,10 +152,6 @@ pub fn tuples(
         }
         Source::DatabaseNamed(name) => (Catalog::DATABASE, DATABASE_NAME_INDEX, by_name(name)),
         Source::FunctionsNamed(name) => (Catalog::PROC, PROC_NAME_INDEX, by_name(name)),
-        Source::GrantsOn(database, catalog, object) => {
-            let keys = by_oids(&[database, catalog.oid(), object]);
-            (Catalog::SHDEPEND, Catalog::SHDEPEND.index, keys)
-        }
         Source::FileSettings | Source::HbaFileRules => {
             unreachable!("these are functions, not catalogs")
         }
@@ -163,9 +161,12 @@ pub fn tuples(
     unsafe {
         let relation = pg_sys::table_open(catalog.oid(), lock);
         let mut keys = vec![pg_sys::ScanKeyData::default(); wanted.len()];
-        for (key, (column, equals, value)) in keys.iter_mut().zip(wanted) {
-            let strategy = pg_sys::BTEqualStrategyNumber as u16;
-            pg_sys::ScanKeyInit(key, column, strategy, equals.into(), value);
+        for (key, (column, comparison, value)) in keys.iter_mut().zip(wanted) {
+            let strategy = match comparison {
+                pg_sys::F_OIDGE => pg_sys::BTGreaterEqualStrategyNumber,
+                _ => pg_sys::BTEqualStrategyNumber,
+            };
+            pg_sys::ScanKeyInit(key, column, strategy as u16, comparison.into(), value);
         }
         pg_sys::InvalidateCatalogSnapshot();
         // Early in a login no index can be opened yet.

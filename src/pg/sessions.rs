@@ -12,6 +12,7 @@ use scram_core::base::CollectOrFail;
 use scram_core::hba::Transport;
 use scram_core::record::FixedName;
 
+use crate::pg::database_worker;
 use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::memory;
 use crate::pg::shim::{self, ShimSession};
@@ -109,6 +110,9 @@ fn describe(number: i32) -> Option<Session> {
     }
     // SAFETY: the name is terminated.
     let application_name = unsafe { memory::c_bytes(session.application_name.as_ptr()) };
+    if session.is_worker && application_name == Some(database_worker::NAME.as_bytes()) {
+        return None;
+    }
     let address = address(&session.address[..session.address_length]);
     Some(Session {
         pid: session.pid,

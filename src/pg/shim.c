@@ -588,13 +588,20 @@ shim_regex_compile(const pg_wchar *pattern, size_t length)
 	return pg_regcomp(regex, pattern, length, REG_ADVANCED, C_COLLATION_OID) == REG_OKAY ? regex : NULL;
 }
 
+/* It takes NULL too, and raises no error. */
+void
+shim_regex_free(regex_t *regex)
+{
+	if (regex != NULL)
+		pg_regfree(regex);
+}
+
 bool
 shim_regex_is_valid(const pg_wchar *pattern, size_t length)
 {
 	regex_t    *regex = shim_regex_compile(pattern, length);
 
-	if (regex != NULL)
-		pg_regfree(regex);
+	shim_regex_free(regex);
 	return regex != NULL;
 }
 

@@ -67,6 +67,7 @@ unsafe extern "C-unwind" {
         label: *mut *const c_char,
     ) -> bool;
     pub fn shim_regex_compile(pattern: *const u32, length: usize) -> *mut c_void;
+    pub fn shim_regex_free(regex: *mut c_void);
     pub fn shim_regex_is_valid(pattern: *const u32, length: usize) -> bool;
     pub fn shim_regex_matches(regex: *mut c_void, text: *const u32, length: usize) -> bool;
     pub fn shim_replace_activity(text: *const c_char, length: usize);

@@ -44,12 +44,15 @@ pub fn register(name: &str, function: &str) {
 }
 
 /// A worker that runs once.
-pub struct Errand(*mut pg_sys::BackgroundWorkerHandle);
+pub struct Errand(pub(super) *mut pg_sys::BackgroundWorkerHandle);
 
 impl Errand {
     /// It is `None` if no slot is free. The caller's latch is set when the worker ends.
     pub fn start(name: &str, function: &str) -> Option<Self> {
-        let mut worker = describe(name, function);
+        Self::start_as(describe(name, function))
+    }
+
+    pub(super) fn start_as(mut worker: pg_sys::BackgroundWorker) -> Option<Self> {
         worker.bgw_flags |= pg_sys::BGWORKER_BACKEND_DATABASE_CONNECTION as i32;
         let mut handle = std::ptr::null_mut();
         // SAFETY: the server copies the record. The handle is put into a context that lasts.

@@ -16,7 +16,8 @@ pub fn remember() {
     let read_at = server::now();
     let (maps, paths) = hba::read_maps();
     let changed_at = hba::last_change(&paths).filter(|_| reload::has_loaded(&paths));
-    let loaded = maps.zip(changed_at).and_then(|(maps, at)| LoadedMaps::new(&maps, read_at, at));
+    let loaded =
+        maps.ok().zip(changed_at).and_then(|(maps, at)| LoadedMaps::new(&maps, read_at, at));
     shared_memory::with(Region::LoadedMaps, |region| match &loaded {
         Some(loaded) => *view(region) = *loaded,
         None => region.fill(0),

@@ -8,7 +8,7 @@ use std::ffi::{CStr, CString};
 use std::ops::RangeInclusive;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
-use scram_core::cluster::{RoleIterations, RoleList};
+use scram_core::cluster::{DatabaseList, RoleIterations, RoleList};
 use scram_core::record::Networks;
 use scram_core::scram::STANDARD_COUNT;
 
@@ -48,9 +48,10 @@ pub(super) static MAX_ITERATIONS: IntSetting = IntSetting::new(10_000_000);
 pub(super) static ROLE_ITERATIONS: TextSetting = TextSetting::new(Some(c""));
 pub(super) static REHASH_AT_LOGIN: TextSetting = TextSetting::new(Some(c""));
 pub(super) static CLIENT_NETWORKS: TextSetting = TextSetting::new(Some(c""));
+pub(super) static AUDIT_DATABASES: TextSetting = TextSetting::new(Some(c"all"));
 pub(super) static BANNED_FILE: TextSetting = TextSetting::new(Some(c""));
 pub(super) static ACCEPTED_FILE: TextSetting = TextSetting::new(Some(c""));
-pub(super) static MIN_PASSWORD_LENGTH: IntSetting = IntSetting::new(0);
+pub(super) static MIN_PASSWORD_LENGTH: IntSetting = IntSetting::new(15);
 pub(super) static KERNEL: GucSetting<KernelChoice> =
     GucSetting::<KernelChoice>::new(KernelChoice::Auto);
 pub(super) static UNUSED_AFTER: IntSetting = IntSetting::new(90 * 86_400);
@@ -80,6 +81,14 @@ impl guc::Grammar for RoleIterations {
 
 impl guc::Grammar for RoleList {
     const HINT: &CStr = c"Write all, or a list like this: billing, +apps.";
+
+    fn check(text: &[u8]) -> Result<(), String> {
+        Self::check(text)
+    }
+}
+
+impl guc::Grammar for DatabaseList {
+    const HINT: &CStr = c"Write all, or a list like this: postgres, shop.";
 
     fn check(text: &[u8]) -> Result<(), String> {
         Self::check(text)
@@ -142,6 +151,12 @@ pub fn define() {
         c"pg_scram.accepted_file",
         c"Names a TOML file of accepted findings.",
         &ACCEPTED_FILE,
+    );
+    guc::define_checked::<DatabaseList>(
+        noted(c"pg_scram.audit_databases"),
+        c"Names the databases that the audit searches beside the one in which it runs.",
+        &AUDIT_DATABASES,
+        GucContext::Suset,
     );
     GucRegistry::define_bool_guc(
         noted(c"pg_scram.redact"),

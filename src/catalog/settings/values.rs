@@ -6,13 +6,14 @@
 use scram_core::Result;
 use scram_core::audit::{AcceptedFile, Limits, parse_accepted_file};
 use scram_core::base::file;
-use scram_core::cluster::{CurrentSecret, RoleIterations, RoleList};
+use scram_core::cluster::{CurrentSecret, DatabaseList, RoleIterations, RoleList};
 use scram_core::record::Networks;
 use scram_core::scram::{Banned, Iterations, Kernel, Secret};
 
 use crate::catalog::settings::definitions::{
-    ACCEPTED_FILE, BANNED_FILE, CLIENT_NETWORKS, IntSetting, MAX_ITERATIONS, MAX_PASSWORD_AGE,
-    MIN_ITERATIONS, MIN_PASSWORD_LENGTH, REHASH_AT_LOGIN, ROLE_ITERATIONS, SET_EARLY, UNUSED_AFTER,
+    ACCEPTED_FILE, AUDIT_DATABASES, BANNED_FILE, CLIENT_NETWORKS, IntSetting, MAX_ITERATIONS,
+    MAX_PASSWORD_AGE, MIN_ITERATIONS, MIN_PASSWORD_LENGTH, REHASH_AT_LOGIN, ROLE_ITERATIONS,
+    SET_EARLY, UNUSED_AFTER,
 };
 use crate::catalog::settings::kernel;
 use crate::catalog::{config, twins};
@@ -75,6 +76,11 @@ impl Settings {
     pub fn rehash_at_login(self) -> RoleList {
         let text = REHASH_AT_LOGIN.get().unwrap_or_default();
         RoleList::parse(text.as_bytes()).expect("the check hook has parsed it")
+    }
+
+    pub fn audit_databases(self) -> DatabaseList {
+        let text = AUDIT_DATABASES.get().unwrap_or_default();
+        DatabaseList::parse(text.as_bytes()).expect("the check hook has parsed it")
     }
 
     /// A role's secret, with the counts that apply to it.

@@ -20,7 +20,7 @@ pub(super) struct Context<'a> {
 impl<'a> Context<'a> {
     pub(crate) fn model(&self) -> &Model<'a> {
         let Snapshot { hba, maps, roles, databases, .. } = self.snapshot;
-        self.model.get_or_init(|| Model::new(hba, roles, databases).with_maps(maps.as_ref()))
+        self.model.get_or_init(|| Model::new(hba, roles, databases).with_maps(maps.as_ref().ok()))
     }
 
     /// For each line of pg_hba, whether anybody could reach it.

@@ -61,6 +61,9 @@ pub struct Finding {
     /// The text of each pg_hba line, for a finding that is about lines and not about a role.
     #[serde(skip)]
     pub rules: Box<[String]>,
+    /// The accepted file may also know the object by these.
+    #[serde(skip)]
+    pub(crate) other_names: Box<[String]>,
     #[serde(skip)]
     pub(crate) position: u32,
 }
@@ -82,8 +85,19 @@ impl Finding {
     ) -> Self {
         let detail = detail.into();
         let fix = fix.into();
-        let (role_name, object, fix_sql, rules, position) = Default::default();
-        Self { severity, code, role_name, object, detail, fix, fix_sql, rules, position }
+        let (role_name, object, fix_sql, rules, other_names, position) = Default::default();
+        Self {
+            severity,
+            code,
+            role_name,
+            object,
+            detail,
+            fix,
+            fix_sql,
+            rules,
+            other_names,
+            position,
+        }
     }
 
     pub(crate) fn not_checked(

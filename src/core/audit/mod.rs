@@ -6,6 +6,7 @@
 
 mod accepted;
 mod context;
+mod databases;
 mod finding;
 mod guesses;
 mod readers;
@@ -22,10 +23,13 @@ mod verdict;
 
 pub use accepted::entry::AcceptedFile;
 pub use accepted::file::parse_accepted_file;
+pub use databases::{
+    DatabaseContents, DatabaseSearch, SearchFailure, SearchedDatabase, UserMapping, Visibility,
+};
 pub use finding::{Finding, Severity};
 pub use guesses::memory::GuessMemory;
 pub use guesses::sharing::GuessMemoryLock;
-pub use readers::exposure::{Exposure, Grantees};
+pub use readers::exposure::{Exposure, Grantees, PUBLIC};
 pub use readers::graph::{Graph, Leak, Object, Rights};
 pub use readers::known;
 pub use reports::document::{Heading, json_report};

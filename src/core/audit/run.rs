@@ -7,8 +7,8 @@ use crate::audit::context::Context;
 use crate::audit::results::Audit;
 use crate::audit::rules::table::Code;
 use crate::audit::rules::{
-    expiry, hba_dead_lines, hba_lines, hba_roles, logins, passwords, readers, rehash, rotation,
-    secrets, sessions, settings, stored_passwords,
+    expiry, hba_dead_lines, hba_lines, hba_maps, hba_roles, logins, passwords, readers, rehash,
+    rotation, secrets, sessions, settings, stored_passwords,
 };
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
@@ -41,6 +41,8 @@ fn judge(code: Code, context: &Context) -> Verdict {
         Code::HbaTrust => hba_lines::trust(context),
         Code::HbaCleartext => hba_lines::cleartext(context),
         Code::HbaIdent => hba_lines::ident(context),
+        Code::HbaMap => hba_maps::hba_map(context),
+        Code::HbaUnencrypted => hba_lines::unencrypted(context),
         Code::HbaMd5 => hba_lines::md5(context),
         Code::HbaUnreachable => hba_dead_lines::unreachable(context),
         Code::HbaUnused => hba_dead_lines::unused(context),

@@ -4,12 +4,13 @@
 
 use std::collections::HashSet;
 
+use crate::audit::databases::DatabaseSearch;
 use crate::audit::readers::exposure::Exposure;
 use crate::audit::settings::configuration::Configuration;
 use crate::audit::usage::Usage;
 use crate::base::Name;
 use crate::cluster::{RoleIterations, RoleList, Roles};
-use crate::hba::{HbaFile, Maps};
+use crate::hba::{HbaFile, Maps, MapsFault};
 use crate::record::SessionCount;
 
 pub struct Snapshot {
@@ -21,6 +22,8 @@ pub struct Snapshot {
     /// The minimum count of each role, indexed like `roles`.
     pub minimums: Vec<i32>,
     pub role_iterations: RoleIterations,
+    pub search: DatabaseSearch,
+    /// These two have what belongs to no single database.
     pub exposures: Vec<Exposure>,
     pub stored_passwords: Vec<StoredPassword>,
     /// The databases that accept connections.
@@ -29,10 +32,11 @@ pub struct Snapshot {
     pub sessions: Vec<SessionCount>,
     pub uncopied: Uncopied,
     pub hba: HbaFile,
-    /// `None` if the server could not load `pg_ident.conf`.
-    pub maps: Option<Maps>,
+    pub maps: Result<Maps, MapsFault>,
     /// Whether the server has certainly loaded the pg_hba that is on disk.
     pub hba_is_loaded: bool,
+    /// The same for `pg_ident.conf`. It is also true if pg_hba names no map.
+    pub maps_are_loaded: bool,
     pub settings: Configuration,
     pub in_recovery: bool,
     /// `None` without the login record.

@@ -13,7 +13,7 @@ use crate::audit::verdict::RuleState;
 use crate::base::time::DAY;
 use crate::clients::tests::{clients_since, records, session};
 use crate::cluster::{Role, RoleIterations, Roles};
-use crate::hba::{HbaFile, Transport};
+use crate::hba::{HbaFile, MapsFault, Transport};
 use crate::record::tests::{SampleRecord, attempt};
 use crate::record::{Networks, Outcome, RecordLock};
 use crate::scram::{Dialect, Secret};
@@ -33,13 +33,15 @@ fn snapshot(roles: Vec<Role>, rules: &str) -> Snapshot {
         minimums: vec![1; roles.len()],
         roles: Roles::new(roles),
         role_iterations: RoleIterations::default(),
+        search: Default::default(),
         exposures: Vec::new(),
         stored_passwords: Vec::new(),
         databases: vec!["db".into()],
         sessions: Default::default(),
         uncopied: Default::default(),
         hba: HbaFile::sample(rules),
-        maps: None,
+        maps: Err(MapsFault::Unreadable),
+        maps_are_loaded: true,
         hba_is_loaded: true,
         settings: Configuration::default(),
         in_recovery: false,

@@ -2,6 +2,7 @@
 //!
 //! It keeps only what the findings need.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use ipnet::IpNet;
@@ -14,7 +15,7 @@ use crate::clients::{
     Client, Clients, Failing, Gap, Guesser, Scope, Show, failing_by_role, guessers,
 };
 use crate::cluster::Role;
-use crate::hba::{HbaFile, Method, Model};
+use crate::hba::{HbaFile, Line, Method, Model};
 use crate::record::{Contents, RoleActivity, ServerRecord, SessionCount, Storage, Tracking};
 
 pub struct Usage {
@@ -45,6 +46,8 @@ pub struct Usage {
     pub(crate) gaps: Vec<Gap>,
     /// For each line of pg_hba, its use within `unused_after`. It is empty if that cannot be judged.
     pub(crate) line_uses: Vec<LineUse>,
+    /// For each line of pg_hba, its clients that use no TLS. It is `None` if that is not known or does not matter.
+    pub(crate) without_tls: Option<Vec<u32>>,
     /// The roles that have a current client whose latest login was by md5.
     by_md5: HashSet<u32>,
     pub(crate) limits: Limits,
@@ -88,14 +91,20 @@ impl Usage {
             key_fault: None,
             gaps: clients.gaps(Scope::Cluster),
             line_uses: Vec::new(),
+            without_tls: None,
             by_md5: by_md5.collect_or_fail(),
             limits,
             shows_logins: true,
             show: records.show,
         };
         usage.roles.sort_unstable_by_key(|activity| activity.role);
+        let model = LazyCell::new(|| Model::new(hba, clients.roles, databases));
         if hba.loads() && usage.why_nothing_is_unused().is_none() {
-            usage.line_uses = line_use::count(&Model::new(hba, clients.roles, databases), clients);
+            usage.line_uses = line_use::count(&model, clients);
+        }
+        let is_exposed = Line::takes_remote_password_unencrypted;
+        if hba.loads() && hba.lines.iter().any(is_exposed) {
+            usage.without_tls = Some(line_use::count_without_tls(&model, clients, is_exposed));
         }
         usage
     }

@@ -3,6 +3,8 @@
 //! A rule passes only by returning a verdict with no finding and nothing unchecked. So a rule that
 //! did not run can never look as if it had passed.
 
+use std::borrow::Cow;
+
 use crate::audit::finding::Finding;
 use crate::audit::rules::table::Rule;
 use crate::base::CollectOrFail;
@@ -38,7 +40,7 @@ pub enum Verdict {
         /// How many of its findings were accepted and taken out.
         accepted: usize,
         /// What a DBA should know even if nothing was found.
-        remark: Option<&'static str>,
+        remark: Option<Cow<'static, str>>,
     },
 }
 
@@ -61,9 +63,9 @@ impl Verdict {
         }
     }
 
-    pub(crate) fn with_remark(mut self, text: Option<&'static str>) -> Self {
+    pub(crate) fn with_remark(mut self, text: Option<impl Into<Cow<'static, str>>>) -> Self {
         if let Self::Ran { remark, .. } = &mut self {
-            *remark = text;
+            *remark = text.map(Into::into);
         }
         self
     }
@@ -79,11 +81,16 @@ impl Verdict {
     }
 
     /// What the rule checks, or why it is off, or its remark.
-    pub fn detail(&self, rule: &Rule) -> &'static str {
+    pub fn detail<'a>(&'a self, rule: &Rule) -> &'a str {
         match self {
-            Self::Off(text) | Self::Ran { remark: Some(text), .. } => text,
-            Self::Ran { .. } => rule.checks,
+            Self::Off(text) => text,
+            Self::Ran { remark, .. } => remark.as_deref().unwrap_or(rule.checks),
         }
+    }
+
+    /// Whether the rule has run, and has left nothing out.
+    pub(crate) fn is_whole(&self) -> bool {
+        matches!(self, Self::Ran { unchecked, remark: None, .. } if unchecked.is_empty())
     }
 
     pub fn accepted(&self) -> usize {

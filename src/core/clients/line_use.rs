@@ -89,6 +89,27 @@ pub fn count(model: &Model, clients: &Clients) -> Vec<LineUse> {
     uses
 }
 
+/// For each line, the clients that have logged in without TLS and that it would take now. A client whose line is
+/// not certain counts once, on the first of them that is `wanted`.
+pub fn count_without_tls(model: &Model, clients: &Clients, wanted: fn(&Line) -> bool) -> Vec<u32> {
+    let mut counts = memory::filled(0, model.file.lines.len());
+    for ((key, transport), client) in across_servers(clients) {
+        let lacks_tls = matches!(transport, Transport::Plain | Transport::Gss) && client.logins > 0;
+        let Some(role) = clients.roles.with_oid(key.role).filter(|_| lacks_tls) else { continue };
+        let found = model.first_match(Connection {
+            role,
+            database: key.database(),
+            address: key.address(),
+            transport,
+        });
+        if let Some(line) = found.uncertain.into_iter().chain(found.line).find(|line| wanted(line))
+        {
+            counts[model.file.position_of(line)] += 1;
+        }
+    }
+    counts
+}
+
 /// Adds up the clients that differ only in their server. One that is superseded may not come again.
 fn across_servers<'a>(clients: &Clients<'a>) -> HashMap<(&'a ClientKey, Transport), LineUse> {
     let mut sums: HashMap<_, LineUse> = HashMap::new();

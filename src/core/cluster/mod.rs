@@ -3,6 +3,7 @@
 //! The extension reads the catalogs into these types. Nothing here knows about pg_hba.
 
 mod attributes;
+mod database_list;
 mod minimums;
 mod password_change;
 pub mod policy;
@@ -14,6 +15,7 @@ mod twin_mark;
 mod twins;
 
 pub use attributes::{Attribute, clauses_for_twin};
+pub use database_list::DatabaseList;
 pub use minimums::RoleIterations;
 pub use password_change::{CurrentSecret, Plan, random_password, storable};
 pub use role_list::RoleList;

@@ -87,6 +87,11 @@ impl ProposedPassword<'_> {
         }
     }
 
+    /// Only the length of plaintext is known.
+    pub fn is_short(&self) -> bool {
+        matches!(self.secret, Secret::Plaintext { .. }) && self.characters < self.min_length
+    }
+
     /// Everything that is wrong with it and can be seen without guessing.
     pub fn flaws(&self) -> Vec<Error> {
         let weaknesses: Vec<Weakness> = match (self.secret, self.hashing) {
@@ -103,7 +108,7 @@ impl ProposedPassword<'_> {
                 let error = near_miss_error(problem);
                 flaws.push(self.violation(&error.message, error.hint));
             }
-            Secret::Plaintext { .. } if self.characters < self.min_length => {
+            _ if self.is_short() => {
                 flaws.push(too_short(self.role, self.min_length));
             }
             Secret::Scram(verifier) if verifier.text_bytes > MAX_SECRET_BYTES => {

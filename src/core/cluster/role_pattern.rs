@@ -51,7 +51,7 @@ pub(super) fn entries<T>(
     })
 }
 
-fn name(text: &[u8]) -> Result<(Vec<u8>, &[u8]), &'static str> {
+pub(super) fn name(text: &[u8]) -> Result<(Vec<u8>, &[u8]), &'static str> {
     let Some(mut rest) = text.strip_prefix(b"\"") else {
         let is_bare = |byte: &&u8| !byte.is_ascii_whitespace() && !b"=,\"".contains(byte);
         let (name, rest) = text.split_at(text.iter().take_while(is_bare).count());

@@ -32,6 +32,17 @@ pub struct HbaFile {
     pub regex: Option<Regex>,
 }
 
+/// A file is named from the folder of the main one, if it is below that.
+fn short_path<'a>(main: &Path, path: &'a Path) -> &'a [u8] {
+    let short = main.parent().and_then(|folder| path.strip_prefix(folder).ok());
+    short.unwrap_or(path).as_os_str().as_encoded_bytes()
+}
+
+/// The label of a line of `main`, or of a file that it includes.
+pub fn place_of(main: &Path, path: &Path, number: i32, name: fn(&[u8]) -> Name) -> String {
+    format!("{} line {number}", name(short_path(main, path)))
+}
+
 impl HbaFile {
     /// `name` marks bytes as printable or not.
     pub fn new(
@@ -40,11 +51,7 @@ impl HbaFile {
         ServerFacts { listeners, localhost, regex }: ServerFacts,
         name: fn(&[u8]) -> Name,
     ) -> Self {
-        let short = |path: &Path| {
-            let short = main.parent().and_then(|folder| path.strip_prefix(folder).ok());
-            name(short.unwrap_or(path).as_os_str().as_encoded_bytes())
-        };
-        let place = |(path, number): (&Path, i32)| format!("{} line {number}", short(path));
+        let place = |(path, number): (&Path, i32)| place_of(main, path, number, name);
         let mut file = Self { lines: Vec::new(), broken: Vec::new(), listeners, regex };
         let (texts, rows) = text.unwrap_or_else(|Unreadable(line)| {
             file.broken.extend(line.map(|(path, number)| place((&path, number))));
@@ -56,7 +63,14 @@ impl HbaFile {
             let text = by_place.get(&(&*row.path, row.number));
             let has_regexes = file.regex.is_some();
             match text.and_then(|text| {
-                Line::new(row, text, short(&row.path), localhost, has_regexes, name)
+                Line::new(
+                    row,
+                    text,
+                    name(short_path(main, &row.path)),
+                    localhost,
+                    has_regexes,
+                    name,
+                )
             }) {
                 Some(line) => file.lines.push_or_fail(line),
                 None => file.broken.push_or_fail(place((&row.path, row.number))),

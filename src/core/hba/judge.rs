@@ -3,8 +3,12 @@
 //! [`Model::outcome`] follows the server's own checks, in the server's order. What it cannot tell is never
 //! `Allowed`.
 
+use std::collections::HashSet;
+
+use crate::base::CollectOrFail;
 use crate::cluster::{Role, RoleId};
 use crate::hba::line::Line;
+use crate::hba::maps::Mapping;
 use crate::hba::method::Method;
 use crate::hba::model::{Connection, Model};
 use crate::scram::Secret;
@@ -70,10 +74,22 @@ impl Model<'_> {
     fn outcome_of_map(&self, line: &Line, role: &Role) -> MethodResult {
         let Some(map) = line.map() else { return MethodResult::Allowed };
         let Some(mapped) = &self.mapped else { return MethodResult::UnknownMap };
-        match mapped.leading_to(map, role, self.file).next() {
+        match mapped.leading_to(map, role).next() {
             Some(_) => MethodResult::Allowed,
             None => MethodResult::NoMapping,
         }
+    }
+
+    /// The mappings that lead any system user at all to this role, at the lines that it can reach.
+    pub(crate) fn open_mappings(&self, id: RoleId) -> Vec<&Mapping> {
+        let Some(mapped) = &self.mapped else { return Vec::new() };
+        let maps = self
+            .access(id)
+            .all()
+            .filter_map(|(line, _)| line.map())
+            .collect_or_fail::<HashSet<_>>();
+        let mappings = maps.into_iter().flat_map(|map| mapped.leading_to(map, &self.roles[id]));
+        mappings.filter(|mapping| mapped.takes_every_user(mapping)).collect_or_fail()
     }
 
     /// The best of the login's ways in with its password, from anywhere.

@@ -206,6 +206,13 @@ impl Line {
         self.is_local() || self.address.is_this_machine()
     }
 
+    /// Whether it would check a remote client's password on a connection that is not encrypted.
+    pub fn takes_remote_password_unencrypted(&self) -> bool {
+        (self.method.checks_secret() || self.method.sends_password())
+            && self.transports.contains(&Transport::Plain)
+            && !self.is_for_this_machine()
+    }
+
     pub fn label(&self) -> String {
         line_label([self], 1)
     }

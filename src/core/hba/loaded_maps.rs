@@ -76,7 +76,7 @@ fn digests(maps: &Maps) -> Vec<Digest> {
     let mut substitutions = 0;
     let of_line = |mapping: &Mapping| {
         let line = digest((substitutions, &mapping.map, &mapping.system_user, &mapping.role));
-        if mapping.has_substitution() {
+        if mapping.substitution.is_some() {
             substitutions = line;
         }
         match &mapping.user {

@@ -22,6 +22,7 @@ mod method;
 mod model;
 mod profiles;
 mod solver;
+mod substitution;
 #[cfg(test)]
 pub(crate) mod tests;
 pub mod tokens;
@@ -30,12 +31,12 @@ pub mod twin_access;
 pub use address::Localhost;
 pub use candidate::flatten_candidate;
 pub use errors::without_passwords;
-pub use file::{HbaFile, Regex, ServerFacts};
+pub use file::{HbaFile, Regex, ServerFacts, place_of};
 pub use judge::{MethodResult, WayIn};
 pub use line::{LineKind, ParsedLine};
 pub use listeners::{Listeners, Transport};
 pub use loaded_maps::{LoadedMaps, Losers};
-pub use maps::Maps;
+pub use maps::{MapRules, Maps, MapsFault};
 pub use method::Method;
 pub use model::{Connection, Model};
 

@@ -224,7 +224,10 @@ impl<'a> Model<'a> {
             transports: Transport::ALL.map(|t| t == Transport::Plain),
             ..Listeners::ALL
         };
-        let is_wanted = self.file.lines.iter().any(|line| line.method.sends_password());
+        let is_wanted =
+            self.file.lines.iter().any(|line| {
+                line.method.sends_password() || line.takes_remote_password_unencrypted()
+            });
         let unencrypted = is_wanted.then(|| reached(plain, false));
         let reach_of_line = |(line, possibly): (usize, bool)| LineReach {
             possibly,

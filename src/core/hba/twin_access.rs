@@ -69,7 +69,7 @@ fn protection(line: &Line, has_md5: bool) -> u8 {
 /// Whether the line's map leads some system user to the twin, and not to its role.
 fn has_mapping_of_its_own(model: &Model, line: &Line, pair: Pair) -> bool {
     let Some((map, mapped)) = line.map().zip(model.mapped.as_ref()) else { return false };
-    let users_of = |login| mapped.leading_to(map, login, model.file).map(|it| &it.system_user.text);
+    let users_of = |login| mapped.leading_to(map, login).map(|it| &it.system_user.text);
     let of_role: HashSet<_> = users_of(pair.role()).collect_or_fail();
     users_of(pair.twin()).any(|user| !of_role.contains(user))
 }

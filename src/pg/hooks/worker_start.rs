@@ -11,7 +11,7 @@ use scram_core::Result;
 
 use crate::pg::runtime::guard::{raising, wiping_stack};
 use crate::pg::runtime::memory::c_bytes;
-use crate::pg::{server, subtransaction};
+use crate::pg::{database_worker, server, subtransaction};
 
 pub struct StartedWorker<'a> {
     pub role: &'a [u8],
@@ -61,5 +61,8 @@ fn describe(observer: WorkerObserver) -> Result<()> {
         )
     };
     let (Some(role), Some(database), Some(kind)) = (role, database, kind) else { return Ok(()) };
+    if kind == database_worker::NAME.as_bytes() {
+        return Ok(());
+    }
     observer(StartedWorker { role, database, kind })
 }

@@ -133,9 +133,11 @@ pub fn caller_may_read_secrets() -> bool {
     }
 }
 
+pub fn caller_has_privileges_of(role: Oid) -> bool {
+    // SAFETY: it takes any OIDs.
+    unsafe { pg_sys::has_privs_of_role(pg_sys::GetUserId(), role) }
+}
+
 pub fn caller_may_read_files() -> bool {
-    // SAFETY: the role always exists.
-    unsafe {
-        pg_sys::has_privs_of_role(pg_sys::GetUserId(), pg_sys::ROLE_PG_READ_SERVER_FILES.into())
-    }
+    caller_has_privileges_of(pg_sys::ROLE_PG_READ_SERVER_FILES.into())
 }

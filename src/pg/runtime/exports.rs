@@ -90,3 +90,20 @@ macro_rules! export_parallel_worker {
     };
 }
 pub(crate) use export_parallel_worker;
+
+/// Exports a function as what a worker of `database_worker::ask` runs. The function returns the answer.
+macro_rules! export_database_worker {
+    ($symbol:ident = $function:path) => {
+        #[allow(unsafe_code)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $symbol(argument: pgrx::pg_sys::Datum) {
+            // SAFETY: the postmaster is the caller, and this frame has nothing to drop.
+            unsafe {
+                use $crate::pg::runtime::guard::{SecretKind, guard};
+                let answer = || $crate::pg::database_worker::answer(argument, $function);
+                pgrx::pg_sys::proc_exit(guard(SecretKind::Nothing, answer))
+            }
+        }
+    };
+}
+pub(crate) use export_database_worker;

@@ -50,11 +50,16 @@ impl Audit {
             entries.iter().map(|entry| acceptances[&entry.key()].findings.get()).collect_or_fail();
         self.exceptions.reserve_or_fail(entries.len());
         for (entry, count) in entries.into_iter().zip(counts) {
-            let has_run = !entry.is_about_passwords()
-                || matches!(self.verdict(entry.code), Verdict::Ran { .. });
+            let verdict = self.verdict(entry.code);
+            let is_known = match entry.code {
+                _ if entry.is_about_passwords() => matches!(verdict, Verdict::Ran { .. }),
+                // It may be for a database that was not searched.
+                Code::ReadsSecrets | Code::StoredPassword => count > 0 || verdict.is_whole(),
+                _ => true,
+            };
             self.exceptions.push(Exception {
                 is_expired: is_expired(&entry),
-                findings: has_run.then_some(count),
+                findings: is_known.then_some(count),
                 entry,
             });
         }
@@ -82,10 +87,14 @@ fn is_accepted(finding: &Finding, acceptances: &Acceptances) -> bool {
     };
     let rules: HashSet<Key> = finding.rules.iter().map(|rule| Key::Rule(rule)).collect_or_fail();
     let rules: Vec<Key> = rules.into_iter().collect_or_fail();
-    // Both are called, so that all matching entries count the finding.
-    let by_subject = count_match(finding.code, subject.as_slice(), acceptances);
+    let other_names =
+        finding.other_names.iter().filter(|&name| finding.object.as_ref() != Some(name));
+    // All are tried, so that all matching entries count the finding.
+    let by_subject = (subject.into_iter().chain(other_names.map(|name| Key::Object(name))))
+        .filter(|&key| count_match(finding.code, &[key], acceptances))
+        .count();
     let by_rules = count_match(finding.code, &rules, acceptances);
-    by_subject || by_rules
+    by_subject > 0 || by_rules
 }
 
 /// If each key has an entry, this counts a finding for each. Returns whether they are also all in

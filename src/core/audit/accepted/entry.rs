@@ -70,7 +70,7 @@ impl AcceptedEntry {
 pub struct Exception {
     pub entry: AcceptedEntry,
     pub is_expired: bool,
-    /// How many findings it matches, or `None` if its rule did not run.
+    /// How many findings it matches, or `None` if its rule did not run or may have missed them.
     pub findings: Option<usize>,
 }
 

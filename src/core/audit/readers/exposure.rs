@@ -3,12 +3,15 @@
 //! The extension makes these from the catalogs. Each carries the words that a finding and its fix
 //! need.
 
-use crate::cluster::RoleId;
+use serde::{Deserialize, Serialize};
 
-/// The roles that have a privilege. `None` is PUBLIC.
-pub type Grantees = Vec<Option<RoleId>>;
+/// The OIDs of the roles that have a privilege.
+pub type Grantees = Vec<u32>;
+/// It stands for all roles.
+pub const PUBLIC: u32 = 0;
 
 /// A catalog, view, function, language or setting through which the secrets can be had.
+#[derive(Serialize, Deserialize)]
 pub struct Exposure {
     pub name: String,
     /// As REVOKE takes it: `SELECT ON pg_catalog.pg_authid`.
@@ -19,7 +22,7 @@ pub struct Exposure {
     /// The grantees of each further privilege that is needed, such as USAGE on its schema.
     pub also_needs: Vec<Grantees>,
     /// It reads with this role's rights, so it gives nothing unless that role may.
-    pub runs_as: Option<RoleId>,
+    pub runs_as: Option<u32>,
 }
 
 impl Exposure {
@@ -38,7 +41,7 @@ impl Exposure {
     /// Describes this object as a way to use `inner` without USAGE on the schema of `inner`.
     /// Returns `None` if PUBLIC has that anyway.
     pub fn wrapping(mut self, inner: Self) -> Option<Self> {
-        inner.also_needs.iter().find(|users| !users.contains(&None))?;
+        inner.also_needs.iter().find(|users| !users.contains(&PUBLIC))?;
         self.also_needs.push(inner.grantees);
         Some(Self {
             remark: format!(", which uses {}", inner.name),

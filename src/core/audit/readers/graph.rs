@@ -4,7 +4,11 @@
 //! to its user. Whether a user passes the secrets on depends on whose rights it runs with.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
 
+use aho_corasick::AhoCorasick;
+
+use crate::audit::readers::known::RELATIONS;
 use crate::audit::readers::source;
 use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
 
@@ -31,9 +35,6 @@ enum Use {
     /// Column 0 is the whole row.
     Column(i32),
     Call,
-    /// In a function's text. Unlike the others it is looked up as it runs, which takes USAGE on the
-    /// schema.
-    Name,
 }
 
 /// To whom an object gives the secrets.
@@ -51,9 +52,13 @@ pub enum Leak {
 pub struct Graph {
     /// The objects that hold the secrets themselves, and for a relation the columns that do.
     roots: HashMap<Object, Vec<i32>>,
-    rights: HashMap<Object, Rights>,
-    /// By `source::last_word`.
-    by_word: HashMap<Vec<u8>, Vec<Object>>,
+    /// Each object's rights, and the number of its word.
+    objects: HashMap<Object, (Rights, usize)>,
+    /// A function's text names an object only by `source::last_word`. Thousands of schemas can have the same
+    /// names, so a text is linked to that word, and not to each object.
+    words: HashMap<Vec<u8>, usize>,
+    /// For each word, the functions that have it, and whether they call it.
+    mentions: Vec<Vec<(Object, bool)>>,
     users: HashMap<Object, Vec<(Object, Use)>>,
     /// Functions whose text reads a catalog that holds the secrets.
     readers: Vec<Object>,
@@ -71,17 +76,15 @@ impl Graph {
     }
 
     pub fn add(&mut self, object: Object, name: &[u8], rights: Rights) {
-        self.rights.reserve_or_fail(1).insert(object, rights);
-        self.by_word
-            .reserve_or_fail(1)
-            .entry(source::last_word(name))
-            .or_default()
-            .push_or_fail(object);
+        let next = self.words.len();
+        let word = *self.words.reserve_or_fail(1).entry(source::last_word(name)).or_insert(next);
+        self.mentions.reserve_or_fail(1).resize_with(self.words.len(), Vec::new);
+        self.objects.reserve_or_fail(1).insert(object, (rights, word));
     }
 
     /// Whether any function's text could matter.
     pub fn has_any_that_runs_as_owner(&self) -> bool {
-        self.rights.values().any(|&rights| rights == Rights::Owner)
+        self.objects.values().any(|&(rights, _)| rights == Rights::Owner)
     }
 
     /// Notes what a `pg_node_tree` uses.
@@ -91,26 +94,29 @@ impl Graph {
 
     /// Notes what a function's text uses. Every object must have been added.
     pub fn add_source(&mut self, user: Object, text: &[u8]) {
-        let mut used = HashSet::new();
         let mut lower = Vec::new();
+        let mut names_catalog = false;
         for (word, is_called) in source::words(text) {
             lower.clear();
             lower.extend(word.iter().take(64).map(u8::to_ascii_lowercase));
-            if let Some((known, _)) = self.by_word.get_key_value(&lower) {
-                used.reserve_or_fail(1).insert((known, is_called));
+            names_catalog |= RELATIONS.iter().any(|(name, _)| name.as_bytes() == lower);
+            let Some(&word) = self.words.get(&lower) else { continue };
+            match self.mentions[word].last_mut() {
+                Some((last, was_called)) if *last == user => *was_called |= is_called,
+                _ => self.mentions[word].push_or_fail((user, is_called)),
             }
         }
-        let fitting = used.into_iter().flat_map(|(word, is_called)| {
-            let fits = move |object: &&Object| is_called || matches!(object, Object::Relation(_));
-            self.by_word[word].iter().filter(fits)
-        });
-        let used: Vec<Object> = fitting.copied().collect_or_fail();
-        used.into_iter().for_each(|used| self.note(user, used, Use::Name));
-        self.readers.reserve_or_fail(1).extend(source::reads_secrets(text).then_some(user));
+        if names_catalog && source::reads_secrets(text) {
+            self.readers.push_or_fail(user);
+        }
     }
 
     fn note(&mut self, user: Object, used: Object, how: Use) {
         self.users.reserve_or_fail(1).entry(used).or_default().push_or_fail((user, how));
+    }
+
+    pub fn has(&self, object: Object) -> bool {
+        self.objects.contains_key(&object)
     }
 
     pub fn is_root(&self, object: Object) -> bool {
@@ -127,12 +133,10 @@ impl Graph {
         if matches!(how, Use::Column(column) if !self.may_hold_secrets(used, column)) {
             return None;
         }
-        let rights = *self.rights.get(&user)?;
+        let &(rights, _) = self.objects.get(&user)?;
         let view_reads_it = rights == Rights::OwnerForRelations && matches!(how, Use::Column(_));
         Some(if rights == Rights::Owner || view_reads_it && leak == Leak::Open {
             Leak::Open
-        } else if how == Use::Name {
-            Leak::ToEntitled
         } else if leak != Leak::Open {
             leak
         } else if self.is_root(used) {
@@ -142,23 +146,38 @@ impl Graph {
         })
     }
 
+    /// To whom a function gives the secrets that its text gets. A name in a text is looked up as the function
+    /// runs, which takes USAGE on the schema.
+    fn passed_on_by_text(&self, function: Object) -> (Object, Leak) {
+        match self.objects.get(&function) {
+            Some((Rights::Owner, _)) => (function, Leak::Open),
+            _ => (function, Leak::ToEntitled),
+        }
+    }
+
     /// Every object that gives out the secrets, including those that hold them, in order.
     pub fn leaks(&self) -> Vec<(Object, Leak)> {
-        let readers = self.readers.iter().map(|&reader| match self.rights.get(&reader) {
-            Some(Rights::Owner) => (reader, Leak::Open),
-            _ => (reader, Leak::ToEntitled),
-        });
+        let readers = self.readers.iter().map(|&reader| self.passed_on_by_text(reader));
         let mut pending: Vec<_> =
             self.roots.keys().map(|&root| (root, Leak::Open)).chain(readers).collect_or_fail();
-        let mut found = HashSet::new();
+        let (mut found, mut followed_words) = (HashSet::new(), HashSet::new());
         while let Some((object, leak)) = pending.pop() {
             check_for_interrupts();
-            if found.reserve_or_fail(1).insert((object, leak)) {
-                let users = self.users.get(&object).into_iter().flatten();
+            if !found.reserve_or_fail(1).insert((object, leak)) {
+                continue;
+            }
+            let users = self.users.get(&object).into_iter().flatten();
+            users
+                .filter_map(|&(user, how)| Some((user, self.passed_on(object, leak, user, how)?)))
+                .collect_into_or_fail(&mut pending);
+            let is_relation = matches!(object, Object::Relation(_));
+            if let Some(&(_, word)) = self.objects.get(&object)
+                && followed_words.reserve_or_fail(1).insert((word, is_relation))
+            {
+                let users =
+                    self.mentions[word].iter().filter(|&&(_, is_called)| is_called || is_relation);
                 users
-                    .filter_map(|&(user, how)| {
-                        Some((user, self.passed_on(object, leak, user, how)?))
-                    })
+                    .map(|&(user, _)| self.passed_on_by_text(user))
                     .collect_into_or_fail(&mut pending);
             }
         }
@@ -172,21 +191,27 @@ impl Graph {
 fn uses_in(tree: &[u8]) -> impl Iterator<Item = (Object, Use)> {
     /// The server adds this to each column's number, to make room for the system columns.
     const OFFSET: i32 = 7;
-    let number =
-        |word: &[u8]| str::from_utf8(word).ok()?.trim_end_matches([')', '}']).parse::<u32>().ok();
-    let (mut previous, mut relation, mut is_in_set): (&[u8], _, _) = (b"", 0, false);
-    tree.split(u8::is_ascii_whitespace).filter_map(move |word| {
-        let bit = is_in_set.then(|| number(word)).flatten();
-        is_in_set &= !word.contains(&b')');
-        match (std::mem::replace(&mut previous, word), word) {
-            (b":funcid" | b":opfuncid", _) => {
-                return Some((Object::Function(number(word)?), Use::Call));
-            }
-            (b":relid", _) => relation = number(word).unwrap_or(0),
-            (b":selectedCols", b"(b") => is_in_set = true,
-            _ => {}
+    const FIELDS: [&str; 4] = [" :funcid ", " :opfuncid ", " :relid ", " :selectedCols (b "];
+    static FINDER: LazyLock<AhoCorasick> =
+        LazyLock::new(|| AhoCorasick::new(FIELDS).expect("the patterns are few and short"));
+    let mut relation = 0;
+    FINDER.find_iter(tree).flat_map(move |field| {
+        let value = &tree[field.end()..];
+        let value = &value
+            [..value.iter().take_while(|&&byte| byte == b' ' || byte.is_ascii_digit()).count()];
+        let mut numbers = value
+            .split(|&byte| byte == b' ')
+            .filter_map(|word| str::from_utf8(word).ok()?.parse::<u32>().ok());
+        let field = FIELDS[field.pattern()];
+        if field == " :relid " {
+            relation = numbers.next().unwrap_or(0);
         }
-        Some((Object::Relation(relation), Use::Column(bit? as i32 - OFFSET)))
+        numbers.map(move |number| match field {
+            " :selectedCols (b " => {
+                (Object::Relation(relation), Use::Column(number as i32 - OFFSET))
+            }
+            _ => (Object::Function(number), Use::Call),
+        })
     })
 }
 

@@ -12,7 +12,7 @@ use crate::audit::finding::{Finding, Severity};
 use crate::audit::results::Audit;
 use crate::audit::verdict::RuleState;
 use crate::base::CollectOrFail;
-use crate::base::text::{list_some, to_json};
+use crate::base::text::to_json;
 
 /// Which server was audited, when, and against what.
 pub struct Heading {
@@ -20,9 +20,10 @@ pub struct Heading {
     pub cluster_name: String,
     /// The machine and the port.
     pub host: String,
-    /// Views and functions were searched in this database, and not in the others.
+    /// The one in which the audit has run, and the others that allow connections.
     pub database: String,
     pub other_databases: Vec<String>,
+    pub unsearched_databases: Vec<String>,
     pub system_identifier: u64,
     pub server_version_num: i32,
     pub in_recovery: bool,
@@ -30,20 +31,6 @@ pub struct Heading {
     pub min_iterations: i32,
     pub role_iterations: String,
     pub max_iterations: i32,
-}
-
-impl Heading {
-    /// A clause that says where views and functions were searched.
-    pub fn scope(&self) -> String {
-        let searched = format!("views and functions were searched in database {}", self.database);
-        match self.other_databases.len() {
-            0 => searched,
-            total => {
-                let others = list_some(&self.other_databases, total, 20);
-                format!("{searched}, but not in {others}")
-            }
-        }
-    }
 }
 
 #[derive(Serialize)]
@@ -67,6 +54,7 @@ struct Cluster<'a> {
     roles: usize,
     database: &'a str,
     other_databases: &'a [String],
+    unsearched_databases: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -112,6 +100,7 @@ pub fn json_report(heading: &Heading, mut audit: Audit) -> String {
             roles: heading.roles,
             database: &heading.database,
             other_databases: &heading.other_databases,
+            unsearched_databases: &heading.unsearched_databases,
         },
         thresholds: Thresholds {
             min_iterations: heading.min_iterations,

@@ -109,6 +109,29 @@ pub(crate) fn cleartext(context: &Context) -> Verdict {
     Verdict::with_unchecked(findings.chain(to_directory), unchecked(context.snapshot))
 }
 
+pub(crate) fn unencrypted(context: &Context) -> Verdict {
+    const FIX: &str = "Turn ssl on, and try the lines as hostssl with scram.dry_run(). Then change them, and reload.";
+    let snapshot = context.snapshot;
+    let mut lines = in_use(context, Line::takes_remote_password_unencrypted);
+    lines.retain(|(_, reach)| reach.unencrypted);
+    let affected = match snapshot.usage.as_ref().and_then(|usage| usage.without_tls.as_ref()) {
+        None => "It is not known which clients hostssl would affect.".into(),
+        Some(counts) => {
+            let count: u32 =
+                lines.iter().map(|(line, _)| counts[snapshot.hba.position_of(line)]).sum();
+            let clients = if count == 1 { "client" } else { "clients" };
+            format!("A change to hostssl would affect {count} known {clients}.")
+        }
+    };
+    let detail = format!(
+        "Remote clients can log in with a password and no encryption. Whoever sees such a login can guess at the \
+         password, and read the session. {affected}"
+    );
+    let finding = (!lines.is_empty())
+        .then(|| finding(context, Code::HbaUnencrypted, Severity::Low, (&detail, FIX), &lines));
+    Verdict::with_unchecked(finding, unchecked(snapshot))
+}
+
 pub(crate) fn ident(context: &Context) -> Verdict {
     const WORDING: (&str, &str) = (
         "The client's own machine says who the user is, so whoever controls one at these addresses can \

@@ -6,6 +6,7 @@
 pub(super) mod expiry;
 pub(super) mod hba_dead_lines;
 pub(super) mod hba_lines;
+pub(super) mod hba_maps;
 pub(super) mod hba_roles;
 pub(super) mod logins;
 pub(super) mod passwords;

@@ -63,7 +63,7 @@ fn severity(fault: TwinFault) -> Severity {
 }
 
 fn unknown_maps(snapshot: &Snapshot) -> Option<Finding> {
-    (snapshot.maps.is_none() && snapshot.hba.uses_maps()).then(|| {
+    (snapshot.maps.is_err() && snapshot.hba.uses_maps()).then(|| {
         Finding::not_checked(
             "The file has an error or cannot be read, so the mappings in force are not known.",
             "Correct it, and reload. The server's log then names any line that is still wrong.",

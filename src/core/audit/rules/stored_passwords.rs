@@ -4,13 +4,15 @@
 //! database, or pg_stat_statements. A finding names the place and the remote user, and never the password.
 
 use crate::audit::context::Context;
+use crate::audit::databases::{SearchedDatabase, UserMapping, Visibility};
 use crate::audit::finding::{Finding, Severity};
 use crate::audit::rules::hba_lines;
-use crate::audit::rules::table::Code;
+use crate::audit::rules::table::{Code, RULES};
 use crate::audit::snapshot::{StoredKind, StoredPassword};
 use crate::audit::verdict::Verdict;
 use crate::base::RemoteLogin;
 use crate::base::{DatabaseText, Name};
+use crate::cluster::Roles;
 
 fn finding(user: Option<String>, fix: &'static str) -> Finding {
     let whose = user.filter(|user| !user.is_empty()).map(|user| format!("remote user \"{user}\""));
@@ -48,6 +50,19 @@ fn in_catalog_or_statistics(stored: &StoredPassword) -> Finding {
     finding.of_object(&stored.object)
 }
 
+/// It is `None` if the mapping's role is newer than the snapshot.
+fn in_user_mapping(
+    mapping: &UserMapping,
+    database: &SearchedDatabase,
+    roles: &Roles,
+) -> Option<Finding> {
+    let role =
+        roles.one_or_all(mapping.role)?.map_or("PUBLIC".into(), |id| roles[id].name.to_string());
+    let user = mapping.remote_user.clone().filter(|_| database.visibility != Visibility::Hidden);
+    let object = format!("user mapping for {role} on server {}", mapping.server);
+    Some(database.with_object(finding(user, PASSFILE), &object))
+}
+
 pub(crate) fn stored_password(context: &Context) -> Verdict {
     const GUARD: &str = "pg_hba cannot keep this password anywhere else. Give that account no other rights, and \
          guard the file and its copies.";
@@ -58,6 +73,10 @@ pub(crate) fn stored_password(context: &Context) -> Verdict {
         };
         snapshot.stored_passwords.iter().filter(is_wanted).map(in_catalog_or_statistics)
     };
+    let in_mappings = snapshot.search.searched.iter().flat_map(|database| {
+        let mappings = database.contents.user_mappings.iter();
+        mappings.filter_map(move |mapping| in_user_mapping(mapping, database, &snapshot.roles))
+    });
     let values = [
         snapshot.settings.configured("primary_conninfo"),
         snapshot.settings.running("primary_conninfo"),
@@ -77,7 +96,8 @@ pub(crate) fn stored_password(context: &Context) -> Verdict {
             .of_lines(&[line])
     });
     Verdict::with_unchecked(
-        stored(false).chain(in_setting).chain(in_hba),
-        hba_lines::unchecked(snapshot).chain(stored(true)),
+        in_mappings.chain(stored(false)).chain(in_setting).chain(in_hba),
+        hba_lines::unchecked(snapshot).chain(stored(true)).chain(snapshot.search.unchecked()),
     )
+    .with_remark(snapshot.search.remark(&RULES[Code::StoredPassword as usize]))
 }

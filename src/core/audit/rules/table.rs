@@ -38,9 +38,11 @@ const STIG_SENT: &str = "DISA STIG CD16-00-003900";
 const PCI_DEFAULTS: &str = "PCI DSS 4 2.2.2";
 const PCI_UNREADABLE: &str = "PCI DSS 4 8.3.2";
 const PCI_INACTIVE: &str = "PCI DSS 4 8.2.6";
-const PCI_AGE: &str = "PCI DSS 4 8.3.9";
+const PCI_AGE_OF_PEOPLE: &str = "PCI DSS 4 8.3.9";
+const PCI_AGE_OF_SERVICES: &str = "PCI DSS 4 8.6.3";
 const RFC_COUNT: &str = "RFC 7677 4";
 const NIST: &str = "NIST SP 800-63B-4 3.1.1.2";
+const NIST_SALT: &str = "NIST SP 800-132 5.1";
 
 rules! {
     WeakIterations "weak_iterations" [RFC_COUNT, NIST], "Every verifier has at least its role's minimum iteration count.";
@@ -49,7 +51,7 @@ rules! {
     UnreadableSecret "unreadable_secret" [STIG_STORED], "The server can use every secret.";
     ClientLimit "client_limit" [], "No iteration count is higher than common drivers accept.";
     PredictableSalt "predictable_salt" [NIST], "No salt is predictable.";
-    ShortSalt "short_salt" [NIST], "Every salt has 16 bytes or more.";
+    ShortSalt "short_salt" [NIST_SALT], "Every salt has 16 bytes or more.";
     SharedSalt "shared_salt" [NIST], "No two roles share a salt or a secret.";
     Expired "expired" [], "No LOGIN role is past its VALID UNTIL.";
     ExpiresSoon "expires_soon" [], "No LOGIN role expires within 14 days.";
@@ -62,6 +64,8 @@ rules! {
     HbaTrust "hba_trust" [CIS_LOCAL, CIS_HOST], "No pg_hba line lets clients in without authentication.";
     HbaCleartext "hba_cleartext" [CIS_HOST, STIG_SENT, PCI_UNREADABLE], "No pg_hba line has passwords sent in the clear.";
     HbaIdent "hba_ident" [CIS_HOST], "No pg_hba line lets a remote machine say who its user is.";
+    HbaMap "hba_map" [], "Every user name map that pg_hba names exists, and none leads every user to a superuser.";
+    HbaUnencrypted "hba_unencrypted" [], "No pg_hba line takes a password from a remote address without encryption.";
     HbaMd5 "hba_md5" [CIS_HOST, STIG_SENT], "No pg_hba line accepts md5.";
     HbaUnreachable "hba_unreachable" [], "No pg_hba line is hidden by earlier ones.";
     HbaUnused "hba_unused" [], "Every pg_hba line that lets in remote addresses is in use.";
@@ -74,7 +78,7 @@ rules! {
     LoginFailing "login_failing" [], "No real client keeps failing to log in.";
     PasswordGuessing "password_guessing" [], "No address keeps sending wrong passwords.";
     UnusedRole "unused_role" [CIS_UNUSED, PCI_INACTIVE], "Every LOGIN role is in use.";
-    StalePassword "stale_password" [PCI_AGE], "No password is older than pg_scram.max_password_age.";
+    StalePassword "stale_password" [PCI_AGE_OF_PEOPLE, PCI_AGE_OF_SERVICES], "No password is older than pg_scram.max_password_age.";
     RecordInactive "record_inactive" [], "The login record keeps time and is saved, its imports and its key can be used, and a standby exchanges it.";
     RehashAtLogin "rehash_at_login" [], "The server asks no client for its password after authentication.";
     EmptyPassword "empty_password" [PCI_DEFAULTS], "No password is empty.";

@@ -16,7 +16,7 @@ use crate::audit::results::Audit;
 use crate::audit::rules::table::RULES;
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::RuleState;
-use crate::base::text::{sentence, truncate_for_display};
+use crate::base::text::truncate_for_display;
 
 /// The most bytes for findings and for exceptions, once they are escaped. They keep the page under
 /// 5 MB.
@@ -81,8 +81,8 @@ struct Page<'a> {
     verdict: Banner,
     unchecked: Group,
     /// The reasons for which checks are off, each with its codes.
-    off: BTreeMap<&'static str, Vec<&'static str>>,
-    scope: String,
+    off: BTreeMap<&'a str, Vec<&'static str>>,
+    left_out: Option<String>,
     charts: Vec<Chart>,
     move_off_md5: Vec<Fact>,
     servers: Vec<Fact>,
@@ -240,7 +240,7 @@ pub fn html_report(
         verdict: verdict(audit, unchecked.len()),
         unchecked: group("", unchecked.iter().copied(), budget),
         off,
-        scope: shown(&sentence(&heading.scope())),
+        left_out: snapshot.search.describe_left_out().map(|text| shown(&text)),
         charts: charts::all(snapshot, audit, unchecked.len()),
         move_off_md5: move_off_md5(snapshot),
         servers: cluster.server_rows(),
