@@ -15,6 +15,14 @@ use crate::pg::scan::{Catalog, Source, scan};
 use crate::pg::sql::{Array, Text};
 use crate::pg::{encoding, guc, server, version};
 
+const AUTO_FILE: &str = "./postgresql.auto.conf";
+
+/// ALTER SYSTEM opens the old file for writing before it renames the new one over it. This writes nothing.
+pub fn is_auto_file_read_only() -> bool {
+    let opened = std::fs::File::options().write(true).open(AUTO_FILE);
+    opened.is_err_and(|error| error.kind() != std::io::ErrorKind::NotFound)
+}
+
 fn last<'a>(assignments: &'a Assignments, name: &str) -> Option<&'a [u8]> {
     assignments.iter().rev().find(|(other, _)| other == name).map(|(_, value)| &value[..])
 }
@@ -36,7 +44,7 @@ impl ServerConfig {
         let mut any_applied = false;
         let mut refused = Vec::new();
         let mut paths: Vec<PathBuf> =
-            guc::path("config_file").into_iter().chain(["./postgresql.auto.conf".into()]).collect();
+            guc::path("config_file").into_iter().chain([AUTO_FILE.into()]).collect();
         scan!(Source::FileSettings, |sourcefile: Option<Text>,
                                      name: Option<Text>,
                                      setting: Option<Text>,

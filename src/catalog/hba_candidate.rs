@@ -5,9 +5,10 @@
 
 use std::path::{Path, PathBuf};
 
-use scram_core::base::CollectOrFail;
-use scram_core::hba::tokens::{Content, Files, Tokenizer, Unreadable};
-use scram_core::hba::{HbaFile, flatten_candidate};
+use scram_core::base::text::lookalike_in;
+use scram_core::base::{CollectOrFail, ReserveOrFail};
+use scram_core::hba::tokens::{Content, Files, TokenizedLine, Tokenizer, Unreadable};
+use scram_core::hba::{HbaFile, ParsedLine, flatten_candidate};
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::hba::{self, Disk};
@@ -54,23 +55,79 @@ pub fn read(text: &[u8]) -> Result<HbaFile> {
     let may_read_files = rights::caller_may_read_files();
     let mut files = CandidateFiles { text: Some(text), disk: may_read_files.then(Disk::default) };
     let mut tokenizer = Tokenizer { files: &mut files, has_includes: version::HAS_HBA_REGEXES };
-    let lines = tokenizer.run(&main).map_err(|fault| unreadable(fault, may_read_files))?;
+    let mut parser = Parser { main: &main, lines: Vec::new(), rows: Vec::new(), outcome: Ok(()) };
+    tokenizer
+        .for_each(&main, &mut |line| parser.add(line))
+        .map_err(|fault| unreadable(fault, may_read_files))?;
+    parser.parse_rest();
+    let Parser { lines, rows, outcome, .. } = parser;
+    outcome?;
 
-    let mut rows = hba_text::as_pg_hba(&flatten_candidate(&lines), || hba::parsed(&main))?;
-    for (row, line) in rows.iter_mut().zip(&lines) {
-        (row.path, row.number) = (line.path.clone(), line.number);
-    }
-    let cause = rows.iter().find(|row| row.method.is_none()).and_then(|row| row.error.clone());
+    let cause =
+        lines.iter().zip(&rows).find(|(_, row)| row.method.is_none()).and_then(|(line, row)| {
+            let lookalike = line.fields.iter().find_map(|field| lookalike_in(&field.written));
+            lookalike.map(|character| format!("it has {character}")).or(row.error.clone())
+        });
     let file = HbaFile::new(&main, Ok((lines, rows)), hba::server_facts(), encoding::name);
     match file.broken.first() {
+        None if !file.lines.is_empty() => Ok(file),
+        _ if has_bare_carriage_returns(text) => Err(unloadable(
+            "its lines end in a bare CR, which the server takes for a space",
+            "Save it with LF line ends.",
+        )),
         Some(line) => {
             let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
             Err(unloadable(&format!("{line} is broken{cause}"), "Correct that line."))
         }
-        None if file.lines.is_empty() => {
-            Err(unloadable("it has no rule", "Pass the text of a whole pg_hba.conf."))
+        None => Err(unloadable("it has no rule", "Pass the text of a whole pg_hba.conf.")),
+    }
+}
+
+fn has_bare_carriage_returns(text: &[u8]) -> bool {
+    text.trim_ascii().windows(2).any(|pair| pair[0] == b'\r' && !b"\r\n".contains(&pair[1]))
+}
+
+/// The server takes kilobytes for each line. So it is given a few at a time, and none after a broken one.
+struct Parser<'a> {
+    main: &'a Path,
+    lines: Vec<TokenizedLine>,
+    /// One for each of the lines that have been parsed.
+    rows: Vec<ParsedLine>,
+    outcome: Result<()>,
+}
+
+impl Parser<'_> {
+    const LINES_AT_ONCE: usize = 500;
+
+    fn add(&mut self, line: TokenizedLine) {
+        if self.outcome.is_ok() && self.rows.last().is_none_or(|row| row.method.is_some()) {
+            self.lines.push_or_fail(line);
+            if self.lines.len() - self.rows.len() == Self::LINES_AT_ONCE {
+                self.parse_rest();
+            }
         }
-        None => Ok(file),
+    }
+
+    fn parse_rest(&mut self) {
+        let lines = &self.lines[self.rows.len()..];
+        if self.outcome.is_err() || lines.is_empty() {
+            return;
+        }
+        self.outcome = hba_text::as_pg_hba(&flatten_candidate(lines), || hba::parsed(self.main))
+            .map(|rows| {
+                for (row, line) in rows.into_iter().zip(lines) {
+                    let is_broken = row.method.is_none();
+                    self.rows.push_or_fail(ParsedLine {
+                        path: line.path.clone(),
+                        number: line.number,
+                        ..row
+                    });
+                    if is_broken {
+                        break;
+                    }
+                }
+            });
+        self.lines.truncate(self.rows.len());
     }
 }
 

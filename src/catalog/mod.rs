@@ -7,6 +7,7 @@ pub mod account;
 pub mod config;
 pub mod databases;
 pub mod exposures;
+pub mod groups;
 pub mod hba;
 pub mod hba_candidate;
 pub mod object_graph;

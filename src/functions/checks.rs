@@ -5,7 +5,9 @@
 
 use std::collections::HashSet;
 
-use scram_core::audit::{ClusterFacts, Severity, Snapshot, check_gate, html_report};
+use scram_core::audit::{
+    ClusterFacts, LatestTimes, LoginFacts, Severity, Snapshot, check_gate, html_report,
+};
 use scram_core::base::CollectOrFail;
 use scram_core::clients::{Period, line_use};
 use scram_core::cluster::Role;
@@ -127,12 +129,12 @@ pub fn report_html(passwords: Option<bool>) -> Result<String> {
     let settings = settings.chain([("banned passwords", banned.into())]).collect();
     let heading = run.heading()?;
     let Finished { audit, snapshot } = run.finish();
-    let cluster = cluster_facts(&snapshot)?;
-    Ok(html_report(&snapshot, &audit, &heading, cluster, settings, encoding::decode))
+    let (cluster, logins) = further_facts(&snapshot)?;
+    Ok(html_report(&snapshot, &audit, &heading, cluster, logins, settings, encoding::decode))
 }
 
-/// The page shows only what the caller could also get from `scram.servers` and `scram.hba_lines`.
-fn cluster_facts(snapshot: &Snapshot) -> Result<ClusterFacts> {
+/// The page shows only what the caller could also get from the function that is named for each part.
+fn further_facts(snapshot: &Snapshot) -> Result<(ClusterFacts, LoginFacts)> {
     let Snapshot { hba, roles, databases, .. } = snapshot;
     let records = clients::records()?;
     let mut facts = ClusterFacts::default();
@@ -144,5 +146,10 @@ fn cluster_facts(snapshot: &Snapshot) -> Result<ClusterFacts> {
         let clients = clients::within(Period::ALL_TIME, &records, roles);
         facts.lines = line_use::summarise(&Model::new(hba, roles, databases), &clients);
     }
-    Ok(facts)
+    let shows_times = has_records && privileges::caller_may_execute("activity")?;
+    let logins = LoginFacts {
+        shows_methods: privileges::caller_may_execute("hba_access")?,
+        times: shows_times.then(|| LatestTimes::new(&records)),
+    };
+    Ok((facts, logins))
 }

@@ -12,7 +12,7 @@ use crate::catalog::roles;
 use crate::catalog::settings::Settings;
 use crate::changes::password_request::{alterable_account, current_secret};
 use crate::gather::arguments;
-use crate::gather::clients::with_clients_in_use;
+use crate::gather::clients::{with_clients_in_use, with_clients_of};
 use crate::gather::rehash::{learned_about, named_weak_roles, subject_of};
 use crate::pg::runtime::message;
 use crate::pg::sql::{SetOf, Text, Timestamp, row};
@@ -73,7 +73,7 @@ pub fn learned_ticket(role_name: Option<Text>) -> Result<Option<String>> {
     let Some(verifier) = learned.verifier.filter(|verifier| verifier.suits(&identity)) else {
         return Ok(None);
     };
-    let state = with_clients_in_use(&roles::read(server::now())?, |clients| {
+    let state = with_clients_of(&account.role, |clients| {
         Ok(Assessor::new(clients, keys::own()).assess(&identity, &learned).state)
     })?;
     let mut nonce = [0; NONCE_BYTES];

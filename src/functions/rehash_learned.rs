@@ -2,12 +2,12 @@
 //!
 //! A verifier is bound to a role's OID, name and secret. That binding is checked against the version
 //! of the role's row that is then locked, so a concurrent change can never be overwritten with an
-//! old password. Each role is written in a subtransaction, so that one refusal leaves the others.
+//! old password. The roles are written in a subtransaction, so that one refusal leaves the others.
 
-use scram_core::base::{DatabaseText, Name, ReserveOrFail, check_for_interrupts};
-use scram_core::clients::Scope;
+use scram_core::base::{CollectOrFail, DatabaseText, Name, ReserveOrFail, check_for_interrupts};
+use scram_core::clients::{Clients, Scope};
 use scram_core::rehash::{Assessor, Learned, LearnedVerifier, RehashState, RoleIdentity, Ticket};
-use scram_core::scram::needs_rehash;
+use scram_core::scram::{Iterations, needs_rehash};
 use scram_core::{Error, Result};
 
 use crate::catalog::account::Account;
@@ -19,7 +19,7 @@ use crate::changes::password_request::{
 use crate::gather::rehash::{learned_about, named_weak_roles, subject_of};
 use crate::gather::{arguments, clients};
 use crate::hooks::policy;
-use crate::pg::role::rights::RoleOid;
+use crate::pg::role::rights;
 use crate::pg::runtime::message;
 use crate::pg::server;
 use crate::pg::sql::{SetOf, Text, row};
@@ -51,8 +51,9 @@ const NEEDS_NAME: &str = "This server cannot check the verifier, and the role is
                           call scram.rehash_learned() with the role's name.";
 
 impl Outcome {
-    fn into_row(self, role: &Name) -> RehashRow {
-        let (status, detail) = match self {
+    /// `origin` is the standby from which the verifier was carried here.
+    fn into_row(self, role: &Name, origin: Option<String>) -> RehashRow {
+        let (status, mut detail) = match self {
             Self::Rehashed { count } => {
                 ("rehashed", format!("The secret is now a verifier with {count} iterations."))
             }
@@ -66,6 +67,9 @@ impl Outcome {
                 ),
             ),
         };
+        if let Some(origin) = origin {
+            detail += &format!(" It was learned on server {origin}.");
+        }
         RehashRow { role_name: role.to_string(), status, detail }
     }
 }
@@ -78,22 +82,34 @@ pub fn rehash_learned(
     require_writable()?;
     let ticket = ticket.map(|text| Ticket::open(&text, &keys::cluster()?)).transpose()?;
     let settings = Settings::get()?;
-    let (records, roles) = (clients::records()?.with_imports()?, roles::read(server::now())?);
-    let clients = clients::in_use(&records, &roles)?;
-    let assessor = Assessor::new(&clients, keys::own());
-    let mut run = Run { settings, assessor, rehashed: Vec::new(), has_md5: false };
-    let rows = match (role_name, ticket) {
-        (Some(name), ticket) => vec![run.one_role(&arguments::role_name(&name)?, ticket.as_ref())?],
-        (None, None) => run.all_ready_roles()?,
-        (None, Some(_)) => {
-            return Err(Error::invalid(
-                "a ticket needs a role_name",
-                "Pass the name that was given to scram.learned_ticket().",
-            ));
-        }
+    let run = |clients: &Clients, choose: &dyn Fn(&mut Run) -> Result<Vec<RehashRow>>| {
+        let assessor = Assessor::new(clients, keys::own());
+        let mut run = Run { settings, assessor, rehashed: Vec::new(), has_md5: false };
+        let rows = choose(&mut run)?;
+        run.warn();
+        Ok(SetOf::new(rows))
     };
-    run.warn();
-    Ok(SetOf::new(rows))
+    match (role_name, ticket) {
+        (Some(name), ticket) => {
+            let account = alterable_account(&arguments::role_name(&name)?, false)?;
+            let one_role = |run: &mut Run| Ok(vec![run.one_role(&account, ticket.as_ref())?]);
+            clients::with_clients_of(&account.role, |clients| run(clients, &one_role))
+        }
+        (None, None) => clients::with_clients_in_use(&roles::read(server::now())?, |clients| {
+            run(clients, &|run| run.all_ready_roles())
+        }),
+        (None, Some(_)) => Err(Error::invalid(
+            "a ticket needs a role_name",
+            "Pass the name that was given to scram.learned_ticket().",
+        )),
+    }
+}
+
+/// A role whose row is locked, with a verifier that may be stored.
+struct Write {
+    account: Account,
+    verifier: LearnedVerifier,
+    count: Iterations,
 }
 
 /// One call.
@@ -108,27 +124,34 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn all_ready_roles(&mut self) -> Result<Vec<RehashRow>> {
-        let mut rows = Vec::new();
-        for (role, identity) in named_weak_roles(self.assessor.clients.roles, self.settings) {
+        let roles = self.assessor.clients.roles;
+        let may_alter = rights::caller_may_alter_among(roles);
+        let (mut chosen, mut writes) = (Vec::new(), Vec::new());
+        for (role, identity) in named_weak_roles(roles, self.settings) {
             check_for_interrupts();
             let learned = learned_about(role)?;
             if let Some(verifier) = &learned.verifier
                 && self.assessor.assess(&identity, &learned).state == RehashState::Ready
-                && RoleOid::of(role).caller_may_alter(role, false)
+                && roles.with_oid(role.oid).is_some_and(&may_alter)
             {
-                let outcome = match self.assessor.needs_its_name(role.oid, &learned) {
-                    true => Outcome::NotLearned(NEEDS_NAME),
-                    false => self.store(&role.name, verifier)?,
+                let prepared = match self.assessor.needs_its_name(role.oid, &learned) {
+                    true => Err(Outcome::NotLearned(NEEDS_NAME)),
+                    false => self.prepare(&role.name, verifier)?,
                 };
-                rows.push_or_fail(self.row(outcome, &role.name, &learned));
+                let unwritten = prepared.map(|write| writes.push_or_fail(write)).err();
+                chosen.push_or_fail((&role.name, self.assessor.origin_of(&learned), unwritten));
             }
         }
-        Ok(rows)
+        let mut written = self.store(&writes)?.into_iter();
+        let rows = chosen.into_iter().filter_map(|(name, origin, unwritten)| {
+            Some(unwritten.or_else(|| written.next())?.into_row(name, origin))
+        });
+        Ok(rows.collect_or_fail())
     }
 
-    fn one_role(&mut self, name: &Name, ticket: Option<&Ticket>) -> Result<RehashRow> {
-        let account = alterable_account(name, false)?;
-        let current = current_secret(&account, self.settings);
+    fn one_role(&mut self, account: &Account, ticket: Option<&Ticket>) -> Result<RehashRow> {
+        let name = &account.role.name;
+        let current = current_secret(account, self.settings);
         let identity = subject_of(&account.role, current.minimum);
         let is_weak = current
             .secret
@@ -153,7 +176,10 @@ impl Run<'_> {
                          clients must be asked again.",
                     )
                 } else {
-                    let outcome = self.store(name, &verifier)?;
+                    let outcome = match self.prepare(name, &verifier)? {
+                        Ok(write) => self.store(&[write])?.remove(0),
+                        Err(outcome) => outcome,
+                    };
                     if let Outcome::Rehashed { .. } = outcome {
                         self.warn_unless_ready(name, &identity, &learned, ticket);
                     }
@@ -165,47 +191,61 @@ impl Run<'_> {
             ),
             _ => Outcome::Stale(HAS_CHANGED),
         };
-        Ok(self.row(outcome, name, &learned))
+        Ok(outcome.into_row(name, self.assessor.origin_of(&learned)))
     }
 
-    fn row(&self, outcome: Outcome, role: &Name, learned: &Learned) -> RehashRow {
-        let mut row = outcome.into_row(role);
-        if let Some(origin) = self.assessor.origin_of(learned) {
-            row.detail += &format!(" It was learned on server {origin}.");
-        }
-        row
-    }
-
-    fn store(&mut self, name: &Name, verifier: &LearnedVerifier) -> Result<Outcome> {
+    /// Locks the role's row. The inner error says why the verifier is not to be stored.
+    fn prepare(
+        &self,
+        name: &Name,
+        verifier: &LearnedVerifier,
+    ) -> Result<std::result::Result<Write, Outcome>> {
         let account = loop {
             check_for_interrupts();
             let account = Account::read(name.as_bytes())?.filter(|account| {
                 subject_of(&account.role, 0).is_some_and(|identity| verifier.is_for(&identity))
             });
-            let Some(account) = account else { return Ok(Outcome::Stale(HAS_CHANGED)) };
+            let Some(account) = account else { return Ok(Err(Outcome::Stale(HAS_CHANGED))) };
             if account.lock()? {
                 break account;
             }
         };
         let allowed = policy::check_learned(name, verifier.traits(), self.settings)
             .and_then(|()| self.settings.count(verifier.count()));
-        let count = match allowed {
-            Ok(count) => count,
-            Err(error) => return Ok(Outcome::Refused(error.message)),
-        };
-        let written = subtransaction::attempt(|| store_rehashed(&account, verifier.text(), count))?;
-        if let Err(Refusal { message, sqlstate }) = written {
-            // Another extension's message may quote what it was given.
-            let cause =
-                message.replace(&DatabaseText::new(verifier.text()).to_string(), "<redacted>");
-            message::log(&format!(
-                "could not rehash role \"{name}\": {cause} (SQLSTATE {sqlstate})"
-            ));
-            return Ok(Outcome::Refused(cause));
+        let write = allowed.map(|count| Write { account, verifier: *verifier, count });
+        Ok(write.map_err(|error| Outcome::Refused(error.message)))
+    }
+
+    /// Returns an outcome for each. A subtransaction takes a transaction id and kilobytes of memory, so all share
+    /// one. A refusal undoes the writes before it too, and those are then made again.
+    fn store(&mut self, writes: &[Write]) -> Result<Vec<Outcome>> {
+        let mut outcomes: Vec<Option<Outcome>> = writes.iter().map(|_| None).collect_or_fail();
+        let mut pending = Vec::from_iter(Some(0..writes.len()));
+        while let Some(range) = pending.pop() {
+            if range.is_empty() {
+                continue;
+            }
+            let mut at = range.start;
+            let written = subtransaction::attempt(|| {
+                range.clone().try_for_each(|index| {
+                    at = index;
+                    let Write { account, verifier, count } = &writes[index];
+                    store_rehashed(account, verifier.text(), *count)
+                })
+            })?;
+            if let Err(refusal) = written {
+                outcomes[at] = Some(refused(&writes[at], refusal));
+                pending.reserve_or_fail(2).extend([at + 1..range.end, range.start..at]);
+            }
         }
-        self.has_md5 |= account.role.has_md5();
-        self.rehashed.push_or_fail(account.role.oid);
-        Ok(Outcome::Rehashed { count: count.get() })
+        let outcome = |(Write { account, count, .. }, refusal): (&Write, Option<Outcome>)| {
+            refusal.unwrap_or_else(|| {
+                self.has_md5 |= account.role.has_md5();
+                self.rehashed.push_or_fail(account.role.oid);
+                Outcome::Rehashed { count: count.get() }
+            })
+        };
+        Ok(writes.iter().zip(outcomes).map(outcome).collect_or_fail())
     }
 
     fn warn_unless_ready(
@@ -243,4 +283,17 @@ impl Run<'_> {
             clients::warn_of_gaps(self.assessor.clients, Scope::Roles(&self.rehashed));
         }
     }
+}
+
+fn refused(
+    Write { account, verifier, .. }: &Write,
+    Refusal { message, sqlstate }: Refusal,
+) -> Outcome {
+    // Another extension's message may quote what it was given.
+    let cause = message.replace(&DatabaseText::new(verifier.text()).to_string(), "<redacted>");
+    message::log(&format!(
+        "could not rehash role \"{}\": {cause} (SQLSTATE {sqlstate})",
+        account.role.name
+    ));
+    Outcome::Refused(cause)
 }

@@ -4,7 +4,7 @@
 
 use scram_core::base::ReserveOrFail;
 use scram_core::clients::{Clients, OpenSession, Period, Records, Scope, Show};
-use scram_core::cluster::{Pair, Roles};
+use scram_core::cluster::{Pair, Role, Roles};
 use scram_core::record::imports_file::Depth;
 use scram_core::record::{
     ClientEntry, Contents, FixedName, Imports, Networks, SecretsByRole, ServerRecord, TagKey,
@@ -12,7 +12,7 @@ use scram_core::record::{
 use scram_core::{Error, Result};
 
 use crate::catalog::settings::{Settings, client_networks, sharing};
-use crate::catalog::{roles, sessions};
+use crate::catalog::{roles, sessions, twins};
 use crate::pg::runtime::message;
 use crate::pg::scan::Moment;
 use crate::pg::sql::Interval;
@@ -149,6 +149,14 @@ pub fn with_clients_in_use<T>(
     work: impl FnOnce(&Clients) -> Result<T>,
 ) -> Result<T> {
     work(&in_use(&records()?.with_imports()?, roles)?)
+}
+
+/// The same for a question about one login. The clients are only its own, and its partner's if it has one.
+pub fn with_clients_of<T>(login: &Role, work: impl FnOnce(&Clients) -> Result<T>) -> Result<T> {
+    let role = twins::role_of_twin(login)?.map(|account| account.role.oid);
+    let partner = role.or_else(|| twins::named_like_twin(login.name.as_bytes()));
+    let logins: Vec<u32> = [login.oid].into_iter().chain(partner).collect();
+    work(&in_use(&records_of(Some(&logins))?.with_imports()?, &roles::read_around(&logins)?)?)
 }
 
 /// The records, for a question about this pair alone. It fails if the imports cannot be read.

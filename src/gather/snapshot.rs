@@ -12,7 +12,7 @@ use scram_core::cluster::{RoleIterations, Roles};
 use scram_core::hba::{Connection, HbaFile, Model};
 use scram_core::rehash::Question;
 
-use crate::catalog::config::ServerConfig;
+use crate::catalog::config::{self, ServerConfig};
 use crate::catalog::databases::Databases;
 use crate::catalog::settings::Settings;
 use crate::catalog::{exposures, hba, roles, stored_passwords, twin_copies};
@@ -100,6 +100,7 @@ fn configuration(roles: &Roles, databases: &Databases) -> Result<Configuration> 
         server,
         overrides: roles::overrides(roles, &names, databases)?,
         is_broken: config.is_broken,
+        is_read_only: config::is_auto_file_read_only(),
         is_preloaded: password_check::is_installed(),
     })
 }

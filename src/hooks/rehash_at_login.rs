@@ -22,6 +22,7 @@ use scram_core::scram::{Password, Preparation, SALT_BYTES, Secret, mint, needs_r
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::account::Account;
+use crate::catalog::groups;
 use crate::catalog::settings::Settings;
 use crate::hooks::policy;
 use crate::pg::hooks::admission::{self, Admission};
@@ -67,7 +68,7 @@ pub fn consider(client: &ConnectingClient, role: u32, secret: &Secret) -> Result
     let current = settings.current_secret(oid, client.role, Some(secret));
     if !needs_rehash(secret, client.role, current.minimum)
         || current.new_count(None).is_err()
-        || !settings.rehash_at_login().covers(client.role, |group| oid.is_member_of(group))
+        || !settings.rehash_at_login().covers(client.role, groups::is_member(&[oid]))
     {
         return Ok(false);
     }

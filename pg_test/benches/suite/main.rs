@@ -6,6 +6,7 @@ mod dry_run;
 mod exports;
 mod floors;
 mod growth;
+mod large;
 mod logins;
 mod plot;
 mod record;
@@ -39,6 +40,8 @@ fn main() {
         ("cancel", sql::cancel),
         ("audit", audit::run),
         ("growth", growth::run),
+        ("large", large::run),
+        ("peers", large::against_peers),
         ("reports", reports::run),
         ("logins", logins::run),
         ("preloading", record::preloading),
@@ -67,9 +70,7 @@ fn main() {
 }
 
 fn cluster() -> Cluster {
-    Cluster::start(
-        "jit = off\nmax_parallel_workers_per_gather = 0\nautovacuum = off\nshared_buffers = 256MB",
-    )
+    Cluster::start("jit = off\nmax_parallel_workers = 0\nautovacuum = off\nshared_buffers = 256MB")
 }
 
 fn seconds<T>(work: impl FnOnce() -> T) -> f64 {

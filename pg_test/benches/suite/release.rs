@@ -72,7 +72,10 @@ pub fn run() {
             .iter_mut()
             .for_each(|db| db.run(&format!("SET pg_scram.kernel = '{}'", kernel.name())));
         let speed = speed(sessions, 101, &batch(96, 4096));
-        target(&format!("A batch on {}", kernel.name()), speed, 0.95..);
+        let is_zen_5 =
+            std::fs::read_to_string("/proc/cpuinfo").unwrap().contains("cpu family\t: 26\n");
+        let least = if is_zen_5 && kernel == Kernel::Avx512 { 1.1 } else { 0.95 };
+        target(&format!("A batch on {}", kernel.name()), speed, least..);
     }
 }
 
@@ -107,25 +110,55 @@ pub fn with_record() {
     target("The lowest share of its least speed", worst, 1.0..);
 }
 
-/// The manual's recipe on one connection and on two.
+/// Guessing with the default number of workers, on all of this machine's cores.
 pub fn cores() {
-    let cluster = crate::cluster();
-    cluster.admin().many_roles(40, "scram.verifier('sound')");
-    // The rest of the suite keeps to one core.
-    let postmaster = std::fs::read_to_string(cluster.path("data/postmaster.pid")).unwrap();
     let all_cores = std::env::var("PG_TEST_CORES").unwrap();
-    pg_test::output(cluster.as_owner("/usr/bin/taskset").args([
-        "-pc",
-        &all_cores,
-        postmaster.lines().next().unwrap(),
-    ]));
-    let script = pg_test::manual::block("fleet.md", "sh", "audit_passwords");
-    let times =
-        fastest(7, 2, |index| seconds(|| cluster.shell(&script, &["", ""][..=index]).unwrap()));
-    let guesses = 40.0 * (2 + scram_core::scram::Banned::built_in().count()) as f64;
-    println!(
-        "10,000 words against 1,000 roles at 4096 would take {:.0} minutes on one core.",
-        times[0] / guesses * 1e7 / 60.0
+    let clusters = [last_release(), Server::under_test()]
+        .map(|server| server.start("jit = off\nautovacuum = off"));
+    let sessions = &mut clusters.each_ref().map(|cluster| {
+        // The rest of the suite keeps to one core.
+        let lock_file = std::fs::read_to_string(cluster.path("data/postmaster.pid")).unwrap();
+        let postmaster = lock_file.lines().next().unwrap();
+        pg_test::output(cluster.as_owner("/usr/bin/taskset").args(["-pc", &all_cores, postmaster]));
+        let mut db = cluster.admin();
+        db.many_roles(2000, "CASE WHEN oid::int % 2 = 0 THEN scram.verifier('sound') ELSE 'md5' || md5(oid::text) END");
+        db.scram_role("costly", "sound", 100_000);
+        db
+    });
+    let call = |words: u32, roles: &str| {
+        format!(
+            "SELECT scram.audit_passwords(ARRAY(SELECT 'w' || generate_series(1, {words})), ARRAY(
+                 SELECT rolname::text FROM pg_authid WHERE {roles}))"
+        )
+    };
+    let verifiers = "rolpassword ~ '4096:'";
+    let one = format!("{verifiers} ORDER BY 1 LIMIT 1");
+    header(&["Work", "speed against 0.3.0", "speed against no worker"]);
+    let mut worst = f64::INFINITY;
+    for (name, sql) in [
+        ("20 words, 1,000 roles", call(20, verifiers)),
+        ("20,000 words, 1 role", call(20_000, &one)),
+        ("1,000 words, 1 role at 100,000 iterations", call(1000, "rolname = 'costly'")),
+        ("10,000 words, 1,000 roles with md5", call(10_000, "rolpassword ~ '^md5'")),
+    ] {
+        let alone = format!("SET LOCAL max_parallel_maintenance_workers = 0; {sql}");
+        let times = fastest(5, 3, |index| {
+            seconds(|| sessions[index.min(1)].run([&sql, &sql, &alone][index]))
+        });
+        println!("| {name} | {:.2} | {:.2} |", times[0] / times[1], times[2] / times[1]);
+        worst = worst.min(times[0] / times[1]);
+    }
+    target("The lowest speed against 0.3.0", worst, 1.8..);
+    let small = [call(1, &one), call(300, &one), call(300, "rolpassword ~ '^md5' LIMIT 10")];
+    let speeds = small.iter().map(|sql| speed(sessions, 51, sql));
+    target("The lowest speed of three small jobs", speeds.fold(f64::INFINITY, f64::min), 0.95..);
+
+    let [_, db] = sessions;
+    db.run("SET statement_timeout = 200");
+    let late = |_| seconds(|| db.fails(&call(10_000, "rolname = 'costly'"), "57014")) * 1e3 - 200.0;
+    target(
+        "Longest wait for a cancel in 30 tries, ms",
+        (0..30).map(late).fold(0.0, f64::max),
+        ..=50.0,
     );
-    target("Speed on two connections", times[0] / times[1], 1.8..);
 }

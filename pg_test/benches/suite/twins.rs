@@ -45,6 +45,7 @@ pub fn run() {
         "finish_rotation('%', true)",
         "end_sessions('%')",
         "set_random_password('%')",
+        "rehash_learned('%')",
     ] {
         let mut turns = 0;
         let times = medians(99, servers.len(), |index| {

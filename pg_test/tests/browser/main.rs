@@ -126,3 +126,29 @@ fn hostile_and_foreign_text_stays_text() {
         "t"
     );
 }
+
+#[test]
+fn each_role_that_can_log_in_has_a_row_with_its_twin() {
+    let cluster = start("many");
+    let mut db = cluster.admin();
+    db.many_roles(5000, "'md5' || md5('sound ' || rolname)");
+    cluster.set_hba("host all all 127.0.0.0/8 md5");
+    db.run("SELECT scram.set_password('r10', 'a sound one'); SELECT scram.start_rotation('r1'); ALTER ROLE r100 NOLOGIN");
+    assert!(cluster.logs_in("r10", "a sound one"));
+    let seen = inspect(&cluster, "many");
+    let list = seen["text"].as_str().unwrap().split_once("Who can log in").unwrap().1;
+    assert!(
+        list.contains("Roles: 5000.")
+            && list.matches("\tmd5\tmd5\t").count() == 4997
+            && !list.contains("r100\t")
+    );
+    let rows = [
+        "postgres\nsuperuser",
+        "r1\ntwin: r1_twin",
+        "md5, scram-sha-256\tmd5, scram-sha-256\tnot seen",
+    ];
+    assert_shows(
+        &seen,
+        &[&rows[..], &["r10\tscram-sha-256\tscram-sha-256\t20", "UTC\t20", "UTC\nr1000"]].concat(),
+    );
+}

@@ -117,22 +117,3 @@ fn every_code_and_function_is_documented() {
         assert!(is_listed('(') || is_listed('`'), "{name}");
     }
 }
-
-#[test]
-fn a_split_audit_finds_what_one_call_does_and_fails_if_a_part_does() {
-    let primary = Cluster::start("");
-    let mut db = primary.admin();
-    db.many_roles(
-        30,
-        "scram.verifier((ARRAY['sound', 'changeme', rolname])[oid::int % 3 + 1], 10)",
-    );
-    let standby = primary.standby();
-    let there = format!("host={} port={}", standby.home().display(), standby.port);
-    let mut whole = db.rows("SELECT * FROM scram.audit_passwords()");
-    whole.sort();
-    let script = block("fleet.md", "sh", "audit_passwords");
-    for servers in [&["", "", "", ""][..], &["", &there]] {
-        assert!(whole.len() == 20 && primary.shell(&script, servers).unwrap().lines().eq(&whole));
-    }
-    primary.shell(&script, &["", "dbname=missing"]).unwrap_err();
-}

@@ -16,7 +16,7 @@ use crate::catalog::settings::definitions::{
     SET_EARLY, UNUSED_AFTER,
 };
 use crate::catalog::settings::kernel;
-use crate::catalog::{config, twins};
+use crate::catalog::{config, groups, twins};
 use crate::pg::role::rights::RoleOid;
 use crate::pg::{encoding, guc};
 
@@ -69,8 +69,7 @@ impl Settings {
     /// member of every group that one of `members` belongs to. A twin has its role's count.
     pub fn entry_of(self, name: &[u8], members: &[RoleOid]) -> Option<i32> {
         let entries = Some(self.role_iterations()).filter(|entries| !entries.0.is_empty())?;
-        let is_member = |_, group: &[u8]| members.iter().any(|member| member.is_member_of(group));
-        entries.lookup(twins::role_of(name).unwrap_or(name), is_member)
+        entries.lookup(twins::role_of(name).unwrap_or(name), groups::is_member(members))
     }
 
     pub fn rehash_at_login(self) -> RoleList {

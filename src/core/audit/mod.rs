@@ -35,6 +35,7 @@ pub use readers::known;
 pub use reports::document::{Heading, json_report};
 pub use reports::gate::check_gate;
 pub use reports::html::cluster::ClusterFacts;
+pub use reports::html::logins::{LatestTimes, LoginFacts};
 pub use reports::html::page::html_report;
 pub use results::Audit;
 pub use rules::hba_roles::note_who_bypasses_expiry;

@@ -51,6 +51,19 @@ pub fn without_values(message: &str) -> String {
     wording.map(|c| if c.is_ascii_digit() { '#' } else { c }).collect::<String>().trim().into()
 }
 
+/// Names the first character that a word processor or a web page puts in the place of a plain one. `text` is UTF-8.
+pub fn lookalike_in(text: &[u8]) -> Option<&'static str> {
+    text.utf8_chunks().flat_map(|chunk| chunk.valid().chars()).find_map(|c| match c {
+        '\u{a0}' | '\u{2007}' | '\u{202f}' => Some("a no-break space"),
+        '\u{2000}'..='\u{200d}' | '\u{2060}' | '\u{3000}' | '\u{feff}' => {
+            Some("a space that is not ASCII")
+        }
+        '\u{2018}'..='\u{201f}' => Some("a curly quote"),
+        '\u{2010}'..='\u{2015}' | '\u{2212}' => Some("a dash that is not ASCII"),
+        _ => None,
+    })
+}
+
 /// Makes a sentence of a lower-case clause.
 pub fn sentence(clause: &str) -> String {
     let mut sentence = format!("{clause}.");

@@ -25,13 +25,9 @@ impl RoleIterations {
         entries(text, entry).try_for_each(|entry| entry.map(drop))
     }
 
-    /// The count of the first entry that covers `role`. `is_member` gets an entry's position and
-    /// name.
-    pub fn lookup(&self, role: &[u8], is_member: impl Fn(usize, &[u8]) -> bool) -> Option<i32> {
-        let covers = |&(index, entry): &(usize, &RoleMinimum)| {
-            entry.roles.covers(role, |group| is_member(index, group))
-        };
-        self.0.iter().enumerate().find(covers).map(|(_, entry)| entry.count)
+    /// The count of the first entry that covers `role`. `is_member` is given the name of a group.
+    pub fn lookup(&self, role: &[u8], is_member: impl Fn(&[u8]) -> bool) -> Option<i32> {
+        self.0.iter().find(|entry| entry.roles.covers(role, &is_member)).map(|entry| entry.count)
     }
 }
 
@@ -55,11 +51,11 @@ mod tests {
     fn the_first_covering_entry_wins() {
         let text = br#" Pooler = 1024,+staff=100000, "+a,""b"=7, +"x y"=9, Pooler=2,"#;
         let parsed = RoleIterations::parse(text).unwrap();
-        assert_eq!(parsed.lookup(b"Pooler", |_, _| true), Some(1024));
-        assert_eq!(parsed.lookup(b"pooler", |_, _| false), None);
-        assert_eq!(parsed.lookup(b"staff", |_, _| false), Some(100_000));
-        assert_eq!(parsed.lookup(b"+a,\"b", |_, _| false), Some(7));
-        assert_eq!(parsed.lookup(b"ann", |_, group| group == b"x y"), Some(9));
+        assert_eq!(parsed.lookup(b"Pooler", |_| true), Some(1024));
+        assert_eq!(parsed.lookup(b"pooler", |_| false), None);
+        assert_eq!(parsed.lookup(b"staff", |_| false), Some(100_000));
+        assert_eq!(parsed.lookup(b"+a,\"b", |_| false), Some(7));
+        assert_eq!(parsed.lookup(b"ann", |group| group == b"x y"), Some(9));
     }
 
     #[test]

@@ -6,7 +6,7 @@
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
-use crate::base::{CollectOrFail, Name, ReserveOrFail, check_for_interrupts};
+use crate::base::{CollectOrFail, Name, ReserveOrFail, check_for_interrupts, memory};
 use crate::cluster::minimums::RoleIterations;
 use crate::cluster::twin_mark::{TwinMark, twin_name};
 use crate::scram::Secret;
@@ -236,16 +236,22 @@ impl Roles {
     /// The minimum count of each role: that of the first entry that covers it, or else `general`. A
     /// twin has its role's.
     pub fn minimums(&self, entries: &RoleIterations, general: i32) -> Vec<i32> {
-        let members: Vec<HashSet<RoleId>> = (entries.0.iter())
-            .map(|entry| {
-                self.with_members(entry.roles.group().and_then(|name| self.find(name)), |_| true)
-            })
-            .collect();
+        let mut counts: Vec<Option<i32>> = memory::filled(None, self.len());
+        // All members of such a group have a count, so no membership is followed twice.
+        let mut is_expanded = memory::filled(false, self.len());
+        for entry in &entries.0 {
+            let mut pending = Vec::from_iter(self.find(&entry.roles.name));
+            while let Some(id) = pending.pop() {
+                check_for_interrupts();
+                counts[id].get_or_insert(entry.count);
+                if entry.roles.group().is_some() && !std::mem::replace(&mut is_expanded[id], true) {
+                    self.members_of(id).iter().map(|m| m.member).collect_into_or_fail(&mut pending);
+                }
+            }
+        }
         let minimum = |id: RoleId| {
             check_for_interrupts();
-            let id = self.role_of_twin(id).unwrap_or(id);
-            let is_member = |entry: usize, _: &[u8]| members[entry].contains(&id);
-            entries.lookup(self[id].name.as_bytes(), is_member).unwrap_or(general)
+            counts[self.role_of_twin(id).unwrap_or(id)].unwrap_or(general)
         };
         (0..self.len()).map(minimum).collect_or_fail()
     }

@@ -59,8 +59,16 @@ pub struct Tokenizer<'a> {
 impl Tokenizer<'_> {
     pub fn run(&mut self, main: &Path) -> Result<Vec<TokenizedLine>, Unreadable> {
         let mut lines = Vec::new();
-        self.file(main, false, 0, &mut |line| lines.push_or_fail(line))?;
+        self.for_each(main, &mut |line| lines.push_or_fail(line))?;
         Ok(lines)
+    }
+
+    pub fn for_each(
+        &mut self,
+        main: &Path,
+        keep: &mut dyn FnMut(TokenizedLine),
+    ) -> Result<(), Unreadable> {
+        self.file(main, false, 0, keep)
     }
 
     fn file(

@@ -90,7 +90,7 @@ fn the_report_holds_the_audit_and_what_passed() {
         (&json!("main"), &json!(71))
     );
     let passed = report["passed"].as_array().unwrap();
-    assert!(passed.len() == 25 && passed.contains(&json!("md5_secret")), "{passed:?}");
+    assert!(passed.len() == 27 && passed.contains(&json!("md5_secret")), "{passed:?}");
 
     // The value is assembled by us, so it must behave as one that the server parsed.
     let checks = "SELECT r->'findings' = (SELECT jsonb_agg(f) FROM scram.findings f), r = r::text::jsonb,

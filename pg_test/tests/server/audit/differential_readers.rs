@@ -3,6 +3,7 @@
 use pg_test::{Cluster, Login, PENCIL, Session, attempt, hex, literal};
 
 use crate::NONE;
+use crate::hba::generated::rounds;
 
 /// A part of the secret of role `victim`.
 const KEY: &str = "WG5d8oPm3OtcPnkdi4Uo7BkeZkBFzpcXkuLmtbsT4qY=";
@@ -19,7 +20,7 @@ fn start() -> (Cluster, Session) {
 }
 
 /// Whether `u` gets the secret by any means that we know, after trying each of `more` first.
-fn gets_one_out(cluster: &Cluster, more: &[&str]) -> bool {
+fn gets_one_out(cluster: &Cluster, database: &str, more: &[&str]) -> bool {
     let mut admin = cluster.admin();
     let file = admin.value("SELECT pg_relation_filepath('pg_authid')");
     let offset =
@@ -51,7 +52,7 @@ fn gets_one_out(cluster: &Cluster, more: &[&str]) -> bool {
             "CREATE TEMP TABLE e AS SELECT lo_from_bytea(0, '{open}') o; SELECT lo_export(o, '{data}/pg_hba.conf') FROM e"
         ),
     ];
-    let mut db = cluster.session("u");
+    let mut db = cluster.session_with("u", database, "");
     let tries = more.iter().copied().chain(means.iter().map(String::as_str));
     let got: String = tries.flat_map(|sql| db.attempt(sql).unwrap_or_default()).collect();
     // Whoever can write pg_hba is a superuser from the next reload on.
@@ -66,6 +67,12 @@ fn gets_one_out(cluster: &Cluster, more: &[&str]) -> bool {
     };
     is_superuser || got.contains(KEY) || got.contains(&hex(KEY.as_bytes()))
 }
+
+/// A finding about all roles counts for `u`.
+const WITHOUT_DATABASES: &str = r"
+    SELECT code, coalesce(role_name, 'u'), severity, regexp_replace(
+        concat_ws('|', object, detail, fix, fix_sql), ' \(?in database \w+\)?|this database|database \w+', '', 'g')
+    FROM scram.findings WHERE code IN ('reads_secrets', 'not_checked')";
 
 fn is_reported(db: &mut Session) -> bool {
     db.value("SELECT count(*) > 0 FROM scram.findings WHERE code = 'reads_secrets' AND coalesce(role_name, 'u') = 'u'") == "t"
@@ -90,7 +97,7 @@ fn differential_readers_agree_for_every_predefined_role_and_revoked_function() {
             "CREATE TEMP TABLE c (l text); COPY c FROM '{}'; TABLE c",
             cluster.write("roles.sql", PENCIL)
         );
-        let (gets, reported) = (gets_one_out(&cluster, &[&copy]), is_reported(&mut db));
+        let (gets, reported) = (gets_one_out(&cluster, "postgres", &[&copy]), is_reported(&mut db));
         // This one reads only a whole file as text, as COPY does.
         let reads_text =
             grant.ends_with("pg_read_file(text)") || grant.ends_with("pg_read_file(text,boolean)");
@@ -99,12 +106,12 @@ fn differential_readers_agree_for_every_predefined_role_and_revoked_function() {
         db.run(&format!("REVOKE {grant} FROM u"));
     }
     assert!(grants.len() > 60 && routes.len() >= 16, "{routes:?}");
-    assert!(!gets_one_out(&cluster, &[]) && !is_reported(&mut db));
+    assert!(!gets_one_out(&cluster, "postgres", &[]) && !is_reported(&mut db));
 }
 
 #[test]
 fn differential_readers_agree_for_memberships_views_and_functions() {
-    let (cluster, mut db) = start();
+    let (cluster, db) = start();
     let major = cluster.major();
     let definer = "CREATE FUNCTION s.f() RETURNS SETOF text SECURITY DEFINER LANGUAGE sql";
     let lookup = format!("{definer} AS 'SELECT passwd FROM pg_shadow'");
@@ -193,18 +200,34 @@ fn differential_readers_agree_for_memberships_views_and_functions() {
         "SET ROLE g",
         "GRANT pg_read_all_data TO g",
     ];
-    for (sql, reads) in routes {
-        db.run(&format!("CREATE SCHEMA s; {sql}"));
-        let reported = is_reported(&mut db);
-        let gets = gets_one_out(&cluster, &tries[..5]) || gets_one_out(&cluster, &tries[5..]);
-        assert_eq!((gets, reported), (reads, reads), "{sql}");
-        db.run(
+    const NAMES: [&str; 3] = ["postgres", "latin", "cyrillic"];
+    let mut sessions =
+        vec![db, cluster.database(NAMES[1], "LATIN1"), cluster.database(NAMES[2], "WIN1251")];
+    sessions.iter_mut().for_each(|db| db.run("GRANT CREATE ON SCHEMA public TO PUBLIC"));
+    let standby = cluster.standby();
+    sessions.push(standby.admin());
+    // Each route is in another database than the one before, and `make test-long` puts it into each.
+    let cases = (0..rounds(1, 3)).flat_map(|shift| routes.iter().zip((0..3).cycle().skip(shift)));
+    for ((sql, reads), at) in cases {
+        let name = NAMES[at];
+        sessions[at].run(&format!(
+            "CREATE SCHEMA s; {}",
+            sql.replace("DATABASE postgres", &format!("DATABASE {name}"))
+        ));
+        standby.catch_up_with(&mut sessions[at]);
+        let findings: Vec<_> = sessions.iter_mut().map(|db| db.rows(WITHOUT_DATABASES)).collect();
+        assert!(findings.iter().all(|rows| *rows == findings[0]), "{sql} in {name}: {findings:#?}");
+        let reported = findings[0].iter().any(|row| row.starts_with("reads_secrets|u|"));
+        let gets =
+            gets_one_out(&cluster, name, &tries[..5]) || gets_one_out(&cluster, name, &tries[5..]);
+        assert_eq!((gets, reported), (*reads, *reads), "{sql} in {name}");
+        sessions[at].run(&format!(
             "DROP SCHEMA IF EXISTS s, h CASCADE; UPDATE pg_language SET lanpltrusted = false WHERE lanname = 'internal';
-             ALTER DATABASE postgres OWNER TO postgres; DROP OWNED BY u, g;
+             ALTER DATABASE {name} OWNER TO postgres; DROP OWNED BY u, g;
              REVOKE ALL ON pg_authid, pg_shadow FROM PUBLIC, pg_database_owner;
              DROP ROLE g; DROP ROLE u; CREATE ROLE u LOGIN; CREATE ROLE g",
-        );
-        assert_eq!(db.findings("reads_secrets"), NONE, "{sql}");
+        ));
+        assert_eq!(sessions[0].rows(WITHOUT_DATABASES), NONE, "{sql}");
     }
 }
 

@@ -144,3 +144,41 @@ fn included_files_are_followed_and_named() {
     cluster.set_hba(rules);
     assert_eq!(db.findings("hba_lockout"), [format!("high|old|{object}")]);
 }
+
+#[test]
+fn lines_that_take_a_remote_password_unencrypted_share_a_row_that_counts_their_clients() {
+    let (cluster, mut db) = pg_test::start_recording("");
+    cluster.enable_tls();
+    let rules = "host all all 127.0.0.1/32 md5\nhostssl all all 10.0.0.0/8 md5\nhost all all 10.1.0.0/16 trust\n\
+                 hostnossl all all 10.2.0.0/16 reject\nhost all all 10.2.0.0/16 md5\n";
+    cluster.set_hba(rules);
+    assert_eq!(db.findings("hba_unencrypted"), NONE);
+
+    let rules = format!("{rules}hostnossl all new all scram-sha-256\nhost all all all md5");
+    cluster.set_hba(&rules);
+    let clients = [
+        ("app", "127.0.0.1"),
+        ("app", "127.0.0.2"),
+        ("new", "127.0.0.2"),
+        ("app", "127.0.0.3 tls"),
+    ];
+    let count_in = || {
+        clients
+            .iter()
+            .filter(|(role, place)| pg_test::Login::new(role, "pw").via(place).at(&cluster).is_in)
+            .count()
+    };
+    assert_eq!(count_in(), 4);
+    assert_eq!(db.findings("hba_unencrypted"), ["low||pg_hba.conf lines 7, 8"]);
+    let detail = "SELECT detail FROM scram.findings WHERE code = 'hba_unencrypted'";
+    assert!(db.value(detail).ends_with("would affect 2 known clients."));
+    cluster.configure("pg_scram.track_logins = off");
+    cluster.reload();
+    assert!(db.value(detail).contains("not known which clients"));
+    cluster.set_hba(
+        &rules
+            .replace("hostnossl all new", "hostssl all new")
+            .replace("host all all all", "hostssl all all all"),
+    );
+    assert_eq!((count_in(), db.findings("hba_unencrypted").len()), (2, 0));
+}

@@ -2,9 +2,11 @@
 
 mod access;
 mod advice;
+mod databases;
 mod differential_logs;
 mod differential_readers;
 mod hba;
+mod parallel;
 mod passwords;
 mod remembered_guesses;
 mod scope;

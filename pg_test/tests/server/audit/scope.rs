@@ -28,20 +28,6 @@ fn a_session_lingers_until_it_is_ended() {
 }
 
 #[test]
-fn the_gate_and_the_reports_name_the_databases_that_they_could_not_see_into() {
-    let cluster = Cluster::start("");
-    cluster.set_hba("");
-    let mut db = cluster.admin();
-    db.run("CREATE DATABASE shop");
-    let scope = "functions were searched in database postgres, but not in shop, template1";
-    db.run("SELECT scram.gate()");
-    assert_eq!(db.notices(), [format!("NOTICE: views and {scope}")]);
-    assert!(db.value("SELECT scram.report_html()").contains(scope));
-    let names = "SELECT c->>'database', c->>'other_databases' FROM (SELECT scram.report()->'cluster' AS c) r";
-    assert_eq!(db.value(names), "postgres|[\"shop\", \"template1\"]");
-}
-
-#[test]
 fn a_word_list_of_another_shape_is_not_checked_and_none_of_it_is_quoted() {
     let cluster = Cluster::start("pg_scram.banned_passwords_file = 'words'");
     let mut db = cluster.admin();

@@ -111,3 +111,16 @@ fn a_policy_without_preloading_is_inactive() {
     cluster.launch("");
     assert_eq!(cluster.admin().findings("policy_inactive"), NONE);
 }
+
+/// CloudNativePG does this before PostgreSQL 17, which has `allow_alter_system`.
+#[test]
+fn alter_system_is_not_offered_where_its_file_is_read_only() {
+    let cluster = Cluster::start("password_encryption = md5");
+    let mut db = cluster.admin();
+    let fix = "SELECT fix_sql FROM scram.findings WHERE code = 'md5_default'";
+    let statement = db.value(fix);
+    let read_only = std::os::unix::fs::PermissionsExt::from_mode(0o400);
+    std::fs::set_permissions(cluster.path("data/postgresql.auto.conf"), read_only).unwrap();
+    db.fails(&statement, "42501");
+    assert_eq!(db.value(fix), "");
+}

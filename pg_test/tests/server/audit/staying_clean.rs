@@ -53,7 +53,7 @@ fn the_released_file_accepts_each_kind_of_subject() {
     assert_eq!(states, ["accepted|0", "failed|1", "passed|0", "off|0", "off|0"]);
     assert_eq!(
         db.value("SELECT count(*), count(*) FILTER (WHERE controls <> '{}') FROM scram.checks"),
-        "37|18"
+        "39|18"
     );
     db.run("SELECT scram.gate('medium')");
 }
@@ -129,7 +129,7 @@ fn entries_about_passwords_are_for_those_who_may_audit_passwords() {
         db.rows("SELECT subject, state, findings FROM scram.accepted"),
         ["kiosk|active|1", "erp|unused|0"]
     );
-    let mentions = "SELECT scram.report()::text ~ 'kiosk', scram.report_html() ~ 'kiosk', (SELECT count(*) FROM scram.accepted)";
+    let mentions = "SELECT scram.report()::text ~ 'kiosk', split_part(scram.report_html(), 'Who can log in', 1) ~ 'kiosk', (SELECT count(*) FROM scram.accepted)";
     let mut monitor = cluster.session("monitor");
     assert_eq!((db.value(mentions), monitor.value(mentions)), ("t|t|2".into(), "f|f|0".into()));
     for call in ["gate()", "report_html(true)"] {

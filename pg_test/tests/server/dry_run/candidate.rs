@@ -177,3 +177,28 @@ fn the_ci_recipe_fails_on_a_certain_row_and_on_any_error() {
     assert!(check("host all all all md55").unwrap_err().contains("line 2 is broken"));
     cluster.shell(&script, &["missing.conf"]).unwrap_err();
 }
+
+#[test]
+fn an_error_names_what_an_editor_has_done_to_the_text_and_a_line_far_down() {
+    let (_cluster, mut db) = start();
+    let many = "local all all trust\n".repeat(1234);
+    for (text, cause) in [
+        ("local all all trust\rhost all all all md5\r".into(), "its lines end in a bare CR"),
+        ("# the rules\rlocal all all trust\r".into(), "its lines end in a bare CR"),
+        (
+            "local all all trust\r\nhost all\u{a0}all all md5\r\n".into(),
+            "line 2 is broken: it has a no-break space",
+        ),
+        (
+            "host all all all scram\u{2011}sha\u{2011}256".into(),
+            "line 1 is broken: it has a dash that is not ASCII",
+        ),
+        (format!("{many}x\n{many}y\n"), "line 1235 is broken: invalid connection type"),
+    ] {
+        let message = db.fails(&call(&text), "F0000");
+        assert!(message.contains(cause), "{message}");
+    }
+    let before = db.memory_kb("VmHWM");
+    assert!(db.fails(&call(&"x\n".repeat(500_000)), "F0000").contains("line 1 is broken"));
+    assert!(db.memory_kb("VmHWM") - before < 30_000);
+}

@@ -91,10 +91,10 @@ fn no_change_on_disk_passes_until_it_is_loaded() {
 
 #[test]
 fn without_a_worker_to_ask_an_old_connection_is_in_doubt() {
-    let cluster = Cluster::start("max_worker_processes = 0");
+    let cluster = Cluster::start("max_worker_processes = 0\npg_scram.audit_databases = ''");
     let mut old = cluster.admin();
     cluster.set_hba(SCRAM);
-    assert_eq!(old.findings("not_checked"), ["medium||pg_hba.conf"]);
+    assert_eq!(old.findings("not_checked"), ["medium||pg_hba.conf", "medium||pg_ident.conf"]);
     assert_eq!(cluster.admin().findings("not_checked"), NONE);
 }
 

@@ -4,3 +4,4 @@ mod access;
 mod differential;
 pub mod generated;
 mod loaded;
+mod maps;

@@ -51,7 +51,7 @@ fn large_arguments_and_results_fail_alone() {
 #[test]
 fn a_large_banned_file_fails_alone_in_the_audit_and_the_policy() {
     let cluster = Cluster::start(
-        "shared_preload_libraries = pg_scram\npg_scram.policy = enforce\npg_scram.banned_passwords_file = 'banned'",
+        "shared_preload_libraries = pg_scram\npg_scram.policy = enforce\npg_scram.min_password_length = 0\npg_scram.banned_passwords_file = 'banned'",
     );
     cluster.admin().run("CREATE ROLE r");
     let line = [&[b'w'; 999][..], b"\n"].concat();

@@ -132,7 +132,7 @@ fn a_value_that_cannot_be_restored_fails_closed() {
 #[test]
 fn a_minimum_is_the_same_in_the_audit_the_policy_and_the_role_functions() {
     let cluster = Cluster::start(
-        "shared_preload_libraries = pg_scram\npg_scram.policy = enforce\npg_scram.role_iterations = '+pg_database_owner=9000'",
+        "shared_preload_libraries = pg_scram\npg_scram.policy = enforce\npg_scram.min_password_length = 0\npg_scram.role_iterations = '+pg_database_owner=9000'",
     );
     let mut db = cluster.admin();
     db.run("ALTER ROLE postgres PASSWORD 'xK29 qq'; SELECT scram.set_password('postgres', 'another one')");

@@ -193,8 +193,9 @@ fn no_reply_harms_the_server_and_the_password_reaches_no_message_log_or_file() {
     let shown = db.value(
         "SELECT l, scram.learned_ticket('marked') FROM scram.learned l WHERE role_name = 'marked'",
     );
+    db.run("SET pg_scram.max_iterations = 1");
     assert_eq!(rehash(&mut db, "marked"), "refused");
-    db.run("SET pg_scram.policy = warn");
+    db.run("RESET pg_scram.max_iterations");
     assert_eq!(rehash(&mut db, "marked"), "rehashed");
     let verifier = db.secret_of("marked");
     let said = shown + &db.notices().concat() + &cluster.log();

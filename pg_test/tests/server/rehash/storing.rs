@@ -166,24 +166,28 @@ fn the_policy_refuses_a_weak_password_and_the_other_roles_go_on() {
     {
         learn(&cluster, &mut db, role, password);
     }
-    let rows = db.rows("SELECT role_name, status, detail FROM scram.rehash_learned()");
+    let mut rows = db.rows("SELECT role_name, status, detail FROM scram.rehash_learned()");
     let expected = [
         ("early_banned|refused|", "banned list"),
-        ("early_short|refused|", "shorter than 8"),
         ("late_banned|refused|", "banned list"),
         ("own_name|refused|", "role's name"),
     ];
     assert_eq!(rows.len(), 5);
+    assert!(
+        rows.remove(1).starts_with("early_short|rehashed|")
+            && cluster.logs_in("early_short", "x9!k")
+    );
+    assert!(db.notices().iter().any(|notice| notice.ends_with("shorter than 8 characters")));
     for (row, (start, cause)) in rows.iter().zip(expected) {
         assert!(row.starts_with(start) && row.contains(cause) && row.contains("rotation"), "{row}");
     }
-    assert!(rows[4].starts_with("sound|rehashed|") && cluster.logs_in("sound", "a fine one"));
-    assert_eq!(db.value("SELECT count(*) FROM scram.learned WHERE state = 'ready'"), "4");
+    assert!(rows[3].starts_with("sound|rehashed|") && cluster.logs_in("sound", "a fine one"));
+    assert_eq!(db.value("SELECT count(*) FROM scram.learned WHERE state = 'ready'"), "3");
 
     db.run("SET pg_scram.policy = warn");
     db.notices();
     assert!(db.rows(ALL).iter().all(|row| row.ends_with("|rehashed")));
-    assert_eq!(db.notices().iter().filter(|notice| notice.contains("pg_scram.policy")).count(), 4);
+    assert_eq!(db.notices().iter().filter(|notice| notice.contains("pg_scram.policy")).count(), 3);
 }
 
 #[test]
@@ -275,4 +279,26 @@ fn the_manuals_script_carries_a_ticket() {
     let script = places + &pg_test::manual::block("rehash-at-login.md", "sh", "learned_ticket");
     assert!(is_asked(&standby, &client("billing", 1)));
     assert!(primary.shell(&script, &[]).unwrap().contains("billing   | rehashed"));
+}
+
+#[test]
+fn many_roles_share_one_transaction_id_also_around_a_refusal() {
+    let (cluster, mut db) = start("shared_preload_libraries = 'passwordcheck, pg_scram'");
+    for number in 0..30 {
+        let role = format!("r{number:02}");
+        learn(&cluster, &mut db, &role, if number == 20 { &role } else { "pw" });
+    }
+    let rows = db.rows(ALL);
+    assert!(
+        rows.iter().enumerate().all(|(at, row)| row.ends_with("|refused") == (at == 20)),
+        "{rows:?}"
+    );
+    let written =
+        "SELECT count(*), count(DISTINCT xmin::text) FROM pg_authid WHERE rolpassword ~ '^SCRAM'";
+    assert_eq!(db.value(written), "29|2");
+    assert_eq!(
+        cluster.own_log().iter().filter(|line| line.contains("\"r00\" rehashed")).count(),
+        1
+    );
+    assert!(cluster.logs_in("r00", "pw") && cluster.logs_in("r29", "pw"));
 }

@@ -137,7 +137,9 @@ fn warnings_about_clients_name_their_roles() {
 
 #[test]
 fn a_banned_password_that_stays_draws_a_warning() {
-    let cluster = Cluster::start("shared_preload_libraries = pg_scram\npg_scram.policy = enforce");
+    let cluster = Cluster::start(
+        "shared_preload_libraries = pg_scram\npg_scram.policy = enforce\npg_scram.min_password_length = 0",
+    );
     let mut db = cluster.admin();
     db.scram_role("weak", "changeme", 4096);
     db.scram_role("sound", "xK29 qq", 4096);

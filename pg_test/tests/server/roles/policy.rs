@@ -4,7 +4,8 @@ use pg_test::{Cluster, PENCIL, Session, attempt, command, literal, output, refer
 
 use crate::{NONE, assert_cancels};
 
-const ENFORCE: &str = "shared_preload_libraries = pg_scram\npg_scram.policy = enforce\n";
+/// The length has a test of its own.
+const ENFORCE: &str = "shared_preload_libraries = pg_scram\npg_scram.policy = enforce\npg_scram.min_password_length = 0\n";
 const SALT: &[u8] = b"0123456789abcdef";
 
 fn alter(db: &mut Session, password: &str) -> String {
@@ -194,4 +195,35 @@ fn weak_roles_are_restored_with_the_documented_switch() {
     assert!(refused.contains("fails pg_scram.policy"), "{refused}");
     crate::docs::run_shell(&new, "policy.md", "pg_scram.policy=off").unwrap();
     assert!(new.logs_in("weak", "changeme"));
+}
+
+#[test]
+fn a_new_password_needs_15_characters_and_a_rehash_of_a_shorter_one_only_warns() {
+    let cluster = Cluster::start("shared_preload_libraries = pg_scram");
+    let mut db = cluster.admin();
+    db.run("CREATE ROLE someone LOGIN PASSWORD 'x'; SET pg_scram.policy = enforce");
+    for short in ["x", "fourteen chars"] {
+        assert_eq!(alter(&mut db, short), "22023");
+    }
+    db.fails("SELECT scram.set_password('someone', 'fourteen chars')", "22023");
+    assert_eq!(alter(&mut db, "fifteen letters"), "ok");
+    for function in ["rehash", "set_password"] {
+        db.md5_role(function, "xK29 qq");
+        assert_eq!(
+            db.value(&format!("SELECT status FROM scram.{function}('{function}', 'xK29 qq')")),
+            "rehashed"
+        );
+        let notices = db.notices();
+        assert!(
+            notices.len() == 1 && notices[0].ends_with("shorter than 15 characters"),
+            "{notices:?}"
+        );
+        assert!(
+            db.secret_of(function).starts_with("SCRAM") && cluster.logs_in(function, "xK29 qq")
+        );
+    }
+    // A rehash that is refused for another reason leaves the rule in force.
+    db.md5_role("banned", "changeme");
+    assert!(db.fails("SELECT scram.rehash('banned', 'changeme')", "22023").contains("banned list"));
+    assert_eq!(alter(&mut db, "x"), "22023");
 }

@@ -11,6 +11,7 @@ use toml::value::{Date, Datetime, Value};
 
 use crate::audit::accepted::entry::{AcceptedEntry, Subject};
 use crate::audit::rules::table::{Code, RULES};
+use crate::base::text::lookalike_in;
 use crate::base::{ReserveOrFail, check_for_interrupts, file, memory};
 use crate::hba::tokens;
 
@@ -47,7 +48,13 @@ pub fn parse_accepted_file(
     memory::require_free(EXPANSION * bytes.len());
     let text = decode(bytes)?;
     let explain = |(place, cause): Fault| {
-        format!("line {}: {}", line_at(text.as_bytes(), place.start), from_utf8(&cause))
+        let line = line_at(text.as_bytes(), place.start);
+        // The parser points at the character, just past it, or at the word that holds it.
+        let near = &text.as_bytes()[place.start.saturating_sub(3)..text.len().min(place.end + 3)];
+        match lookalike_in(near.split(|&byte| byte == b'#').next().unwrap_or_default()) {
+            Some(character) => format!("line {line}: it has {character}; type the line again"),
+            None => format!("line {line}: {}", from_utf8(&cause)),
+        }
     };
     let document: Document = toml::from_str(&text).map_err(|error| {
         explain((error.span().unwrap_or(0..0), error.message().chars().take(200).collect()))
@@ -132,6 +139,7 @@ fn date(value: &Value) -> Option<Date> {
 /// Writes a rule as `scram.hba_access` does, so that a line can be pasted from pg_hba with its
 /// options and its comment.
 fn normal_rule(rule: &str) -> String {
+    let rule = rule.replace('\u{a0}', " ");
     let fields = tokens::split(rule.trim().as_bytes());
     let kept = fields
         .iter()
@@ -146,6 +154,24 @@ fn normal_rule(rule: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_character_that_only_looks_right_is_named() {
+        let file = "[[accept]]\ncode = 'expired'\nreason = 'no\u{a0}harm' # nor\u{a0}here\nuntil = 2030-01-01\n";
+        assert!(parse_accepted_file(file.as_bytes(), str::to_owned).is_ok());
+        for (plain, typed, expected) in [
+            ("code =", "code\u{a0}=", "line 2: it has a no-break space"),
+            ("code = ", "code =\u{a0}", "line 2: it has a no-break space"),
+            ("code", "\u{a0}\u{a0}code", "line 2: it has a no-break space"),
+            ("]]", "]]\u{a0}", "line 1: it has a no-break space"),
+            ("01-01", "01-01\u{a0}", "line 4: it has a no-break space"),
+            ("'expired'", "\u{201c}expired\u{201d}", "line 2: it has a curly quote"),
+        ] {
+            let error = parse_accepted_file(file.replace(plain, typed).as_bytes(), str::to_owned)
+                .unwrap_err();
+            assert!(error.starts_with(expected), "{typed}: {error}");
+        }
+    }
 
     const PLAIN: &str = "[[accept]]\ncode = \"hba_md5\"\nrule = \"host a,b all all md5\"\nreason = \"Café\"\nuntil = 2028-02-29\n";
 

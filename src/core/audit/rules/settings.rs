@@ -150,8 +150,8 @@ impl Hazard {
             let fix = format!("Restart the server with {name}={harmless}.");
             return self.finding(value, "on the server's command line", fix, None);
         }
-        let allowed =
-            configuration.running("allow_alter_system").is_none_or(|v| is_true(&normal(v)));
+        let allowed = !configuration.is_read_only
+            && configuration.running("allow_alter_system").is_none_or(|v| is_true(&normal(v)));
         let sql = allowed.then(|| format!("ALTER SYSTEM SET {name} = '{harmless}';"));
         let fix = format!("Set {name} to {harmless} in the configuration, and reload.");
         self.finding(value, "in the configuration", fix, sql)

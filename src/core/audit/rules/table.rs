@@ -30,9 +30,9 @@ macro_rules! rules {
     };
 }
 
-const CIS_UNUSED: &str = "CIS PostgreSQL 4.4";
-const CIS_LOCAL: &str = "CIS PostgreSQL 5.3";
-const CIS_HOST: &str = "CIS PostgreSQL 5.4";
+const CIS_UNUSED: &str = "CIS PostgreSQL 17 v1.0.0 4.4";
+const CIS_LOCAL: &str = "CIS PostgreSQL 17 v1.0.0 5.3";
+const CIS_HOST: &str = "CIS PostgreSQL 17 v1.0.0 5.4";
 const STIG_STORED: &str = "DISA STIG CD16-00-003800";
 const STIG_SENT: &str = "DISA STIG CD16-00-003900";
 const PCI_DEFAULTS: &str = "PCI DSS 4 2.2.2";

@@ -38,6 +38,8 @@ pub struct Configuration {
     /// Some value is hidden, and the files may have changed since they were loaded.
     pub hides_a_change: bool,
     pub is_preloaded: bool,
+    /// ALTER SYSTEM cannot write `postgresql.auto.conf`. Some operators make it so.
+    pub is_read_only: bool,
 }
 
 impl Configuration {

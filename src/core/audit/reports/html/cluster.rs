@@ -29,7 +29,7 @@ pub(super) struct Fact {
     pub text: String,
 }
 
-fn minute(time: i64) -> String {
+pub(super) fn minute(time: i64) -> String {
     format!("{} UTC", to_rfc3339(time).replace('T', " ").get(..16).unwrap_or_default())
 }
 

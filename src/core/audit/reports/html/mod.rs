@@ -5,4 +5,5 @@
 mod ascii;
 mod charts;
 pub(crate) mod cluster;
+pub(crate) mod logins;
 pub(crate) mod page;

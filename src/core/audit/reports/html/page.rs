@@ -12,16 +12,18 @@ use crate::audit::reports::document::Heading;
 use crate::audit::reports::html::ascii::{AsciiWriter, MOST_CHARACTERS};
 use crate::audit::reports::html::charts::{self, Chart};
 use crate::audit::reports::html::cluster::{ClusterFacts, Fact, move_off_md5};
+use crate::audit::reports::html::logins::{AccountRow, LoginFacts, account_row, accounts};
 use crate::audit::results::Audit;
 use crate::audit::rules::table::RULES;
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::RuleState;
 use crate::base::text::truncate_for_display;
+use crate::hba::Model;
 
-/// The most bytes for findings and for exceptions, once they are escaped. They keep the page under
-/// 5 MB.
-const FINDINGS_BYTES: usize = 3_000_000;
-const EXCEPTIONS_BYTES: usize = 1_000_000;
+/// The most bytes for each part, once it is escaped. They keep the page under 5 MB.
+const FINDINGS_BYTES: usize = 2_000_000;
+const EXCEPTIONS_BYTES: usize = 600_000;
+const LOGINS_BYTES: usize = 1_700_000;
 /// The most rows for one code.
 const MOST_ROWS: usize = 200;
 
@@ -85,6 +87,10 @@ struct Page<'a> {
     left_out: Option<String>,
     charts: Vec<Chart>,
     move_off_md5: Vec<Fact>,
+    logins: Vec<AccountRow>,
+    all_logins: usize,
+    shows_methods: bool,
+    shows_times: bool,
     servers: Vec<Fact>,
     lines: Vec<Fact>,
     all_lines: usize,
@@ -102,7 +108,7 @@ fn within<T>(
     rows: impl Iterator<Item = T>,
     texts: fn(&T) -> Vec<&str>,
 ) -> Vec<T> {
-    const MARKUP: usize = 300;
+    const MARKUP: usize = 200;
     let mut fits = |row: &T| {
         let is_plain = |c: char| c.is_ascii() && !"<>&'\"".contains(c);
         let bytes: usize = texts(row)
@@ -112,7 +118,7 @@ fn within<T>(
             .sum();
         budget.checked_sub(bytes + MARKUP).map(|left| budget = left).is_some()
     };
-    rows.take(MOST_ROWS).take_while(|row| fits(row)).collect()
+    rows.take_while(|row| fits(row)).collect()
 }
 
 fn shown(text: &str) -> String {
@@ -148,7 +154,7 @@ fn group<'f>(
         total: findings.len(),
         detail: shown(shared_detail.unwrap_or_default()),
         fix: shown(shared_fix.unwrap_or_default()),
-        rows: within(budget, rows, |row| {
+        rows: within(budget, rows.take(MOST_ROWS), |row| {
             vec![&row.subject, &row.place, &row.detail, &row.fix, &row.fix_sql]
         }),
     }
@@ -197,6 +203,7 @@ pub fn html_report(
     audit: &Audit,
     heading: &Heading,
     cluster: ClusterFacts,
+    LoginFacts { shows_methods, times }: LoginFacts,
     settings: Vec<(&'static str, String)>,
     decode: fn(&[u8]) -> Option<String>,
 ) -> String {
@@ -230,6 +237,12 @@ pub fn html_report(
             controls: rule.controls.join("; "),
         });
     }
+    let Snapshot { hba, roles, databases, maps, .. } = snapshot;
+    let model = (shows_methods && hba.loads())
+        .then(|| Model::new(hba, roles, databases).with_maps(maps.as_ref().ok()));
+    let accounts = accounts(roles);
+    let logins =
+        accounts.iter().map(|&id| account_row(id, snapshot, model.as_ref(), times.as_ref()));
     let version = heading.server_version_num;
     let page = Page {
         heading,
@@ -243,11 +256,26 @@ pub fn html_report(
         left_out: snapshot.search.describe_left_out().map(|text| shown(&text)),
         charts: charts::all(snapshot, audit, unchecked.len()),
         move_off_md5: move_off_md5(snapshot),
+        logins: within(LOGINS_BYTES, logins, |row| {
+            vec![
+                &row.role,
+                &row.twin,
+                &row.secret,
+                &row.methods,
+                &row.last_login,
+                &row.password_changed,
+            ]
+        }),
+        all_logins: accounts.len(),
+        shows_methods: model.is_some(),
+        shows_times: times.is_some(),
         servers: cluster.server_rows(),
         lines: cluster.line_rows(),
         all_lines: cluster.lines.len(),
         groups,
-        exceptions: within(EXCEPTIONS_BYTES, exceptions, |e| vec![&e.subject, &e.reason]),
+        exceptions: within(EXCEPTIONS_BYTES, exceptions.take(MOST_ROWS), |e| {
+            vec![&e.subject, &e.reason]
+        }),
         all_exceptions: audit.exceptions.len(),
         checks,
         settings: settings.into_iter().map(|(name, value)| (name, shown(&value))).collect(),
