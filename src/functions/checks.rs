@@ -146,7 +146,9 @@ fn further_facts(snapshot: &Snapshot) -> Result<(ClusterFacts, LoginFacts)> {
         let clients = clients::within(Period::ALL_TIME, &records, roles);
         facts.lines = line_use::summarise(&Model::new(hba, roles, databases), &clients);
     }
-    let shows_times = has_records && privileges::caller_may_execute("activity")?;
+    let shows_times = has_records
+        && (privileges::caller_may_execute("activity")?
+            || privileges::caller_may_execute("logins")?);
     let logins = LoginFacts {
         shows_methods: privileges::caller_may_execute("hba_access")?,
         times: shows_times.then(|| LatestTimes::new(&records)),

@@ -22,7 +22,7 @@ use crate::hba::Model;
 
 /// The most bytes for each part, once it is escaped. They keep the page under 5 MB.
 const FINDINGS_BYTES: usize = 2_000_000;
-const EXCEPTIONS_BYTES: usize = 600_000;
+const EXCEPTIONS_BYTES: usize = 700_000;
 const LOGINS_BYTES: usize = 1_700_000;
 /// The most rows for one code.
 const MOST_ROWS: usize = 200;
