@@ -6,6 +6,7 @@ source "$(dirname "$0")/testing.sh"
 need_python_tools
 need_node_tools
 need_compiled_drivers
+need_other_poolers
 if conda_client >/dev/null; then from_conda krb5 krb5 kinit >/dev/null; fi
 
 own=$(major_of "$PG_CONFIG")

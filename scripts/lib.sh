@@ -112,6 +112,9 @@ build_probe() {
             -isystem "$("$1" --includedir)" -isystem target/include "pg_test/probe/$name.c" \
             -o "$WORK/pg$(major_of "$1")$("$1" --pkglibdir)/$name.so"
     done
+    for name in clock pam_folder; do
+        cc -shared -fPIC -Wall -Werror "pg_test/probe/$name.c" -o "$WORK/$name.so"
+    done
 }
 
 declare -A RELEASES=([0.1.0]=0f92743 [0.2.0]=f745639 [0.3.0]=8f8bbfc)

@@ -26,9 +26,9 @@ shellcheck --external-sources --source-path=SCRIPTDIR .ci/run ./*/*.sh
 cppcheck --quiet --error-exitcode=1 --enable=warning,portability '-Dforeach(cell,list)=while((cell=next(list)))' \
     '-Dslist_foreach(iter,list)=while(next(&iter,list))' '-Ddlist_foreach(iter,list)=while(next(&iter,list))' \
     src/pg/shim.c pg_test/probe pg_test/benches/suite
-"$CACHE/python/bin/ruff" check --quiet --no-cache pg_test
-"$CACHE/python/bin/ruff" format --quiet --no-cache --check pg_test/benches/*/*.py pg_test/tests/tools/drivers/*.py
-"$CACHE/python/bin/mypy" --strict --no-error-summary --cache-dir=/dev/null pg_test/benches/*/*.py
+"$CACHE/python/bin/ruff" check --quiet --no-cache pg_test examples
+"$CACHE/python/bin/ruff" format --quiet --no-cache --check examples pg_test/benches/*/*.py pg_test/tests/tools/drivers/*.py
+"$CACHE/python/bin/mypy" --strict --no-error-summary --cache-dir=/dev/null examples/*/*.py pg_test/benches/*/*.py
 modules=$CACHE/node/node_modules
 "$modules/.bin/oxlint" --silent --deny-warnings pg_test/tests >/dev/null
 "$modules/.bin/tsc" --allowJs --checkJs --strict --noEmit --skipLibCheck --target es2022 --module commonjs \

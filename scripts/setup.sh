@@ -227,3 +227,11 @@ need_pgbouncer() {
     say "Installing the libraries that pgbouncer needs"
     apt_get satisfy "$(dpkg-deb -f "$root"/*.deb Depends)"
 }
+
+# Debian's Pgpool-II, and the current versions of both poolers.
+need_other_poolers() {
+    need_packages python3 libmemcached11 libpam-modules
+    [[ -x $CACHE/pgpool2/usr/sbin/pgpool ]] || unpack pgpool2 pgpool2
+    need_current pgbouncer pgbouncer
+    need_current pgpool2 pgpool
+}

@@ -1,7 +1,8 @@
 /*
- * A stand-in for extensions that do unusual things during ALTER ROLE. The tests steer it in two ways.
+ * A stand-in for extensions that do unusual things during ALTER ROLE. The tests steer it in three ways.
  *
  * The setting meddler.on_password is SQL that its password checker runs for the role named "outer_role".
+ * While meddler.plain_only is set, that checker refuses every hashed password, as credcheck does.
  * meddler_hide_object_access() installs an object access hook that calls no other.
  */
 #include "postgres.h"
@@ -22,9 +23,12 @@ static void
 on_password(const char *role, const char *password, PasswordType kind, Datum until, bool forever)
 {
 	const char *sql = GetConfigOption("meddler.on_password", true, false);
+	const char *plain_only = GetConfigOption("meddler.plain_only", true, false);
 
 	if (next_check)
 		next_check(role, password, kind, until, forever);
+	if (plain_only && *plain_only && kind != PASSWORD_TYPE_PLAINTEXT)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("only plain text is taken"));
 	if (sql && *sql && strcmp(role, "outer_role") == 0)
 	{
 		SPI_connect();

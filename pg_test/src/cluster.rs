@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::net::TcpListener;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::fs::{FileExt, MetadataExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -19,6 +19,9 @@ const NOBODY: u32 = 65534;
 /// The socket is private and open to all roles; a login over TCP needs SCRAM.
 const HBA: &str =
     "local all all trust\nlocal replication all trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
+
+/// The file of `probe/clock.c`.
+const CLOCK: &str = "clock";
 
 const NO_EXCHANGE: &str = "pg_scram.share_interval = 0";
 
@@ -215,9 +218,29 @@ impl Cluster {
     }
 
     fn pg_ctl(&self, arguments: &[&str]) -> Result<String, String> {
-        attempt(
-            self.as_owner("pg_ctl").args(["-s", "-w", "-D", "data", "-l", "log"]).args(arguments),
-        )
+        let mut pg_ctl = self.as_owner("pg_ctl");
+        if self.path(CLOCK).exists() {
+            pg_ctl.env("LD_PRELOAD", path_from("PG_TEST_WORK").join("clock.so"));
+            pg_ctl.env("PG_TEST_CLOCK", self.path(CLOCK));
+        }
+        attempt(pg_ctl.args(["-s", "-w", "-D", "data", "-l", "log"]).args(arguments))
+    }
+
+    /// From its next start, [`Self::let_time_pass`] sets this server's clock ahead.
+    pub fn add_clock(&self) {
+        self.write(CLOCK, 0_i64.to_ne_bytes());
+        self.configure("wal_sender_timeout = 0\nwal_receiver_timeout = 0");
+    }
+
+    /// From its next start, this server has the clock of `other`.
+    pub fn share_clock_of(&self, other: &Self) {
+        fs::hard_link(other.path(CLOCK), self.path(CLOCK)).unwrap();
+    }
+
+    pub fn let_time_pass(&self, seconds: i64) {
+        let ahead = i64::from_ne_bytes(fs::read(self.path(CLOCK)).unwrap().try_into().unwrap());
+        let file = fs::File::options().write(true).open(self.path(CLOCK)).unwrap();
+        file.write_all_at(&(ahead + seconds).to_ne_bytes(), 0).unwrap();
     }
 
     pub fn launch(&self, options: &str) {

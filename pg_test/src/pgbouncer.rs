@@ -1,38 +1,79 @@
-//! A real PgBouncer in front of a cluster.
+//! A real PgBouncer in front of a cluster. Its files are in the cluster's folder.
 
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Child;
 use std::sync::Mutex;
 
-use crate::{Cluster, free_port, tool, wait_until};
+use crate::manual::block;
+use crate::{Cluster, checkout, free_port, path_from, tool, wait_until};
+
+const SETTINGS: &str = "pgbouncer.ini";
 
 pub struct PgBouncer {
+    program: PathBuf,
     process: Mutex<Child>,
     pub port: u16,
 }
 
 impl PgBouncer {
-    /// `users` is the text of its `auth_file`, which is `users.txt` in the cluster's folder.
+    pub const DEBIANS: &str = "pgbouncer/usr/sbin/pgbouncer";
+    pub const CURRENT: &str = "current/pgbouncer/usr/sbin/pgbouncer";
+
+    /// `users` is the text of its `auth_file`, which is `users.txt`.
     pub fn start(cluster: &Cluster, users: &str, settings: &str) -> Self {
-        let port = free_port();
+        Self::start_version(Self::DEBIANS, cluster, users, settings)
+    }
+
+    pub fn start_version(program: &str, cluster: &Cluster, users: &str, settings: &str) -> Self {
+        let (program, port) = (tool(program), free_port());
         let settings = format!(
-            "[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+            "[databases]\npostgres = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
              listen_port = {port}\nunix_socket_dir =\nauth_type = scram-sha-256\nauth_file = {}\n\
-             client_login_timeout = 5\n{settings}\n[databases]\npostgres = host=127.0.0.1 port={}\n",
+             logfile = pgbouncer.log\nclient_login_timeout = 15\n{settings}\n",
+            cluster.port,
             cluster.write("users.txt", users),
-            cluster.port
         );
-        cluster.write("pgbouncer.ini", settings);
-        Self { process: launch(cluster, port).into(), port }
+        cluster.write(SETTINGS, settings);
+        Self { process: launch(&program, cluster, port).into(), program, port }
     }
 
     pub fn restart(&self, cluster: &Cluster) {
         let mut process = self.process.lock().unwrap();
         end(&mut process);
-        *process = launch(cluster, self.port);
+        *process = launch(&self.program, cluster, self.port);
     }
 
     pub fn logs_in(&self, cluster: &Cluster, role: &str, password: &str) -> bool {
         cluster.login(role, password, &format!("port={}", self.port)).is_ok()
+    }
+
+    /// Copies the example's two files, for a server at this port.
+    pub fn install_password_check(cluster: &Cluster, port: u16) {
+        let example = |name| checkout().join("examples/pgbouncer").join(name);
+        let script = cluster.path("check_password.py");
+        fs::copy(example("check_password.py"), &script).unwrap();
+        let mut service = fs::read_to_string(example("pgbouncer.pam")).unwrap();
+        // The example's host must never be contacted.
+        for (theirs, ours) in [
+            ("host=db.example port=5432", &format!("host=127.0.0.1 port={port} sslcert=none")[..]),
+            ("/usr/local/bin/check_password.py", script.to_str().unwrap()),
+        ] {
+            assert_eq!(service.matches(theirs).count(), 1);
+            service = service.replace(theirs, ours);
+        }
+        cluster.write("pgbouncer", service);
+    }
+
+    /// Edits the settings as that page of the manual says, for the way in or for the way back.
+    pub fn use_pam(cluster: &Cluster, page: &str, is_on: bool) {
+        let lines = block(page, "ini", "auth_type = pam");
+        let old = fs::read_to_string(cluster.path(SETTINGS)).unwrap();
+        let new = match is_on {
+            true => old.replace("\nauth_user", "\n;auth_user") + &lines,
+            false => old.replace(&lines, "").replace("\n;auth_user", "\nauth_user"),
+        };
+        cluster.write(SETTINGS, new);
     }
 }
 
@@ -42,9 +83,13 @@ impl Drop for PgBouncer {
     }
 }
 
-fn launch(cluster: &Cluster, port: u16) -> Child {
-    let mut pgbouncer = cluster.as_owner(tool("pgbouncer/usr/sbin/pgbouncer"));
-    let process = pgbouncer.args(["-q", "pgbouncer.ini"]).spawn().unwrap();
+fn launch(program: &Path, cluster: &Cluster, port: u16) -> Child {
+    let mut pgbouncer = cluster.as_owner(program);
+    if cluster.path("pgbouncer").exists() {
+        pgbouncer.env("LD_PRELOAD", path_from("PG_TEST_WORK").join("pam_folder.so"));
+        pgbouncer.env("PG_TEST_PAM", cluster.home());
+    }
+    let process = pgbouncer.args(["-q", SETTINGS]).spawn().unwrap();
     wait_until("PgBouncer listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
     process
 }

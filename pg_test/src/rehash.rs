@@ -9,7 +9,7 @@ pub const HBA: &str = "local all postgres trust\nlocal replication postgres trus
     local all all md5\nlocal replication all md5\n\
     host all all 127.0.0.0/8 md5\nhost replication all 127.0.0.0/8 md5\n";
 
-/// Starts a cluster with TLS that asks all roles. Role `app` has an md5 secret, and the password `pw`.
+/// Starts a cluster with TLS that asks the role `app`. That has an md5 secret, and the password `pw`.
 pub fn start(settings: &str) -> (Cluster, Session) {
     start_on(crate::Server::under_test().initialised(), settings)
 }
@@ -18,12 +18,39 @@ pub fn start(settings: &str) -> (Cluster, Session) {
 pub fn start_on(cluster: Cluster, settings: &str) -> (Cluster, Session) {
     cluster.write("data/pg_hba.conf", HBA);
     cluster.enable_tls();
-    cluster.configure(&format!("{PRELOAD}pg_scram.rehash_at_login = all\n{settings}"));
+    cluster.configure(&format!("{PRELOAD}pg_scram.rehash_at_login = app\n{settings}"));
     cluster.launch("");
     let mut db = cluster.admin();
     db.run("CREATE EXTENSION pg_scram");
     db.md5_role("app", "pw");
     (cluster, db)
+}
+
+/// Has the setting name each role that can log in. Their clients are then asked at their first login.
+pub fn name_each_role(cluster: &Cluster) {
+    let names = "SELECT string_agg(quote_ident(rolname), ',') FROM pg_roles WHERE rolcanlogin";
+    let names = cluster.admin().value(names);
+    let names = literal(&names).replace('\\', "\\\\").replace('\n', "\\n");
+    cluster.configure(&format!("pg_scram.rehash_at_login = {names}"));
+    cluster.reload();
+}
+
+/// Starts a cluster that asks `all`, and whose clock a test can set ahead.
+pub fn start_for_all(settings: &str) -> (Cluster, Session) {
+    let cluster = crate::Server::under_test().initialised();
+    cluster.add_clock();
+    start_on(cluster, &format!("pg_scram.rehash_at_login = all\n{settings}"))
+}
+
+/// Like `is_asked`, but the client runs a command, as one that is no health check does.
+#[track_caller]
+pub fn is_asked_at_work(cluster: &Cluster, login: &Login) -> bool {
+    let mut session = login.begin(cluster);
+    if session.answer.was_asked_again {
+        session.reply(&crate::password_message(login.password.as_deref().unwrap()));
+    }
+    session.query("SELECT 1");
+    session.close().was_asked_again
 }
 
 /// A client with the password `pw`, over TLS from 127.0.0.`host`.

@@ -19,7 +19,7 @@ use crate::pg::scan::{Catalog, Moment, Source, scan};
 use crate::pg::sql::{Array, NameData};
 use crate::pg::{encoding, server, version};
 
-pub struct Database {
+pub struct DatabaseRow {
     pub oid: Oid,
     pub name: Name,
     pub owner: Oid,
@@ -31,7 +31,7 @@ pub struct Database {
     grantees: Option<Vec<Oid>>,
 }
 
-impl Database {
+impl DatabaseRow {
     pub fn caller_may_connect(&self) -> bool {
         let has_one =
             |grantees: &Vec<Oid>| grantees.iter().any(|&oid| rights::caller_has_privileges_of(oid));
@@ -43,7 +43,7 @@ impl Database {
 pub struct ConnectRights<'a> {
     roles: &'a Roles,
     /// With each goes the set of roles that have its grantees' privileges.
-    by_name: HashMap<&'a [u8], (&'a Database, OnceCell<HashSet<RoleId>>)>,
+    by_name: HashMap<&'a [u8], (&'a DatabaseRow, OnceCell<HashSet<RoleId>>)>,
     exempts_walsenders: bool,
 }
 
@@ -90,7 +90,7 @@ pub fn names() -> Result<HashMap<Oid, FixedName>> {
     Ok(names)
 }
 
-pub struct Databases(HashMap<Oid, Database>);
+pub struct Databases(HashMap<Oid, DatabaseRow>);
 
 impl Databases {
     pub fn read() -> Result<Self> {
@@ -110,7 +110,7 @@ impl Databases {
              datallowconn: bool,
              datconnlimit: i32,
              datacl: Option<Array<AclItem>>| {
-                let database = Database {
+                let database = DatabaseRow {
                     oid,
                     name: encoding::name(datname.0),
                     owner: datdba,
@@ -136,7 +136,7 @@ impl Databases {
 
     pub fn admission<'a>(&'a self, roles: &'a Roles) -> ConnectRights<'a> {
         let entry =
-            |database: &'a Database| (database.name.as_bytes(), (database, OnceCell::new()));
+            |database: &'a DatabaseRow| (database.name.as_bytes(), (database, OnceCell::new()));
         ConnectRights {
             roles,
             by_name: self.0.values().map(entry).collect_or_fail(),
@@ -157,12 +157,12 @@ impl Databases {
     }
 
     /// This connection's database and all that accept connections, in the order of their names.
-    pub fn searchable(&self) -> Vec<&Database> {
+    pub fn searchable(&self) -> Vec<&DatabaseRow> {
         let all = self
             .0
             .values()
             .filter(|database| database.is_open || database.oid == server::database());
-        let mut all: Vec<&Database> = all.collect_or_fail();
+        let mut all: Vec<&DatabaseRow> = all.collect_or_fail();
         all.sort_unstable_by_key(|database| database.name.as_bytes());
         all
     }

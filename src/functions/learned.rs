@@ -36,7 +36,7 @@ pub fn learned() -> Result<SetOf<'static, LearnedRow>> {
     let roles = roles::read(server::now())?;
     Ok(SetOf::pushed(move |push| {
         with_clients_in_use(&roles, |clients| {
-            let assessor = Assessor::new(clients, keys::own());
+            let assessor = Assessor::new(clients, keys::own(), settings.rehash_at_login());
             named_weak_roles(&roles, settings).into_iter().try_for_each(|(role, identity)| {
             let mut assessment = assessor.assess(&identity, &learned_about(role)?);
             if assessment.state == RehashState::Waiting && exceeds_maximum(role, &identity, settings) {
@@ -74,7 +74,9 @@ pub fn learned_ticket(role_name: Option<Text>) -> Result<Option<String>> {
         return Ok(None);
     };
     let state = with_clients_of(&account.role, |clients| {
-        Ok(Assessor::new(clients, keys::own()).assess(&identity, &learned).state)
+        Ok(Assessor::new(clients, keys::own(), settings.rehash_at_login())
+            .assess(&identity, &learned)
+            .state)
     })?;
     let mut nonce = [0; NONCE_BYTES];
     crypto::fill_random(&mut nonce)?;

@@ -4,6 +4,8 @@
 //! of the role's row that is then locked, so a concurrent change can never be overwritten with an
 //! old password. The roles are written in a subtransaction, so that one refusal leaves the others.
 
+use std::ffi::CStr;
+
 use scram_core::base::{CollectOrFail, DatabaseText, Name, ReserveOrFail, check_for_interrupts};
 use scram_core::clients::{Clients, Scope};
 use scram_core::rehash::{Assessor, Learned, LearnedVerifier, RehashState, RoleIdentity, Ticket};
@@ -19,7 +21,9 @@ use crate::changes::password_request::{
 use crate::gather::rehash::{learned_about, named_weak_roles, subject_of};
 use crate::gather::{arguments, clients};
 use crate::hooks::policy;
+use crate::pg::hooks::password_check;
 use crate::pg::role::rights;
+use crate::pg::runtime::memory::OwnedContext;
 use crate::pg::runtime::message;
 use crate::pg::server;
 use crate::pg::sql::{SetOf, Text, row};
@@ -40,8 +44,11 @@ enum Outcome {
     },
     NotLearned(&'static str),
     Stale(&'static str),
-    /// The message of whoever refused.
-    Refused(String),
+    Refused {
+        /// The message of whoever refused.
+        cause: String,
+        advice: &'static str,
+    },
 }
 
 const HAS_CHANGED: &str =
@@ -49,6 +56,18 @@ const HAS_CHANGED: &str =
 
 const NEEDS_NAME: &str = "This server cannot check the verifier, and the role is powerful. If you trust the standby, \
                           call scram.rehash_learned() with the role's name.";
+
+const ROTATE: &str = "A weak password needs rotation, not a rehash: call scram.start_rotation(), and move the role's clients.";
+
+const ALLOW_HASHED: &str = "That check refuses any password that is hashed, whatever its strength. Let it take hashed passwords in \
+                            this session, and call scram.rehash_learned() again. For credcheck, run \
+                            SET credcheck.encrypted_password_allowed = on.";
+
+const RAISE_MAXIMUM: &str = "Raise pg_scram.max_iterations, or call scram.ask_again().";
+
+/// No password is known to have this verifier, so no checker can find it weak.
+const VERIFIER_OF_NO_PASSWORD: &CStr = c"SCRAM-SHA-256$4096:AAAAAAAAAAAAAAAAAAAAAA==$\
+    AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=:AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=";
 
 impl Outcome {
     /// `origin` is the standby from which the verifier was carried here.
@@ -59,13 +78,9 @@ impl Outcome {
             }
             Self::NotLearned(detail) => ("not_learned", detail.into()),
             Self::Stale(detail) => ("stale", detail.into()),
-            Self::Refused(cause) => (
-                "refused",
-                format!(
-                    "The verifier was refused: {cause}. A weak password needs rotation, not a \
-                     rehash: call scram.start_rotation(), and move the role's clients."
-                ),
-            ),
+            Self::Refused { cause, advice } => {
+                ("refused", format!("The verifier was refused: {cause}. {advice}"))
+            }
         };
         if let Some(origin) = origin {
             detail += &format!(" It was learned on server {origin}.");
@@ -83,7 +98,7 @@ pub fn rehash_learned(
     let ticket = ticket.map(|text| Ticket::open(&text, &keys::cluster()?)).transpose()?;
     let settings = Settings::get()?;
     let run = |clients: &Clients, choose: &dyn Fn(&mut Run) -> Result<Vec<RehashRow>>| {
-        let assessor = Assessor::new(clients, keys::own());
+        let assessor = Assessor::new(clients, keys::own(), settings.rehash_at_login());
         let mut run = Run { settings, assessor, rehashed: Vec::new(), has_md5: false };
         let rows = choose(&mut run)?;
         run.warn();
@@ -210,10 +225,12 @@ impl Run<'_> {
                 break account;
             }
         };
-        let allowed = policy::check_learned(name, verifier.traits(), self.settings)
-            .and_then(|()| self.settings.count(verifier.count()));
-        let write = allowed.map(|count| Write { account, verifier: *verifier, count });
-        Ok(write.map_err(|error| Outcome::Refused(error.message)))
+        let refused =
+            |advice| move |error: Error| Outcome::Refused { cause: error.message, advice };
+        let count = policy::check_learned(name, verifier.traits(), self.settings)
+            .map_err(refused(ROTATE))
+            .and_then(|()| self.settings.count(verifier.count()).map_err(refused(RAISE_MAXIMUM)));
+        Ok(count.map(|count| Write { account, verifier: *verifier, count }))
     }
 
     /// Returns an outcome for each. A subtransaction takes a transaction id and kilobytes of memory, so all share
@@ -230,11 +247,11 @@ impl Run<'_> {
                 range.clone().try_for_each(|index| {
                     at = index;
                     let Write { account, verifier, count } = &writes[index];
-                    store_rehashed(account, verifier.text(), *count)
+                    OwnedContext::new().run(|| store_rehashed(account, verifier.text(), *count))
                 })
             })?;
             if let Err(refusal) = written {
-                outcomes[at] = Some(refused(&writes[at], refusal));
+                outcomes[at] = Some(refused(&writes[at], refusal)?);
                 pending.reserve_or_fail(2).extend([at + 1..range.end, range.start..at]);
             }
         }
@@ -288,12 +305,17 @@ impl Run<'_> {
 fn refused(
     Write { account, verifier, .. }: &Write,
     Refusal { message, sqlstate }: Refusal,
-) -> Outcome {
+) -> Result<Outcome> {
     // Another extension's message may quote what it was given.
     let cause = message.replace(&DatabaseText::new(verifier.text()).to_string(), "<redacted>");
     message::log(&format!(
         "could not rehash role \"{}\": {cause} (SQLSTATE {sqlstate})",
         account.role.name
     ));
-    Outcome::Refused(cause)
+    let role = &account.role;
+    let other = subtransaction::attempt(|| {
+        password_check::ask_others(role.name.as_bytes(), VERIFIER_OF_NO_PASSWORD, role.valid_until);
+        Ok(())
+    })?;
+    Ok(Outcome::Refused { cause, advice: if other.is_ok() { ROTATE } else { ALLOW_HASHED } })
 }

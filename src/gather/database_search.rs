@@ -13,7 +13,7 @@ use scram_core::base::channel::{Message, decode, encode};
 use scram_core::base::{DatabaseText, ReserveOrFail};
 use scram_core::cluster::DatabaseList;
 
-use crate::catalog::databases::{Database, Databases};
+use crate::catalog::databases::{DatabaseRow, Databases};
 use crate::catalog::{exposures, stored_passwords};
 use crate::pg::database_worker::{self, Patience};
 use crate::pg::{encoding, server};
@@ -75,7 +75,7 @@ fn read_contents() -> Result<DatabaseContents> {
 }
 
 fn read_by_worker(
-    database: &Database,
+    database: &DatabaseRow,
     patience: Patience,
 ) -> std::result::Result<DatabaseContents, SearchFailure> {
     let answer = database_worker::ask(database.oid, "pg_scram_search_database", patience)?;

@@ -25,7 +25,7 @@ pub fn learned_about(role: &Role) -> Result<Learned> {
 
 /// The LOGIN roles that the setting names and whose secret is weak, in the order of their names.
 pub fn named_weak_roles(roles: &Roles, settings: Settings) -> Vec<(&Role, RoleIdentity)> {
-    let list = settings.rehash_at_login();
+    let list = settings.rehash_at_login().roles;
     if list.is_empty() {
         return Vec::new();
     }

@@ -10,6 +10,7 @@ use scram_core::hba::{Method, Transport, tokens};
 use scram_core::record::{
     Attempt, ClientKey, Credential, FailureNote, FixedName, NO_ROLE, Outcome, options_tag,
 };
+use scram_core::rehash::EMPTY_SESSION;
 use scram_core::sharing::APPLICATION_NAME;
 use scram_core::{Error, Result, SqlState};
 
@@ -18,14 +19,17 @@ use crate::hooks::{failure_cause, rehash_at_login};
 use crate::pg::hooks::admission::{self, Admission};
 use crate::pg::hooks::client::ConnectingClient;
 use crate::pg::hooks::login::{self, Authentication, LoginRole, Next};
+use crate::pg::hooks::session_end;
 use crate::pg::hooks::worker_start::StartedWorker;
 use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::guard::wiping_stack;
-use crate::pg::subtransaction;
+use crate::pg::{server, subtransaction};
 use crate::state::{keys, login_record, sessions};
 
 thread_local! {
     static AUTHENTICATED: Cell<Option<Attempt>> = const { Cell::new(None) };
+    /// A login by md5 or SCRAM, and its time.
+    static ADMITTED: Cell<Option<(Attempt, i64)>> = const { Cell::new(None) };
 }
 
 pub fn on_authentication(client: ConnectingClient, authentication: Authentication) {
@@ -184,6 +188,17 @@ fn on_admission(admission: Admission) {
         Outcome::Failure
     };
     login_record::note(&attempt, outcome);
+    if outcome == Outcome::Login && matches!(attempt.method, Method::Md5 | Method::Scram) {
+        ADMITTED.set(Some((attempt, server::now())));
+        session_end::listen(on_end_without_command);
+    }
+}
+
+fn on_end_without_command() {
+    let Some((login, time)) = ADMITTED.take() else { return };
+    if server::now() - time < EMPTY_SESSION {
+        login_record::note(&login, Outcome::EmptySession);
+    }
 }
 
 /// Anybody passes `trust`, so that says nothing about the client.

@@ -9,14 +9,16 @@
 //! An error in any step is logged, and the login goes on.
 
 use std::cell::RefCell;
+use std::time::Instant;
 
 use scram_core::base::Name;
 use scram_core::cluster::CurrentSecret;
 use scram_core::hba::Method;
-use scram_core::record::{ClientId, ClientKey};
+use scram_core::record::{ClientId, ClientKey, FixedName};
 use scram_core::rehash::mark::Mark;
 use scram_core::rehash::{
-    Ending, LearnedVerifier, NoAnswer, Opening, QuestionNumber, RoleIdentity, Traits,
+    Closing, Ending, LearnedVerifier, NoAnswer, Opening, PATIENCE, QuestionNumber, RoleIdentity,
+    Traits, may_be_health_check,
 };
 use scram_core::scram::{Password, Preparation, SALT_BYTES, Secret, mint, needs_rehash};
 use scram_core::{Error, Result, SqlState};
@@ -32,7 +34,7 @@ use crate::pg::hooks::login::{self, Next};
 use crate::pg::role::rights::RoleOid;
 use crate::pg::runtime::message;
 use crate::pg::{crypto, encoding, server};
-use crate::state::{keys, marks, questions};
+use crate::state::{keys, login_record, marks, questions, sessions};
 
 /// A login that is likely to be asked.
 #[derive(Clone)]
@@ -41,6 +43,7 @@ struct Candidate {
     /// The role, with the secret that the client has passed against.
     identity: RoleIdentity,
     client: ClientId,
+    application_name: FixedName,
     last_question: QuestionNumber,
 }
 
@@ -50,6 +53,7 @@ struct OpenQuestion {
     /// How the question would end if the backend did so now. It is `None` until the client is asked,
     /// and while its answer is checked.
     ending: Option<Ending>,
+    asked_at: Instant,
 }
 
 thread_local! {
@@ -60,26 +64,41 @@ thread_local! {
 /// `secret` is the one that `client` has just passed against. Returns whether it is likely to be asked.
 pub fn consider(client: &ConnectingClient, role: u32, secret: &Secret) -> Result<bool> {
     let id = ClientId::new(ClientKey::new(role, client.database, client.address), client.transport);
-    if !id.is_private() || !matches!(client.method, Method::Md5 | Method::Scram) {
+    if !matches!(client.method, Method::Md5 | Method::Scram) {
         return Ok(false);
     }
     let settings = Settings::get()?;
     let oid = RoleOid::new(role);
     let current = settings.current_secret(oid, client.role, Some(secret));
-    if !needs_rehash(secret, client.role, current.minimum)
-        || current.new_count(None).is_err()
-        || !settings.rehash_at_login().covers(client.role, groups::is_member(&[oid]))
-    {
+    if !needs_rehash(secret, client.role, current.minimum) || current.new_count(None).is_err() {
+        return Ok(false);
+    }
+    let who = settings.rehash_at_login();
+    if !who.trusts_connection(&id) || !who.roles.covers(client.role, groups::is_member(&[oid])) {
         return Ok(false);
     }
     let identity = RoleIdentity::new(role, client.role, secret, current.minimum, keys::own());
-    let wanted = questions::with(|all| all.may_ask(&identity, &id).then(|| all.last_question()))?;
-    if let Some(last_question) = wanted {
-        let name = encoding::name(client.role);
-        CANDIDATE.set(Some(Candidate { name, identity, client: id, last_question }));
-        login::finish_with(ask);
+    let application_name = FixedName::new(client.application_name);
+    let wanted = questions::with(|all| {
+        all.may_ask(&identity, &id, application_name).then(|| all.last_question())
+    })?;
+    let Some(last_question) = wanted else { return Ok(false) };
+    if !who.roles.single_roles().any(|name| name == client.role) && !is_no_health_check(&id)? {
+        return Ok(false);
     }
-    Ok(wanted.is_some())
+    let name = encoding::name(client.role);
+    CANDIDATE.set(Some(Candidate { name, identity, client: id, application_name, last_question }));
+    login::finish_with(ask);
+    Ok(true)
+}
+
+/// Only the login record can tell.
+fn is_no_health_check(client: &ClientId) -> Result<bool> {
+    if !login_record::is_on() {
+        return Ok(false);
+    }
+    let record = login_record::contents(Some(&[client.key.role]))?;
+    Ok(!may_be_health_check(client, &record, server::now()))
 }
 
 fn ask() -> Result<Next> {
@@ -94,7 +113,12 @@ fn ask() -> Result<Next> {
         ..error
     })?;
 
-    set_ending(Some(Ending::Left));
+    QUESTION.with_borrow_mut(|question| {
+        if let Some(question) = question {
+            question.ending = Some(Ending::Left);
+            question.asked_at = Instant::now();
+        }
+    });
     let answer = match connection.ask_for_password() {
         Ok(answer) => answer,
         Err(NoAnswer::HungUp) => return Ok(Next::Exit),
@@ -102,7 +126,14 @@ fn ask() -> Result<Next> {
     };
     set_ending(None);
     questions::discard(Some(mark));
-    set_ending(Some(judge(&answer, &candidate.identity, &account, needs_verifier)?));
+    let mut ending = judge(&answer, &candidate.identity, &account, needs_verifier)?;
+    if matches!(ending, Ending::Wrong) {
+        sessions::note_wrong_answer(&candidate.client);
+    } else if sessions::has_wrong_answer(&candidate.client) {
+        // The pooler that lacks the password is still connected, so this is another program on its host.
+        ending = Ending::Wrong;
+    }
+    set_ending(Some(ending));
     Ok(Next::GoOn)
 }
 
@@ -119,16 +150,21 @@ fn unchanged_account(Candidate { name, identity, .. }: &Candidate) -> Result<Opt
 
 /// If the question is granted, `settle` will close it.
 fn open_question(candidate: &Candidate) -> Result<Opening> {
-    let Candidate { identity, client, last_question, .. } = *candidate;
+    let Candidate { identity, client, application_name, last_question, .. } = *candidate;
     admission::listen(settle);
     let candidate = candidate.clone();
     let (obsolete, opening) = questions::with(|all| {
         let obsolete =
             all.outdate(identity.role, last_question, |secret| *secret == identity.secret);
-        (obsolete, all.open(&identity, &client))
+        (obsolete, all.open(&identity, &client, application_name))
     })?;
     if let Opening::Granted { mark, .. } = opening {
-        QUESTION.set(Some(OpenQuestion { candidate, mark, ending: None }));
+        QUESTION.set(Some(OpenQuestion {
+            candidate,
+            mark,
+            ending: None,
+            asked_at: Instant::now(),
+        }));
     }
     questions::discard(obsolete);
     Ok(opening)
@@ -194,21 +230,23 @@ fn learn(
 }
 
 fn settle(admission: Admission) {
-    let Some(OpenQuestion { candidate, mark, ending }) = QUESTION.take() else { return };
+    let Some(OpenQuestion { candidate, mark, ending, asked_at }) = QUESTION.take() else { return };
     // Without an ending, a fault of ours has been logged already.
     let is_worth_a_line = ending.is_some();
     let ending = match ending {
+        Some(Ending::Left) if asked_at.elapsed() >= PATIENCE => Ending::Silent,
         Some(Ending::Left) => Ending::Left,
         Some(answer) if admission == Admission::Admitted => answer,
         _ => Ending::Withdrawn,
     };
     let now = server::now();
-    let has_counted = questions::with(|all| all.close(mark, &ending, now)).unwrap_or(false);
-    if !has_counted || matches!(ending, Ending::Withdrawn) {
+    let closing =
+        questions::with(|all| all.close(mark, &ending, now)).unwrap_or(Closing::Forgotten);
+    if closing == Closing::Forgotten || matches!(ending, Ending::Withdrawn) {
         questions::discard(Some(mark));
     }
-    if is_worth_a_line {
-        log(&candidate, &ending, has_counted);
+    if is_worth_a_line && closing != Closing::Unchanged {
+        log(&candidate, &ending, closing == Closing::Counted);
     }
 }
 
@@ -217,6 +255,7 @@ fn log(Candidate { name, client, .. }: &Candidate, ending: &Ending, has_counted:
         Ending::Right(_) => "gave the right password",
         Ending::Wrong => "answered with something other than the password",
         Ending::Left => "left without answering",
+        Ending::Silent => "did not answer within three seconds",
         Ending::Withdrawn => "answered, but was then refused",
     };
     let client = client.describe(encoding::shown);

@@ -215,9 +215,12 @@ shim_client_set_timeout(bool is_running)
 		disable_timeout(STATEMENT_TIMEOUT, false);
 }
 
-/* Sends AuthenticationCleartextPassword, and has OpenSSL wipe what it decrypts from now on. */
+/*
+ * Sends AuthenticationCleartextPassword, and has OpenSSL wipe what it decrypts from now on. After the timeout, the
+ * server ends the login as it would at authentication_timeout.
+ */
 void
-shim_client_request_password(void)
+shim_client_request_password(int timeout_ms)
 {
 	static const char request[] = {0, 0, 0, AUTH_REQ_PASSWORD};
 
@@ -225,6 +228,7 @@ shim_client_request_password(void)
 	if (MyProcPort->ssl_in_use && SSL_set_options != NULL)
 		SSL_set_options(MyProcPort->ssl, SSL_OP_CLEANSE_PLAINTEXT);
 #endif
+	enable_timeout_after(STATEMENT_TIMEOUT, timeout_ms);
 	/* If the client has gone, the next read says so. */
 	(void) pq_putmessage('R', request, sizeof(request));
 	(void) pq_flush();

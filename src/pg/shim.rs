@@ -36,7 +36,7 @@ unsafe extern "C-unwind" {
     pub fn shim_client_is_identified() -> bool;
     pub fn shim_client_has_unread_input() -> bool;
     pub fn shim_client_set_timeout(is_running: bool);
-    pub fn shim_client_request_password();
+    pub fn shim_client_request_password(timeout_ms: c_int);
     pub fn shim_client_read(buffer: *mut u8, length: usize) -> isize;
     pub fn shim_client_decrypt(packet: *mut u8, length: usize) -> isize;
     pub fn shim_is_reading_from_client() -> bool;

@@ -10,7 +10,7 @@ use std::collections::HashSet;
 use std::fs::{File, TryLockError};
 use std::io::Read;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use scram_core::base::file::read as read_bytes;
 use scram_core::base::{CollectOrFail, check_for_interrupts};
@@ -46,6 +46,11 @@ pub fn read(depth: Depth) -> Result<Imports> {
             "Import the logins of the other servers again, or delete the file if there are none.",
         )
     })
+}
+
+/// When the imports last changed, if there are any.
+pub fn last_change() -> Option<SystemTime> {
+    Path::new(FILE).metadata().and_then(|file| file.modified()).ok()
 }
 
 /// Waits until nobody else changes the file. The lock lasts until the result is dropped.

@@ -7,9 +7,10 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use scram_core::base::{CollectOrFail, ReserveOrFail, check_for_interrupts};
+use scram_core::record::imports_file::Depth;
 use scram_core::record::{Change, SecretDigest, Server, ServerId, SignedAnswer};
 use scram_core::rehash::mark::Mark;
-use scram_core::rehash::{Carried, LeftBehind, Questions};
+use scram_core::rehash::{Carried, LeftBehind, Questions, declines_elsewhere};
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::roles;
@@ -17,7 +18,7 @@ use crate::catalog::settings::definitions::MAX_LOGINS;
 use crate::pg::runtime::catching::contained;
 use crate::pg::scan::Moment;
 use crate::pg::shared_memory::{self, Region};
-use crate::state::{keys, marks};
+use crate::state::{imports, keys, marks};
 
 /// There is room for an answer from each client of the login record.
 fn capacity() -> usize {
@@ -145,4 +146,28 @@ pub fn compare_with_catalog() -> Result<()> {
         })?);
     }
     Ok(())
+}
+
+/// Keeps this server from asking the roles that have declined on another, and only those.
+pub fn follow_other_servers() -> Result<()> {
+    let imports = imports::read(Depth::Whole).unwrap_or_default();
+    let (roles, last_question) = with(|questions| (questions.roles(), questions.last_question()))?;
+    let declining = declines_elsewhere(&imports).map(|(_, signed)| signed.client.key.role);
+    let secrets = present_secrets(declining.collect_or_fail())?;
+    let mut declined = HashSet::new();
+    for (server, signed) in declines_elsewhere(&imports) {
+        let role = signed.client.key.role;
+        let is_about =
+            |secret: &&SecretDigest| server.signer(keys::own()).has_signed(signed, secret);
+        let Some(secret) = secrets[&role].as_ref().filter(is_about) else { continue };
+        let current = keys::own().fingerprint(role, secret);
+        declined.push_or_fail(role);
+        discard(with(|questions| {
+            let obsolete = questions.outdate(role, last_question, |old| *old == current);
+            questions.note_decline_elsewhere(role, current);
+            obsolete
+        })?);
+    }
+    let mut others = roles.into_iter().filter(|role| !declined.contains(role));
+    others.try_for_each(|role| with(|questions| questions.forget_decline_elsewhere(role)))
 }

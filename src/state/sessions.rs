@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 use scram_core::Result;
 use scram_core::base::{CollectOrFail, ReserveOrFail, memory};
 use scram_core::clients::{SessionSlot, SessionTable};
+use scram_core::record::ClientId;
 
 use crate::pg::role::end_marks::{self, AsOf};
 use crate::pg::runtime::catching::contained;
@@ -59,6 +60,16 @@ fn has_missed_an_end(role: u32) -> bool {
 
 fn note_own_mark(mark: i64) {
     OWN_POSITION.get().and_then(|position| with(|table| table.note_mark(position, mark)));
+}
+
+/// Notes that this session's client has answered rehash at login with something other than the password.
+pub fn note_wrong_answer(client: &ClientId) {
+    OWN_POSITION.get().and_then(|position| with(|table| table.note_wrong_answer(position, client)));
+}
+
+/// Whether a session of that client is open in which it has done so.
+pub fn has_wrong_answer(client: &ClientId) -> bool {
+    with(|table| table.has_wrong_answer(client)).unwrap_or(false)
 }
 
 fn leave() {

@@ -2,7 +2,7 @@
 //!
 //! Once a second it advances the tracking clock, notices a promotion, compares the record's roles and the
 //! imported ones with `pg_authid` if that has changed, and saves the record if a save is due. After a reload
-//! it reads `pg_ident.conf`. On a standby it ends the sessions that the primary has ended, and starts
+//! it reads `pg_ident.conf`, and after an import it looks for roles that have declined. On a standby it ends the sessions that the primary has ended, and starts
 //! the exchanges.
 
 use std::collections::HashSet;
@@ -14,6 +14,7 @@ use scram_core::record::{Change, NO_ROLE, ServerId};
 use scram_core::sharing::Event;
 
 use crate::catalog::roles::{self, RoleName};
+use crate::catalog::settings::asks_any_role;
 use crate::catalog::settings::definitions::TRACK_LOGINS;
 use crate::pg::runtime::catching::contained;
 use crate::pg::runtime::guard::wiping_stack;
@@ -37,6 +38,7 @@ pub fn run() -> Result<i32> {
     let mut saver = Saver::default();
     let mut comparer = Comparer { due: Instant::now(), server: login_record::tracking().server };
     let mut exchanges = Starter::default();
+    let mut followed_imports = None;
     let mut was_standby = login_record::tracking().is_standby();
     loop {
         let is_standby = server::is_in_recovery();
@@ -57,6 +59,14 @@ pub fn run() -> Result<i32> {
                 subtransaction::contained("read the user name maps", || {
                     maps::remember();
                     Ok(())
+                });
+            }
+            let last_import = imports::last_change();
+            if asks_any_role()
+                && std::mem::replace(&mut followed_imports, last_import) != last_import
+            {
+                subtransaction::contained("learn which roles have declined elsewhere", || {
+                    wiping_stack(questions::follow_other_servers)
                 });
             }
             if Instant::now() >= comparer.due { comparer.compare(worker) } else { Ok(false) }

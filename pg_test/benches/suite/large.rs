@@ -90,6 +90,7 @@ fn learned(count: u32) -> (Cluster, String) {
     db.many_roles(count, MD5);
     db.run("CREATE ROLE apps");
     for_each(&mut db, count, "GRANT apps TO r%1$s");
+    pg_test::rehash::name_each_role(&cluster);
     (1..=count).for_each(|n| {
         assert!(is_asked(&cluster, &Login::new(format!("r{n}"), "pw").via("socket")))
     });

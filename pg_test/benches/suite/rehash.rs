@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
-use pg_test::rehash::{is_asked, start};
+use pg_test::rehash::{is_asked, name_each_role, start};
 use pg_test::{Cluster, Login};
 
 use crate::{header, medians, seconds, target};
@@ -27,7 +27,7 @@ fn not_asked() {
         ("the setting is empty", "''"),
         ("the same on a second server, as the noise", "''"),
         ("the setting names another role", "other"),
-        ("the client has answered already", "all"),
+        ("the client has answered already", "app"),
     ];
     let clusters =
         servers.map(|(_, roles)| start(&format!("{QUIET}pg_scram.rehash_at_login = {roles}")).0);
@@ -74,6 +74,7 @@ fn a_thousand_roles() {
     let (cluster, mut db) = start(&format!("{QUIET}fsync = on"));
     db.run("DROP ROLE app");
     db.many_roles(ROLES as u32, "'md5' || md5('pw' || rolname)");
+    name_each_role(&cluster);
     let traffic = Traffic::default();
     std::thread::scope(|scope| {
         for _ in 0..4 {

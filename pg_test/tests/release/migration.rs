@@ -14,7 +14,10 @@ const CLIENTS: &str =
 /// and the secret of `changed` is no longer the one that its clients have shown.
 fn in_use() -> (Cluster, Cluster, Session) {
     let release = Server::with_release("0.3.0").unwrap();
-    let (primary, mut db) = rehash::start_on(release.initialised(), "");
+    let (primary, mut db) = rehash::start_on(
+        release.initialised(),
+        "pg_scram.rehash_at_login = 'all, app, leaver, changed'",
+    );
     db.scram_role("leaver", "pw", 100);
     db.scram_role("changed", "pw", 4096);
     let standby = primary.standby();

@@ -71,6 +71,7 @@ fn a_client_is_asked_over_gss_and_its_password_is_not_left_in_memory() {
     // The second password needs more than one packet.
     for (role, password) in [("short", marker_password()), ("long", marker_password().repeat(30))] {
         db.plant(role, "SUPERUSER LOGIN", &rehash::md5_secret(&password, role));
+        rehash::name_each_role(&cluster);
         let run = |sql: &str| {
             let mut psql = cluster.psql();
             let options = format!("host=127.0.0.1 user={role} gssencmode=require");

@@ -1,4 +1,4 @@
-//! Tests with other people's programs: drivers, PgBouncer, Ansible, Kerberos and objdump.
+//! Tests with other people's programs: drivers, poolers, Ansible, Kerberos and objdump.
 //!
 //! Most of those programs come from PyPI, npm or conda-forge, so `make test-full` runs these tests
 //! and `make test` does not.
@@ -7,5 +7,7 @@ mod clients;
 mod gss;
 mod machine_code;
 mod manual;
+mod pgbouncer_pam;
+mod pgpool;
 mod redaction;
 mod rehash;

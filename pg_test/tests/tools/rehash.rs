@@ -5,7 +5,7 @@
 use std::process::Command;
 
 use openssl::ssl::{SslConnector, SslMethod, SslVerifyMode};
-use pg_test::rehash::{learned, rehash, start, state};
+use pg_test::rehash::{learned, name_each_role, rehash, start, state};
 use pg_test::{Cluster, PgBouncer, Session, attempt, checkout, command, tool, wait_until};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +34,7 @@ fn assert_reacts(
         let by_scram = format!("scram_{transport}");
         db.md5_role(&by_md5, "pw");
         db.scram_role(&by_scram, "pw", 4096);
+        name_each_role(&cluster);
         for (role, reaction) in [(by_md5, after_md5), (by_scram, after_scram)] {
             let first = logs_in(&cluster, &role, host);
             assert_eq!(first.is_ok(), reaction == Answers, "{role}: {first:?}");
@@ -92,6 +93,7 @@ fn libpq_leaves_if_it_was_told_which_methods_to_accept() {
     for (number, option) in options[..count].iter().enumerate() {
         let role = format!("strict{number}");
         db.scram_role(&role, "pw", 4096);
+        name_each_role(&cluster);
         let option = format!("sslmode=require {option}");
         cluster.login(&role, "pw", &option).unwrap_err();
         assert_eq!(settled_state(&mut db, &role), "declined");
@@ -168,6 +170,7 @@ const POOLER: &str = "auth_type = md5\nserver_tls_sslmode = require\nquery_wait_
 fn pgbouncer_answers_if_it_holds_the_password() {
     let (cluster, mut db) = start("pg_scram.min_iterations = 5000");
     db.scram_role("low", "pw", 4096);
+    name_each_role(&cluster);
     let pooler = PgBouncer::start(&cluster, "\"app\" \"pw\"\n\"low\" \"pw\"\n", POOLER);
     for role in ["app", "low"] {
         assert!(pooler.logs_in(&cluster, role, "pw"));
@@ -185,6 +188,7 @@ fn pgbouncer_holds_a_role_if_it_has_only_the_secret_and_a_rehash_would_indeed_br
     let (cluster, mut db) = start("pg_scram.min_iterations = 5000");
     db.scram_role("low", "pw", 4096);
     let users = ["app", "low"].map(|role| format!("\"{role}\" \"{}\"\n", db.secret_of(role)));
+    name_each_role(&cluster);
     let pooler = PgBouncer::start(&cluster, &users.concat(), POOLER);
     for role in ["app", "low"] {
         assert!(pooler.logs_in(&cluster, role, "pw"));
@@ -204,6 +208,7 @@ fn pgbouncer_with_auth_query_holds_a_role_but_follows_its_rehash() {
     db.md5_role("pooler", "its own");
     db.run("ALTER ROLE pooler SUPERUSER");
     let settings = format!("{POOLER}auth_user = pooler");
+    name_each_role(&cluster);
     let pooler = PgBouncer::start(&cluster, "\"pooler\" \"its own\"\n", &settings);
     for role in ["app", "low"] {
         assert!(pooler.logs_in(&cluster, role, "pw"));

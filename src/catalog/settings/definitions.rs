@@ -47,6 +47,7 @@ pub(super) static MIN_ITERATIONS: IntSetting = IntSetting::new(STANDARD_COUNT);
 pub(super) static MAX_ITERATIONS: IntSetting = IntSetting::new(10_000_000);
 pub(super) static ROLE_ITERATIONS: TextSetting = TextSetting::new(Some(c""));
 pub(super) static REHASH_AT_LOGIN: TextSetting = TextSetting::new(Some(c""));
+pub(super) static PLAIN_NETWORKS: TextSetting = TextSetting::new(Some(c""));
 pub(super) static CLIENT_NETWORKS: TextSetting = TextSetting::new(Some(c""));
 pub(super) static AUDIT_DATABASES: TextSetting = TextSetting::new(Some(c"all"));
 pub(super) static BANNED_FILE: TextSetting = TextSetting::new(Some(c""));
@@ -126,6 +127,12 @@ pub fn define() {
         noted(c"pg_scram.rehash_at_login"),
         c"Names the roles whose clients are asked for their password, so that a weak secret can be rehashed.",
         &REHASH_AT_LOGIN,
+        GucContext::Sighup,
+    );
+    guc::define_checked::<Networks>(
+        noted(c"pg_scram.rehash_plain_networks"),
+        c"Lists the networks whose clients are asked for their password even without encryption.",
+        &PLAIN_NETWORKS,
         GucContext::Sighup,
     );
     GucRegistry::define_enum_guc(

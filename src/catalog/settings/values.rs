@@ -8,12 +8,13 @@ use scram_core::audit::{AcceptedFile, Limits, parse_accepted_file};
 use scram_core::base::file;
 use scram_core::cluster::{CurrentSecret, DatabaseList, RoleIterations, RoleList};
 use scram_core::record::Networks;
+use scram_core::rehash::WhoIsAsked;
 use scram_core::scram::{Banned, Iterations, Kernel, Secret};
 
 use crate::catalog::settings::definitions::{
     ACCEPTED_FILE, AUDIT_DATABASES, BANNED_FILE, CLIENT_NETWORKS, IntSetting, MAX_ITERATIONS,
-    MAX_PASSWORD_AGE, MIN_ITERATIONS, MIN_PASSWORD_LENGTH, REHASH_AT_LOGIN, ROLE_ITERATIONS,
-    SET_EARLY, UNUSED_AFTER,
+    MAX_PASSWORD_AGE, MIN_ITERATIONS, MIN_PASSWORD_LENGTH, PLAIN_NETWORKS, REHASH_AT_LOGIN,
+    ROLE_ITERATIONS, SET_EARLY, UNUSED_AFTER,
 };
 use crate::catalog::settings::kernel;
 use crate::catalog::{config, groups, twins};
@@ -72,9 +73,14 @@ impl Settings {
         entries.lookup(twins::role_of(name).unwrap_or(name), groups::is_member(members))
     }
 
-    pub fn rehash_at_login(self) -> RoleList {
-        let text = REHASH_AT_LOGIN.get().unwrap_or_default();
-        RoleList::parse(text.as_bytes()).expect("the check hook has parsed it")
+    pub fn rehash_at_login(self) -> WhoIsAsked {
+        let [roles, networks] =
+            [&REHASH_AT_LOGIN, &PLAIN_NETWORKS].map(|setting| setting.get().unwrap_or_default());
+        WhoIsAsked {
+            roles: RoleList::parse(roles.as_bytes()).expect("the check hook has parsed it"),
+            plain_networks: Networks::parse(networks.as_bytes())
+                .expect("the check hook has parsed it"),
+        }
     }
 
     pub fn audit_databases(self) -> DatabaseList {

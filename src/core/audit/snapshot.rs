@@ -9,9 +9,10 @@ use crate::audit::readers::exposure::Exposure;
 use crate::audit::settings::configuration::Configuration;
 use crate::audit::usage::Usage;
 use crate::base::Name;
-use crate::cluster::{RoleIterations, RoleList, Roles};
+use crate::cluster::{RoleIterations, Roles};
 use crate::hba::{HbaFile, Maps, MapsFault};
 use crate::record::SessionCount;
+use crate::rehash::WhoIsAsked;
 
 pub struct Snapshot {
     /// Microseconds on the server's clock.
@@ -41,7 +42,7 @@ pub struct Snapshot {
     pub in_recovery: bool,
     /// `None` without the login record.
     pub usage: Option<Usage>,
-    pub rehash_at_login: RoleList,
+    pub rehash_at_login: WhoIsAsked,
     /// The number of roles whose clients are asked for their password.
     pub roles_asked: usize,
 }

@@ -12,7 +12,7 @@ use crate::base::time::{DAY, span_of};
 use crate::base::{CollectOrFail, Name};
 use crate::clients::line_use::{self, LineUse};
 use crate::clients::{
-    Client, Clients, Failing, Gap, Guesser, Scope, Show, failing_by_role, guessers,
+    Client, Clients, Failing, Gap, GuessingAddress, Scope, Show, failing_by_role, guessers,
 };
 use crate::cluster::Role;
 use crate::hba::{HbaFile, Line, Method, Model};
@@ -25,7 +25,7 @@ pub struct Usage {
     /// Sorted by OID.
     roles: Vec<RoleActivity>,
     pub(crate) failing: HashMap<u32, Failing>,
-    pub(crate) guessers: BTreeMap<Option<IpNet>, Guesser>,
+    pub(crate) guessers: BTreeMap<Option<IpNet>, GuessingAddress>,
     /// Within about a day, the record has lost a wrong password for want of room.
     pub(crate) has_lost_guesses: bool,
     /// Why this standby cannot exchange records, if it cannot.

@@ -14,14 +14,14 @@ use crate::record::ClientEntry;
 const ENOUGH_WRONG_PASSWORDS: u32 = 20;
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Guesser {
+pub(crate) struct GuessingAddress {
     /// The record counts only so far, so there may be more.
     pub wrong_passwords: u32,
     pub latest: i64,
 }
 
 /// `None` stands for the Unix socket.
-pub(crate) fn guessers(records: &Records) -> BTreeMap<Option<IpNet>, Guesser> {
+pub(crate) fn guessers(records: &Records) -> BTreeMap<Option<IpNet>, GuessingAddress> {
     let entries =
         || records.all().flat_map(|record| &record.clients).inspect(|_| check_for_interrupts());
     let count = |entry: &&ClientEntry| {
@@ -39,7 +39,7 @@ pub(crate) fn guessers(records: &Records) -> BTreeMap<Option<IpNet>, Guesser> {
             *last = entry.last_login.max(*last);
         }
     }
-    let mut found: BTreeMap<_, Guesser> = BTreeMap::new();
+    let mut found: BTreeMap<_, GuessingAddress> = BTreeMap::new();
     for entry in entries().filter(|entry| count(entry) > 0) {
         let has_logged_in_since =
             last_logins[&(entry.key.role, entry.key.address())] > entry.last_failure;

@@ -30,5 +30,5 @@ pub use standing::Clients;
 pub(crate) use client::{Client, ClientLabel, NOT_WAITED_FOR, Standing};
 pub(crate) use failing::{Cause, Failing};
 pub(crate) use gaps::Gap;
-pub(crate) use guessing::{Guesser, guessers};
+pub(crate) use guessing::{GuessingAddress, guessers};
 pub(crate) use records::ServerSummary;

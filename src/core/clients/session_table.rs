@@ -12,7 +12,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::record::{RegionSplitter, words_for};
+use crate::record::{ClientId, RegionSplitter, words_for};
 
 /// The session has begun on a primary, after all the marks that there were.
 const SKIPPED: i64 = -1;
@@ -25,7 +25,9 @@ pub struct SessionSlot {
     pub pid: i32,
     pub role: u32,
     mark: i64,
-    has_used_password: u64,
+    has_used_password: u32,
+    /// The [`wrong_answer_by`] its client, if it has given one at this login, or else 0.
+    wrong_answer: u32,
 }
 
 impl SessionSlot {
@@ -42,6 +44,10 @@ impl SessionSlot {
     pub fn is_before_replayed(&self, mark: i64) -> bool {
         self.mark != SKIPPED && self.mark < mark
     }
+}
+
+fn wrong_answer_by(client: &ClientId) -> u32 {
+    client.hash() | 1
 }
 
 /// It lives in shared memory, and is valid when it is all zeros.
@@ -72,7 +78,8 @@ impl<'a> SessionTable<'a> {
         let mut positions = (start..self.slots.len()).chain(0..start);
         let free = positions.find(|&at| self.slots[at].pid == 0).expect("a slot is free");
         let has_used_password = has_used_password.into();
-        self.slots[free] = SessionSlot { pid, role, mark: STILL_READING, has_used_password };
+        self.slots[free] =
+            SessionSlot { pid, role, mark: STILL_READING, has_used_password, wrong_answer: 0 };
         free
     }
 
@@ -87,6 +94,15 @@ impl<'a> SessionTable<'a> {
 
     pub fn note_mark(&mut self, position: usize, mark: i64) {
         self.slots[position].mark = mark;
+    }
+
+    pub fn note_wrong_answer(&mut self, position: usize, client: &ClientId) {
+        self.slots[position].wrong_answer = wrong_answer_by(client);
+    }
+
+    pub fn has_wrong_answer(&self, client: &ClientId) -> bool {
+        let wanted = (client.key.role, wrong_answer_by(client));
+        self.slots.iter().any(|slot| (slot.role, slot.wrong_answer) == wanted)
     }
 
     pub fn leave(&mut self, position: usize) {

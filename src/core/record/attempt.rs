@@ -15,10 +15,13 @@ pub enum Outcome {
     /// A failure after the client has shown the right password or certificate.
     Refusal,
     Hangup,
+    /// A login that is noted already has ended at once, and with no command.
+    EmptySession,
 }
 
 impl Outcome {
-    pub(super) const ALL: [Self; 4] = [Self::Login, Self::Failure, Self::Refusal, Self::Hangup];
+    pub(super) const ALL: [Self; 5] =
+        [Self::Login, Self::Failure, Self::Refusal, Self::Hangup, Self::EmptySession];
 }
 
 /// Its role is `NO_ROLE` if the name is that of none.

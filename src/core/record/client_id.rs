@@ -23,11 +23,6 @@ impl ClientId {
         Transport::numbered(self.transport as usize)
     }
 
-    /// Plain TCP is never safe for a password. Even on loopback, a proxy may stand there.
-    pub fn is_private(&self) -> bool {
-        self.transport() != Transport::Plain
-    }
-
     /// Whether `other` is this client, or is at an address in this client's network.
     pub fn covers(&self, other: &Self) -> bool {
         self.transport == other.transport && self.key.covers(&other.key)

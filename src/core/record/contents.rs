@@ -25,6 +25,8 @@ pub struct Contents {
     pub storage: Storage,
     /// When a wrong password was last lost for want of room, or 0.
     pub last_lost_guess: i64,
+    /// Until this time, empty sessions have gone unnoticed.
+    pub last_unwatched: i64,
 }
 
 /// Copies the entries that are in use. A free slot holds zeros.
@@ -112,6 +114,7 @@ impl Record<'_> {
             is_crowded,
             storage: self.storage(),
             last_lost_guess: self.header.last_lost_guess,
+            last_unwatched: self.header.last_unwatched,
         }
     }
 
@@ -120,6 +123,7 @@ impl Record<'_> {
     pub fn restore(&mut self, mut contents: Contents) {
         self.clear(contents.tracking);
         self.header.has_unverified_names = 1;
+        self.header.last_unwatched = contents.last_unwatched.min(self.now.time);
         contents.roles.sort_unstable_by_key(|activity| Reverse(activity.last_login));
         for activity in contents.roles {
             let role = activity.role;

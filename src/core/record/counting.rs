@@ -10,7 +10,7 @@ use crate::record::attempt::{Attempt, Outcome};
 use crate::record::changes::apply_change;
 use crate::record::credential::Credential;
 use crate::record::entries::{Change, ClientEntry};
-use crate::record::tables::{Record, RecordLock, rank};
+use crate::record::tables::{Record, RecordLock};
 
 pub fn note_attempt(lock: &mut impl RecordLock, attempt: &Attempt, outcome: Outcome) {
     let role = attempt.key.role;
@@ -27,6 +27,9 @@ pub fn note_attempt(lock: &mut impl RecordLock, attempt: &Attempt, outcome: Outc
 
 impl Record<'_> {
     pub(crate) fn note(&mut self, attempt: &Attempt, outcome: Outcome) {
+        if outcome == Outcome::EmptySession {
+            return self.note_empty_session(attempt);
+        }
         let role = attempt.key.role;
         let is_login = outcome == Outcome::Login;
         if is_login && self.role_slot(role).is_none() {
@@ -77,13 +80,23 @@ impl Record<'_> {
         }
     }
 
+    fn note_empty_session(&mut self, login: &Attempt) {
+        if let Some(slot) = self.find_client(login) {
+            self.clients.get_mut(slot).last_empty_session = self.now.time;
+            self.header.sequence += 1;
+        }
+    }
+
+    fn find_client(&mut self, attempt: &Attempt) -> Option<u32> {
+        let identity = (attempt.key, attempt.transport as u8, attempt.method_number());
+        self.clients.find(attempt.key.hash(), |client| client.identity() == identity)
+    }
+
     fn find_or_add_client(&mut self, attempt: &Attempt, is_login: bool) -> Option<u32> {
         let key = attempt.key;
         let transport = attempt.transport as u8;
         let method = attempt.method_number();
-        let found = self.clients.find(key.hash(), |client| {
-            client.key == key && client.transport == transport && client.method == method
-        });
+        let found = self.find_client(attempt);
         if found.is_some() {
             return found;
         }
@@ -114,7 +127,7 @@ impl Record<'_> {
                 activity.last_failure = time;
                 activity.recent_failures = activity.recent_failures.saturating_add(1);
             }
-            Outcome::Hangup => {}
+            Outcome::Hangup | Outcome::EmptySession => {}
         }
     }
 
@@ -145,6 +158,7 @@ impl Record<'_> {
                 client.hangups = client.hangups.saturating_add(1);
                 client.failure.line = attempt.failure.line;
             }
+            Outcome::EmptySession => {}
         }
         if outcome == Outcome::Refusal {
             client.credential.flags |= Credential::WAS_REFUSED;
@@ -154,7 +168,7 @@ impl Record<'_> {
             self.set_latest(attempt.key.role, slot);
         } else if client.logins == 0 {
             client.sequence = sequence;
-            self.queue.rerank(slot, rank(client, false));
+            self.queue.rerank(&self.clients, slot, false);
         }
     }
 }

@@ -33,6 +33,8 @@ pub struct ClientEntry {
     pub last_login: i64,
     pub last_failure: i64,
     pub last_miss: i64,
+    /// When it last ended a session at once and with no command, as a health check does.
+    pub last_empty_session: i64,
     /// Orders the clients by their latest login, or without one by their latest attempt. Unlike a
     /// time, it cannot jump.
     pub sequence: u64,

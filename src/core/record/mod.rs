@@ -51,6 +51,7 @@ pub use tracking::{ServerId, Tracking};
 
 pub(crate) use entries::{NO_METHOD, UNKNOWN_METHOD};
 pub(crate) use failure::NO_DATABASE;
+pub(crate) use key::hash;
 pub(crate) use region::{RegionSplitter, words_for};
 pub(crate) use servers::answer::Answer;
 pub(crate) use table::Table;

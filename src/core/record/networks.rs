@@ -1,5 +1,6 @@
-//! `pg_scram.client_networks`: networks whose addresses count as one client, as those of pods do.
+//! A setting that lists networks.
 //!
+//! The addresses in each of `pg_scram.client_networks` count as one client, as those of pods do.
 //! A login is recorded under its network, so new addresses take no room. Entries from before the
 //! setting are merged in each copy of the record, and stay as they are in the record itself.
 
@@ -40,6 +41,17 @@ impl Networks {
             networks.push(network);
         }
         Ok(Self(networks))
+    }
+
+    pub fn all(&self) -> &[IpNet] {
+        &self.0
+    }
+
+    /// Whether one of them holds the key's address, or some address of the key's network.
+    pub fn overlaps(&self, key: &ClientKey) -> bool {
+        let overlaps =
+            |own: IpNet| self.0.iter().any(|other| other.contains(&own) || own.contains(other));
+        key.address().is_some_and(overlaps)
     }
 
     /// The narrowest network that holds the key's address.
@@ -106,6 +118,7 @@ fn combine(earlier: ClientEntry, later: ClientEntry) -> ClientEntry {
         last_login: earlier.last_login.max(later.last_login),
         last_failure: earlier.last_failure.max(later.last_failure),
         last_miss: earlier.last_miss.max(later.last_miss),
+        last_empty_session: earlier.last_empty_session.max(later.last_empty_session),
         ..later
     }
 }

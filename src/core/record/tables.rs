@@ -70,6 +70,8 @@ pub(super) struct RecordHeader {
     has_no_writer: u64,
     /// When a wrong password was last lost for want of room, or 0.
     pub(super) last_lost_guess: i64,
+    /// Until this time, empty sessions have gone unnoticed.
+    pub(super) last_unwatched: i64,
 }
 
 pub struct Record<'a> {
@@ -84,13 +86,6 @@ pub struct Record<'a> {
 /// The way to a record that others use too. They can change it between any two calls.
 pub trait RecordLock {
     fn with<T>(&mut self, work: impl FnOnce(&mut Record) -> T) -> T;
-}
-
-/// A client's position in the queue for eviction. Clients that have only failed go first, and each
-/// role's latest client goes last. Within those classes the oldest goes first.
-pub(super) fn rank(client: &ClientEntry, is_latest: bool) -> u64 {
-    let class = u64::from(client.logins > 0) + u64::from(is_latest);
-    class << 62 | client.sequence & (u64::MAX >> 2)
 }
 
 /// There are more slots for roles than for clients, so a role that logs in can always get one.
@@ -210,6 +205,7 @@ impl<'a> Record<'a> {
     /// Notes a login that is not recorded because tracking is off. Before tracking has ever been on, the
     /// record's age tells as much.
     pub fn note_untracked_login(&mut self) {
+        self.header.last_unwatched = self.now.time;
         if self.clock() > 0 {
             self.note_loss();
         }
@@ -342,7 +338,7 @@ impl<'a> Record<'a> {
     pub(super) fn remove_client(&mut self, slot: u32) {
         let key = self.clients.get(slot).key;
         self.clients.remove(key.hash(), slot);
-        self.queue.remove(slot);
+        self.queue.remove(&self.clients, slot);
         if let Some(activity) = self.role_slot(key.role).map(|role| self.roles.get_mut(role)) {
             self.chains.remove(&mut activity.first_client, slot);
             if activity.latest == slot {
@@ -385,7 +381,7 @@ impl<'a> Record<'a> {
         let activity = self.roles.get_mut(self.role_slot(client.key.role)?);
         let slot = self.clients.insert(client.key.hash(), client);
         self.chains.push(&mut activity.first_client, slot);
-        self.queue.push(slot, rank(&client, false));
+        self.queue.push(&self.clients, slot);
         Some(slot)
     }
 
@@ -400,11 +396,11 @@ impl<'a> Record<'a> {
     pub(super) fn set_latest(&mut self, role: u32, slot: u32) {
         let Some(activity) = self.role(role) else { return };
         let previous = std::mem::replace(&mut activity.latest, slot);
-        if previous != 0 {
-            self.queue.rerank(previous, rank(self.clients.get(previous), false));
-        }
         if slot != 0 {
-            self.queue.rerank(slot, rank(self.clients.get(slot), true));
+            self.queue.rerank(&self.clients, slot, true);
+        }
+        if previous != 0 && previous != slot {
+            self.queue.rerank(&self.clients, previous, false);
         }
     }
 }

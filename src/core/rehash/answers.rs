@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use crate::base::{ReserveOrFail, check_for_interrupts};
 use crate::clients::{ClientLabel, Records};
 use crate::hba::Transport;
-use crate::record::{Answer, SecretDigest, Server, SignedAnswer, TagKey};
+use crate::record::{Answer, Imports, SecretDigest, Server, SignedAnswer, TagKey};
 
 /// Those of all roles.
 pub(super) struct ImportedAnswers<'a> {
@@ -55,4 +55,12 @@ impl<'a> ImportedAnswers<'a> {
         }
         answers
     }
+}
+
+/// Each answer of another server's client that says that it left, with that server.
+pub fn declines_elsewhere(imports: &Imports) -> impl Iterator<Item = (&Server, &SignedAnswer)> {
+    imports.records().flat_map(|record| {
+        let declines = record.answers.iter().filter(|signed| signed.answer == Answer::Left);
+        declines.map(|signed| (&record.server, signed))
+    })
 }

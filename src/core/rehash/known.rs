@@ -12,6 +12,7 @@ use crate::base::{ReserveOrFail, check_for_interrupts};
 use crate::clients::{ClientLabel, Clients};
 use crate::hba::{Method, Transport};
 use crate::record::{ClientId, Credential, FixedName};
+use crate::rehash::who::{WATCH, holds_its_role};
 
 /// This is equal for the clients of all servers that are one program.
 pub(super) type Program = (ClientId, Option<FixedName>);
@@ -20,12 +21,16 @@ pub(super) fn program(label: &ClientLabel) -> Program {
     (label.id, label.server.filter(|_| label.id.transport() == Transport::Local))
 }
 
-/// Each program is in one of the lists, once.
+/// Each program is either current or superseded, and is listed once.
 #[derive(Default)]
 pub(crate) struct KnownClients {
     pub current: Vec<ClientLabel>,
     /// Nothing waits for these.
     pub superseded: Vec<ClientLabel>,
+    /// Those that hold the role, because they look like health checks. They are in one of the other lists too.
+    pub health_checks: Vec<ClientLabel>,
+    /// A client is not asked yet, because it has been known for too short a time.
+    pub has_new_client: bool,
 }
 
 impl KnownClients {
@@ -46,5 +51,17 @@ impl KnownClients {
             }
         }
         known
+    }
+
+    /// For a role that the setting does not name itself.
+    pub(super) fn look_for_health_checks(&mut self, clients: &Clients, role: u32) {
+        let now = clients.records.own.server.as_of;
+        for client in clients.of_role(role).filter(|client| client.logins > 0) {
+            check_for_interrupts();
+            self.has_new_client |= now.saturating_sub(client.first_login) < WATCH;
+            if holds_its_role(client.entry, now) {
+                self.health_checks.push_or_fail(client.label(clients.records));
+            }
+        }
     }
 }

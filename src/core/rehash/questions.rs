@@ -4,6 +4,9 @@
 //! form a list, newest first. A role has at most one open question, and it is always the first in
 //! that list. If its client leaves, the question stays open for good, and so nobody else is asked.
 //!
+//! A client that has answered wrongly is asked again and again, because a pooler may come to hold the password.
+//! Its latest answer counts. Programs can share a client, so this goes only for the `application_name` of that answer.
+//!
 //! A login calls `may_ask`, reads the role again to see that it has not changed, calls `outdate` and
 //! `open`, and at its end calls `close`. Whenever a method returns a [`Mark`] as obsolete, the
 //! caller removes that file.
@@ -11,8 +14,12 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::base::{CollectOrFail, ReserveOrFail};
-use crate::record::{Answer, ClientId, Fingerprint, RegionSplitter, ServerId, Table, words_for};
+use crate::record::{
+    ClientId, Fingerprint, FixedName, RegionSplitter, ServerId, Table, hash, words_for,
+};
+use crate::rehash::entries::{AnswerEntry, RoleEntry};
 use crate::rehash::identity::RoleIdentity;
+use crate::rehash::learned::{Carried, Learned, Question};
 use crate::rehash::mark::Mark;
 use crate::rehash::verifier::LearnedVerifier;
 
@@ -23,57 +30,6 @@ struct Header {
     sequence: u64,
     /// This is 1 once every mark on disk has been read.
     is_loaded: u64,
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct RoleEntry {
-    role: u32,
-    /// The secret that all the rest is about. It is all zeros in an outdated entry, which only
-    /// records that a verifier was learned for an earlier secret.
-    secret: Fingerprint,
-    /// The number of its first question.
-    created: u64,
-    /// The number of the open question, or 0.
-    question: u64,
-    learned_at: i64,
-    /// The server on which the verifier was learned, or 0 for this one.
-    origin: ServerId,
-    verifier: LearnedVerifier,
-    first_answer: u32,
-    is_declined: u32,
-    /// A client could not be asked, because the table of answers was full.
-    lacks_room: u32,
-}
-
-impl RoleEntry {
-    fn mark(&self) -> Option<Mark> {
-        let mark = Mark { role: self.role, number: self.question, secret: self.secret };
-        (self.question != 0).then_some(mark)
-    }
-
-    /// A carried verifier cannot be checked, so one from this server's own client is better.
-    fn has_own_verifier(&self) -> bool {
-        self.verifier.exists() && self.origin == ServerId::zeroed()
-    }
-
-    fn is_outdated(&self) -> bool {
-        self.secret == Fingerprint::zeroed()
-    }
-
-    /// After a rename or a rise of the minimum, all clients are asked again.
-    fn must_learn_again(&self, identity: &RoleIdentity) -> bool {
-        self.verifier.exists() && !self.verifier.suits(identity)
-    }
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct AnswerEntry {
-    client: ClientId,
-    /// The slot of the role's next older answer, or 0.
-    next: u32,
-    is_right: u32,
 }
 
 /// A point in the order of the questions. A caller takes one before it reads the catalog, because an
@@ -97,9 +53,21 @@ pub enum Ending {
     /// It was not sent, or the login was refused afterwards. It counts for nothing.
     Withdrawn,
     Left,
+    /// The client has not replied in time.
+    Silent,
     Wrong,
     /// It comes with a verifier if `Opening::Granted` asked for one.
     Right(Option<Box<LearnedVerifier>>),
+}
+
+/// What came of closing a question.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Closing {
+    Counted,
+    /// The client has given the same answer as the last time.
+    Unchanged,
+    /// The role has been forgotten since the question was opened.
+    Forgotten,
 }
 
 /// The mark of a role whose clients have been forgotten.
@@ -107,54 +75,6 @@ pub enum LeftBehind {
     Obsolete(Mark),
     /// It stays, but must no longer name its client.
     Declined(Mark),
-}
-
-/// A copy of what is known about one role's present secret.
-#[derive(Default)]
-pub struct Learned {
-    /// It may no longer suit the role.
-    pub verifier: Option<LearnedVerifier>,
-    pub learned_at: i64,
-    /// The standby on which that was learned, if an exchange has carried it here.
-    pub origin: Option<ServerId>,
-    /// A verifier was learned for an earlier secret.
-    pub is_outdated: bool,
-    pub right: Vec<ClientId>,
-    pub wrong: Vec<ClientId>,
-    pub question: Question,
-    pub lacks_room: bool,
-    /// Nobody is asked, because the marks could not be read at the server's start.
-    pub lacks_marks: bool,
-}
-
-impl Learned {
-    /// What each client did when it was asked.
-    pub fn answers(&self) -> impl Iterator<Item = (ClientId, Answer)> {
-        let right = self.right.iter().map(|&client| (client, Answer::Right));
-        let wrong = self.wrong.iter().map(|&client| (client, Answer::Wrong));
-        let left = match self.question {
-            Question::Declined(Some(client)) => Some((client, Answer::Left)),
-            _ => None,
-        };
-        right.chain(wrong).chain(left)
-    }
-}
-
-/// A verifier on its way from a standby to the primary.
-pub struct Carried {
-    pub role: u32,
-    pub origin: ServerId,
-    pub learned_at: i64,
-    pub verifier: LearnedVerifier,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Question {
-    #[default]
-    None,
-    Open(ClientId),
-    /// The client is not known if its mark was damaged.
-    Declined(Option<ClientId>),
 }
 
 pub struct Questions<'a> {
@@ -186,26 +106,39 @@ impl<'a> Questions<'a> {
     }
 
     /// Whether a client that has just passed authentication should be asked. The caller has checked
-    /// that the setting names the role, and that its secret is weak.
-    pub fn may_ask(&mut self, identity: &RoleIdentity, client: &ClientId) -> bool {
-        if self.header.is_loaded == 0 || !client.is_private() {
+    /// that the settings allow it, and that the role's secret is weak.
+    pub fn may_ask(
+        &mut self,
+        identity: &RoleIdentity,
+        client: &ClientId,
+        program: FixedName,
+    ) -> bool {
+        if self.header.is_loaded == 0 {
             return false;
         }
-        match self.entry(identity.role).copied() {
-            Some(entry) if entry.secret == identity.secret => {
-                entry.question == 0
-                    && (entry.must_learn_again(identity) || !self.has_answered(client))
-            }
-            _ => true,
-        }
+        let entry = self.entry(identity.role).filter(|entry| entry.secret == identity.secret);
+        let Some(entry) = entry.copied() else { return true };
+        let is_asked_again = |answer: &mut AnswerEntry| {
+            answer.was_ever_wrong != 0 && answer.program == hash(program.as_bytes())
+        };
+        entry.question == 0
+            && entry.is_declined_elsewhere == 0
+            && (entry.must_learn_again(identity)
+                || self.answer_of(client).is_none_or(is_asked_again))
     }
 
     /// Makes this client the one of its role that is being asked. What is known of an earlier
     /// secret must have been given to `outdate` first.
-    pub fn open(&mut self, identity: &RoleIdentity, client: &ClientId) -> Opening {
-        if !self.may_ask(identity, client) {
+    pub fn open(
+        &mut self,
+        identity: &RoleIdentity,
+        client: &ClientId,
+        program: FixedName,
+    ) -> Opening {
+        if !self.may_ask(identity, client, program) {
             return Opening::Denied;
         }
+        let silence = self.entry(identity.role).map_or(0, |entry| entry.silence);
         if let Some(entry) = self.entry(identity.role).copied() {
             if !entry.is_outdated() && entry.secret != identity.secret {
                 return Opening::Denied;
@@ -215,50 +148,76 @@ impl<'a> Questions<'a> {
             }
         }
         self.header.sequence += 1;
-        let mark =
-            Mark { role: identity.role, number: self.header.sequence, secret: identity.secret };
-        match self.add_question(mark, client) {
-            Some(entry) => Opening::Granted { mark, needs_verifier: !entry.has_own_verifier() },
-            None => Opening::NoRoom,
-        }
+        let number = if silence == 0 { self.header.sequence } else { silence };
+        let mark = Mark { role: identity.role, number, secret: identity.secret };
+        let is_repeat = self.answer_of(client).is_some().into();
+        let question = AnswerEntry::question(*client, hash(program.as_bytes()));
+        let Some(entry) = self.add_question(mark, AnswerEntry { is_repeat, ..question }) else {
+            return Opening::NoRoom;
+        };
+        entry.silence = silence;
+        Opening::Granted { mark, needs_verifier: !entry.has_own_verifier() }
     }
 
-    /// Returns false if the question no longer counts, because its role has been forgotten since.
-    pub fn close(&mut self, mark: Mark, ending: &Ending, now: i64) -> bool {
+    pub fn close(&mut self, mark: Mark, ending: &Ending, now: i64) -> Closing {
         let entry = self.entry(mark.role).filter(|entry| entry.mark() == Some(mark));
-        let Some(entry) = entry else { return false };
-        if let Ending::Left = ending {
-            entry.is_declined = 1;
-            return true;
-        }
-        if let Ending::Right(Some(verifier)) = ending {
-            entry.verifier = **verifier;
-            entry.learned_at = now;
-            entry.origin = ServerId::zeroed();
+        let Some(entry) = entry else { return Closing::Forgotten };
+        match ending {
+            Ending::Silent if entry.silence == 0 => entry.silence = mark.number,
+            Ending::Left | Ending::Silent => {
+                entry.is_declined = 1;
+                return Closing::Counted;
+            }
+            Ending::Right(Some(verifier)) => {
+                entry.verifier = **verifier;
+                entry.learned_at = now;
+                entry.origin = ServerId::zeroed();
+            }
+            Ending::Right(None) | Ending::Wrong | Ending::Withdrawn => {}
         }
         entry.question = 0;
         let slot = entry.first_answer;
         match ending {
-            Ending::Withdrawn => self.withdraw(mark.role, slot),
-            _ => self.answers.get_mut(slot).is_right = matches!(ending, Ending::Right(_)).into(),
+            Ending::Right(_) => self.note_answer(slot, true),
+            Ending::Wrong => self.note_answer(slot, false),
+            _ => {
+                self.withdraw(mark.role, slot);
+                Closing::Counted
+            }
         }
-        true
+    }
+
+    /// `slot` has the question that was open.
+    fn note_answer(&mut self, slot: u32, is_right: bool) -> Closing {
+        let AnswerEntry { client, is_repeat, .. } = *self.answers.get(slot);
+        if is_repeat != 0 {
+            self.withdraw(client.key.role, slot);
+        }
+        let answer = self.answer_of(&client).expect("the question or an older answer is there");
+        let was_right = std::mem::replace(&mut answer.is_right, is_right.into()) != 0;
+        answer.was_ever_wrong |= u8::from(!is_right);
+        if is_repeat != 0 && was_right == is_right { Closing::Unchanged } else { Closing::Counted }
+    }
+
+    /// Notes that a client of this role has left on another server. It then need not lose a login here too. What is
+    /// known of an earlier secret must have been given to `outdate` first.
+    pub fn note_decline_elsewhere(&mut self, role: u32, secret: Fingerprint) {
+        if let Some(entry) = self.entry_for(role, secret) {
+            entry.is_declined_elsewhere = 1;
+        }
+    }
+
+    pub fn forget_decline_elsewhere(&mut self, role: u32) {
+        if let Some(entry) = self.entry(role) {
+            entry.is_declined_elsewhere = 0;
+        }
     }
 
     /// Takes a verifier that a standby has learned for this role, unless there is one of our own or no room. What is
     /// known of an earlier secret must have been given to `outdate` first.
     pub fn carry(&mut self, identity: &RoleIdentity, carried: &Carried) {
-        let (role, secret) = (identity.role, identity.secret);
-        if self.entry(role).is_some_and(|entry| entry.is_outdated()) {
-            self.forget(role);
-        }
-        if self.role_slot(role).is_none() && !self.roles.is_full() {
-            self.header.sequence += 1;
-            self.add_role(Mark { role, number: self.header.sequence, secret });
-        }
-        let is_wanted =
-            |entry: &&mut RoleEntry| entry.secret == secret && !entry.has_own_verifier();
-        if let Some(entry) = self.entry(role).filter(is_wanted) {
+        let entry = self.entry_for(identity.role, identity.secret);
+        if let Some(entry) = entry.filter(|entry| !entry.has_own_verifier()) {
             entry.verifier = carried.verifier;
             entry.learned_at = carried.learned_at;
             entry.origin = carried.origin;
@@ -319,7 +278,9 @@ impl<'a> Questions<'a> {
     pub fn restore(&mut self, mark: Mark, client: Option<ClientId>) -> bool {
         self.header.sequence = self.header.sequence.max(mark.number);
         let client = client.unwrap_or(ClientId::zeroed());
-        let Some(entry) = self.add_question(mark, &client) else { return false };
+        let Some(entry) = self.add_question(mark, AnswerEntry::question(client, 0)) else {
+            return false;
+        };
         entry.is_declined = 1;
         true
     }
@@ -351,13 +312,16 @@ impl<'a> Questions<'a> {
         learned.learned_at = entry.learned_at;
         learned.origin = Some(entry.origin).filter(|&origin| origin != ServerId::zeroed());
         learned.lacks_room = entry.lacks_room != 0;
+        learned.has_had_silence = entry.silence != 0;
         let mut slot = entry.first_answer;
         while slot != 0 {
-            let AnswerEntry { client, next, is_right } = *self.answers.get(slot);
+            let AnswerEntry { client, next, is_right, is_repeat, .. } = *self.answers.get(slot);
             if slot == entry.first_answer && entry.is_declined != 0 {
                 learned.question = Question::Declined(Some(client).filter(|c| c.key.role != 0));
             } else if slot == entry.first_answer && entry.question != 0 {
-                learned.question = Question::Open(client);
+                // Until a repeated question is answered, the older answer stands.
+                learned.question =
+                    if is_repeat == 0 { Question::Open(client) } else { Question::None };
             } else if is_right != 0 {
                 learned.right.push_or_fail(client);
             } else {
@@ -376,47 +340,59 @@ impl<'a> Questions<'a> {
         self.role_slot(role).map(|slot| self.roles.get_mut(slot))
     }
 
-    fn has_answered(&mut self, client: &ClientId) -> bool {
-        self.answers.find(client.hash(), |answer| answer.client == *client).is_some()
+    /// The role's entry, which is made if there is room. It is `None` if the entry is about another secret.
+    fn entry_for(&mut self, role: u32, secret: Fingerprint) -> Option<&mut RoleEntry> {
+        if self.entry(role).is_some_and(|entry| entry.is_outdated()) {
+            self.forget(role);
+        }
+        if self.role_slot(role).is_none() && !self.roles.is_full() {
+            self.header.sequence += 1;
+            self.add_role(Mark { role, number: self.header.sequence, secret });
+        }
+        self.entry(role).filter(|entry| entry.secret == secret)
+    }
+
+    fn answer_of(&mut self, client: &ClientId) -> Option<&mut AnswerEntry> {
+        let slot = self.answers.find(client.hash(), |answer| answer.client == *client)?;
+        Some(self.answers.get_mut(slot))
     }
 
     /// Returns the role's entry, or `None` if there is no room.
-    fn add_question(&mut self, mark: Mark, client: &ClientId) -> Option<&mut RoleEntry> {
+    fn add_question(&mut self, mark: Mark, question: AnswerEntry) -> Option<&mut RoleEntry> {
         let role_slot = self.role_slot(mark.role);
         if self.answers.is_full() {
             self.roles.get_mut(role_slot?).lacks_room = 1;
             return None;
         }
-        let role_slot = role_slot.unwrap_or_else(|| self.add_role(mark));
+        let role_slot = role_slot.or_else(|| self.add_role(mark))?;
         let entry = self.roles.get_mut(role_slot);
-        let answer = AnswerEntry { client: *client, next: entry.first_answer, is_right: 0 };
-        entry.first_answer = self.answers.insert(client.hash(), answer);
+        let answer = AnswerEntry { next: entry.first_answer, ..question };
+        entry.first_answer = self.answers.insert(answer.client.hash(), answer);
         entry.question = mark.number;
         entry.lacks_room = 0;
         Some(entry)
     }
 
-    /// While there is room for an answer, removing the entries that have none makes room for a role. Those are
-    /// outdated, or have only a verifier that the next exchange brings again.
-    fn add_role(&mut self, Mark { role, number, secret }: Mark) -> u32 {
+    /// It makes room by removing the entries that are outdated, or have only what another server has told.
+    fn add_role(&mut self, Mark { role, number, secret }: Mark) -> Option<u32> {
         if self.roles.is_full() {
             for slot in 1..=self.roles.len() as u32 {
                 let entry = *self.roles.get(slot);
-                if entry.first_answer == 0 {
+                if entry.first_answer == 0 && entry.silence == 0 {
                     self.roles.remove(entry.role, slot);
                 }
             }
         }
-        self.roles.insert(role, RoleEntry { role, secret, created: number, ..RoleEntry::zeroed() })
+        let entry = RoleEntry { role, secret, created: number, ..RoleEntry::zeroed() };
+        (!self.roles.is_full()).then(|| self.roles.insert(role, entry))
     }
 
     /// Removes the role's newest answer, which is in `slot`.
     fn withdraw(&mut self, role: u32, slot: u32) {
         let next = self.remove_answer(slot);
-        if let Some(entry) = self.entry(role) {
-            entry.first_answer = next;
-        }
-        if next == 0 {
+        let Some(entry) = self.entry(role) else { return };
+        entry.first_answer = next;
+        if next == 0 && entry.silence == 0 && entry.is_declined_elsewhere == 0 {
             self.forget(role);
         }
     }

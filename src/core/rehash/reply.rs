@@ -4,10 +4,14 @@
 //! string that ends in a zero byte. Nothing beyond the message is read.
 
 use std::io::Read;
+use std::time::Duration;
 
 use zeroize::Zeroizing;
 
 use crate::scram::MAX_PASSWORD_BYTES;
+
+/// How long a client has for its reply.
+pub const PATIENCE: Duration = Duration::from_secs(3);
 
 const PASSWORD_MESSAGE: u8 = b'p';
 const TERMINATE_MESSAGE: u8 = b'X';

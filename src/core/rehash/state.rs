@@ -13,7 +13,8 @@ use crate::record::{Answer, ClientId, FixedName, TagKey};
 use crate::rehash::answers::{AnswersElsewhere, ImportedAnswers};
 use crate::rehash::identity::RoleIdentity;
 use crate::rehash::known::{KnownClients, Program, program};
-use crate::rehash::questions::{Learned, Question};
+use crate::rehash::learned::{Learned, Question};
+use crate::rehash::who::WhoIsAsked;
 
 /// The most clients that one sentence names.
 const CLIENTS_SHOWN: usize = 3;
@@ -54,6 +55,9 @@ pub struct Assessor<'a> {
     pub clients: &'a Clients<'a>,
     imported: ImportedAnswers<'a>,
     key: &'a TagKey,
+    who: WhoIsAsked,
+    /// The OIDs of the roles that the setting names itself.
+    single_roles: HashSet<u32>,
     /// A sentence on a standby whose record is missing.
     missing_standby: Option<String>,
     /// The OIDs of the roles for which no carried verifier is stored unasked.
@@ -61,8 +65,9 @@ pub struct Assessor<'a> {
 }
 
 impl<'a> Assessor<'a> {
-    pub fn new(clients: &'a Clients<'a>, key: &'a TagKey) -> Self {
-        let records = clients.records;
+    pub fn new(clients: &'a Clients<'a>, key: &'a TagKey, who: WhoIsAsked) -> Self {
+        let (records, roles) = (clients.records, clients.roles);
+        let single_roles = who.roles.single_roles().filter_map(|name| roles.find(name));
         let missing = records.missing_standby(i64::MIN).filter(|_| records.is_tracking);
         let missing_standby = missing
             .map(|standby| sentence(&Gap::Standby { standby, since: None }.describe(records.show)));
@@ -70,6 +75,8 @@ impl<'a> Assessor<'a> {
             clients,
             imported: ImportedAnswers::new(records),
             key,
+            single_roles: single_roles.map(|id| roles[id].oid).collect_or_fail(),
+            who,
             missing_standby,
             powerful: OnceCell::new(),
         }
@@ -77,7 +84,12 @@ impl<'a> Assessor<'a> {
 
     pub fn assess(&self, identity: &RoleIdentity, learned: &Learned) -> Assessment {
         let records = self.clients.records;
-        let known = records.is_tracking.then(|| KnownClients::of_role(self.clients, identity.role));
+        let mut known =
+            records.is_tracking.then(|| KnownClients::of_role(self.clients, identity.role));
+        if let Some(known) = known.as_mut().filter(|_| !self.single_roles.contains(&identity.role))
+        {
+            known.look_for_health_checks(self.clients, identity.role);
+        }
         let imported = &self.imported.about(identity.role, &identity.digest, self.key);
         let missing_standby = self.missing_standby.as_deref();
         let facts = RoleFacts {
@@ -86,6 +98,7 @@ impl<'a> Assessor<'a> {
             known: known.as_ref(),
             imported,
             missing_standby,
+            who: &self.who,
             show: records.show,
         };
         let mut assessment = facts.assess();
@@ -128,6 +141,7 @@ pub(super) struct RoleFacts<'a> {
     pub known: Option<&'a KnownClients>,
     pub imported: &'a AnswersElsewhere,
     pub missing_standby: Option<&'a str>,
+    pub who: &'a WhoIsAsked,
     pub show: Show,
 }
 
@@ -151,7 +165,8 @@ impl RoleFacts<'_> {
 
         let mut obstacles = self.dangers(is_learned);
         obstacles.extend(self.doubt(&silent));
-        if !matches!(learned.question, Question::Declined(_)) {
+        let has_checks = self.known.is_some_and(|known| !known.health_checks.is_empty());
+        if !has_checks && !matches!(learned.question, Question::Declined(_)) {
             obstacles.extend(self.delays(is_learned, &silent));
         }
         let state =
@@ -194,8 +209,17 @@ impl RoleFacts<'_> {
         if !wrong.is_empty() {
             let sentence = format!(
                 "A client answered with something other than the password, as a pooler does that \
-                 holds only the secret: {}.",
+                 holds only the secret: {}. It is asked again at each login.",
                 self.list(&wrong)
+            );
+            found.push(Obstacle { state: RehashState::Held, sentence });
+        }
+        if let Some(checks @ [_, ..]) = self.known.map(|known| &known.health_checks[..]) {
+            let sentence = format!(
+                "A client looks like a health check, because in the last hour it has ended a session within a second \
+                 and with no command: {}. A pooler fails over if its check does not answer, so no client of this role is \
+                 asked unless pg_scram.rehash_at_login has the role's own name.",
+                self.list(checks)
             );
             found.push(Obstacle { state: RehashState::Held, sentence });
         }
@@ -208,8 +232,12 @@ impl RoleFacts<'_> {
             let named = client
                 .map(|id| format!(": {}", self.list(&[ClientLabel::here(id)])))
                 .unwrap_or_default();
+            let what = match learned.has_had_silence {
+                true => "left without answering, after an earlier silence",
+                false => "left without answering",
+            };
             let sentence = format!(
-                "A client left without answering{named}. No client of this role is asked until \
+                "A client {what}{named}. No client of this role is asked until \
                  scram.ask_again() is called."
             );
             found.push(Obstacle { state: RehashState::Declined, sentence });
@@ -250,9 +278,10 @@ impl RoleFacts<'_> {
         let unasked = silent.iter().copied().filter(|client| {
             learned.question != Question::Open(client.id) && !left.contains(&program(client))
         });
+        let is_trusted = |client: &ClientLabel| self.who.trusts_connection(&client.id);
         let unencrypted: Vec<_> =
-            unasked.clone().filter(|client| !client.id.is_private()).collect_or_fail();
-        let absent: Vec<_> = unasked.filter(|client| client.id.is_private()).collect_or_fail();
+            unasked.clone().filter(|client| !is_trusted(client)).collect_or_fail();
+        let absent: Vec<_> = unasked.filter(is_trusted).collect_or_fail();
         let mut right = self.with_imported(&[], Answer::Right);
         right.retain(|client| client.server.is_some());
 
@@ -274,10 +303,20 @@ impl RoleFacts<'_> {
         }
         if !unencrypted.is_empty() {
             let list = self.list(&unencrypted);
-            add(&format!("A client that is not encrypted is never asked: {list}."));
+            add(&format!(
+                "A client that is not encrypted is never asked, unless pg_scram.rehash_plain_networks has its address: {list}."
+            ));
         }
         if !absent.is_empty() {
             add(&format!("A client must log in again to be asked: {}.", self.list(&absent)));
+            if self.known.is_some_and(|known| known.has_new_client) {
+                add("A new client is asked only when it has been known for two minutes.");
+            }
+        }
+        if learned.has_had_silence && !silent.is_empty() {
+            add(
+                "A client has not answered within three seconds. If that happens again, the role is declined.",
+            );
         }
         if learned.lacks_room {
             add("There was no room for an answer. Rehash the roles that are ready, or raise \

@@ -6,7 +6,7 @@
 use std::io::{self, Read};
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use scram_core::rehash::{NoAnswer, read_reply};
+use scram_core::rehash::{NoAnswer, PATIENCE, read_reply};
 use zeroize::Zeroizing;
 
 use crate::pg::shim;
@@ -14,8 +14,8 @@ use crate::pg::shim;
 /// The server's own limit, `PQ_GSS_MAX_PACKET_SIZE`.
 const MAX_GSS_PACKET_BYTES: usize = 16_384;
 
-/// While this exists, `authentication_timeout` runs only during a wait for the client. So our own
-/// work, however slow, cannot end the login.
+/// While this exists, `authentication_timeout` stands still. So our own work, however slow, cannot end
+/// the login.
 pub struct ClientConnection(());
 
 impl ClientConnection {
@@ -30,12 +30,12 @@ impl ClientConnection {
         Some(Self(()))
     }
 
-    /// The timeout or a shutdown ends the backend without a return from here.
+    /// A silence of [`PATIENCE`] or a shutdown ends the backend without a return from here.
     pub fn ask_for_password(&mut self) -> Result<Zeroizing<Vec<u8>>, NoAnswer> {
-        set_timeout(true);
+        let milliseconds = PATIENCE.as_millis() as i32;
         // SAFETY: a `ClientConnection` exists only during authentication.
         let uses_gss = unsafe {
-            pg_guard_ffi_boundary(|| shim::shim_client_request_password());
+            pg_guard_ffi_boundary(|| shim::shim_client_request_password(milliseconds));
             shim::shim_client_uses_gss_encryption()
         };
         let reply = if uses_gss { read_through_gss() } else { read_reply(&mut Socket) };

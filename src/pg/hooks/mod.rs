@@ -8,6 +8,7 @@ pub mod client;
 pub mod connection;
 pub mod login;
 pub mod password_check;
+pub mod session_end;
 pub mod startup;
 pub mod transaction;
 pub mod utility;

@@ -3,8 +3,9 @@
 //! Our check has two halves, which run before and after the checkers of other extensions.
 
 use std::cell::Cell;
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 
+use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Datum, PasswordType};
 use scram_core::Result;
 
@@ -42,6 +43,25 @@ pub fn install(check: PasswordCheck) {
     // SAFETY: plain globals, and each hook is set once.
     unsafe {
         NEXT_CHECK.set((&raw mut pg_sys::check_password_hook).replace(Some(on_password)));
+    }
+}
+
+/// Has the checkers of other extensions judge a verifier for this role. They raise an error if they refuse it.
+pub fn ask_others(role: &[u8], verifier: &CStr, valid_until: Option<i64>) {
+    struct Restore(Option<PasswordCheck>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            CHECK.set(self.0);
+        }
+    }
+    let off = CHECK.get().map(|check| PasswordCheck { is_on: || false, ..check });
+    let _restore = Restore(CHECK.replace(off));
+    let (kind, end) = (PasswordType::PASSWORD_TYPE_SCRAM_SHA_256, valid_until.unwrap_or(0).into());
+    // SAFETY: the hook is called as the server calls it, with terminated strings.
+    unsafe {
+        let Some(hook) = pg_sys::check_password_hook else { return };
+        let role = memory::c_string(role);
+        pg_guard_ffi_boundary(|| hook(role, verifier.as_ptr(), kind, end, valid_until.is_none()));
     }
 }
 

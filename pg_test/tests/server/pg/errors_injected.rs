@@ -27,13 +27,13 @@ struct Injector {
 }
 
 impl Injector {
-    /// Role `app` has an md5 secret, and is asked as a member of a group.
+    /// Role `app` has an md5 secret, and the setting names it after a group of its.
     fn start() -> (Self, Session) {
         let cluster = Server::under_test().initialised();
         let order = cluster.write("data/injector", [0; 68]);
         let (cluster, mut db) = rehash::start_on(
             cluster,
-            "shared_preload_libraries = 'pg_scram, injector'\npg_scram.rehash_at_login = '+apps'\n\
+            "shared_preload_libraries = 'pg_scram, injector'\npg_scram.rehash_at_login = '+apps, app'\n\
              max_prepared_transactions = 1\nlog_min_error_statement = panic",
         );
         db.run(&format!(
@@ -110,7 +110,7 @@ fn an_error_anywhere_in_a_login_leaves_an_ordinary_session() {
         "note the start of a session",
         "record a login",
     ];
-    for (roles, expected) in [("+apps", &asked[..]), ("", &asked[1..])] {
+    for (roles, expected) in [("+apps, app", &asked[..]), ("", &asked[1..])] {
         let (injector, mut db) = Injector::start();
         injector.cluster.configure(&format!("pg_scram.rehash_at_login = '{roles}'"));
         injector.cluster.reload();

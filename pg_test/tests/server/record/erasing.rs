@@ -22,6 +22,7 @@ fn start() -> (Cluster, Session) {
     let (cluster, mut db) = rehash::start("");
     db.md5_role("leaver", "pw");
     db.md5_role("other", "pw");
+    rehash::name_each_role(&cluster);
     let standby = cluster.standby();
     assert!(is_asked(&cluster, &client("app", 101)) && is_asked(&standby, &client("app", 102)));
     leave(&cluster, &client("leaver", 103));

@@ -57,6 +57,7 @@ fn the_control_file_tests_no_guess_and_opens_no_ticket() {
     // The tests' clusters are copies of one, so these two have the same nonce, OIDs and secrets.
     let [(one, mut db), (other, mut other_db)] = ["", ""].map(rehash::start);
     db.md5_role("leaver", "pw");
+    rehash::name_each_role(&one);
     leave(&one, &client("leaver", 1));
     assert!(is_asked(&one, &client("app", 1)) && is_asked(&other, &client("app", 1)));
     let tag = tag_of(&exported(&mut db), "app");
@@ -120,7 +121,7 @@ fn an_answer_counts_only_for_the_server_that_got_it() {
     let socket = Login::new("app", "pw").via("socket");
     assert!(!is_asked(&primary, &socket) && !is_asked(&unasked, &socket));
     for server in [&primary, &standby] {
-        server.configure("pg_scram.rehash_at_login = all");
+        server.configure("pg_scram.rehash_at_login = app");
         server.reload();
     }
     assert!(is_asked(&standby, &socket) && is_asked(&primary, &client("app", 1)));
@@ -222,6 +223,7 @@ fn the_key_of_a_promoted_standby_becomes_the_clusters() {
 fn a_key_that_cannot_be_read_keeps_the_files_as_they_are_and_a_lost_one_gives_doubt() {
     let (cluster, mut db) = rehash::start("");
     db.md5_role("leaver", "pw");
+    rehash::name_each_role(&cluster);
     leave(&cluster, &client("leaver", 1));
     assert!(is_asked(&cluster, &client("app", 1)));
     let restart_after = |change: &dyn Fn()| {

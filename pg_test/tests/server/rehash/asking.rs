@@ -1,6 +1,9 @@
 //! Rehash at login: who is asked, and what state a role is then in.
 
-use pg_test::rehash::{HBA, client, is_asked, learned, leave, rehash, start, state};
+use pg_test::rehash::{
+    HBA, client, is_asked, is_asked_at_work, learned, leave, name_each_role, rehash, start,
+    start_for_all, state,
+};
 use pg_test::{
     Cluster, Login, NONE, literal, password_message, recorded, reference_verifier, wait_until,
 };
@@ -18,6 +21,7 @@ fn every_kind_of_weak_secret_is_rehashed_without_the_dba_knowing_the_password() 
     for (role, count, salt) in [("named", 4096, "named"), ("short", 6000, "12345678")] {
         db.plant(role, "LOGIN", &literal(&reference_verifier("pw", count, salt.as_bytes())));
     }
+    name_each_role(&cluster);
     let rows = "SELECT role_name, state, clients, answered, learned_at <= now() FROM scram.learned";
     let weak = ["app", "low", "named", "short"];
     assert_eq!(db.rows(rows), weak.map(|role| format!("{role}|waiting|0|0|")));
@@ -93,13 +97,13 @@ fn a_role_that_is_not_named_gets_the_bytes_of_a_stock_server() {
     assert_eq!(differences(), 0);
     set(&ours, "pg_scram.rehash_at_login = 'other, +others'");
     assert_eq!(differences(), 0);
-    set(&ours, "pg_scram.rehash_at_login = all");
+    set(&ours, "pg_scram.rehash_at_login = 'app, low'");
     assert_eq!(differences(), 4);
 }
 
 #[test]
 fn the_setting_names_roles_and_groups_and_is_reported() {
-    let (cluster, mut db) = start("pg_scram.rehash_at_login = ''");
+    let (cluster, mut db) = start_for_all("pg_scram.rehash_at_login = ''");
     assert_eq!(db.findings("rehash_at_login"), NONE);
     for role in ["member", "Odd, name", "other"] {
         db.md5_role(role, "pw");
@@ -108,13 +112,22 @@ fn the_setting_names_roles_and_groups_and_is_reported() {
     db.run("CREATE DATABASE own OWNER member");
     db.fails("SET pg_scram.rehash_at_login = 'app'", "55P02");
     db.fails("ALTER SYSTEM SET pg_scram.rehash_at_login = 'app other'", "22023");
+    for login in [
+        client("member", 1),
+        client("member", 2).to(Some("own")),
+        client("member", 3),
+        client("other", 1),
+    ] {
+        assert!(!is_asked_at_work(&cluster, &login));
+    }
+    cluster.let_time_pass(120);
     set(&cluster, "pg_scram.rehash_at_login = '+apps, \"Odd, name\", App'");
     let named = "SELECT role_name FROM scram.learned";
     assert_eq!(db.rows(named), ["Odd, name", "member"]);
     for (role, expected) in
         [("member", true), ("Odd, name", true), ("app", false), ("other", false)]
     {
-        assert_eq!(is_asked(&cluster, &client(role, 1)), expected, "{role}");
+        assert_eq!(is_asked_at_work(&cluster, &client(role, 1)), expected, "{role}");
     }
 
     // Looking up groups during the login must not cost the session a membership.
@@ -159,6 +172,7 @@ fn only_an_accepted_login_by_md5_or_scram_counts() {
     cluster.write("data/pg_hba.conf", format!("{other_methods}{HBA}"));
     cluster.reload();
     db.md5_role("unnamed", "pw");
+    name_each_role(&cluster);
     let wrong_certificate = Login { certificate: Some("data/server"), ..client("unnamed", 9) };
     let wrong_password = Login::new("app", "wrong").via("socket");
     for login in [
@@ -196,7 +210,8 @@ fn a_known_client_that_has_not_answered_keeps_the_role_waiting() {
     assert!(is_asked(&cluster, &client("app", 1)));
     assert_eq!(
         learned(&mut db, "app", "state, clients, answered, detail"),
-        "waiting|3|1|A client that is not encrypted is never asked: 127.0.0.3 (plain) to database \
+        "waiting|3|1|A client that is not encrypted is never asked, unless \
+         pg_scram.rehash_plain_networks has its address: 127.0.0.3 (plain) to database \
          \"postgres\". A client must log in again to be asked: \"pool\" from 127.0.0.2 (tls) to \
          database \"postgres\"."
     );
@@ -225,7 +240,6 @@ fn a_role_is_held_by_a_wrong_answer_or_by_a_password_that_drivers_prepare_differ
     let (cluster, mut db) = start("");
     let secret = db.secret_of("app");
     assert!(client("app", 1).begin(&cluster).reply(&password_message(&secret)).is_in);
-    assert!(!is_asked(&cluster, &client("app", 1)));
     assert_eq!(learned(&mut db, "app", "state, answered, learned_at"), "held|1|");
     assert!(is_asked(&cluster, &client("app", 2)));
     assert!(learned(&mut db, "app", "state, detail").starts_with("held|A client answered with"));
@@ -247,6 +261,7 @@ fn a_role_is_held_by_a_wrong_answer_or_by_a_password_that_drivers_prepare_differ
         } else {
             db.scram_role(role, password, 1)
         }
+        name_each_role(&cluster);
         assert!(cluster.logs_in(role, password));
         assert_eq!(state(&mut db, role), expected, "{role}");
         assert_eq!(rehash(&mut db, role), "rehashed");
@@ -283,6 +298,7 @@ fn clients_are_asked_again_after_a_restart_a_higher_minimum_or_a_new_secret() {
     assert_eq!(db.value("SELECT iterations FROM scram.roles WHERE role_name = 'app'"), "5000");
 
     db.md5_role("capped", "pw");
+    name_each_role(&cluster);
     set(&cluster, "pg_scram.max_iterations = 4999");
     assert!(!is_asked(&cluster, &client("capped", 1)));
     assert!(learned(&mut db, "capped", "detail").contains("pg_scram.max_iterations"));
@@ -293,6 +309,7 @@ fn a_full_table_fails_no_login_and_frees_itself() {
     let (cluster, mut db) = start("pg_scram.max_logins = 2");
     db.md5_role("second", "pw");
     db.md5_role("third", "pw");
+    name_each_role(&cluster);
     assert!(is_asked(&cluster, &client("app", 1)) && is_asked(&cluster, &client("second", 1)));
     for (role, host) in [("third", 1), ("app", 2)] {
         assert!(!is_asked(&cluster, &client(role, host)));

@@ -5,7 +5,7 @@ use std::sync::Barrier;
 
 use pg_test::rehash::{
     MARKER, client, dump_memory, files_with_marker, is_asked, learned, leave, marker_password,
-    md5_secret, rehash, start, state,
+    md5_secret, name_each_role, rehash, start, state,
 };
 use pg_test::{Answer, Cluster, Login, NONE, password_message, recorded, signal, wait_until};
 
@@ -96,6 +96,7 @@ fn nobody_is_asked_unless_the_marks_can_be_written_and_were_read() {
 fn a_client_that_stalls_holds_up_nobody_and_blocks_its_role_only_until_ask_again() {
     let (cluster, mut db) = start("");
     db.md5_role("other", "pw");
+    name_each_role(&cluster);
     let stalled = client("app", 1).begin(&cluster);
     assert!(stalled.answer.was_asked_again);
     assert!(!is_asked(&cluster, &client("app", 2)) && is_asked(&cluster, &client("other", 1)));
@@ -111,17 +112,39 @@ fn a_client_that_stalls_holds_up_nobody_and_blocks_its_role_only_until_ask_again
 }
 
 #[test]
-fn the_timeout_ends_a_silent_client_but_never_our_own_work() {
+fn a_silent_client_loses_two_logins_at_most() {
+    let (cluster, mut db) = start("authentication_timeout = 600");
+    db.md5_role("restarted", "pw");
+    db.md5_role("slow", "pw");
+    name_each_role(&cluster);
+    let stay_silent = |role| {
+        let mut silent = client(role, 1).begin(&cluster);
+        assert!(silent.answer.was_asked_again);
+        silent.reply(b"");
+        assert!(!silent.close().is_in);
+    };
+    std::thread::scope(|scope| {
+        for role in ["app", "restarted", "slow"] {
+            scope.spawn(move || stay_silent(role));
+        }
+    });
+    assert!(is_asked(&cluster, &client("slow", 1)));
+    assert_eq!(db.rows("SELECT state FROM scram.learned"), ["waiting", "waiting", "ready"]);
+    assert!(cluster.own_log().last_chunk::<2>().unwrap()[0].ends_with("within three seconds"));
+    stay_silent("app");
+    assert_eq!(state(&mut db, "app"), "declined");
+    cluster.stop();
+    cluster.launch("");
+    assert!(!is_asked(&cluster, &client("app", 1)) && !is_asked(&cluster, &client("restarted", 1)));
+}
+
+#[test]
+fn the_timeout_never_ends_our_own_work() {
     let (cluster, mut db) = start(
         "authentication_timeout = 3\npg_scram.max_iterations = 2000000000\npg_scram.kernel = portable",
     );
     db.md5_role("slow", "pw");
-    let mut silent = client("app", 1).begin(&cluster);
-    assert!(silent.answer.was_asked_again && !silent.reply(b"").is_in);
-    silent.close();
-    assert_eq!(state(&mut db, "app"), "declined");
-    assert!(cluster.log().contains("canceling authentication due to timeout"));
-
+    name_each_role(&cluster);
     // This derivation outlasts the timeout, until the backend is cancelled.
     cluster.configure(
         "pg_scram.min_iterations = 2000000000\nlog_connections = on\nlog_line_prefix = '%e [%p] '",
@@ -166,6 +189,7 @@ fn no_reply_harms_the_server_and_the_password_reaches_no_message_log_or_file() {
         (with_length(65_541), "08P01", "declined"),
         (with_length(u32::MAX), "08P01", "declined"),
     ];
+    name_each_role(&cluster);
     for place in ["socket", "127.0.0.1 tls"] {
         let login = Login::new("marked", &password).via(place);
         for (number, (reply, sqlstate, expected)) in replies.iter().enumerate() {
@@ -180,7 +204,7 @@ fn no_reply_harms_the_server_and_the_password_reaches_no_message_log_or_file() {
                 "{number}"
             );
             assert_eq!(state(&mut db, "marked"), *expected, "{number}");
-            assert!(!is_asked(&cluster, &login));
+            assert_eq!(is_asked(&cluster, &login), *expected == "held");
         }
         db.run("SELECT scram.ask_again('marked')");
         let refused = login.clone().to(Some("missing")).at(&cluster);
@@ -213,6 +237,7 @@ fn the_password_is_not_left_in_the_backends_memory() {
     db.plant("by_md5", "SUPERUSER LOGIN", &md5_secret(&ascii, "by_md5"));
     let verifier = pg_test::reference_verifier(&format!("{ascii} é"), 1, b"salt");
     db.plant("by_scram", "SUPERUSER LOGIN", &pg_test::literal(&verifier));
+    name_each_role(&cluster);
     for place in ["socket", "127.0.0.1 tls"] {
         for (role, password, answer) in [
             ("by_md5", &ascii, &ascii),
@@ -250,6 +275,7 @@ fn saslprep_leaves_no_copy_in_utf_32() {
     ] {
         db.run("DROP ROLE IF EXISTS asked");
         db.plant("asked", "SUPERUSER LOGIN", &md5_secret(&password, "asked"));
+        name_each_role(&cluster);
         let mut connection = Login::new("asked", &password).via("socket").begin(&cluster);
         assert!(connection.answer.was_asked_again);
         assert!(connection.reply(&password_message(&password)).is_in);
@@ -265,6 +291,7 @@ fn a_name_stays_text_in_the_log_and_in_the_detail() {
     let (cluster, mut db) = start("");
     let name = format!("{}\nLOG:  forged", crate::HOSTILE);
     db.md5_role(&name, "pw");
+    name_each_role(&cluster);
     db.run(&format!("CREATE DATABASE {}", pg_test::identifier(crate::HOSTILE)));
     leave(&cluster, &client(&name, 1).to(Some(crate::HOSTILE)));
     assert!(learned(&mut db, &name, "detail").contains(crate::HOSTILE));

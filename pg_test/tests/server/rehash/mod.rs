@@ -1,6 +1,7 @@
 //! Rehash at login.
 
 mod asking;
+mod choosing;
 mod hostile;
 mod standby;
 mod storing;

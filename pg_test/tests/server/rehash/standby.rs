@@ -29,7 +29,7 @@ fn a_role_is_ready_only_when_the_clients_of_every_server_have_answered() {
         "{detail}"
     );
 
-    standby.configure("pg_scram.rehash_at_login = all");
+    standby.configure("pg_scram.rehash_at_login = app");
     standby.reload();
     leave(&standby, &client("app", 2));
     carry(&standby, &primary);

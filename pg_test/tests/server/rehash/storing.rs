@@ -1,12 +1,13 @@
 //! `scram.rehash_learned`: its rights, its races, refusals, and tickets from a standby.
 
-use pg_test::rehash::{client, is_asked, leave, rehash, start, state};
+use pg_test::rehash::{client, is_asked, leave, name_each_role, rehash, start, state};
 use pg_test::{Cluster, Login, NONE, Session, literal, password_message, wait_until};
 
 const ALL: &str = "SELECT role_name, status FROM scram.rehash_learned()";
 
 fn learn(cluster: &Cluster, db: &mut Session, role: &str, password: &str) {
     db.md5_role(role, password);
+    name_each_role(cluster);
     assert!(is_asked(cluster, &Login::new(role, password).via("socket")));
 }
 
@@ -71,6 +72,7 @@ fn a_change_after_the_learning_makes_it_stale() {
         ("d", "ALTER ROLE d RENAME TO renamed", "renamed"),
     ] {
         db.scram_role(role, "pw", 1);
+        name_each_role(&cluster);
         assert!(is_asked(&cluster, &client(role, 1)));
         let ticket = db.value(&format!("SELECT scram.learned_ticket('{role}')"));
         db.run(change);
@@ -80,6 +82,7 @@ fn a_change_after_the_learning_makes_it_stale() {
         assert_eq!(db.value(&with_ticket(new_name, &ticket)), "stale");
         assert_eq!(db.secret_of(new_name), secret);
     }
+    name_each_role(&cluster);
     assert!(is_asked(&cluster, &client("renamed", 1)));
     assert_eq!(db.rows(ALL), ["renamed|rehashed"]);
 
@@ -104,6 +107,7 @@ fn a_change_while_the_client_is_asked_leaves_nothing_to_store() {
         ("d", "ALTER ROLE d RENAME TO old; CREATE ROLE d LOGIN PASSWORD 'new'"),
     ] {
         db.md5_role(role, "pw");
+        name_each_role(&cluster);
         let mut asked = client(role, 1).begin(&cluster);
         assert!(asked.answer.was_asked_again);
         db.run(change);
@@ -208,7 +212,9 @@ fn other_extensions_see_only_a_verifier_and_may_refuse_it() {
     assert!(rows[1].starts_with("own_name|refused|") && rows[1].contains("rotation"), "{rows:?}");
     assert!(rows[2].starts_with("sound|rehashed|"));
     let seen: Vec<_> = db.notices().into_iter().filter(|n| n.contains("meddler saw")).collect();
-    assert_eq!(seen, [format!("NOTICE: meddler saw sound {}", db.secret_of("sound"))]);
+    // After a refusal, the checkers are shown a verifier of no password.
+    assert!(seen[0].contains("own_name SCRAM-SHA-256$4096:AAAA"));
+    assert_eq!(seen[1..], [format!("NOTICE: meddler saw sound {}", db.secret_of("sound"))]);
     assert!(cluster.logs_in("sound", "pw") && db.secret_of("own_name").starts_with("md5"));
 }
 
@@ -217,6 +223,7 @@ fn a_ticket_carries_a_verifier_from_a_standby_to_the_primary() {
     // Tickets are for a standby that the primary knows nothing of.
     let (primary, mut db) = start("pg_scram.ignore_standbys = walreceiver");
     db.md5_role("leaver", "pw");
+    name_each_role(&primary);
     let standby = primary.standby();
     let mut there = standby.admin();
     assert_eq!(there.value("SELECT scram.learned_ticket('app') IS NULL"), "t");
@@ -273,6 +280,7 @@ fn a_ticket_carries_a_verifier_from_a_standby_to_the_primary() {
 fn the_manuals_script_carries_a_ticket() {
     let (primary, mut db) = start("");
     db.md5_role("billing", "pw");
+    name_each_role(&primary);
     let standby = primary.standby();
     let places =
         format!("primary=''; standby='host={} port={}'\n", standby.home().display(), standby.port);
@@ -301,4 +309,28 @@ fn many_roles_share_one_transaction_id_also_around_a_refusal() {
         1
     );
     assert!(cluster.logs_in("r00", "pw") && cluster.logs_in("r29", "pw"));
+}
+
+#[test]
+fn a_checker_that_takes_no_verifier_is_named_as_the_cause() {
+    for libraries in ["meddler, pg_scram", "pg_scram, meddler"] {
+        let (cluster, mut db) =
+            start(&format!("shared_preload_libraries = '{libraries}'\npg_scram.policy = enforce"));
+        learn(&cluster, &mut db, "sound", "a long and fine one");
+        db.run("SET meddler.plain_only = on");
+        let row = db.value("SELECT status, detail FROM scram.rehash_learned()");
+        assert!(
+            row.starts_with("refused|")
+                && row.contains("only plain text")
+                && row.contains("is hashed"),
+            "{row}"
+        );
+        assert!(
+            row.contains("credcheck.encrypted_password_allowed") && !row.contains("weak"),
+            "{row}"
+        );
+        db.run("RESET meddler.plain_only");
+        assert_eq!(db.rows(ALL), ["sound|rehashed"]);
+        db.fails("ALTER ROLE sound PASSWORD 'x'", "22023");
+    }
 }

@@ -12,6 +12,7 @@ fn the_primary_stores_what_a_cascade_has_learned_but_for_a_powerful_role_only_by
     sharing::add_replication_role(&mut db);
     ["boss", "deputy", "changed"].iter().for_each(|role| db.md5_role(role, "pw"));
     db.run("ALTER ROLE boss CREATEROLE; GRANT boss TO deputy");
+    rehash::name_each_role(&primary);
     let middle = start_standby(&primary, "middle", "");
     let last = start_standby(&middle, "last", "");
     for role in ["app", "boss", "deputy", "changed"] {
@@ -51,6 +52,7 @@ fn an_exchange_is_never_asked_and_no_rehash_waits_for_it() {
     let (primary, mut db) = rehash::start("");
     db.md5_role("rep", sharing::PASSWORD);
     db.run("ALTER ROLE rep REPLICATION");
+    rehash::name_each_role(&primary);
     let standby = start_standby(&primary, "standby", "");
     wait_for_standbys(&mut db, 1);
     wait_for_records(&mut db, &[&standby]);

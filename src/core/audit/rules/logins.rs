@@ -16,7 +16,7 @@ use crate::audit::verdict::Verdict;
 use crate::base::ReserveOrFail;
 use crate::base::text::{list_some, sentence};
 use crate::base::time::span_of;
-use crate::clients::{Cause, Failing, Gap, Guesser};
+use crate::clients::{Cause, Failing, Gap, GuessingAddress};
 use crate::cluster::{Pair, Role, Roles};
 use crate::record::{RoleActivity, Storage};
 
@@ -62,7 +62,7 @@ pub(crate) fn password_guessing(context: &Context) -> Verdict {
     const FIX: &str = "See in scram.failures which roles it has tried. Correct that client, or keep it out with \
                        pg_hba or a firewall.";
     let Some(usage) = &context.snapshot.usage else { return Verdict::Off(NO_RECORD) };
-    let findings = usage.guessers.iter().map(|(&address, &Guesser { wrong_passwords, latest })| {
+    let findings = usage.guessers.iter().map(|(&address, &GuessingAddress { wrong_passwords, latest })| {
         let detail = format!(
             "At least {wrong_passwords} wrong passwords have come from there within about a day, most recently at {}.",
             (usage.show.time)(latest)

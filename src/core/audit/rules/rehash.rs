@@ -10,9 +10,11 @@ use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
 use crate::base::Name;
 use crate::base::text::list_some;
+use crate::rehash::WhoIsAsked;
 
 pub(crate) fn rehash_at_login(context: &Context) -> Verdict {
-    let Snapshot { roles, rehash_at_login: list, roles_asked, settings, .. } = context.snapshot;
+    let Snapshot { roles, rehash_at_login, roles_asked, settings, .. } = context.snapshot;
+    let WhoIsAsked { roles: list, plain_networks } = rehash_at_login;
     if list.is_empty() {
         return Verdict::of(None);
     }
@@ -20,6 +22,12 @@ pub(crate) fn rehash_at_login(context: &Context) -> Verdict {
         1 => "The clients of 1 role are still asked for their password.".into(),
         count => format!("The clients of {count} roles are still asked for their password."),
     };
+    if let networks @ [_, ..] = plain_networks.all() {
+        detail += &format!(
+            " Passwords cross these networks unencrypted, because pg_scram.rehash_plain_networks lists them: {}.",
+            list_some(networks, networks.len(), NAMES_SHOWN)
+        );
+    }
     let unknown = list.patterns().filter(|pattern| roles.find(&pattern.name).is_none());
     let unknown: Vec<Name> =
         unknown.map(|pattern| Name::printable_if_ascii(&pattern.name)).collect();

@@ -85,6 +85,10 @@ enum Item {
         port: u16,
         seen_as: StoredStandby,
     },
+    /// Like a failure, it is about the last client before it.
+    EmptySession {
+        at: i64,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -148,6 +152,10 @@ pub fn write(imports: &Imports, owner: ServerId) -> Vec<u8> {
             [Item::Client(client.into())]
                 .into_iter()
                 .chain(StoredFailure::of(client).map(Item::Failure))
+                .chain(
+                    (client.last_empty_session != 0)
+                        .then_some(Item::EmptySession { at: client.last_empty_session }),
+                )
         });
         let answers = record.answers.iter().map(answer_item);
         BlockWriter::new(&mut bytes).finish_with(clients.chain(answers));
@@ -317,6 +325,9 @@ fn add(record: &mut ServerRecord, item: Item) -> Result<(), FileFault> {
             role.password_seconds = password_seconds;
         }
         Item::Failure(note) => record.clients.last_mut().ok_or(DAMAGED)?.failure = note.into(),
+        Item::EmptySession { at } => {
+            record.clients.last_mut().ok_or(DAMAGED)?.last_empty_session = at
+        }
         Item::Interval { seconds } => record.server.interval_seconds = seconds,
         Item::Standby(standby) => record.standbys.push_or_fail(Standby::from(standby)),
         Item::Upstream { id, port, seen_as } => {

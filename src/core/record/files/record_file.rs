@@ -40,12 +40,28 @@ pub struct Origin {
 #[derive(Serialize, Deserialize)]
 enum Item {
     Head(Head),
-    Role { slot: u32, entry: StoredRole },
-    Client { slot: u32, entry: StoredClient },
-    FreeRole { slot: u32 },
-    FreeClient { slot: u32 },
-    Key { id: u64 },
+    Role {
+        slot: u32,
+        entry: StoredRole,
+    },
+    Client {
+        slot: u32,
+        entry: StoredClient,
+    },
+    FreeRole {
+        slot: u32,
+    },
+    FreeClient {
+        slot: u32,
+    },
+    Key {
+        id: u64,
+    },
     Failure(StoredFailure),
+    /// Like a failure, it is about the last client before it.
+    EmptySession {
+        at: i64,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,6 +86,10 @@ pub fn write(contents: &Contents, origin: Origin) -> Vec<u8> {
             [Item::Client { slot, entry: client.into() }]
                 .into_iter()
                 .chain(StoredFailure::of(client).map(Item::Failure))
+                .chain(
+                    (client.last_empty_session != 0)
+                        .then_some(Item::EmptySession { at: client.last_empty_session }),
+                )
         }))
         .chain(roles.map(|(slot, role)| Item::Role { slot, entry: role.into() }));
     let mut bytes = FORMAT.header();
@@ -111,6 +131,8 @@ pub fn read(file: &[u8], new_id: ServerId, key: &TagKey) -> Result<(Contents, Or
         }
     };
     contents.clients.iter_mut().for_each(|client| client.sign_digest(key));
+    // Those versions have no empty sessions.
+    contents.last_unwatched = i64::MAX;
     Ok((contents, origin))
 }
 
@@ -138,6 +160,9 @@ fn read_blocks(
                 Item::FreeClient { slot } => clients.set(slot, ClientEntry::zeroed()),
                 Item::Failure(note) => {
                     clients.entries.last_mut().ok_or(DAMAGED)?.failure = note.into()
+                }
+                Item::EmptySession { at } => {
+                    clients.entries.last_mut().ok_or(DAMAGED)?.last_empty_session = at
                 }
                 Item::Key { id } => key = Some(KeyId(id)),
             }

@@ -117,6 +117,7 @@ impl From<StoredClient> for ClientEntry {
             last_login: stored.last_login,
             last_failure: stored.last_failure,
             last_miss: stored.last_miss,
+            last_empty_session: 0,
             sequence: stored.sequence,
             role_name: stored.role_name,
             application_name: stored.application_name,

@@ -159,6 +159,7 @@ fn client(old: OldClient) -> ClientEntry {
         last_login: old.last_login,
         last_failure: old.last_failure,
         last_miss: old.last_miss,
+        last_empty_session: 0,
         sequence: old.sequence,
         role_name: FixedName::new(old.role_name.as_bytes()),
         application_name: FixedName::new(old.application_name.as_bytes()),

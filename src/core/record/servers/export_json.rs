@@ -153,6 +153,8 @@ pub(super) struct ClientJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     last_miss: Option<Text<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    last_empty_session: Option<Text<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     failure: Option<FailureJson<'a>>,
 }
 
@@ -244,6 +246,7 @@ impl TryFrom<ServerJson> for ServerRecord {
                 &mut client.last_login,
                 &mut client.last_failure,
                 &mut client.last_miss,
+                &mut client.last_empty_session,
             ] {
                 *time = as_of.min(*time);
             }
@@ -365,6 +368,7 @@ impl Element for ClientEntry {
             secret_tag: self.credential.secret_tag,
             options_tag: self.credential.options_tag,
             last_miss: time_text(self.last_miss),
+            last_empty_session: time_text(self.last_empty_session),
             failure: (self.failure != FailureNote::default()).then(|| FailureJson {
                 reason: text(self.failure.cause().name()),
                 line: self.failure.line.number,
@@ -393,6 +397,7 @@ impl Element for ClientEntry {
             failures: narrowed(count(json.failures)?),
             hangups: narrowed(count(json.hangups)?),
             last_miss: parse_time(json.last_miss)?,
+            last_empty_session: parse_time(json.last_empty_session)?,
             failure: json.failure.map(FailureNote::try_from).transpose()?.unwrap_or_default(),
             first_login: parse_time(json.first_login)?,
             last_login: parse_time(json.last_login)?,

@@ -1,33 +1,39 @@
 //! Runs random histories of logins and changes, and checks what rehash at login promises.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::clients::ClientLabel;
 use crate::clients::tests::SHOW;
-use crate::record::ClientId;
+use crate::record::{ClientId, FixedName};
 use crate::rehash::identity::RoleIdentity;
 use crate::rehash::known::KnownClients;
+use crate::rehash::learned::{Learned, Question};
 use crate::rehash::mark::{self, Mark};
-use crate::rehash::questions::{Ending, Learned, Opening, Question, Questions};
+use crate::rehash::questions::{Closing, Ending, Opening, Questions};
 use crate::rehash::state::{Assessment, RehashState, RoleFacts};
 use crate::rehash::tests::{client, identity, verifier};
 use crate::rehash::verifier::Traits;
 
 fn assess(identity: &RoleIdentity, learned: &Learned, clients: &[ClientId]) -> Assessment {
     let current = clients.iter().copied().map(ClientLabel::here).collect();
-    let known = Some(&KnownClients { current, superseded: Vec::new() });
+    let known = Some(&KnownClients { current, ..KnownClients::default() });
     RoleFacts {
         identity,
         learned,
         known,
         imported: &Default::default(),
         missing_standby: None,
+        who: &Default::default(),
         show: SHOW,
     }
     .assess()
+}
+
+fn program() -> FixedName {
+    FixedName::new(b"")
 }
 
 /// What the manual says is known of one role, kept in the plainest way.
@@ -35,10 +41,19 @@ fn assess(identity: &RoleIdentity, learned: &Learned, clients: &[ClientId]) -> A
 struct Model {
     /// For each client that has answered, whether it was right.
     answers: HashMap<ClientId, bool>,
+    ever_wrong: HashSet<ClientId>,
+    /// If a question was left unanswered, whether its mark is still there.
+    silence: Option<bool>,
     /// The role as it was when its verifier was learned.
     learned_for: Option<RoleIdentity>,
     question: Option<(Mark, ClientId)>,
     is_declined: bool,
+}
+
+impl Model {
+    fn has_mark(&self) -> bool {
+        self.question.is_some() || self.silence == Some(true)
+    }
 }
 
 struct Login {
@@ -54,7 +69,7 @@ enum Step {
         role: u32,
         host: u8,
     },
-    /// Ends one of the logins that are being asked: rightly, wrongly, by leaving or by a refusal.
+    /// Ends one of the logins that are being asked: rightly, wrongly, by leaving, by silence or by a refusal.
     End {
         which: usize,
         how: u8,
@@ -157,26 +172,32 @@ impl World {
 
     fn begin(&mut self, role: u32, client: ClientId) {
         let identity = self.identity(role);
-        let opening = self.questions().open(&identity, &client);
+        let opening = self.questions().open(&identity, &client, program());
         let model = self.model(role);
         let is_outgrown = model.learned_for.is_some_and(|old| old != identity);
-        let is_wanted = client.is_private()
-            && model.question.is_none()
-            && (is_outgrown || !model.answers.contains_key(&client));
+        let is_wanted = model.question.is_none()
+            && (is_outgrown
+                || model.ever_wrong.contains(&client)
+                || !model.answers.contains_key(&client));
         if !is_wanted {
             return assert_eq!(opening, Opening::Denied);
         }
         if is_outgrown {
-            *model = Model::default();
+            *model = Model { silence: model.silence, ..Model::default() };
         }
         let taken = |model: &Model| model.answers.len() + usize::from(model.question.is_some());
-        if self.models.values().map(taken).sum::<usize>() == self.capacity {
+        let others = self.models.iter().filter(|&(&other, model)| {
+            other != role && (taken(model) > 0 || model.silence.is_some())
+        });
+        if self.models.values().map(taken).sum::<usize>() == self.capacity
+            || others.count() == self.capacity
+        {
             return assert_eq!(opening, Opening::NoRoom);
         }
         let Opening::Granted { mark, needs_verifier } = opening else { panic!("{opening:?}") };
         assert_eq!(needs_verifier, self.model(role).learned_for.is_none());
         self.model(role).question = Some((mark, client));
-        assert!(self.disk.insert(mark.file_name(), client).is_none());
+        self.disk.insert(mark.file_name(), client);
         self.logins.push(Login { identity, client, mark, needs_verifier });
     }
 
@@ -185,12 +206,13 @@ impl World {
             0 => Ending::Left,
             1 => Ending::Wrong,
             2 => Ending::Withdrawn,
+            3 => Ending::Silent,
             _ => {
                 Ending::Right(needs_verifier.then(|| verifier(&identity, Traits::default()).into()))
             }
         };
-        let has_counted = self.questions().close(mark, &ending, 1);
-        if !has_counted || !matches!(ending, Ending::Left) {
+        let has_counted = self.questions().close(mark, &ending, 1) != Closing::Forgotten;
+        if !has_counted || !matches!(ending, Ending::Left | Ending::Silent) {
             self.discard(Some(mark));
         }
         let model = self.model(identity.role);
@@ -198,10 +220,18 @@ impl World {
         if !has_counted {
             return;
         }
+        let had_silence = model.silence.is_some();
+        if had_silence || matches!(ending, Ending::Silent) {
+            model.silence = Some(!had_silence);
+        }
         match ending {
-            Ending::Left => return model.is_declined = true,
+            Ending::Silent if !had_silence => {}
+            Ending::Left | Ending::Silent => return model.is_declined = true,
             Ending::Withdrawn => {}
-            Ending::Wrong => drop(model.answers.insert(client, false)),
+            Ending::Wrong => {
+                model.answers.insert(client, false);
+                model.ever_wrong.insert(client);
+            }
             Ending::Right(_) => {
                 model.answers.insert(client, true);
                 model.learned_for.get_or_insert(identity);
@@ -213,16 +243,21 @@ impl World {
     fn crash(&mut self) {
         self.words.fill(0);
         self.logins.clear();
+        for (role, model) in &mut self.models {
+            let was_marked = std::mem::take(model).has_mark();
+            assert_eq!(
+                was_marked,
+                self.disk.keys().any(|name| name.starts_with(&format!("{role}-")))
+            );
+        }
         for (name, client) in self.disk.clone() {
             let mark = Mark::from_file_name(&name).unwrap();
+            *self.model(mark.role) =
+                Model { question: Some((mark, client)), is_declined: true, ..Model::default() };
             let client = mark::client_in(mark.role, &mark::content(&client));
             assert!(self.questions().restore(mark, client));
         }
         self.questions().note_loaded();
-        for model in self.models.values_mut() {
-            let question = model.question;
-            *model = Model { question, is_declined: question.is_some(), ..Model::default() };
-        }
     }
 
     fn check(&mut self, role: u32, known: &[ClientId]) {
@@ -231,8 +266,8 @@ impl World {
         let model = &self.models[&role];
         let question = match model.question {
             Some((_, client)) if model.is_declined => Question::Declined(Some(client)),
-            Some((_, client)) => Question::Open(client),
-            None => Question::None,
+            Some((_, client)) if !model.answers.contains_key(&client) => Question::Open(client),
+            _ => Question::None,
         };
         assert_eq!(learned.question, question);
         let is_learned = model.learned_for == Some(identity);
@@ -243,7 +278,7 @@ impl World {
             RehashState::Held
         } else if model.is_declined {
             RehashState::Declined
-        } else if is_learned && all_are_right && model.question.is_none() && !learned.lacks_room {
+        } else if is_learned && all_are_right && question == Question::None && !learned.lacks_room {
             RehashState::Ready
         } else {
             RehashState::Waiting
@@ -268,7 +303,7 @@ proptest! {
                 let known: Vec<_> = hosts.iter().map(|&host| client(role, host)).collect();
                 world.check(role, &known);
             }
-            let open = world.models.values().filter(|model| model.question.is_some());
+            let open = world.models.values().filter(|model| model.has_mark());
             prop_assert_eq!(world.disk.len(), open.count());
         }
     }
@@ -288,7 +323,7 @@ fn a_login_with_an_older_secret_cannot_undo_a_newer_decline() {
     }
     let mut questions = world.questions();
     assert_eq!(questions.outdate(1, before_the_change, |secret| *secret == old.secret), None);
-    assert_eq!(questions.open(&old, &client(1, 2)), Opening::Denied);
+    assert_eq!(questions.open(&old, &client(1, 2), program()), Opening::Denied);
     world.check(1, &[]);
 }
 
@@ -316,5 +351,9 @@ fn an_answer_without_room_keeps_the_role_waiting_until_there_is_room() {
 #[test]
 fn nobody_is_asked_before_the_marks_are_loaded() {
     let mut words = vec![0; Questions::words(1)];
-    assert!(!Questions::new(&mut words, 1).may_ask(&identity(1, 1, 1, 1), &client(1, 1)));
+    assert!(!Questions::new(&mut words, 1).may_ask(
+        &identity(1, 1, 1, 1),
+        &client(1, 1),
+        program()
+    ));
 }

@@ -12,7 +12,7 @@ use crate::record::{
 use crate::rehash::answers::ImportedAnswers;
 use crate::rehash::identity::RoleIdentity;
 use crate::rehash::known::KnownClients;
-use crate::rehash::questions::Learned;
+use crate::rehash::learned::Learned;
 use crate::rehash::state::{Assessor, RehashState};
 use crate::rehash::tests::{client, identity, verifier};
 use crate::rehash::verifier::Traits;
@@ -65,7 +65,9 @@ fn an_answer_elsewhere_counts_for_its_secret_and_not_for_another_machines_socket
     };
     let state = |other: ServerRecord| {
         let (records, roles) = (with_import(other), Roles::new(vec![]));
-        Assessor::new(&clients_since(0, &records, &roles), key).assess(&now, learned).state
+        Assessor::new(&clients_since(0, &records, &roles), key, Default::default())
+            .assess(&now, learned)
+            .state
     };
     let both = |answer| [(socket, Answer::Right), (client(1, 1), answer)];
     assert_eq!(state(record(b"there", &both(Answer::Right), &now)), RehashState::Ready);
