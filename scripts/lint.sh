@@ -22,7 +22,7 @@ need_compiled_drivers
 cargo clippy --quiet --locked -p pg_test --bench suite --features peers -- -D warnings
 cargo fmt --check --manifest-path fuzz/Cargo.toml
 cargo clippy --quiet --locked --manifest-path fuzz/Cargo.toml -- -D warnings
-shellcheck --external-sources --source-path=SCRIPTDIR .ci/run ./*/*.sh
+shellcheck --external-sources --source-path=SCRIPTDIR .ci/run ./*/*.sh examples/*/*.sh
 cppcheck --quiet --error-exitcode=1 --enable=warning,portability '-Dforeach(cell,list)=while((cell=next(list)))' \
     '-Dslist_foreach(iter,list)=while(next(&iter,list))' '-Ddlist_foreach(iter,list)=while(next(&iter,list))' \
     src/pg/shim.c pg_test/probe pg_test/benches/suite

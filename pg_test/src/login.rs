@@ -46,6 +46,12 @@ pub struct Answer {
     pub received: Vec<Vec<u8>>,
 }
 
+impl From<io::Error> for Answer {
+    fn from(error: io::Error) -> Self {
+        Self { message: error.to_string(), ..Self::default() }
+    }
+}
+
 /// A login that has got in, has been refused, or is being asked a second time.
 pub struct Connection {
     login: Login,
@@ -93,8 +99,12 @@ impl Login {
 
     /// Returns once the server's process has gone, so that all it had to note is noted.
     pub fn at(&self, cluster: &Cluster) -> Answer {
-        self.attempt(cluster)
-            .unwrap_or_else(|error| Answer { message: error.to_string(), ..Answer::default() })
+        self.attempt(cluster, false).unwrap_or_else(Answer::from)
+    }
+
+    /// Like `at`, but the client sends a command before it leaves, as one that is no health check does.
+    pub fn works_at(&self, cluster: &Cluster) -> Answer {
+        self.attempt(cluster, true).unwrap_or_else(Answer::from)
     }
 
     fn connect(&self, cluster: &Cluster) -> io::Result<(Box<dyn Stream>, Socket)> {
@@ -140,11 +150,14 @@ impl Login {
         Ok((Box::new(connector.connect("test", stream).map_err(io::Error::other)?), socket))
     }
 
-    fn attempt(&self, cluster: &Cluster) -> io::Result<Answer> {
+    fn attempt(&self, cluster: &Cluster, sends_command: bool) -> io::Result<Answer> {
         let mut connection = self.try_begin(cluster)?;
         if connection.answer.was_asked_again {
             connection
                 .try_reply(&password_message(self.password.as_deref().unwrap_or_default()))?;
+        }
+        if sends_command && connection.answer.is_in {
+            connection.try_reply(b"Q\0\0\0\x05\0")?;
         }
         Ok(connection.close())
     }

@@ -16,3 +16,8 @@ pub fn block(page: &str, language: &str, needle: &str) -> String {
     let found = blocks(page, language).into_iter().find(|block| block.contains(needle));
     found.unwrap_or_else(|| panic!("{page} has no {language} block with {needle}"))
 }
+
+/// The text of a file in `examples/`.
+pub fn example(path: &str) -> String {
+    std::fs::read_to_string(checkout().join("examples").join(path)).unwrap()
+}

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Child;
 use std::sync::Mutex;
 
-use crate::manual::block;
-use crate::{Cluster, checkout, free_port, path_from, tool, wait_until};
+use crate::manual::example;
+use crate::{Cluster, free_port, path_from, tool, wait_until};
 
 const SETTINGS: &str = "pgbouncer.ini";
 
@@ -48,12 +48,10 @@ impl PgBouncer {
         cluster.login(role, password, &format!("port={}", self.port)).is_ok()
     }
 
-    /// Copies the example's two files, for a server at this port.
-    pub fn install_password_check(cluster: &Cluster, port: u16) {
-        let example = |name| checkout().join("examples/pgbouncer").join(name);
+    /// Writes the example's PAM service, for a server at this port and the script in the cluster's folder.
+    pub fn write_pam_service(cluster: &Cluster, port: u16) {
         let script = cluster.path("check_password.py");
-        fs::copy(example("check_password.py"), &script).unwrap();
-        let mut service = fs::read_to_string(example("pgbouncer.pam")).unwrap();
+        let mut service = example("pgbouncer/pgbouncer.pam");
         // The example's host must never be contacted.
         for (theirs, ours) in [
             ("host=db.example port=5432", &format!("host=127.0.0.1 port={port} sslcert=none")[..]),
@@ -65,13 +63,12 @@ impl PgBouncer {
         cluster.write("pgbouncer", service);
     }
 
-    /// Edits the settings as that page of the manual says, for the way in or for the way back.
-    pub fn use_pam(cluster: &Cluster, page: &str, is_on: bool) {
-        let lines = block(page, "ini", "auth_type = pam");
+    /// Edits the settings as the manual says, with its `lines`, for the way in or for the way back.
+    pub fn use_pam(cluster: &Cluster, lines: &str, is_on: bool) {
         let old = fs::read_to_string(cluster.path(SETTINGS)).unwrap();
         let new = match is_on {
-            true => old.replace("\nauth_user", "\n;auth_user") + &lines,
-            false => old.replace(&lines, "").replace("\n;auth_user", "\nauth_user"),
+            true => old.replace("\nauth_user", "\n;auth_user") + lines,
+            false => old.replace(lines, "").replace("\n;auth_user", "\nauth_user"),
         };
         cluster.write(SETTINGS, new);
     }

@@ -45,12 +45,9 @@ pub fn start_for_all(settings: &str) -> (Cluster, Session) {
 /// Like `is_asked`, but the client runs a command, as one that is no health check does.
 #[track_caller]
 pub fn is_asked_at_work(cluster: &Cluster, login: &Login) -> bool {
-    let mut session = login.begin(cluster);
-    if session.answer.was_asked_again {
-        session.reply(&crate::password_message(login.password.as_deref().unwrap()));
-    }
-    session.query("SELECT 1");
-    session.close().was_asked_again
+    let answer = login.works_at(cluster);
+    assert!(answer.is_in, "{}", answer.message);
+    answer.was_asked_again
 }
 
 /// A client with the password `pw`, over TLS from 127.0.0.`host`.

@@ -18,7 +18,7 @@ use scram_core::record::{ClientId, ClientKey, FixedName};
 use scram_core::rehash::mark::Mark;
 use scram_core::rehash::{
     Closing, Ending, LearnedVerifier, NoAnswer, Opening, PATIENCE, QuestionNumber, RoleIdentity,
-    Traits, may_be_health_check,
+    Suspicion, Traits, suspicion_of,
 };
 use scram_core::scram::{Password, Preparation, SALT_BYTES, Secret, mint, needs_rehash};
 use scram_core::{Error, Result, SqlState};
@@ -98,7 +98,11 @@ fn is_no_health_check(client: &ClientId) -> Result<bool> {
         return Ok(false);
     }
     let record = login_record::contents(Some(&[client.key.role]))?;
-    Ok(!may_be_health_check(client, &record, server::now()))
+    let suspicion = suspicion_of(client, &record, server::now());
+    if suspicion == Suspicion::HasReturned {
+        login_record::with(|record| record.note_return());
+    }
+    Ok(suspicion == Suspicion::None)
 }
 
 fn ask() -> Result<Next> {

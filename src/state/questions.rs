@@ -154,11 +154,13 @@ pub fn follow_other_servers() -> Result<()> {
     let (roles, last_question) = with(|questions| (questions.roles(), questions.last_question()))?;
     let declining = declines_elsewhere(&imports).map(|(_, signed)| signed.client.key.role);
     let secrets = present_secrets(declining.collect_or_fail())?;
+    let cluster_key = keys::cluster().ok();
     let mut declined = HashSet::new();
     for (server, signed) in declines_elsewhere(&imports) {
         let role = signed.client.key.role;
-        let is_about =
-            |secret: &&SecretDigest| server.signer(keys::own()).has_signed(signed, secret);
+        let key =
+            cluster_key.as_ref().filter(|key| server.key == Some(key.id())).unwrap_or(keys::own());
+        let is_about = |secret: &&SecretDigest| server.signer(key).has_signed(signed, secret);
         let Some(secret) = secrets[&role].as_ref().filter(is_about) else { continue };
         let current = keys::own().fingerprint(role, secret);
         declined.push_or_fail(role);

@@ -1,88 +1,78 @@
-//! Runs the guide's own blocks, and counts the statements in them.
+//! Runs the guide's own blocks, and counts each statement, shell command, restart and edit of a file.
 
-use pg_test::manual::block;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::time::Instant;
+
+use pg_test::manual::{block, blocks};
 use pg_test::{Cluster, output, wait_until};
 
-use crate::site::Site;
-use crate::traffic::PODS;
+pub const PAGE: &str = "inherited-cluster.md";
 
-const PAGE: &str = "inherited-cluster.md";
+/// A time in which a server or the pooler is down.
+pub type Outage = Range<Instant>;
 
-pub struct Dba<'a> {
-    site: &'a Site,
-    /// A query that is repeated until its answer changes counts once.
-    pub statements: usize,
-}
-
-fn statements_in(script: &str) -> usize {
-    let ends_one = |line: &&str| {
-        line.ends_with(';') || line.ends_with("\\gexec") || line.starts_with("\\copy")
-    };
-    script.lines().filter(ends_one).count()
+#[derive(Default)]
+pub struct Dba {
+    pub steps: usize,
+    pub outages: Vec<Outage>,
+    used_blocks: BTreeSet<String>,
 }
 
 fn psql(server: &Cluster, script: &str) -> String {
     output(server.psql().current_dir(server.home()).arg("-f").arg(server.write("step.sql", script)))
 }
 
-/// The guide's SQL block that holds `needle`.
-pub fn sql(needle: &str) -> String {
-    block(PAGE, "sql", needle)
-}
-
-impl<'a> Dba<'a> {
-    pub fn new(site: &'a Site) -> Self {
-        Self { site, statements: 0 }
+impl Dba {
+    /// The guide's block that holds `needle`, with the site's own values in place of its examples.
+    pub fn block(&mut self, language: &str, needle: &str, values: &[(&str, &str)]) -> String {
+        let text = block(PAGE, language, needle);
+        self.used_blocks.insert(text.clone());
+        values.iter().fold(text, |text, (example, value)| {
+            assert!(text.contains(example), "{example}");
+            text.replace(example, value)
+        })
     }
 
-    pub fn run(&mut self, server: &Cluster, script: &str) -> String {
-        self.statements += statements_in(script);
-        psql(server, script)
+    pub fn unused_blocks(&self) -> Vec<String> {
+        let all =
+            ["sh", "sql", "ini", "toml"].into_iter().flat_map(|language| blocks(PAGE, language));
+        all.filter(|block| !self.used_blocks.contains(block)).collect()
     }
 
-    /// Runs the guide's shell block that holds `needle`, which counts as one statement.
-    pub fn shell(&mut self, server: &Cluster, needle: &str) -> String {
-        self.statements += 1;
-        server.shell(&block(PAGE, "sh", needle), &[]).unwrap_or_else(|printed| panic!("{printed}"))
+    pub fn sql(&mut self, server: &Cluster, needle: &str, values: &[(&str, &str)]) -> String {
+        let script = self.block("sql", needle, values);
+        self.steps +=
+            script.lines().filter(|line| line.ends_with(';') || line.ends_with("\\gexec")).count();
+        psql(server, &script)
     }
 
-    /// Gives both servers the guide's settings that hold `needle`, and reloads.
-    pub fn configure(&self, needle: &str) {
-        for server in self.site.both() {
-            server.configure(&block(PAGE, "ini", needle).replace("10.42.0.0/16", PODS));
-            server.reload();
-        }
+    /// A statement that is repeated while others do their part counts once.
+    pub fn repeat_until_no_row(&mut self, server: &Cluster, needle: &str) {
+        self.sql(server, needle, &[]);
+        wait_until("it returns no row", || psql(server, &block(PAGE, "sql", needle)).is_empty());
     }
 
-    /// Repeats a query until these columns of its rows are as expected.
-    #[track_caller]
-    pub fn wait_for(
-        &mut self,
-        server: &Cluster,
-        script: &str,
-        columns: &[usize],
-        expected: &[&str],
-    ) {
-        self.statements += statements_in(script);
-        let mut shown = String::new();
-        wait_until(&format!("{script} gives {expected:?}"), || {
-            let rows = psql(server, script);
-            if rows != shown {
-                // Only a test that fails shows this.
-                println!("{rows:.1000}\n");
-            }
-            shown = rows;
-            sorted_columns(&shown, columns) == expected
-        });
+    pub fn shell(&mut self, server: &Cluster, needle: &str, values: &[(&str, &str)]) {
+        let script = self.block("sh", needle, values);
+        self.steps += script.lines().count();
+        server.shell(&script, &[]).unwrap_or_else(|printed| panic!("{printed}"));
     }
-}
 
-/// These columns of psql's rows, without repeats.
-pub fn sorted_columns(rows: &str, columns: &[usize]) -> Vec<String> {
-    let chosen = |row: &str| {
-        let values: Vec<&str> = row.split('|').collect();
-        columns.iter().map(|&column| values[column]).collect::<Vec<_>>().join("|")
-    };
-    let distinct: std::collections::BTreeSet<String> = rows.lines().map(chosen).collect();
-    distinct.into_iter().collect()
+    pub fn edit(&mut self, edit: impl FnOnce()) {
+        self.steps += 1;
+        edit();
+    }
+
+    pub fn restart(&mut self, restart: impl FnOnce()) {
+        self.steps += 1;
+        self.suffer(restart);
+    }
+
+    /// An outage that is no step of the guide.
+    pub fn suffer(&mut self, outage: impl FnOnce()) {
+        let start = Instant::now();
+        outage();
+        self.outages.push(start..Instant::now());
+    }
 }

@@ -20,21 +20,20 @@ fn over_tcp(
 
 pub fn psql(port: u16, login: (&str, &str), sql: &str) -> Result<String, String> {
     let mut psql = command(path_from("PG_TEST_BIN").join("psql"));
-    let database = if login.0 == "console" { "pgbouncer" } else { "postgres" };
-    psql.args(["-XAtw", "-d", database, "-c", sql]);
+    psql.args(["-XAtw", "-c", sql]);
     over_tcp(psql, port, login)
 }
 
 pub fn asyncpg(port: u16, login: (&str, &str)) -> Result<String, String> {
     let mut python = command(tool("python/bin/python"));
-    python.args(["-c", "import asyncio, asyncpg; asyncio.run(asyncpg.connect())"]);
+    python.args(["-c", "import asyncio, asyncpg\nasync def work(): await (await asyncpg.connect()).execute('SELECT')\nasyncio.run(work())"]);
     over_tcp(python, port, login)
 }
 
 pub fn node(port: u16, login: (&str, &str)) -> Result<String, String> {
     let mut node = command("node");
     node.current_dir(tool("node"))
-        .args(["-e", "const c = new (require('pg').Client)(); c.connect().then(() => c.end())"]);
+        .args(["-e", "const c = new (require('pg').Client)(); c.connect().then(() => c.query('SELECT')).then(() => c.end())"]);
     over_tcp(node, port, login)
 }
 
@@ -45,5 +44,6 @@ pub fn rust_postgres(port: u16, (role, password): (&str, &str)) -> Result<String
     let mut config = postgres::Config::new();
     config.host("127.0.0.1").port(port).dbname("postgres").user(role).password(password);
     let client = config.connect(MakeTlsConnector::new(tls.build()));
-    client.map(|_| String::new()).map_err(|error| format!("{error:?}"))
+    let worked = client.and_then(|mut client| client.batch_execute("SELECT"));
+    worked.map(|()| String::new()).map_err(|error| format!("{error:?}"))
 }

@@ -6,33 +6,29 @@ use std::time::{Duration, Instant};
 use pg_test::{Cluster, Login, attempt};
 
 use crate::drivers;
-use crate::site::{Site, application_roles};
+use crate::site::{Site, kind_of, roles_of};
 
-/// It stands in for the guide's network of pods.
+/// These stand in for the guide's networks.
 pub const PODS: &str = "127.42.0.0/16";
+pub const PLAIN_NETWORK: &str = "127.0.0.0/24";
 
-/// Keeps its session until a row appears in `renewals`.
-const POOLED_SESSION: &str =
-    "DO 'BEGIN WHILE NOT EXISTS (TABLE renewals) LOOP PERFORM pg_sleep(0.1); END LOOP; END'";
-
-/// Each is named for its role, except the first, which takes the applications' roles in turn.
-pub const CLIENTS: [&str; 12] = [
-    "applications",
-    "by_psql",
-    "by_asyncpg",
-    "by_node",
-    "leaver",
-    "filed",
-    "queried",
-    "pods",
-    "pool",
-    "reports",
-    "job",
-    "old_admin",
+/// Each thread takes the roles of these kinds in turn.
+const THREADS: [&[&str]; 7] = [
+    &["pooled", "pooled_weak"],
+    &["app", "low", "salt", "weak", "plain", "reports", "pods"],
+    &["by_psql", "person", "person_weak", "old_admin"],
+    &["by_asyncpg", "by_node"],
+    &["leaver"],
+    &["pool"],
+    &["job"],
 ];
 
+pub fn roles_with_clients() -> Vec<String> {
+    roles_of(&THREADS.concat())
+}
+
 pub struct Try {
-    pub client: &'static str,
+    pub role: String,
     pub start: Instant,
     pub end: Instant,
     pub error: Option<String>,
@@ -41,75 +37,63 @@ pub struct Try {
 /// Runs `work` while all clients log in, and returns what each of their logins gave.
 pub fn during<T>(site: &Site, work: impl FnOnce() -> T) -> (T, Vec<Try>) {
     /// Stops the clients when dropped, so that a failed test ends too.
-    struct Running<'a>(&'a AtomicBool, &'a Site);
+    struct Running<'a>(&'a AtomicBool);
     impl Drop for Running<'_> {
         fn drop(&mut self) {
             self.0.store(false, Relaxed);
-            renew_pool(self.1);
         }
     }
     let is_running = &AtomicBool::new(true);
     std::thread::scope(|scope| {
-        let threads =
-            CLIENTS.map(|client| scope.spawn(move || keep_trying(site, client, is_running)));
-        let running = Running(is_running, site);
+        let threads = THREADS
+            .map(|kinds| scope.spawn(move || keep_trying(site, &roles_of(kinds), is_running)));
+        let running = Running(is_running);
         let outcome = work();
         drop(running);
         (outcome, threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect())
     })
 }
 
-/// Ends the pool's long session. From then on it has short ones.
-pub fn renew_pool(site: &Site) {
-    let _server_is_down =
-        attempt(site.primary().psql().args(["-c", "INSERT INTO renewals DEFAULT VALUES"]));
-}
-
-fn keep_trying(site: &Site, client: &'static str, is_running: &AtomicBool) -> Vec<Try> {
-    let roles = if client == "applications" { application_roles() } else { vec![client.into()] };
-    let pause = Duration::from_millis(if client == "applications" { 1 } else { 500 });
+fn keep_trying(site: &Site, roles: &[String], is_running: &AtomicBool) -> Vec<Try> {
+    let pause = Duration::from_millis(500) / roles.len() as u32;
     let once = |(number, role): (usize, &String)| {
         std::thread::sleep(pause);
         let credentials = site.credentials[role].lock().unwrap();
         let start = Instant::now();
         let outcome = log_in(site, role, (&credentials.login, &credentials.password), number);
-        Try { client, start, end: Instant::now(), error: outcome.err() }
+        Try { role: role.clone(), start, end: Instant::now(), error: outcome.err() }
     };
     roles.iter().cycle().enumerate().take_while(|_| is_running.load(Relaxed)).map(once).collect()
 }
 
 fn log_in(site: &Site, role: &str, login: (&str, &str), number: usize) -> Result<String, String> {
     let primary = site.primary();
-    match role {
-        "by_psql" | "old_admin" => drivers::psql(primary.port, login, "SELECT"),
+    match kind_of(role) {
+        "by_psql" | "person" | "person_weak" | "old_admin" => {
+            drivers::psql(primary.port, login, "SELECT")
+        }
         "by_asyncpg" => drivers::asyncpg(primary.port, login),
         "by_node" => drivers::node(primary.port, login),
         "leaver" => drivers::rust_postgres(primary.port, login),
-        "filed" | "queried" => drivers::psql(site.pooler.port, login, "SELECT"),
-        "pool" => drivers::psql(primary.port, login, POOLED_SESSION),
-        "reports" => drivers::psql(site.standby().port, login, "SELECT"),
+        "pooled" | "pooled_weak" => drivers::psql(site.pooler.port, login, "SELECT"),
+        "pool" => drivers::psql(primary.port, login, "SELECT pg_sleep(3)"),
+        "reports" => from(site.standby(), login, "127.10.0.2 tls"),
+        "plain" => from(primary, login, "127.0.0.8"),
         "pods" => {
-            preferring_tls(primary, login, &format!("127.42.{}.{}", number / 250, 1 + number % 250))
+            from(primary, login, &format!("127.42.{}.{} tls", number / 250, 1 + number % 250))
         }
         "job" => run_job(primary, number),
-        _ => preferring_tls(primary, login, "127.10.0.1"),
+        _ => from(primary, login, "127.10.0.1 tls"),
     }
 }
 
-fn preferring_tls(
-    server: &Cluster,
-    (role, password): (&str, &str),
-    address: &str,
-) -> Result<String, String> {
-    let mut answer = Login::new(role, password).via(&format!("{address} tls")).at(server);
-    if answer.message == "the server offers no TLS" {
-        answer = Login::new(role, password).via(address).at(server);
-    }
+fn from(server: &Cluster, (role, password): (&str, &str), place: &str) -> Result<String, String> {
+    let answer = Login::new(role, password).via(place).works_at(server);
     if answer.is_in { Ok(answer.line) } else { Err(answer.message) }
 }
 
 fn run_job(server: &Cluster, number: usize) -> Result<String, String> {
-    attempt(server.psql().args(["-c", &format!("SELECT run_job('job', {number})")]))?;
+    attempt(server.psql().args(["-c", &format!("SELECT run_job('job1', {number})")]))?;
     let line = format!("job {number} has run.");
     if server.log().contains(&line) { Ok(line) } else { Err("the worker did not start".into()) }
 }

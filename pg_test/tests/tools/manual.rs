@@ -5,6 +5,15 @@ use pg_test::{Cluster, PRELOAD, command, tool};
 
 /// Runs the tasks twice against the cluster, with these variables.
 pub fn run_ansible(cluster: &Cluster, tasks: &str, variables: &str) -> Result<String, String> {
+    run_ansible_with(cluster, tasks, variables, &[])
+}
+
+fn run_ansible_with(
+    cluster: &Cluster,
+    tasks: &str,
+    variables: &str,
+    options: &[&str],
+) -> Result<String, String> {
     let tasks = cluster.write("tasks.yml", tasks);
     let play = format!(
         "- hosts: localhost\n  connection: local\n  gather_facts: false\n  vars: {{{variables}}}\n  \
@@ -18,7 +27,7 @@ pub fn run_ansible(cluster: &Cluster, tasks: &str, variables: &str) -> Result<St
     ansible
         .env("ANSIBLE_HOME", cluster.path("ansible"))
         .env("ANSIBLE_REMOTE_TMP", cluster.path("ansible"));
-    pg_test::attempt(ansible.arg(cluster.write("play.yml", play)))
+    pg_test::attempt(ansible.args(options).arg(cluster.write("play.yml", play)))
 }
 
 #[test]
@@ -70,6 +79,9 @@ fn the_ansible_tasks_do_a_whole_rotation_and_never_show_the_password() {
     let play =
         || run_ansible(&cluster, &block("rotation.md", "yaml", "start_rotation"), &variables);
     assert!(cluster.logs_in("app", "pw"));
+    let tasks = block("rotation.md", "yaml", "start_rotation");
+    let checked = run_ansible_with(&cluster, &tasks, &variables, &["--check"]).unwrap();
+    assert!(checked.contains("ok=0 ") && db.rows("TABLE scram.rotations").is_empty(), "{checked}");
     let printed = play().unwrap();
     let login: serde_json::Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
     let password = login["password"].as_str().unwrap();

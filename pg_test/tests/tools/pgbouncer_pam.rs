@@ -11,6 +11,7 @@ use pg_test::rehash::{HBA, MARKER, files_with_marker, md5_secret, start, start_f
 use pg_test::{Cluster, NONE, PgBouncer, checkout, command, free_port, wait_until};
 
 const PAGE: &str = "poolers.md";
+const SCRIPT: &str = "examples/pgbouncer/check_password.py";
 
 /// Text that a shell, a connection string or SQL would not take as it is.
 const ODD: [&str; 4] = ["it's \"x\"", "$(touch pwned) `id`", "a b=c\\ host=x", "-é;%s"];
@@ -29,7 +30,8 @@ fn moves_every_pooled_role(program: &str) {
     }
     db.plant("pooler", "LOGIN", &md5_secret("unknown", "pooler"));
     db.run("DROP ROLE app; GRANT SELECT ON pg_authid, pg_shadow TO pooler");
-    let users = ["pooler", "billing"].map(|role| format!("\"{role}\" \"{}\"\n", db.secret_of(role)));
+    let users =
+        ["pooler", "billing"].map(|role| format!("\"{role}\" \"{}\"\n", db.secret_of(role)));
     let settings =
         "auth_type = md5\nauth_user = pooler\nserver_tls_sslmode = require\nserver_lifetime = 0";
     let pooler = PgBouncer::start_version(program, &cluster, &users.concat(), settings);
@@ -51,7 +53,7 @@ fn moves_every_pooled_role(program: &str) {
         );
     };
     let switch = |is_on| {
-        PgBouncer::use_pam(&cluster, PAGE, is_on);
+        PgBouncer::use_pam(&cluster, &block(PAGE, "ini", "auth_type = pam"), is_on);
         let _no_login = restart.write().unwrap();
         pooler.restart(&cluster);
     };
@@ -69,7 +71,8 @@ fn moves_every_pooled_role(program: &str) {
         cluster.let_time_pass(120);
         wait_until("every role is held", || count("held") == accounts.len());
 
-        PgBouncer::install_password_check(&cluster, cluster.port);
+        fs::copy(checkout().join(SCRIPT), cluster.path("check_password.py")).unwrap();
+        PgBouncer::write_pam_service(&cluster, cluster.port);
         switch(true);
         wait_until("every role is ready", || count("ready") == accounts.len());
         let_all_log_in();
@@ -109,7 +112,7 @@ fn the_current_pgbouncer_moves_every_pooled_role() {
 }
 
 fn begin_check(targets: &[String], role: &str, password: &str) -> Child {
-    let mut script = command(checkout().join("examples/pgbouncer/check_password.py"));
+    let mut script = command(checkout().join(SCRIPT));
     script.args(targets).env("PAM_USER", role).stdin(Stdio::piped()).stderr(Stdio::piped());
     let mut check = script.spawn().unwrap();
     check.stdin.take().unwrap().write_all(format!("{password}\0").as_bytes()).unwrap();

@@ -27,6 +27,8 @@ pub struct Contents {
     pub last_lost_guess: i64,
     /// Until this time, empty sessions have gone unnoticed.
     pub last_unwatched: i64,
+    /// When a client that may be a health check last came back after a pause.
+    pub last_return: i64,
 }
 
 /// Copies the entries that are in use. A free slot holds zeros.
@@ -115,6 +117,7 @@ impl Record<'_> {
             storage: self.storage(),
             last_lost_guess: self.header.last_lost_guess,
             last_unwatched: self.header.last_unwatched,
+            last_return: self.header.last_return,
         }
     }
 

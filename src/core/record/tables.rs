@@ -72,6 +72,7 @@ pub(super) struct RecordHeader {
     pub(super) last_lost_guess: i64,
     /// Until this time, empty sessions have gone unnoticed.
     pub(super) last_unwatched: i64,
+    pub(super) last_return: i64,
 }
 
 pub struct Record<'a> {
@@ -209,6 +210,11 @@ impl<'a> Record<'a> {
         if self.clock() > 0 {
             self.note_loss();
         }
+    }
+
+    /// Notes that a client which may be a health check has come back after a pause.
+    pub fn note_return(&mut self) {
+        self.header.last_return = self.now.time;
     }
 
     /// A number that changes whenever there is more to save than the clock.

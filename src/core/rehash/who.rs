@@ -31,16 +31,32 @@ impl WhoIsAsked {
     }
 }
 
-/// `record` has the clients of one role, and `client` is logging in as that role now.
-///
-/// The hold is measured up to the client's previous login, and not up to now. So a check that has paused for
-/// longer, as while its server was down, is not asked when it comes back.
-pub fn may_be_health_check(client: &ClientId, record: &Contents, now: i64) -> bool {
+/// What the login record says of a client that is logging in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Suspicion {
+    None,
+    MayBeHealthCheck,
+    /// Its role was held at its previous login, and the hold has run out since. It may be a check that has paused, as
+    /// while its server was down, so the caller must have the record `note_return`.
+    HasReturned,
+}
+
+/// `record` has the clients of this client's role.
+pub fn suspicion_of(client: &ClientId, record: &Contents, now: i64) -> Suspicion {
     let own = record.clients.iter().filter(|entry| entry.logins > 0 && entry.id().covers(client));
-    let Some(first_login) = own.clone().map(|entry| entry.first_login).min() else { return true };
-    let previous_login = own.map(|entry| entry.last_login).max().unwrap_or(first_login);
-    now.saturating_sub(first_login.max(record.last_unwatched)) < WATCH
-        || record.clients.iter().any(|entry| holds_its_role(entry, previous_login))
+    let first_login = own.clone().map(|entry| entry.first_login).min().unwrap_or(now);
+    let previous_login = own.map(|entry| entry.last_login).max().unwrap_or(now);
+    let is_held_at = |time| record.clients.iter().any(|entry| holds_its_role(entry, time));
+    let was_ever_held = record.clients.iter().any(|entry| entry.last_empty_session != 0);
+    let last_return = if was_ever_held { record.last_return } else { 0 };
+    let watched_since = first_login.max(record.last_unwatched).max(last_return);
+    if is_held_at(previous_login) && !is_held_at(now) {
+        Suspicion::HasReturned
+    } else if is_held_at(now) || now.saturating_sub(watched_since) < WATCH {
+        Suspicion::MayBeHealthCheck
+    } else {
+        Suspicion::None
+    }
 }
 
 pub(super) fn holds_its_role(client: &ClientEntry, time: i64) -> bool {

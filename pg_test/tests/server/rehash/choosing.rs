@@ -59,11 +59,13 @@ fn an_empty_session_holds_its_role_for_an_hour_also_across_a_restart() {
     // A check that has paused is not asked when it comes back.
     cluster.let_time_pass(7200);
     assert_eq!(state(&mut db, "app"), "waiting");
-    assert!(!is_asked(&cluster, &check));
+    assert!(!is_asked_at_work(&cluster, &check) && !is_asked(&cluster, &check));
     assert_eq!(state(&mut db, "app"), "held");
 
     cluster.let_time_pass(3600);
-    assert!(!is_asked_at_work(&cluster, &application) && is_asked_at_work(&cluster, &application));
+    assert!(!is_asked_at_work(&cluster, &application));
+    cluster.let_time_pass(120);
+    assert!(is_asked_at_work(&cluster, &application));
     set(&cluster, "pg_scram.rehash_at_login = 'all, app'");
     assert!(is_asked(&cluster, &check));
     assert_eq!(state(&mut db, "app"), "ready");

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use pg_test::manual::block;
+use pg_test::manual::example;
 use pg_test::recording::carry;
 use pg_test::rotation::{NewLogin, progress};
 use pg_test::{Cluster, PgBouncer, Session, start_recording, wait_until};
@@ -89,7 +89,7 @@ fn auth_file(logins: &[&NewLogin]) -> String {
 
 /// The manual's script, which takes the old login's name and the pooler's console.
 fn who_has_not_moved() -> String {
-    block("rotation.md", "sh", "SHOW CLIENTS")
+    example("pgbouncer/who_has_not_moved.sh")
 }
 
 /// A pooler that drops a connection in the middle of its login holds up the clients of that pool.

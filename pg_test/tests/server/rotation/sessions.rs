@@ -91,7 +91,7 @@ fn after_a_leak_no_session_is_left_on_any_server_or_behind_the_pooler() {
         "host=127.0.0.1 port={} dbname=pgbouncer user=console password=console",
         pooler.port
     );
-    let step = block("shutting-out.md", "sh", "KILL").replace("shop", "postgres");
+    let step = block("poolers.md", "sh", "KILL").replace("shop", "postgres");
     primary.shell(&format!("console=$1\n{step}"), &[&console]).unwrap();
     assert!(pooler.logs_in(&primary, "app", &password) && !pooler.logs_in(&primary, "app", "pw"));
     assert!(!pooler.logs_in(&primary, "app_twin", &twin.password));
