@@ -15,6 +15,7 @@ use scram_core::hba::Model;
 use scram_core::{Error, Result, SqlState};
 
 use crate::catalog::privileges;
+use crate::catalog::settings::Settings;
 use crate::functions::audit_passwords;
 use crate::gather::audit_run::{AuditRun, Finished};
 use crate::gather::{arguments, clients};
@@ -53,6 +54,9 @@ pub fn checks() -> Result<SetOf<'static, Check>> {
 }
 
 pub fn accepted() -> Result<SetOf<'static, ExceptionRow>> {
+    if Settings::get()?.accepted().is_ok_and(|entries| entries.is_empty()) {
+        return Ok(SetOf::new([]));
+    }
     let mut run = AuditRun::new(None)?;
     let entries = run.accepted.as_ref().map_err(|fault| {
         let message = format!("the accepted file cannot be used: {fault}");

@@ -61,12 +61,7 @@ pub fn scram_iterations() -> i32 {
 
 /// A setting or a placeholder. The pointer holds until the next setting is defined.
 fn find(name: &str) -> Option<*mut pg_sys::config_generic> {
-    // SAFETY: no setting is defined meanwhile, and their names are terminated.
-    let is_it = |&setting: &*mut pg_sys::config_generic| unsafe {
-        memory::c_bytes((*setting).name)
-            .is_some_and(|own| own.eq_ignore_ascii_case(name.as_bytes()))
-    };
-    version::all_settings().into_iter().find(is_it)
+    version::find_setting(&CString::new(name).ok()?)
 }
 
 pub(crate) fn needs_restart(name: &[u8]) -> bool {

@@ -4,6 +4,8 @@
 //! Each difference is written as "from this version on", so a new version needs a change here only
 //! if it differs from the one before.
 
+use std::ffi::CStr;
+
 use pgrx::pg_sys;
 use scram_core::scram::Dialect;
 
@@ -37,19 +39,21 @@ pub(crate) fn has_standard_strings() -> bool {
     true
 }
 
-/// Every setting. The pointers hold until the next one is defined.
-pub(crate) fn all_settings() -> Vec<*mut pg_sys::config_generic> {
-    // SAFETY: the server's array has `count` elements.
-    unsafe {
-        #[cfg(any(feature = "pg14", feature = "pg15"))]
-        let (array, count) = (pg_sys::get_guc_variables(), pg_sys::GetNumConfigOptions());
-        #[cfg(not(any(feature = "pg14", feature = "pg15")))]
-        let (array, count) = {
-            let mut count = 0;
-            (pg_sys::get_guc_variables(&raw mut count), count)
-        };
-        std::slice::from_raw_parts(array, count as usize).to_vec()
-    }
+/// The pointer holds until the next setting is defined.
+pub(crate) fn find_setting(name: &CStr) -> Option<*mut pg_sys::config_generic> {
+    // SAFETY: the server's array has that many elements, and their names are terminated.
+    #[cfg(any(feature = "pg14", feature = "pg15"))]
+    let setting = unsafe {
+        let count = pg_sys::GetNumConfigOptions() as usize;
+        let all = std::slice::from_raw_parts(pg_sys::get_guc_variables(), count);
+        all.iter().copied().find(|&setting| {
+            CStr::from_ptr((*setting).name).to_bytes().eq_ignore_ascii_case(name.to_bytes())
+        })?
+    };
+    // SAFETY: the name is terminated. It makes no placeholder, and raises no error.
+    #[cfg(not(any(feature = "pg14", feature = "pg15")))]
+    let setting = unsafe { pg_sys::find_option(name.as_ptr(), false, true, 0) };
+    (!setting.is_null()).then_some(setting)
 }
 
 /// The part of a setting's record that only text settings have.

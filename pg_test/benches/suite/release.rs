@@ -31,6 +31,8 @@ pub fn run() {
         db.run("CREATE TABLE t AS SELECT sha256(int4send(n)) AS data, sha256(int4send(-n)) AS key FROM generate_series(1, 300000) n");
         db.many_roles(30_000, "replace(scram.verifier(rolname, 1), '$1:', '$4096:')");
         db.run("VACUUM FULL FREEZE");
+        // The release searches one database. `peers` has the cost of each further one.
+        db.run("SET pg_scram.audit_databases = ''");
         db
     });
     header(&["Work", "speed against 0.3.0"]);
