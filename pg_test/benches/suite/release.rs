@@ -31,10 +31,10 @@ pub fn run() {
         db.run("CREATE TABLE t AS SELECT sha256(int4send(n)) AS data, sha256(int4send(-n)) AS key FROM generate_series(1, 300000) n");
         db.many_roles(30_000, "replace(scram.verifier(rolname, 1), '$1:', '$4096:')");
         db.run("VACUUM FULL FREEZE");
-        // The release searches one database. `peers` has the cost of each further one.
-        db.run("SET pg_scram.audit_databases = ''");
         db
     });
+    // The release searches one database. `peers` has the cost of each further one.
+    sessions[1].run("SET pg_scram.audit_databases = ''");
     header(&["Work", "speed against 0.3.0"]);
     let mut worst = f64::INFINITY;
     for (name, sql) in [
