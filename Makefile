@@ -12,7 +12,7 @@ LIBDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --pkglibdir)
 EXTDIR = $(DESTDIR)$(shell "$(PG_CONFIG)" --sharedir)/extension
 
 .PHONY: all install uninstall clean demo test test-upgrades test-full test-all test-long test-fresh test-arm test-pgrx
-.PHONY: installcheck lint bench fuzz deb version
+.PHONY: installcheck lint bench fuzz deb packages version
 
 all: $(LIBRARY)
 
@@ -83,6 +83,11 @@ fuzz:
 
 deb:
 	@packaging/deb.sh
+
+# The deb, the rpm and from PostgreSQL 18 the image, into target.
+packages: deb
+	@packaging/rpm.sh
+	@packaging/image.sh
 
 version:
 	@echo $(VERSION)

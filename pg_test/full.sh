@@ -42,6 +42,7 @@ for major in "${majors[@]}"; do
     is_debians_server "$major" || run_tests --test server
     run_tests --test tools
     run_tests --test rehearsal
+    PG_TEST_BIN=$(WORK=$WORK/archives stage "$pg_config" --bare) PG_TEST_CONFIG=$pg_config run_tests --test archives
     stage_releases "$pg_config"
     run_tests --test release
 done
