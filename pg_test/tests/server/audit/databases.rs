@@ -1,6 +1,6 @@
 //! The search of the other databases: how their objects are named, and what happens when it cannot be made.
 
-use pg_test::{Cluster, NONE, PRELOAD, Session, raw_text, wait_until};
+use pg_test::{Cluster, NONE, PRELOAD, Session, raw_text, signal, wait_until};
 
 use crate::assert_cancels;
 use crate::audit::staying_clean::entry;
@@ -162,13 +162,19 @@ fn a_lock_of_the_caller_itself_and_a_database_that_is_dropped_meanwhile_are_no_p
     assert_eq!(states(&mut db), ["not_checked"]);
     db.run("ROLLBACK");
 
+    let locker = shop.value("SELECT pg_backend_pid()");
     shop.run("BEGIN; LOCK pg_user_mapping");
     std::thread::scope(|scope| {
         let audit = scope.spawn(|| cluster.admin().findings("not_checked"));
-        wait_until("the worker runs", || !db.rows(WORKERS).is_empty());
+        let in_shop = format!("{WORKERS} AND datname = 'shop'");
+        wait_until("the worker runs", || !db.rows(&in_shop).is_empty());
         db.run("DROP DATABASE tail");
-        db.run("DROP DATABASE shop WITH (FORCE)");
-        assert_eq!(audit.join().unwrap(), ["medium||database shop", "medium||database tail"]);
+        // If the locker ended first, the worker could finish its search before it is ended too.
+        signal(&locker, "STOP").unwrap();
+        scope.spawn(|| db.run("DROP DATABASE shop WITH (FORCE)"));
+        let findings = audit.join();
+        signal(&locker, "CONT").unwrap();
+        assert_eq!(findings.unwrap(), ["medium||database shop", "medium||database tail"]);
     });
     assert_eq!(states(&mut db), ["passed"]);
 }
