@@ -1,7 +1,6 @@
 //! One failover under Debian's Patroni, with no callback, and the manual's recipe for its pg_hba.
 
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command};
 
 use pg_test::manual::block;
@@ -37,12 +36,6 @@ fn start_etcd(home: &Cluster) -> Process {
     let process = Process::start(&mut etcd, &home.write("etcd.log", ""));
     wait_until("etcd listens", || std::net::TcpStream::connect(("127.0.0.1", home.port)).is_ok());
     process
-}
-
-fn write_script(node: &Cluster, name: &str, text: &str) -> String {
-    let path = node.write(name, text);
-    fs::set_permissions(&path, PermissionsExt::from_mode(0o755)).unwrap();
-    path
 }
 
 /// Returns the configuration's path.
@@ -115,7 +108,8 @@ fn the_recipe_applies_a_new_pg_hba_list_only_if_it_locks_nobody_out() {
     let _patroni = start_patroni(&node, store.port, true);
     node.admin().run("CREATE EXTENSION pg_scram; CREATE ROLE app LOGIN");
     assert!(node.logs_in("app", ""));
-    write_script(&node, "check_pg_hba", &block("dry-run.md", "sh", "scram.dry_run"));
+    std::os::unix::fs::symlink(pg_test::checkout().join("examples"), node.path("examples"))
+        .unwrap();
     let environment = format!(
         "export PATH=\"$PATH:$PWD:{}\" PYTHONPATH={} PATRONICTL_CONFIG_FILE=patroni.yml\n",
         tool("patroni/usr/bin").display(),

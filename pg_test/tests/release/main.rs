@@ -1,6 +1,7 @@
 //! Tests that start from a released version.
 
 mod migration;
+mod old_manual;
 mod rolling;
 mod stored;
 mod twins;

@@ -1,7 +1,13 @@
-//! Runs the manual's examples that are written for other programs.
+//! Runs the examples that are written for other programs, and those of the last release's manual.
 
-use pg_test::manual::block;
+use pg_test::manual::{blocks_in, example, released_page};
 use pg_test::{Cluster, PRELOAD, command, tool};
+
+/// That file of `examples/`, and its forerunner in that page of the last release.
+fn present_and_released(file: &str, page: &str) -> [String; 2] {
+    let released = blocks_in(&released_page(&format!("docs/{page}")), "yaml").pop().unwrap();
+    [example(file), released]
+}
 
 /// Runs the tasks twice against the cluster, with these variables.
 pub fn run_ansible(cluster: &Cluster, tasks: &str, variables: &str) -> Result<String, String> {
@@ -32,14 +38,19 @@ fn run_ansible_with(
 
 #[test]
 fn the_ansible_task_stops_a_pg_hba_that_locks_a_client_out_or_is_broken() {
+    present_and_released("ansible/check_pg_hba.yml", "dry-run.md")
+        .iter()
+        .for_each(|text| assert_checks_pg_hba(text));
+}
+
+fn assert_checks_pg_hba(task: &str) {
     let (cluster, _) = pg_test::start_recording("");
     assert!(cluster.logs_in("app", "pw"));
     cluster.write(
         "pg_hba.conf.j2",
         "local all all trust # 100%\nhost all all 127.0.0.0/8 {{ method }}\n",
     );
-    let task = block("dry-run.md", "yaml", "scram.dry_run");
-    let play = |method| run_ansible(&cluster, &task, &format!("method: {method}"));
+    let play = |method| run_ansible(&cluster, task, &format!("method: {method}"));
     assert!(play("md5").unwrap().contains("ok=2 "));
     assert!(play("scram-sha-256").unwrap_err().contains("needs_scram"));
     assert!(play("md6").unwrap_err().contains("line 2"));
@@ -47,10 +58,15 @@ fn the_ansible_task_stops_a_pg_hba_that_locks_a_client_out_or_is_broken() {
 
 #[test]
 fn the_ansible_tasks_report_a_change_once_and_never_show_the_password() {
+    present_and_released("ansible/set_password.yml", "recipes.md")
+        .iter()
+        .for_each(|text| assert_sets_password(text));
+}
+
+fn assert_sets_password(tasks: &str) {
     let cluster = Cluster::start(PRELOAD);
     cluster.admin().run("CREATE ROLE app LOGIN");
-    let tasks = block("recipes.md", "yaml", "changed_when");
-    let play = |password| run_ansible(&cluster, &tasks, &format!("app_password: {password}"));
+    let play = |password| run_ansible(&cluster, tasks, &format!("app_password: {password}"));
     for password in ["\"it's 100%\"", "20261225"] {
         let recap = play(password).unwrap();
         assert!(recap.contains("changed=1 "), "{recap}");
@@ -66,6 +82,12 @@ fn the_ansible_tasks_report_a_change_once_and_never_show_the_password() {
 
 #[test]
 fn the_ansible_tasks_do_a_whole_rotation_and_never_show_the_password() {
+    present_and_released("ansible/rotate.yml", "rotation.md")
+        .iter()
+        .for_each(|text| assert_rotates(text));
+}
+
+fn assert_rotates(tasks: &str) {
     let (cluster, mut db) = pg_test::start_recording("");
     let application = "import json, psycopg2, sys; login = json.load(open(sys.argv[1])); \
         psycopg2.connect(host='127.0.0.1', port=sys.argv[2], dbname='postgres', user=login['login_name'], password=login['password'])";
@@ -76,12 +98,8 @@ fn the_ansible_tasks_do_a_whole_rotation_and_never_show_the_password() {
         python.display(),
         cluster.port
     );
-    let play =
-        || run_ansible(&cluster, &block("rotation.md", "yaml", "start_rotation"), &variables);
+    let play = || run_ansible(&cluster, tasks, &variables);
     assert!(cluster.logs_in("app", "pw"));
-    let tasks = block("rotation.md", "yaml", "start_rotation");
-    let checked = run_ansible_with(&cluster, &tasks, &variables, &["--check"]).unwrap();
-    assert!(checked.contains("ok=0 ") && db.rows("TABLE scram.rotations").is_empty(), "{checked}");
     let printed = play().unwrap();
     let login: serde_json::Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
     let password = login["password"].as_str().unwrap();
@@ -93,10 +111,16 @@ fn the_ansible_tasks_do_a_whole_rotation_and_never_show_the_password() {
 
 #[test]
 fn the_collectors_queries_give_a_row_for_every_series() {
+    present_and_released("sql_exporter.yml", "fleet.md")
+        .iter()
+        .for_each(|text| assert_collects(text));
+}
+
+fn assert_collects(collector: &str) {
     let cluster = Cluster::start(PRELOAD);
     let mut db = cluster.admin();
     db.run("CREATE ROLE monitor LOGIN; GRANT EXECUTE ON FUNCTION scram.audit, scram.checks, scram.activity TO monitor");
-    let collector = cluster.write("collector.yml", block("fleet.md", "yaml", "collector_name"));
+    let collector = cluster.write("collector.yml", collector);
     let list = "import json, sys, yaml; json.dump(yaml.safe_load(open(sys.argv[1])), sys.stdout)";
     let json = pg_test::output(command(tool("python/bin/python")).args(["-c", list, &collector]));
     let collector: serde_json::Value = serde_json::from_str(&json).unwrap();
@@ -117,4 +141,12 @@ fn the_collectors_queries_give_a_row_for_every_series() {
             && series[0].contains(&"critical|0".into()),
         "{series:?}"
     );
+}
+
+#[test]
+fn ansibles_check_mode_starts_no_rotation() {
+    let (cluster, mut db) = pg_test::start_recording("");
+    let recap =
+        run_ansible_with(&cluster, &example("ansible/rotate.yml"), "", &["--check"]).unwrap();
+    assert!(recap.contains("ok=0 ") && db.rows("TABLE scram.rotations").is_empty(), "{recap}");
 }

@@ -1,6 +1,6 @@
 //! Every feature makes the same of a client that is superseded or gone, and names the same gaps.
 
-use pg_test::manual::block;
+use pg_test::manual::{block, example};
 use pg_test::recording::{carry, let_100_days_pass, wait_for_writer};
 use pg_test::rehash::{self, client, is_asked, learned};
 use pg_test::rotation::{NewLogin, detail, progress};
@@ -67,7 +67,7 @@ fn charted_as_md5(db: &mut Session) -> String {
 #[test]
 fn the_old_login_of_a_finished_rotation_is_gone() {
     let (cluster, mut db) = start_recording("");
-    let metric = block("fleet.md", "yaml", "pg_scram_md5_roles");
+    let metric = example("sql_exporter.yml");
     let metric = metric.lines().find(|line| line.contains("last_method")).unwrap().to_owned();
     let by_md5 = block("logins.md", "sql", "method = 'md5'");
     let locked_out = "SELECT role_name, address, reason FROM scram.lockouts()";

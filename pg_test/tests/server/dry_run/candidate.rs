@@ -1,6 +1,6 @@
 //! A candidate pg_hba as people paste it, and what its caller may learn.
 
-use pg_test::manual::block;
+use pg_test::manual::example;
 use pg_test::{Cluster, NONE, Session, literal, start_recording};
 
 fn call(text: &str) -> String {
@@ -166,7 +166,7 @@ fn the_largest_candidate_can_be_cancelled_and_leaves_no_file_open() {
 #[test]
 fn the_ci_recipe_fails_on_a_certain_row_and_on_any_error() {
     let (cluster, _) = start();
-    let script = block("dry-run.md", "sh", "scram.dry_run");
+    let script = example("check_pg_hba.sh");
     let check = |rules: &str| {
         let path = cluster.write("it's new.conf", format!("local all all trust\n{rules}"));
         cluster.shell(&script, &[&path])

@@ -1,6 +1,6 @@
 //! A rotation from its start to its end, and what it knows of the clients.
 
-use pg_test::manual::block;
+use pg_test::manual::example;
 use pg_test::recording::let_100_days_pass;
 use pg_test::rotation::{NewLogin, detail, force_rotation, progress};
 use pg_test::{Cluster, Login, NONE, start_recording};
@@ -152,7 +152,7 @@ fn the_new_password_meets_the_policy_and_reaches_no_log() {
 fn the_manuals_job_takes_one_step_in_each_run() {
     let (cluster, mut db) = start_recording("");
     force_rotation(&mut db, "app");
-    let job = |file| cluster.shell(&block("rotation.md", "sh", "start_rotation"), &["app", file]);
+    let job = |file| cluster.shell(&example("rotate.sh"), &["app", file]);
     job("missing/secret").unwrap_err();
     assert_eq!(db.rows("TABLE scram.rotations"), NONE);
 
