@@ -16,6 +16,7 @@ SECTIONS
         *(.text.*pg_scram*hooks*login*observe* .text.*pg_scram*hooks*login*on_authentication*)
         *(.text.*pg_scram*hooks*login*role* .text.*pg_scram*hooks*logins*on_end*)
         *(.text.*pg_scram*hooks*admission* .text.*pg_scram*hooks11transaction*on_* .text.*pg_scram*transaction6listen*)
+        *(.text.*pg_scram*transaction4tell*)
         *(.text.*pg_scram*worker_start*on_transaction* .text.*pg_scram*hooks*session_end*)
         *(.text.*pg_scram*state*login_record*note* .text.*pg_scram*shared_memory*Held*)
         *(.text.*pg_scram*values*client_networks* .text.*pg_scram*values*asks_any_role*)

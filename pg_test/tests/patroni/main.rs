@@ -1,6 +1,6 @@
 //! One failover under Debian's Patroni, with no callback, and the manual's recipe for its pg_hba.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::process::{Child, Command};
 
 use pg_test::manual::block;

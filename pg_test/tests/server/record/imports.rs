@@ -304,7 +304,7 @@ fn the_export_of_each_release_and_that_of_the_manual_are_imported_whole() {
         fs::read_to_string(checkout().join("pg_test/released/0.3.0.export.json")).unwrap();
     db.run("DROP ROLE app, new; CREATE ROLE billing LOGIN");
     for (json, clients) in
-        [(released, "2|0"), (pg_test::manual::block("export.md", "json", "made_by"), "1|0")]
+        [(released, "2|0"), (pg_test::manual::example("export.json"), "1|0")]
     {
         let parsed: Value = serde_json::from_str(&json).unwrap();
         let oid = &parsed["servers"][0]["roles"].as_array().unwrap().last().unwrap()["oid"];
