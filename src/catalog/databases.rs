@@ -134,7 +134,7 @@ impl Databases {
             .collect_or_fail()
     }
 
-    pub fn admission<'a>(&'a self, roles: &'a Roles) -> ConnectRights<'a> {
+    pub fn connect_rights<'a>(&'a self, roles: &'a Roles) -> ConnectRights<'a> {
         let entry =
             |database: &'a DatabaseRow| (database.name.as_bytes(), (database, OnceCell::new()));
         ConnectRights {

@@ -38,8 +38,7 @@ pub fn labels_of(role: u32) -> Result<Vec<Label>> {
 }
 
 pub fn uncopied(roles: &Roles) -> Result<Uncopied> {
-    let pairs: Vec<Pair> =
-        roles.audited().filter_map(|(id, _)| Pair::of_twin(roles, id)).collect_or_fail();
+    let pairs: Vec<Pair> = Pair::all(roles).collect_or_fail();
     if pairs.is_empty() {
         return Ok(Uncopied::default());
     }

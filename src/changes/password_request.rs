@@ -29,7 +29,7 @@ use crate::state::{keys, role_changes};
 
 /// Reads a role that the caller may alter. Only its administrators may do so `with_expiry`.
 pub fn alterable_account(name: &Name, with_expiry: bool) -> Result<Account> {
-    let account = Account::read(name.as_bytes())?.ok_or_else(arguments::no_such_role)?;
+    let account = arguments::existing_account(name.as_bytes())?;
     if account.role.is_built_in() {
         let hint = "Roles whose names start with pg_ cannot be altered.";
         return Err(Error::new(
@@ -66,7 +66,7 @@ pub fn store_rehashed(account: &Account, verifier: &[u8], count: Iterations) -> 
     let role = &account.role;
     let substitute = (!alter_role::server_can_hash(count)).then_some(verifier);
     AlterRole { role, valid_until: None }.set_password(verifier, count, substitute)?;
-    let written = Account::read(role.name.as_bytes())?.ok_or_else(arguments::no_such_role)?;
+    let written = arguments::existing_account(role.name.as_bytes())?;
     announce(Plan::Rehash(count), "rehashed", role, &written.role, false);
     client_warnings::warn_for_role(&role.name, count.get(), None);
     Ok(())
@@ -138,7 +138,7 @@ impl Request {
         valid_until: Option<Timestamp>,
     ) -> Result<Self> {
         require_writable()?;
-        let name = arguments::role_name(&arguments::required(name, "role_name")?)?;
+        let name = arguments::required_role_name(name)?;
         let settings = Settings::get()?;
         let valid_until = valid_until.map(|end| end.0);
         let count = count.map(|count| settings.count(count)).transpose()?;
@@ -268,7 +268,7 @@ impl Request {
         let twin = twin_writes::lock_twin(&before.role)?;
         let alter = AlterRole { role: &before.role, valid_until };
         twin_writes::unfollowed(before.role.oid, || self.write(&alter, supplied, plan))?;
-        let after = Account::read(self.name.as_bytes())?.ok_or_else(arguments::no_such_role)?;
+        let after = arguments::existing_account(self.name.as_bytes())?;
         if let Some(twin) = twin {
             let edit = match plan {
                 Plan::Replace(_) => PasswordEdit::Replaced { is_deliberate: true },

@@ -24,7 +24,7 @@ pub struct Locked {
 impl Locked {
     pub fn new(role_name: Option<Text>) -> Result<Self> {
         require_writable()?;
-        let name = arguments::role_name(&arguments::required(role_name, "role_name")?)?;
+        let name = arguments::required_role_name(role_name)?;
         while !lock_role(&name)? {
             check_for_interrupts();
         }
@@ -33,8 +33,7 @@ impl Locked {
 
     /// Reads the roles again, after this transaction has changed them.
     pub fn read(name: &Name) -> Result<Self> {
-        let Account { role, .. } =
-            Account::read(name.as_bytes())?.ok_or_else(arguments::no_such_role)?;
+        let Account { role, .. } = arguments::existing_account(name.as_bytes())?;
         let twin = twin_writes::lock_twin(&role)?.map(|twin| twin.account.role.oid);
         let logins = [Some(role.oid), twin, twins::named_like_twin(name.as_bytes())];
         let roles = roles::read_around(&Vec::from_iter(logins.into_iter().flatten()))?;

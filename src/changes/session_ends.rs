@@ -6,31 +6,26 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 
-use scram_core::base::{CollectOrFail, ReserveOrFail};
+use scram_core::base::CollectOrFail;
 use scram_core::{Error, Result, SqlState};
 
 use crate::pg::hooks::transaction::{self, TransactionEnd};
+use crate::pg::hooks::until_commit::UntilCommit;
 use crate::state::sessions;
 
-struct Pending {
-    subtransaction: u32,
-    role: u32,
-}
-
 thread_local! {
-    static REQUESTS: RefCell<Vec<Pending>> = const { RefCell::new(Vec::new()) };
+    static ROLES: RefCell<UntilCommit<u32>> = const { RefCell::new(UntilCommit::new()) };
     static WRITTEN_MARK: Cell<Option<i64>> = const { Cell::new(None) };
 }
 
 pub fn at_commit(role: u32) {
     transaction::listen(after_end);
     transaction::before_end(before_end);
-    let request = Pending { subtransaction: transaction::subtransaction(), role };
-    REQUESTS.with_borrow_mut(|all| all.push_or_fail(request));
+    ROLES.with_borrow_mut(|all| all.push(role));
 }
 
 fn roles() -> HashSet<u32> {
-    REQUESTS.with_borrow(|all| all.iter().map(|request| request.role).collect_or_fail())
+    ROLES.with_borrow(|all| all.iter().copied().collect_or_fail())
 }
 
 fn before_end(end: TransactionEnd) -> Result<()> {
@@ -51,16 +46,13 @@ fn before_end(end: TransactionEnd) -> Result<()> {
 
 fn after_end(end: TransactionEnd) {
     if let TransactionEnd::RollbackTo(first) = end {
-        REQUESTS.with_borrow_mut(|all| {
-            let last_kept = all.iter().rposition(|request| request.subtransaction < first);
-            all.truncate(last_kept.map_or(0, |last| last + 1));
-        });
+        ROLES.with_borrow_mut(|all| all.roll_back_to(first));
     }
     if matches!(end, TransactionEnd::Commit | TransactionEnd::RollbackTo(0))
         && let Some(mark) = WRITTEN_MARK.take()
     {
         let roles = roles();
-        REQUESTS.take();
+        ROLES.set(UntilCommit::new());
         sessions::settle(&roles, mark);
     }
 }

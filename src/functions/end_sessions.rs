@@ -17,7 +17,7 @@ use crate::pg::{server, shared_memory};
 use crate::state::role_changes;
 
 pub fn end_sessions(role_name: Option<Text>) -> Result<i32> {
-    let name = arguments::role_name(&arguments::required(role_name, "role_name")?)?;
+    let name = arguments::required_role_name(role_name)?;
     let role = administered(&name)?.role;
     if !shared_memory::exists() {
         return Err(Error::new(
@@ -44,7 +44,7 @@ pub fn end_sessions(role_name: Option<Text>) -> Result<i32> {
 
 /// Whoever may lock a twin may end its sessions too.
 fn administered(name: &Name) -> Result<Account> {
-    let account = Account::read(name.as_bytes())?.ok_or_else(arguments::no_such_role)?;
+    let account = arguments::existing_account(name.as_bytes())?;
     match twins::role_of_twin(&account.role)? {
         Some(role) if role.oid.caller_may_alter(&role.role, true) => Ok(account),
         _ => alterable_account(name, true),

@@ -7,13 +7,12 @@ use scram_core::Result;
 use scram_core::cluster::Role;
 use scram_core::rehash::{Assessor, NONCE_BYTES, RehashState, RoleIdentity, Ticket};
 
-use crate::catalog::account::Account;
 use crate::catalog::roles;
 use crate::catalog::settings::Settings;
 use crate::changes::password_request::{alterable_account, current_secret};
 use crate::gather::arguments;
 use crate::gather::clients::{with_clients_in_use, with_clients_of};
-use crate::gather::rehash::{learned_about, named_weak_roles, subject_of};
+use crate::gather::rehash::{identity_of, learned_about, named_weak_roles};
 use crate::pg::runtime::message;
 use crate::pg::sql::{SetOf, Text, Timestamp, row};
 use crate::pg::{crypto, server};
@@ -63,12 +62,12 @@ fn exceeds_maximum(role: &Role, identity: &RoleIdentity, settings: Settings) -> 
 
 pub fn learned_ticket(role_name: Option<Text>) -> Result<Option<String>> {
     questions::require()?;
-    let name = arguments::role_name(&arguments::required(role_name, "role_name")?)?;
+    let name = arguments::required_role_name(role_name)?;
     let account = alterable_account(&name, false)?;
     let key = keys::cluster()?;
     let settings = Settings::get()?;
     let minimum = current_secret(&account, settings).minimum;
-    let Some(identity) = subject_of(&account.role, minimum) else { return Ok(None) };
+    let Some(identity) = identity_of(&account.role, minimum) else { return Ok(None) };
     let learned = learned_about(&account.role)?;
     let Some(verifier) = learned.verifier.filter(|verifier| verifier.suits(&identity)) else {
         return Ok(None);
@@ -85,8 +84,8 @@ pub fn learned_ticket(role_name: Option<Text>) -> Result<Option<String>> {
 
 pub fn ask_again(role_name: Option<Text>) -> Result<()> {
     questions::require()?;
-    let name = arguments::role_name(&arguments::required(role_name, "role_name")?)?;
-    let role = Account::read(name.as_bytes())?.ok_or_else(arguments::no_such_role)?.role;
+    let name = arguments::required_role_name(role_name)?;
+    let role = arguments::existing_account(name.as_bytes())?.role;
     let update =
         imports::edit(|record| record.answers.retain(|answer| answer.client.key.role != role.oid))?;
     let line =

@@ -12,7 +12,6 @@ use scram_core::cluster::is_retired;
 use scram_core::record::imports_file::Depth;
 use scram_core::record::{Change, ClientEntry, FixedName, Latest, Tracking};
 
-use crate::catalog::account::Account;
 use crate::catalog::roles::{self, RolesByOid};
 use crate::gather::{arguments, clients};
 use crate::pg::encoding::shown;
@@ -108,7 +107,7 @@ pub fn activity() -> Result<SetOf<'static, ActivityRow>> {
     let by_role: HashMap<_, _> =
         contents.roles.into_iter().map(|role| (role.role, role)).collect_or_fail();
     let roles = roles::read(server::now())?;
-    let logins = roles.audited().filter(|(_, role)| role.can_login);
+    let logins = roles.logins();
     let mut ids: Vec<_> = logins.map(|(id, _)| id).collect_or_fail();
     ids.sort_unstable_by_key(|&id| roles[id].name.as_bytes());
     Ok(SetOf::new(ids.into_iter().map(move |id| {
@@ -154,7 +153,7 @@ fn reset_all_roles() -> Result<()> {
 }
 
 fn reset_role(name: &Name) -> Result<()> {
-    let role = Account::read(name.as_bytes())?.ok_or_else(arguments::no_such_role)?.role.oid;
+    let role = arguments::existing_account(name.as_bytes())?.role.oid;
     let line = format!("login record of role \"{name}\" reset by \"{}\"", server::current_user());
     let update = imports::edit(|record| record.retain_roles(|known| known.role != role))?;
     message::log_and_do(&line, || {

@@ -1,33 +1,22 @@
-//! `scram.rehash_learned`, which stores the verifiers that were learned at login.
-//!
-//! A verifier is bound to a role's OID, name and secret. That binding is checked against the version
-//! of the role's row that is then locked, so a concurrent change can never be overwritten with an
-//! old password. The roles are written in a subtransaction, so that one refusal leaves the others.
+//! `scram.rehash_learned`, which chooses among the verifiers that were learned at login, and reports on each.
 
-use std::ffi::CStr;
-
-use scram_core::base::{CollectOrFail, DatabaseText, Name, ReserveOrFail, check_for_interrupts};
+use scram_core::base::{CollectOrFail, Name, ReserveOrFail, check_for_interrupts};
 use scram_core::clients::{Clients, Scope};
-use scram_core::rehash::{Assessor, Learned, LearnedVerifier, RehashState, RoleIdentity, Ticket};
-use scram_core::scram::{Iterations, needs_rehash};
+use scram_core::rehash::{Assessor, Learned, RehashState, RoleIdentity, Ticket};
+use scram_core::scram::needs_rehash;
 use scram_core::{Error, Result};
 
 use crate::catalog::account::Account;
 use crate::catalog::roles;
 use crate::catalog::settings::Settings;
-use crate::changes::password_request::{
-    alterable_account, current_secret, require_writable, store_rehashed,
-};
-use crate::gather::rehash::{learned_about, named_weak_roles, subject_of};
+use crate::changes::learned_verifiers::{self, HAS_CHANGED, RehashOutcome, Write, prepare};
+use crate::changes::password_request::{alterable_account, current_secret, require_writable};
+use crate::gather::rehash::{identity_of, learned_about, named_weak_roles};
 use crate::gather::{arguments, clients};
-use crate::hooks::policy;
-use crate::pg::hooks::password_check;
 use crate::pg::role::rights;
-use crate::pg::runtime::memory::OwnedContext;
 use crate::pg::runtime::message;
 use crate::pg::server;
 use crate::pg::sql::{SetOf, Text, row};
-use crate::pg::subtransaction::{self, Refusal};
 use crate::state::{keys, questions};
 
 row! {
@@ -38,38 +27,10 @@ row! {
     }
 }
 
-enum Outcome {
-    Rehashed {
-        count: i32,
-    },
-    NotLearned(&'static str),
-    Stale(&'static str),
-    Refused {
-        /// The message of whoever refused.
-        cause: String,
-        advice: &'static str,
-    },
-}
-
-const HAS_CHANGED: &str =
-    "The role's secret or its name has changed since the verifier was learned.";
-
 const NEEDS_NAME: &str = "This server cannot check the verifier, and the role is powerful. If you trust the standby, \
                           call scram.rehash_learned() with the role's name.";
 
-const ROTATE: &str = "A weak password needs rotation, not a rehash: call scram.start_rotation(), and move the role's clients.";
-
-const ALLOW_HASHED: &str = "That check refuses any password that is hashed, whatever its strength. Let it take hashed passwords in \
-                            this session, and call scram.rehash_learned() again. For credcheck, run \
-                            SET credcheck.encrypted_password_allowed = on.";
-
-const RAISE_MAXIMUM: &str = "Raise pg_scram.max_iterations, or call scram.ask_again().";
-
-/// No password is known to have this verifier, so no checker can find it weak.
-const VERIFIER_OF_NO_PASSWORD: &CStr = c"SCRAM-SHA-256$4096:AAAAAAAAAAAAAAAAAAAAAA==$\
-    AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=:AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=";
-
-impl Outcome {
+impl RehashOutcome {
     /// `origin` is the standby from which the verifier was carried here.
     fn into_row(self, role: &Name, origin: Option<String>) -> RehashRow {
         let (status, mut detail) = match self {
@@ -120,13 +81,6 @@ pub fn rehash_learned(
     }
 }
 
-/// A role whose row is locked, with a verifier that may be stored.
-struct Write {
-    account: Account,
-    verifier: LearnedVerifier,
-    count: Iterations,
-}
-
 /// One call.
 struct Run<'a> {
     settings: Settings,
@@ -150,8 +104,8 @@ impl Run<'_> {
                 && roles.with_oid(role.oid).is_some_and(&may_alter)
             {
                 let prepared = match self.assessor.needs_its_name(role.oid, &learned) {
-                    true => Err(Outcome::NotLearned(NEEDS_NAME)),
-                    false => self.prepare(&role.name, verifier)?,
+                    true => Err(RehashOutcome::NotLearned(NEEDS_NAME)),
+                    false => prepare(&role.name, verifier, self.settings)?,
                 };
                 let unwritten = prepared.map(|write| writes.push_or_fail(write)).err();
                 chosen.push_or_fail((&role.name, self.assessor.origin_of(&learned), unwritten));
@@ -167,7 +121,7 @@ impl Run<'_> {
     fn one_role(&mut self, account: &Account, ticket: Option<&Ticket>) -> Result<RehashRow> {
         let name = &account.role.name;
         let current = current_secret(account, self.settings);
-        let identity = subject_of(&account.role, current.minimum);
+        let identity = identity_of(&account.role, current.minimum);
         let is_weak = current
             .secret
             .is_some_and(|secret| needs_rehash(secret, current.role, current.minimum));
@@ -177,92 +131,48 @@ impl Run<'_> {
             learned.origin = None;
         }
         let outcome = match (learned.verifier, identity) {
-            (None, _) if learned.is_outdated => Outcome::Stale(HAS_CHANGED),
-            (None, _) => Outcome::NotLearned(
+            (None, _) if learned.is_outdated => RehashOutcome::Stale(HAS_CHANGED),
+            (None, _) => RehashOutcome::NotLearned(
                 "No client of this role has given its password. The view \
                  scram.learned says why.",
             ),
             (Some(verifier), Some(identity)) if verifier.is_for(&identity) => {
                 if !is_weak {
-                    Outcome::NotLearned("The role's secret is not weak, so it is kept.")
+                    RehashOutcome::NotLearned("The role's secret is not weak, so it is kept.")
                 } else if !verifier.suits(&identity) {
-                    Outcome::NotLearned(
+                    RehashOutcome::NotLearned(
                         "The role's minimum count is above that of the learned verifier, so its \
                          clients must be asked again.",
                     )
                 } else {
-                    let outcome = match self.prepare(name, &verifier)? {
+                    let outcome = match prepare(name, &verifier, self.settings)? {
                         Ok(write) => self.store(&[write])?.remove(0),
                         Err(outcome) => outcome,
                     };
-                    if let Outcome::Rehashed { .. } = outcome {
+                    if let RehashOutcome::Rehashed { .. } = outcome {
                         self.warn_unless_ready(name, &identity, &learned, ticket);
                     }
                     outcome
                 }
             }
-            _ if ticket.is_some() => Outcome::Stale(
+            _ if ticket.is_some() => RehashOutcome::Stale(
                 "The ticket is for another role, or the role's secret or name has changed since.",
             ),
-            _ => Outcome::Stale(HAS_CHANGED),
+            _ => RehashOutcome::Stale(HAS_CHANGED),
         };
         Ok(outcome.into_row(name, self.assessor.origin_of(&learned)))
     }
 
-    /// Locks the role's row. The inner error says why the verifier is not to be stored.
-    fn prepare(
-        &self,
-        name: &Name,
-        verifier: &LearnedVerifier,
-    ) -> Result<std::result::Result<Write, Outcome>> {
-        let account = loop {
-            check_for_interrupts();
-            let account = Account::read(name.as_bytes())?.filter(|account| {
-                subject_of(&account.role, 0).is_some_and(|identity| verifier.is_for(&identity))
-            });
-            let Some(account) = account else { return Ok(Err(Outcome::Stale(HAS_CHANGED))) };
-            if account.lock()? {
-                break account;
-            }
-        };
-        let refused =
-            |advice| move |error: Error| Outcome::Refused { cause: error.message, advice };
-        let count = policy::check_learned(name, verifier.traits(), self.settings)
-            .map_err(refused(ROTATE))
-            .and_then(|()| self.settings.count(verifier.count()).map_err(refused(RAISE_MAXIMUM)));
-        Ok(count.map(|count| Write { account, verifier: *verifier, count }))
-    }
-
-    /// Returns an outcome for each. A subtransaction takes a transaction id and kilobytes of memory, so all share
-    /// one. A refusal undoes the writes before it too, and those are then made again.
-    fn store(&mut self, writes: &[Write]) -> Result<Vec<Outcome>> {
-        let mut outcomes: Vec<Option<Outcome>> = writes.iter().map(|_| None).collect_or_fail();
-        let mut pending = Vec::from_iter(Some(0..writes.len()));
-        while let Some(range) = pending.pop() {
-            if range.is_empty() {
-                continue;
-            }
-            let mut at = range.start;
-            let written = subtransaction::attempt(|| {
-                range.clone().try_for_each(|index| {
-                    at = index;
-                    let Write { account, verifier, count } = &writes[index];
-                    OwnedContext::new().run(|| store_rehashed(account, verifier.text(), *count))
-                })
-            })?;
-            if let Err(refusal) = written {
-                outcomes[at] = Some(refused(&writes[at], refusal)?);
-                pending.reserve_or_fail(2).extend([at + 1..range.end, range.start..at]);
-            }
-        }
-        let outcome = |(Write { account, count, .. }, refusal): (&Write, Option<Outcome>)| {
-            refusal.unwrap_or_else(|| {
+    /// Returns an outcome for each, and notes the roles for `warn`.
+    fn store(&mut self, writes: &[Write]) -> Result<Vec<RehashOutcome>> {
+        let outcomes = learned_verifiers::store(writes)?;
+        for (Write { account, .. }, outcome) in writes.iter().zip(&outcomes) {
+            if let RehashOutcome::Rehashed { .. } = outcome {
                 self.has_md5 |= account.role.has_md5();
                 self.rehashed.push_or_fail(account.role.oid);
-                Outcome::Rehashed { count: count.get() }
-            })
-        };
-        Ok(writes.iter().zip(outcomes).map(outcome).collect_or_fail())
+            }
+        }
+        Ok(outcomes)
     }
 
     fn warn_unless_ready(
@@ -300,22 +210,4 @@ impl Run<'_> {
             clients::warn_of_gaps(self.assessor.clients, Scope::Roles(&self.rehashed));
         }
     }
-}
-
-fn refused(
-    Write { account, verifier, .. }: &Write,
-    Refusal { message, sqlstate }: Refusal,
-) -> Result<Outcome> {
-    // Another extension's message may quote what it was given.
-    let cause = message.replace(&DatabaseText::new(verifier.text()).to_string(), "<redacted>");
-    message::log(&format!(
-        "could not rehash role \"{}\": {cause} (SQLSTATE {sqlstate})",
-        account.role.name
-    ));
-    let role = &account.role;
-    let other = subtransaction::attempt(|| {
-        password_check::ask_others(role.name.as_bytes(), VERIFIER_OF_NO_PASSWORD, role.valid_until);
-        Ok(())
-    })?;
-    Ok(Outcome::Refused { cause, advice: if other.is_ok() { ROTATE } else { ALLOW_HASHED } })
 }

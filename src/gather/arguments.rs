@@ -8,6 +8,7 @@ use scram_core::cluster::{RoleId, Roles};
 use scram_core::scram::{Password, SALT_BYTES, Secret};
 use scram_core::{Error, Result, SqlState};
 
+use crate::catalog::account::Account;
 use crate::pg::sql::{Array, Element, Text};
 use crate::pg::{crypto, encoding, version};
 
@@ -42,6 +43,14 @@ pub fn role_name(name: &[u8]) -> Result<Name> {
         format!("a role name of {} bytes is too long", name.len()),
         format!("Role names have at most {MAX_NAME_BYTES} bytes."),
     ))
+}
+
+pub fn required_role_name(name: Option<Text>) -> Result<Name> {
+    role_name(&required(name, "role_name")?)
+}
+
+pub fn existing_account(name: &[u8]) -> Result<Account> {
+    Account::read(name)?.ok_or_else(no_such_role)
 }
 
 /// The message leaves the name out, because with two arguments swapped it would be the password.

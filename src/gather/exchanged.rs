@@ -10,7 +10,7 @@ use scram_core::sharing::Known;
 
 use crate::catalog::account::Account;
 use crate::catalog::roles::RolesByOid;
-use crate::gather::rehash::subject_of;
+use crate::gather::rehash::identity_of;
 use crate::pg::server;
 use crate::state::{imports, login_record, questions};
 
@@ -35,7 +35,7 @@ pub fn take_records(mut records: Vec<ServerRecord>, roles: &RolesByOid) -> Resul
 pub fn take_verifier(carried: &Carried) -> Result<()> {
     let last_question = questions::with(|all| all.last_question())?;
     let identity =
-        Account::with_oid(carried.role)?.and_then(|account| subject_of(&account.role, 0));
+        Account::with_oid(carried.role)?.and_then(|account| identity_of(&account.role, 0));
     let Some(identity) = identity.filter(|identity| carried.verifier.is_for(identity)) else {
         return Ok(());
     };

@@ -10,7 +10,7 @@ use scram_core::base::CollectOrFail;
 use scram_core::clients::Records;
 use scram_core::cluster::{Role, Roles};
 use scram_core::dry_run::{Conditions, LastChange, Tls};
-use scram_core::hba::{HbaFile, Losers, Maps, Model};
+use scram_core::hba::{HbaFile, Maps, Model, UnmappedRoles};
 use scram_core::record::RoleActivity;
 
 use crate::catalog::databases::Databases;
@@ -30,7 +30,7 @@ enum MapsEdit {
     /// They wait for a reload, at which only these roles lose a mapping.
     Known {
         loaded: LastChange,
-        losers: Losers,
+        unmapped: UnmappedRoles,
     },
     /// They wait for a reload, and the loaded ones are not known.
     Unknown,
@@ -44,7 +44,7 @@ impl MapsEdit {
         match on_disk.zip(maps::loaded()) {
             Some((on_disk, loaded)) => Self::Known {
                 loaded: LastChange(Some(loaded.changed_at())),
-                losers: loaded.losers(on_disk),
+                unmapped: loaded.roles_unmapped_in(on_disk),
             },
             None => Self::Unknown,
         }
@@ -54,7 +54,7 @@ impl MapsEdit {
     fn last_change_of(&self, role: &Role) -> Option<LastChange> {
         match self {
             Self::None(change) => Some(*change),
-            Self::Known { loaded, losers } => (!losers.may_include(role)).then_some(*loaded),
+            Self::Known { loaded, unmapped } => (!unmapped.may_include(role)).then_some(*loaded),
             Self::Unknown => None,
         }
     }
@@ -123,7 +123,7 @@ impl LoginRules {
         work: impl FnOnce(Conditions) -> T,
     ) -> T {
         let open = self.databases.open();
-        let admission = self.databases.admission(&self.roles);
+        let admission = self.databases.connect_rights(&self.roles);
         work(Conditions {
             model: &Model::new(file, &self.roles, &open).with_maps(self.maps.as_ref()),
             roles: &self.roles,

@@ -12,7 +12,7 @@ use crate::catalog::settings::Settings;
 use crate::state::{keys, questions};
 
 /// Returns `None` for a role without a secret.
-pub fn subject_of(role: &Role, minimum: i32) -> Option<RoleIdentity> {
+pub fn identity_of(role: &Role, minimum: i32) -> Option<RoleIdentity> {
     let secret = role.secret.as_ref()?;
     Some(RoleIdentity::new(role.oid, role.name.as_bytes(), secret, minimum, keys::own()))
 }
@@ -36,7 +36,7 @@ pub fn named_weak_roles(roles: &Roles, settings: Settings) -> Vec<(&Role, RoleId
         named.contains(&id) && role.can_login && role.secret.as_ref().is_some_and(is_weak)
     });
     let mut weak: Vec<_> = weak
-        .filter_map(|(id, role)| Some((role, subject_of(role, minimums[id])?)))
+        .filter_map(|(id, role)| Some((role, identity_of(role, minimums[id])?)))
         .collect_or_fail();
     weak.sort_unstable_by_key(|(role, _)| role.name.as_bytes());
     weak

@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 
-use scram_core::base::Name;
+use scram_core::base::{Name, with_value};
 use scram_core::cluster::policy::{self, Guessed, Hashing, ProposedPassword};
 use scram_core::rehash::Traits;
 use scram_core::scram::{Doubt, Guess, Secret};
@@ -34,38 +34,31 @@ fn is_on() -> bool {
 
 /// Reports what is too costly to work on. Returns false if there is nothing more to judge.
 fn check_limits(new: NewPassword) -> Result<bool> {
-    with_attempt(new, None, |attempt, _| match attempt.excess() {
-        Some(error) if attempt.is_endless() => Err(error),
+    with_proposal(new, None, |proposal, _| match proposal.excess() {
+        Some(error) if proposal.is_endless() => Err(error),
         Some(error) => refuse_or_warn(error).map(|()| false),
         None => Ok(true),
     })
 }
 
 fn check_strength(new: NewPassword) -> Result<()> {
-    with_attempt(new, None, |attempt, settings| {
-        if IS_REHASH.get() && attempt.is_short() {
-            warn(policy::too_short(attempt.role, attempt.min_length))?;
+    with_proposal(new, None, |proposal, settings| {
+        if IS_REHASH.get() && proposal.is_short() {
+            warn(policy::too_short(proposal.role, proposal.min_length))?;
             return judge(
-                &ProposedPassword { min_length: 0, ..*attempt },
+                &ProposedPassword { min_length: 0, ..*proposal },
                 settings,
                 refuse_or_warn,
             );
         }
-        judge(attempt, settings, refuse_or_warn)
+        judge(proposal, settings, refuse_or_warn)
     })
 }
 
 /// Runs `write`, which stores a password that its role has already. That may be short, because a weak secret is
 /// worse.
 pub fn rehashing<T>(write: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            IS_REHASH.set(self.0);
-        }
-    }
-    let _restore = Restore(IS_REHASH.replace(true));
-    write()
+    with_value(&IS_REHASH, true, write)
 }
 
 /// Warns of a password that stays in place, at `count`, although the policy would not let it be
@@ -74,7 +67,7 @@ pub fn review(kept: NewPassword, count: i32) -> Result<()> {
     if !is_on() {
         return Ok(());
     }
-    with_attempt(kept, Some(count), |attempt, settings| judge(attempt, settings, warn))
+    with_proposal(kept, Some(count), |proposal, settings| judge(proposal, settings, warn))
 }
 
 /// Whether a password that was learned at a login is one that the policy bans. If the banned file
@@ -98,14 +91,14 @@ pub fn check_learned(role: &Name, traits: Traits, settings: Settings) -> Result<
 }
 
 fn judge(
-    attempt: &ProposedPassword,
+    proposal: &ProposedPassword,
     settings: Settings,
     report: fn(Error) -> Result<()>,
 ) -> Result<()> {
-    if attempt.is_removal() {
+    if proposal.is_removal() {
         return Ok(());
     }
-    attempt.flaws().into_iter().try_for_each(report)?;
+    proposal.flaws().into_iter().try_for_each(report)?;
     let banned = match settings.banned() {
         Ok(banned) => banned,
         Err(error) => return report(error),
@@ -113,10 +106,10 @@ fn judge(
     if let Some(doubt) = banned.doubt() {
         warn_of_doubt(doubt);
     }
-    let supplied = attempt.supplied;
-    let is_foreign = matches!(attempt.secret, Secret::Plaintext { .. }) && !supplied.is_ascii();
+    let supplied = proposal.supplied;
+    let is_foreign = matches!(proposal.secret, Secret::Plaintext { .. }) && !supplied.is_ascii();
     let in_utf8 = is_foreign.then(|| encoding::in_utf8(supplied)).flatten();
-    match attempt.guess(&banned, in_utf8.as_ref().map(|text| &text[..]))? {
+    match proposal.guess(&banned, in_utf8.as_ref().map(|text| &text[..]))? {
         Guessed::Refused(error) => report(error),
         Guessed::Partly(caveat) => warn(caveat),
         Guessed::Clean => Ok(()),
@@ -141,7 +134,7 @@ fn warn(error: Error) -> Result<()> {
     Ok(())
 }
 
-fn with_attempt<T>(
+fn with_proposal<T>(
     NewPassword { role, supplied }: NewPassword,
     count: Option<i32>,
     decide: impl FnOnce(&ProposedPassword, Settings) -> Result<T>,
@@ -158,7 +151,7 @@ fn with_attempt<T>(
             utility::groups_being_joined().iter().filter_map(|name| RoleOid::named(name)).collect()
         }
     };
-    let attempt = ProposedPassword {
+    let proposal = ProposedPassword {
         role: &encoding::name(role),
         supplied,
         secret: &Secret::parse(supplied, version::DIALECT),
@@ -170,5 +163,5 @@ fn with_attempt<T>(
         kernel: settings.kernel()?,
         saslprep: crypto::saslprep,
     };
-    decide(&attempt, settings)
+    decide(&proposal, settings)
 }

@@ -17,8 +17,8 @@ use scram_core::hba::Method;
 use scram_core::record::{ClientId, ClientKey, FixedName};
 use scram_core::rehash::mark::Mark;
 use scram_core::rehash::{
-    Closing, Ending, LearnedVerifier, NoAnswer, Opening, PATIENCE, QuestionNumber, RoleIdentity,
-    Suspicion, Traits, suspicion_of,
+    ClientKind, Closing, Ending, LearnedVerifier, NoAnswer, Opening, PATIENCE, QuestionNumber,
+    RoleIdentity, Traits, kind_of_client,
 };
 use scram_core::scram::{Password, Preparation, SALT_BYTES, Secret, mint, needs_rehash};
 use scram_core::{Error, Result, SqlState};
@@ -98,11 +98,11 @@ fn is_no_health_check(client: &ClientId) -> Result<bool> {
         return Ok(false);
     }
     let record = login_record::contents(Some(&[client.key.role]))?;
-    let suspicion = suspicion_of(client, &record, server::now());
-    if suspicion == Suspicion::HasReturned {
+    let kind = kind_of_client(client, &record, server::now());
+    if kind == ClientKind::HasReturned {
         login_record::with(|record| record.note_return());
     }
-    Ok(suspicion == Suspicion::None)
+    Ok(kind == ClientKind::Application)
 }
 
 fn ask() -> Result<Next> {

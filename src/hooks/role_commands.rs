@@ -151,7 +151,7 @@ fn set_for_all(run: Run) -> Result<()> {
         return Ok(());
     }
     let roles = roles::read(server::now())?;
-    for pair in roles.audited().filter_map(|(id, _)| Pair::of_twin(&roles, id)) {
+    for pair in Pair::all(&roles) {
         let role =
             Account::with_oid(pair.role().oid)?.map(Account::into_locked).transpose()?.flatten();
         let twin = role

@@ -6,6 +6,7 @@
 use std::cell::Cell;
 
 use scram_core::Result;
+use scram_core::base::with_value;
 use scram_core::cluster::{Attribute, Login, Role, TwinMark, clauses_for_twin};
 use scram_core::rotation::twin_settings::{self, ALL, SettingsRow};
 use scram_core::rotation::{PasswordEdit, TwinEffect, effect_on_twin};
@@ -24,14 +25,7 @@ thread_local! {
 
 /// Runs `work`, whose commands on this role do not reach its twin.
 pub fn unfollowed<T>(role: u32, work: impl FnOnce() -> T) -> T {
-    struct Restore(Option<u32>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            UNFOLLOWED.set(self.0);
-        }
-    }
-    let _restore = Restore(UNFOLLOWED.replace(Some(role)));
-    work()
+    with_value(&UNFOLLOWED, Some(role), work)
 }
 
 /// The twin that follows this role, whose own row must be locked already.

@@ -15,7 +15,7 @@ use scram_core::base::channel::{Channel, Message, wait_for_message};
 use crate::pg::queues::{CHANNEL_BYTES, Queues, wait_for_latch};
 use crate::pg::runtime::memory;
 use crate::pg::shim;
-use crate::pg::worker::{self, Errand};
+use crate::pg::worker::{self, DynamicWorker};
 
 /// Its `backend_type`. Such a worker is no client of the database.
 pub const NAME: &str = "pg_scram database search";
@@ -35,7 +35,7 @@ struct Orders {
 }
 
 /// Ends the worker if the backend leaves early, as at a cancel.
-struct Running(Errand);
+struct Running(DynamicWorker);
 
 impl Drop for Running {
     fn drop(&mut self) {
@@ -82,7 +82,7 @@ pub fn ask(
 fn start(worker: pg_sys::BackgroundWorker, patience: Duration) -> Option<Running> {
     let start = Instant::now();
     loop {
-        match Errand::start_as(worker) {
+        match DynamicWorker::start_as(worker) {
             None if start.elapsed() < patience => wait_for_latch(),
             errand => return errand.map(Running),
         }

@@ -44,9 +44,9 @@ pub fn register(name: &str, function: &str) {
 }
 
 /// A worker that runs once.
-pub struct Errand(pub(super) *mut pg_sys::BackgroundWorkerHandle);
+pub struct DynamicWorker(pub(super) *mut pg_sys::BackgroundWorkerHandle);
 
-impl Errand {
+impl DynamicWorker {
     /// It is `None` if no slot is free. The caller's latch is set when the worker ends.
     pub fn start(name: &str, function: &str) -> Option<Self> {
         Self::start_as(describe(name, function))
@@ -72,7 +72,7 @@ impl Errand {
     }
 }
 
-impl Drop for Errand {
+impl Drop for DynamicWorker {
     fn drop(&mut self) {
         // SAFETY: the server has allocated it for us.
         unsafe { pg_sys::pfree(self.0.cast()) }

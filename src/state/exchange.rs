@@ -25,7 +25,7 @@ struct Status {
     application_name: FixedName,
     /// How many exchanges have come to an end.
     ended: u64,
-    /// 1 for news from a standby below, and 2 if that one was not known.
+    /// 1 if a standby below has sent its record, and 2 if that standby was not known.
     from_below: u64,
     /// Why the last one has failed and what to do, in ASCII. They are empty if it has not.
     cause: [u8; TEXT_BYTES],
@@ -103,7 +103,7 @@ pub fn note_from_below(was_known: bool) {
 pub fn take_from_below() -> Option<Event> {
     match with(|status| std::mem::take(&mut status.from_below))? {
         0 => None,
-        1 => Some(Event::News),
+        1 => Some(Event::RecordChanged),
         _ => Some(Event::ClusterChanged),
     }
 }

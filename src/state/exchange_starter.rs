@@ -10,14 +10,14 @@ use scram_core::sharing::{APPLICATION_NAME, Event, Schedule, faults};
 use crate::catalog::settings::sharing;
 use crate::pg::runtime::message;
 use crate::pg::sessions::{self, Walreceiver};
-use crate::pg::worker::Errand;
+use crate::pg::worker::DynamicWorker;
 use crate::state::{exchange, login_record};
 
 #[derive(Default)]
 pub struct Starter {
     schedule: Schedule,
     /// The worker, and how many exchanges had ended when it was started.
-    running: Option<(Errand, u64)>,
+    running: Option<(DynamicWorker, u64)>,
     walreceiver: Option<Walreceiver>,
     standbys: i64,
     logged_fault: Option<Error>,
@@ -40,7 +40,7 @@ impl Starter {
             && self.schedule.begin_if_due(login_record::steady_time(), interval())
         {
             let ended = exchange::count_ended();
-            match Errand::start(APPLICATION_NAME, "pg_scram_exchange_records") {
+            match DynamicWorker::start(APPLICATION_NAME, "pg_scram_exchange_records") {
                 Some(worker) => self.running = Some((worker, ended)),
                 None => self.finish(Some(faults::no_worker())),
             }

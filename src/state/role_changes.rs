@@ -11,24 +11,23 @@ use scram_core::cluster::Role;
 use scram_core::record::{Change, FixedName};
 
 use crate::pg::hooks::transaction::{self, TransactionEnd};
+use crate::pg::hooks::until_commit::UntilCommit;
 use crate::pg::runtime::message;
 use crate::pg::server;
 use crate::state::{login_record, questions};
 
 struct Pending {
-    subtransaction: u32,
     change: Option<Change>,
     line: Option<String>,
 }
 
 thread_local! {
-    static PENDING: RefCell<Vec<Pending>> = const { RefCell::new(Vec::new()) };
+    static PENDING: RefCell<UntilCommit<Pending>> = const { RefCell::new(UntilCommit::new()) };
 }
 
 pub fn at_commit(change: Option<Change>, line: Option<String>) {
     transaction::listen(on_transaction_end);
-    let pending = Pending { subtransaction: transaction::subtransaction(), change, line };
-    PENDING.with_borrow_mut(|all| all.push_or_fail(pending));
+    PENDING.with_borrow_mut(|all| all.push(Pending { change, line }));
 }
 
 /// What this transaction has done to the secret of each role, by OID and in order.
@@ -46,16 +45,13 @@ pub fn pending_secrets() -> HashMap<u32, Vec<Change>> {
 
 fn on_transaction_end(end: TransactionEnd) {
     if let TransactionEnd::RollbackTo(first) = end {
-        PENDING.with_borrow_mut(|all| {
-            let last_kept = all.iter().rposition(|pending| pending.subtransaction < first);
-            all.truncate(last_kept.map_or(0, |last| last + 1));
-        });
+        PENDING.with_borrow_mut(|all| all.roll_back_to(first));
         return;
     }
-    for Pending { change, line, .. } in PENDING.take() {
+    for Pending { change, line } in PENDING.replace(UntilCommit::new()).iter() {
         if let (Some(change), TransactionEnd::Commit) = (change, end) {
-            login_record::apply(&change);
-            questions::apply(&change);
+            login_record::apply(change);
+            questions::apply(change);
         }
         let note = if end == TransactionEnd::Prepare {
             ", if the prepared transaction commits"

@@ -71,8 +71,10 @@ pub fn run() -> Result<i32> {
             }
             if Instant::now() >= comparer.due { comparer.compare(worker) } else { Ok(false) }
         })?;
-        let events =
-            [has_reloaded.then_some(Event::Reload), have_roles_changed.then_some(Event::News)];
+        let events = [
+            has_reloaded.then_some(Event::Reload),
+            have_roles_changed.then_some(Event::RecordChanged),
+        ];
         events.into_iter().flatten().for_each(|event| exchanges.note(event));
         exchanges.tick();
         if saver.is_due(sequence) {

@@ -47,9 +47,9 @@ fn every_sql_example_runs() {
     let pages = fs::read_dir(checkout().join("docs"))
         .unwrap()
         .map(|e| e.unwrap().file_name().into_string().unwrap());
-    let pages = pages.chain(["../README.md".into()]).filter(|page| {
-        page.ends_with(".md") && page != "inherited-cluster.md"
-    });
+    let pages = pages
+        .chain(["../README.md".into()])
+        .filter(|page| page.ends_with(".md") && page != "inherited-cluster.md");
     let with_sql: Vec<String> = pages.filter(|page| !blocks(page, "sql").is_empty()).collect();
     assert!(with_sql.len() >= 6, "{with_sql:?}");
     for page in with_sql {
@@ -69,7 +69,8 @@ fn a_member_rehashes_to_the_groups_count() {
 fn a_recipe_logs_no_password_where_the_function_is_missing_or_not_granted() {
     let cluster = example_cluster();
     // As at psql's prompt, an error does not end the session.
-    let recipes = [("choosing-a-count.md", "battery staple"), ("../README.md", "correct horse")].map(|(page, text)| block(page, "sql", text));
+    let recipes = [("choosing-a-count.md", "battery staple"), ("../README.md", "correct horse")]
+        .map(|(page, text)| block(page, "sql", text));
     let script = format!("\\set ON_ERROR_STOP off\nSET ROLE ann;\n{}", recipes.concat());
     for setup in ["SELECT", "CREATE EXTENSION pg_scram"] {
         cluster.admin().run(setup);

@@ -81,7 +81,7 @@ impl guc::Grammar for RoleIterations {
 }
 
 impl guc::Grammar for RoleList {
-    const HINT: &CStr = c"Write all, or a list like this: billing, +apps.";
+    const HINT: &CStr = c"Write all, or a list like this: billing, +apps, -monitor.";
 
     fn check(text: &[u8]) -> Result<(), String> {
         Self::check(text)

@@ -7,8 +7,8 @@ use crate::audit::context::Context;
 use crate::audit::results::Audit;
 use crate::audit::rules::table::Code;
 use crate::audit::rules::{
-    expiry, hba_dead_lines, hba_lines, hba_maps, hba_roles, logins, passwords, readers, rehash,
-    rotation, secrets, sessions, settings, stored_passwords,
+    expiry, hba_dead_lines, hba_lines, hba_maps, hba_roles, logins, passwords, readers, record,
+    rehash, rotation, secrets, sessions, settings, stored_passwords,
 };
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
@@ -57,7 +57,7 @@ fn judge(code: Code, context: &Context) -> Verdict {
         Code::PasswordGuessing => logins::password_guessing(context),
         Code::UnusedRole => logins::unused_role(context),
         Code::StalePassword => logins::stale_password(context),
-        Code::RecordInactive => logins::record_inactive(context),
+        Code::RecordInactive => record::record_inactive(context),
         Code::EmptyPassword | Code::NameAsPassword | Code::BannedPassword => passwords::not_run(),
         Code::NotChecked => unreachable!("not_checked is not in the table of rules"),
     }

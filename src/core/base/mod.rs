@@ -12,6 +12,7 @@ mod interner;
 mod interrupts;
 pub mod memory;
 mod name;
+mod scoped;
 pub mod text;
 pub mod time;
 
@@ -21,5 +22,6 @@ pub use error::{Error, Result, SqlState};
 pub use interrupts::{check_for_interrupts, set_interrupt_handler};
 pub use memory::{CollectOrFail, ReserveOrFail};
 pub use name::{MAX_NAME_BYTES, Name};
+pub use scoped::with_value;
 
 pub(crate) use interner::Interner;

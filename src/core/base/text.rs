@@ -71,6 +71,12 @@ pub fn sentence(clause: &str) -> String {
     sentence
 }
 
+/// A number with its noun: `1 role`, or `2 roles`.
+pub fn counted<N: fmt::Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
+    let plural = if count == N::from(1) { "" } else { "s" };
+    format!("{count} {noun}{plural}")
+}
+
 /// Lists the first `most` of `total` items: `a, b and 3 more`.
 pub fn list_some<T: fmt::Display>(
     items: impl IntoIterator<Item = T>,

@@ -120,13 +120,13 @@ impl<'a> Explainer<'a> {
             Some(advice(client.cause).into()),
             (number != 0).then(|| format!("The client met {file} line {number}.")),
             lacks_database.then(|| "Its database does not exist.".into()),
-            client.role.and_then(|id| self.news_of_role(id, client)),
+            client.role.and_then(|id| self.change_of_role(id, client)),
             (client.last_login > client.last_failure).then(|| "It has logged in since.".into()),
         ];
         Vec::from_iter(sentences.into_iter().flatten()).join(" ")
     }
 
-    fn news_of_role(&self, id: RoleId, client: &FailedClient) -> Option<String> {
+    fn change_of_role(&self, id: RoleId, client: &FailedClient) -> Option<String> {
         let oid = self.roles[id].oid;
         if let Some(pair) = Pair::of_either(self.roles, id)
             .filter(|pair| pair.idle().is_some_and(|it| it.oid == oid))

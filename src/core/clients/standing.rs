@@ -181,7 +181,7 @@ struct RemovedPassword {
 impl Twins {
     fn new(roles: &Roles, key: &TagKey) -> Self {
         let mut twins = Self { role_of_twin: HashMap::new(), removed_passwords: HashMap::new() };
-        for pair in roles.audited().filter_map(|(id, _)| Pair::of_twin(roles, id)) {
+        for pair in Pair::all(roles) {
             twins.role_of_twin.reserve_or_fail(1).insert(pair.twin().oid, pair.role().oid);
             let removed = match pair.mark.started {
                 Some(until) => Some((until, Some(key.tag_of(pair.next())))),

@@ -192,8 +192,13 @@ impl Roles {
             && membership.grantor.is_none_or(|grantor| self[grantor].is_bootstrap())
     }
 
+    /// The audited roles that have LOGIN.
+    pub fn logins(&self) -> impl Iterator<Item = (RoleId, &Role)> {
+        self.audited().filter(|(_, role)| role.can_login)
+    }
+
     pub fn expired_logins(&self) -> impl Iterator<Item = RoleId> {
-        self.audited().filter(|(_, role)| role.can_login && role.is_expired).map(|(id, _)| id)
+        self.logins().filter(|(_, role)| role.is_expired).map(|(id, _)| id)
     }
 
     /// The groups and all their members, at any depth, through the memberships that `passes`

@@ -16,6 +16,10 @@ pub struct Pair<'a> {
 }
 
 impl<'a> Pair<'a> {
+    pub fn all(roles: &'a Roles) -> impl Iterator<Item = Self> {
+        roles.audited().filter_map(|(id, _)| Self::of_twin(roles, id))
+    }
+
     pub fn of_twin(roles: &'a Roles, twin_id: RoleId) -> Option<Self> {
         let mark = roles[twin_id].twin_mark.as_deref()?;
         Some(Self { roles, role_id: roles.role_of_twin(twin_id)?, twin_id, mark })

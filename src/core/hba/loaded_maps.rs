@@ -40,7 +40,7 @@ struct Digest {
 }
 
 /// The roles that have lost a mapping in an edit.
-pub struct Losers(HashSet<u64>);
+pub struct UnmappedRoles(HashSet<u64>);
 
 impl LoadedMaps {
     pub fn new(maps: &Maps, read_at: i64, changed_at: SystemTime) -> Option<Self> {
@@ -56,15 +56,15 @@ impl LoadedMaps {
         SystemTime::UNIX_EPOCH + Duration::from_nanos(self.changed_at)
     }
 
-    pub fn losers(&self, edited: &Maps) -> Losers {
+    pub fn roles_unmapped_in(&self, edited: &Maps) -> UnmappedRoles {
         let kept: HashSet<u64> = digests(edited).iter().map(|new| new.line).collect_or_fail();
         let loaded = self.mappings.iter().take(self.count as usize);
         let lost = loaded.filter(|old| !kept.contains(&old.line));
-        Losers(lost.map(|old| old.role).collect_or_fail())
+        UnmappedRoles(lost.map(|old| old.role).collect_or_fail())
     }
 }
 
-impl Losers {
+impl UnmappedRoles {
     pub fn may_include(&self, role: &Role) -> bool {
         self.0.contains(&ANY_ROLE) || self.0.contains(&digest(role.name.as_bytes()))
     }

@@ -35,7 +35,7 @@ pub use file::{HbaFile, Regex, ServerFacts, place_of};
 pub use judge::{MethodResult, WayIn};
 pub use line::{LineKind, ParsedLine};
 pub use listeners::{Listeners, Transport};
-pub use loaded_maps::{LoadedMaps, Losers};
+pub use loaded_maps::{LoadedMaps, UnmappedRoles};
 pub use maps::{MapRules, Maps, MapsFault};
 pub use method::Method;
 pub use model::{Connection, Model};

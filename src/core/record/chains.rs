@@ -1,7 +1,7 @@
 //! Links the clients of each role, so that work on one role does not grow with the record.
 //!
 //! A role's entry has the slot of its first client, which is the one that was added last. Slots are numbered
-//! as in `table.rs`.
+//! as in `hash_table.rs`.
 
 use bytemuck::{Pod, Zeroable};
 

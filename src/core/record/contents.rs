@@ -10,7 +10,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::base::{CollectOrFail, ReserveOrFail, check_for_interrupts, memory};
 use crate::record::entries::{ClientEntry, RoleActivity};
-use crate::record::table::{STEP, Table};
+use crate::record::hash_table::{STEP, Table};
 use crate::record::tables::{Record, RecordLock, Storage};
 use crate::record::tracking::Tracking;
 

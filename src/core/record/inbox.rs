@@ -21,7 +21,7 @@ const CAPACITY: usize = 128;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Posted {
+pub(super) struct QueuedAttempt {
     pub time: i64,
     pub steady: u64,
     key: ClientKey,
@@ -35,7 +35,7 @@ pub(super) struct Posted {
     application_name: FixedName,
 }
 
-impl Posted {
+impl QueuedAttempt {
     #[inline]
     pub(super) fn new(attempt: &Attempt, outcome: Outcome, time: i64, steady: u64) -> Self {
         Self {
@@ -73,12 +73,12 @@ impl Posted {
 
 pub(super) struct Inbox<'a> {
     length: &'a mut usize,
-    items: &'a mut [Posted],
+    items: &'a mut [QueuedAttempt],
 }
 
 impl<'a> Inbox<'a> {
     pub(super) fn words() -> usize {
-        1 + words_for::<Posted>(CAPACITY)
+        1 + words_for::<QueuedAttempt>(CAPACITY)
     }
 
     #[inline]
@@ -88,16 +88,16 @@ impl<'a> Inbox<'a> {
 
     /// Returns false if the list is full.
     #[inline]
-    pub(super) fn push(&mut self, posted: Posted) -> bool {
+    pub(super) fn push(&mut self, attempt: QueuedAttempt) -> bool {
         let Some(slot) = self.items.get_mut(*self.length) else { return false };
-        *slot = posted;
+        *slot = attempt;
         // A process can be killed here, so the item must be whole before it counts.
         compiler_fence(Ordering::SeqCst);
         *self.length += 1;
         true
     }
 
-    pub(super) fn take_all(self) -> &'a [Posted] {
+    pub(super) fn take_all(self) -> &'a [QueuedAttempt] {
         &self.items[..std::mem::take(self.length)]
     }
 }

@@ -13,13 +13,13 @@ mod credential;
 mod entries;
 mod failure;
 mod files;
+mod hash_table;
 mod inbox;
 mod key;
 mod networks;
 mod queue;
 mod region;
 mod servers;
-mod table;
 mod tables;
 mod tags;
 #[cfg(test)]
@@ -51,10 +51,10 @@ pub use tracking::{ServerId, Tracking};
 
 pub(crate) use entries::{NO_METHOD, UNKNOWN_METHOD};
 pub(crate) use failure::NO_DATABASE;
+pub(crate) use hash_table::Table;
 pub(crate) use key::hash;
 pub(crate) use region::{RegionSplitter, words_for};
 pub(crate) use servers::answer::Answer;
-pub(crate) use table::Table;
 pub(crate) use tags::Fingerprint;
 
 #[cfg(test)]

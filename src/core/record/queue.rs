@@ -5,8 +5,8 @@
 //! changes a client's logins or sequence must call `rerank` for it before anything else.
 
 use crate::record::entries::ClientEntry;
+use crate::record::hash_table::Table;
 use crate::record::region::{RegionSplitter, words_for};
-use crate::record::table::Table;
 
 /// An item of the heap is a slot, with this bit if that client is its role's latest.
 const IS_LATEST: u32 = 1 << 31;

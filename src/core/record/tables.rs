@@ -15,11 +15,11 @@ use crate::record::attempt::{Attempt, Outcome};
 use crate::record::chains::Chains;
 use crate::record::entries::{ClientEntry, RoleActivity};
 use crate::record::failure::FailureNote;
-use crate::record::inbox::{Inbox, Posted};
+use crate::record::hash_table::{STEP, Table};
+use crate::record::inbox::{Inbox, QueuedAttempt};
 use crate::record::key::hash;
 use crate::record::queue::Queue;
 use crate::record::region::{RegionSplitter, words_for};
-use crate::record::table::{STEP, Table};
 use crate::record::tracking::{Tracking, phase};
 
 /// The most microseconds that one tick adds to the tracking clock. After a longer pause, such as a
@@ -110,7 +110,7 @@ impl<'a> Record<'a> {
         let region = &mut RegionSplitter(region);
         let header: &RecordHeader = &region.take(1)[0];
         header.has_unverified_names == 0
-            && Inbox::new(region).push(Posted::new(attempt, outcome, now.time, now.steady))
+            && Inbox::new(region).push(QueuedAttempt::new(attempt, outcome, now.time, now.steady))
     }
 
     /// Runs `work` on the record in `region`, which must start as zeros.

@@ -29,7 +29,7 @@ pub use reply::{NoAnswer, PATIENCE, read_reply};
 pub use state::{Assessor, RehashState};
 pub use ticket::{NONCE_BYTES, Ticket};
 pub use verifier::{LearnedVerifier, Traits};
-pub use who::{EMPTY_SESSION, Suspicion, WhoIsAsked, suspicion_of};
+pub use who::{ClientKind, EMPTY_SESSION, WhoIsAsked, kind_of_client};
 
 #[cfg(test)]
 pub(crate) use known::KnownClients;

@@ -33,8 +33,8 @@ impl WhoIsAsked {
 
 /// What the login record says of a client that is logging in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Suspicion {
-    None,
+pub enum ClientKind {
+    Application,
     MayBeHealthCheck,
     /// Its role was held at its previous login, and the hold has run out since. It may be a check that has paused, as
     /// while its server was down, so the caller must have the record `note_return`.
@@ -42,7 +42,7 @@ pub enum Suspicion {
 }
 
 /// `record` has the clients of this client's role.
-pub fn suspicion_of(client: &ClientId, record: &Contents, now: i64) -> Suspicion {
+pub fn kind_of_client(client: &ClientId, record: &Contents, now: i64) -> ClientKind {
     let own = record.clients.iter().filter(|entry| entry.logins > 0 && entry.id().covers(client));
     let first_login = own.clone().map(|entry| entry.first_login).min().unwrap_or(now);
     let previous_login = own.map(|entry| entry.last_login).max().unwrap_or(now);
@@ -51,11 +51,11 @@ pub fn suspicion_of(client: &ClientId, record: &Contents, now: i64) -> Suspicion
     let last_return = if was_ever_held { record.last_return } else { 0 };
     let watched_since = first_login.max(record.last_unwatched).max(last_return);
     if is_held_at(previous_login) && !is_held_at(now) {
-        Suspicion::HasReturned
+        ClientKind::HasReturned
     } else if is_held_at(now) || now.saturating_sub(watched_since) < WATCH {
-        Suspicion::MayBeHealthCheck
+        ClientKind::MayBeHealthCheck
     } else {
-        Suspicion::None
+        ClientKind::Application
     }
 }
 

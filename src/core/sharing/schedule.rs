@@ -17,7 +17,7 @@ pub enum Event {
     /// This standby or one below it has begun or ceased to stream.
     ClusterChanged,
     /// A role has changed, or a record has come from below.
-    News,
+    RecordChanged,
 }
 
 /// The first exchange is due at once.
@@ -42,8 +42,8 @@ impl Schedule {
         let pause = match event {
             Event::Reload => 0,
             Event::ClusterChanged => PAUSE_FOR_CHANGE * self.slowdown(),
-            Event::News if self.failures == 0 => interval / 5,
-            Event::News => return,
+            Event::RecordChanged if self.failures == 0 => interval / 5,
+            Event::RecordChanged => return,
         };
         self.due = self.due.min(self.last_start + pause);
     }
@@ -79,9 +79,9 @@ mod tests {
     #[test]
     fn failures_slow_it_down_and_events_speed_it_up_within_bounds() {
         assert_eq!(beginnings(true, |_| None)[..3], [0, 300, 600]);
-        assert_eq!(beginnings(false, |_| Some(Event::News)), [0, 600, 1800, 4200, 7800]);
+        assert_eq!(beginnings(false, |_| Some(Event::RecordChanged)), [0, 600, 1800, 4200, 7800]);
         assert_eq!(beginnings(false, |at| (at == 7).then_some(Event::Reload))[..3], [0, 7, 1207]);
-        assert_eq!(beginnings(true, |_| Some(Event::News))[..3], [0, 60, 120]);
+        assert_eq!(beginnings(true, |_| Some(Event::RecordChanged))[..3], [0, 60, 120]);
         assert_eq!(
             beginnings(true, |at| (at == 1).then_some(Event::ClusterChanged))[..3],
             [0, 5, 305]

@@ -29,7 +29,7 @@ row! {
 pub fn rotations() -> Result<SetOf<'static, RotationRow>> {
     let roles = roles::read(server::now())?;
     Ok(SetOf::pushed(move |push| {
-        let pairs = roles.audited().filter_map(|(id, _)| Pair::of_twin(&roles, id));
+        let pairs = Pair::all(&roles);
         let mut open: Vec<Pair> =
             pairs.filter(|pair| pair.mark.started.is_some()).collect_or_fail();
         open.sort_unstable_by_key(|pair| pair.role().name.as_bytes());

@@ -113,7 +113,7 @@ fn write_twin(role: &Role, exists: bool, mark: &TwinMark) -> Result<()> {
         let clauses = [&b"IN ROLE "[..], &commands::quoted(&mark.role)].concat();
         as_superuser(|| commands::run("CREATE ROLE", &name, &clauses));
     }
-    let twin = Account::read(&name)?.ok_or_else(arguments::no_such_role)?.role;
+    let twin = arguments::existing_account(&name)?.role;
     // If the twin is the old login, somebody may have restricted it because its password has leaked.
     let is_new_login = mark.current == Login::Role;
     twin_writes::copy_attributes(role, &twin, &Attribute::ALL, |_| is_new_login);

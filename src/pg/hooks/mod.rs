@@ -11,5 +11,6 @@ pub mod password_check;
 pub mod session_end;
 pub mod startup;
 pub mod transaction;
+pub mod until_commit;
 pub mod utility;
 pub mod worker_start;

@@ -8,6 +8,7 @@ use std::ffi::{CStr, c_char};
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Datum, PasswordType};
 use scram_core::Result;
+use scram_core::base::with_value;
 
 use crate::pg::runtime::guard::{SecretKind, guard, hiding_statement};
 use crate::pg::runtime::memory;
@@ -48,21 +49,14 @@ pub fn install(check: PasswordCheck) {
 
 /// Has the checkers of other extensions judge a verifier for this role. They raise an error if they refuse it.
 pub fn ask_others(role: &[u8], verifier: &CStr, valid_until: Option<i64>) {
-    struct Restore(Option<PasswordCheck>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            CHECK.set(self.0);
-        }
-    }
     let off = CHECK.get().map(|check| PasswordCheck { is_on: || false, ..check });
-    let _restore = Restore(CHECK.replace(off));
     let (kind, end) = (PasswordType::PASSWORD_TYPE_SCRAM_SHA_256, valid_until.unwrap_or(0).into());
     // SAFETY: the hook is called as the server calls it, with terminated strings.
-    unsafe {
+    with_value(&CHECK, off, || unsafe {
         let Some(hook) = pg_sys::check_password_hook else { return };
         let role = memory::c_string(role);
         pg_guard_ffi_boundary(|| hook(role, verifier.as_ptr(), kind, end, valid_until.is_none()));
-    }
+    });
 }
 
 pub fn has_any() -> bool {

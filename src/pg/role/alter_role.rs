@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, NodeTag};
 use scram_core::Result;
-use scram_core::base::DatabaseText;
+use scram_core::base::{DatabaseText, with_value};
 use scram_core::cluster::Role;
 use scram_core::record::FixedName;
 use scram_core::scram::{Iterations, STANDARD_COUNT};
@@ -52,20 +52,17 @@ impl AlterRole<'_> {
         count: Iterations,
         verifier: Option<&[u8]>,
     ) -> Result<()> {
-        struct Restore(Option<(FixedName, i32)>);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                OWN_COMMAND.set(self.0);
-            }
-        }
         let mut settings = vec![("password_encryption", "scram-sha-256".into())];
         if version::HASHES_ANY_COUNT {
             settings.push(("scram_iterations", count.get().to_string()));
         }
         let name = &self.role.name;
-        let _restore =
-            Restore(OWN_COMMAND.replace(Some((FixedName::new(name.as_bytes()), count.get()))));
-        let command = |password| guc::with_values(&settings, || self.run(Some(password)));
+        let own = Some((FixedName::new(name.as_bytes()), count.get()));
+        let command = |password| {
+            with_value(&OWN_COMMAND, own, || {
+                guc::with_values(&settings, || self.run(Some(password)))
+            })
+        };
         if let Some(verifier) = verifier {
             return substitution::run(self.role.oid.into(), name, supplied, verifier, command);
         }

@@ -17,7 +17,7 @@ use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
 
 use pgrx::pg_sys::{self, Datum, ObjectAccessType, Oid, PasswordType};
-use scram_core::base::Name;
+use scram_core::base::{Name, with_value};
 use scram_core::scram::same_text;
 use scram_core::{Error, Result, SqlState};
 use zeroize::Zeroizing;
@@ -61,12 +61,6 @@ pub fn run(
     verifier: &[u8],
     command: impl FnOnce(*mut c_char),
 ) -> Result<()> {
-    struct Restore(*const Substitution<'static>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            CURRENT.set(self.0);
-        }
-    }
     install_hooks();
     let stand_in = random_md5_secret()?;
     let mut buffer = Zeroizing::new(vec![0; supplied.len().max(stand_in.len()) + 1]);
@@ -80,10 +74,7 @@ pub fn run(
         is_pending: Cell::new(true),
     };
     substitution.write_buffer(supplied);
-    {
-        let _restore = Restore(CURRENT.replace((&raw const substitution).cast()));
-        command(substitution.buffer.cast());
-    }
+    with_value(&CURRENT, (&raw const substitution).cast(), || command(substitution.buffer.cast()));
     if is_stored(name.as_bytes(), verifier)? {
         return Ok(());
     }

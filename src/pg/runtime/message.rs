@@ -11,8 +11,7 @@ use std::sync::atomic::{AtomicI64, AtomicUsize};
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::{PgSqlErrorCode as State, pg_sys};
-use scram_core::base::ReserveOrFail;
-use scram_core::base::{DatabaseText, text};
+use scram_core::base::{DatabaseText, ReserveOrFail, text};
 use scram_core::{Error, SqlState};
 
 use crate::pg::runtime::{interrupts, memory};

@@ -162,7 +162,10 @@ fn each_fix_says_what_it_takes() {
             &["pg_scram.rehash_at_login"],
         ),
         (&["unreadable_secret"], &changes),
-        (&["shared_salt", "banned_password"], &["scram.start_rotation()", "For a superuser"]),
+        (
+            &["shared_salt", "banned_password"],
+            &["scram.start_rotation()", "scram.set_random_password()"],
+        ),
         (&["hba_lockout"], &["with the role's password", "No reload"]),
         (&["hba_trust", "hba_cleartext", "hba_md5"], &[", and reload"]),
     ] {

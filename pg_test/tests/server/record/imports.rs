@@ -303,9 +303,7 @@ fn the_export_of_each_release_and_that_of_the_manual_are_imported_whole() {
     let released =
         fs::read_to_string(checkout().join("pg_test/released/0.3.0.export.json")).unwrap();
     db.run("DROP ROLE app, new; CREATE ROLE billing LOGIN");
-    for (json, clients) in
-        [(released, "2|0"), (pg_test::manual::example("export.json"), "1|0")]
-    {
+    for (json, clients) in [(released, "2|0"), (pg_test::manual::example("export.json"), "1|0")] {
         let parsed: Value = serde_json::from_str(&json).unwrap();
         let oid = &parsed["servers"][0]["roles"].as_array().unwrap().last().unwrap()["oid"];
         db.run(&format!("UPDATE pg_authid SET oid = {oid} WHERE rolname = 'billing'"));

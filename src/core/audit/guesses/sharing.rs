@@ -49,9 +49,9 @@ impl<L: GuessMemoryLock> Share<'_, L> {
         for (target, &digest) in targets.iter_mut().zip(&self.digests) {
             check_for_interrupts();
             if is_open(target, depth) {
-                let standing = self.lock.with(|memory| memory.claim(digest));
-                target.tried = target.tried.max(standing.tried);
-                target.is_paused = !standing.is_own;
+                let claim = self.lock.with(|memory| memory.claim(digest));
+                target.tried = target.tried.max(claim.tried);
+                target.is_paused = !claim.is_own;
             }
         }
     }

@@ -5,7 +5,7 @@
 
 use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
 use crate::audit::results::Audit;
-use crate::base::text::{self, list_some};
+use crate::base::text::{self, counted, list_some};
 use crate::{Error, Result, SqlState};
 
 impl Severity {
@@ -60,13 +60,13 @@ pub fn check_gate(audit: &Audit, least: Severity) -> Result<()> {
         return Ok(());
     }
     fixes.dedup();
-    let noun = if total == 1 { "finding" } else { "findings" };
+    let total = counted(total, "finding");
     let least = least.name();
     let unchecked = unchecked.len();
     Err(Error::new(
         SqlState::CheckViolation,
         format!(
-            "pg_scram gate failed with {total} {noun} of {least} or above, and {unchecked} not checked:\n{}",
+            "pg_scram gate failed with {total} of {least} or above, and {unchecked} not checked:\n{}",
             lines.join("\n")
         ),
         format!("scram.findings and scram.audit_passwords() have every row.\n{}", fixes.join("\n")),

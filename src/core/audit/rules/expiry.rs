@@ -7,6 +7,7 @@ use crate::audit::finding::{Finding, Severity};
 use crate::audit::rules::rotation::for_both_logins;
 use crate::audit::rules::table::Code;
 use crate::audit::verdict::Verdict;
+use crate::base::text::counted;
 use crate::base::time::DAY;
 use crate::cluster::Role;
 
@@ -15,7 +16,7 @@ const FIX: &str = "Set a new password and date with scram.set_password(), or ext
      ... VALID UNTIL. If the role is not in use, drop it.";
 
 fn login_roles<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Role> {
-    context.snapshot.roles.audited().map(|(_, role)| role).filter(|role| role.can_login)
+    context.snapshot.roles.logins().map(|(_, role)| role)
 }
 
 pub(crate) fn expired(context: &Context) -> Verdict {
@@ -31,8 +32,7 @@ pub(crate) fn expires_soon(context: &Context) -> Verdict {
     Verdict::of(login_roles(context).filter(|role| !role.is_expired).filter_map(|role| {
         let left = role.valid_until?.saturating_sub(context.snapshot.now);
         let days = Some(left).filter(|&left| left <= SOON)? / DAY + 1;
-        let unit = if days == 1 { "day" } else { "days" };
-        let detail = format!("The role's password expires in less than {days} {unit}.");
+        let detail = format!("The role's password expires in less than {}.", counted(days, "day"));
         let finding = Finding::new(Code::ExpiresSoon, Severity::Info, detail, FIX).of_role(role);
         Some(for_both_logins(finding, &context.snapshot.roles, role))
     }))

@@ -9,7 +9,7 @@ use crate::audit::rules::table::Code;
 use crate::audit::snapshot::Snapshot;
 use crate::audit::verdict::Verdict;
 use crate::base::CollectOrFail;
-use crate::base::text::list_some;
+use crate::base::text::{counted, list_some};
 use crate::cluster::Role;
 use crate::hba::{Line, LineKind, LineReach, Method, ldap};
 
@@ -119,8 +119,7 @@ pub(crate) fn unencrypted(context: &Context) -> Verdict {
         Some(counts) => {
             let count: u32 =
                 lines.iter().map(|(line, _)| counts[snapshot.hba.position_of(line)]).sum();
-            let clients = if count == 1 { "client" } else { "clients" };
-            format!("A change to hostssl would affect {count} known {clients}.")
+            format!("A change to hostssl would affect {}.", counted(count, "known client"))
         }
     };
     let detail = format!(
@@ -161,8 +160,8 @@ fn md5_readiness(context: &Context) -> (String, &'static str) {
         let detail = "Whether the md5 lines can become scram-sha-256 is not known.";
         return (detail.into(), "Correct pg_hba, reload, and audit again.");
     };
-    let roles: Vec<_> = (context.snapshot.roles.audited())
-        .filter(|(_, role)| role.has_md5() && role.can_login && !role.is_expired)
+    let roles: Vec<_> = (context.snapshot.roles.logins())
+        .filter(|(_, role)| role.has_md5() && !role.is_expired)
         .filter(|&(id, _)| !model.access(id).of_kinds(&[LineKind::Md5]).is_empty)
         .map(|(_, role)| role)
         .collect_or_fail();

@@ -66,8 +66,7 @@ fn open_mappings(context: &Context) -> impl Iterator<Item = Finding> {
     const FIX: &str =
         "Replace the pattern with the names of the system users that need this, and reload.";
     let mut superusers_by_line: BTreeMap<&str, Vec<&Name>> = BTreeMap::new();
-    let superusers =
-        context.snapshot.roles.audited().filter(|(_, role)| role.is_superuser && role.can_login);
+    let superusers = context.snapshot.roles.logins().filter(|(_, role)| role.is_superuser);
     for (id, role) in superusers {
         for mapping in
             context.model_for_roles().into_iter().flat_map(|model| model.open_mappings(id))

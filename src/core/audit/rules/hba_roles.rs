@@ -11,7 +11,7 @@ use crate::audit::finding::{Finding, NAMES_SHOWN, Severity};
 use crate::audit::rules::table::Code;
 use crate::audit::rules::{hba_lines, rotation};
 use crate::audit::verdict::Verdict;
-use crate::base::text::list_some;
+use crate::base::text::{counted, list_some};
 use crate::base::{CollectOrFail, Name, ReserveOrFail, check_for_interrupts};
 use crate::cluster::{Role, RoleId, Roles};
 use crate::hba::{Access, HbaFile, LineKind, Method, Model};
@@ -179,12 +179,13 @@ pub(crate) fn partial_lockout(context: &Context) -> Verdict {
     let lines = &context.snapshot.hba.lines;
     let refused = refused_by_line(context).into_iter().filter(|(_, roles)| roles.count > 0);
     let findings = refused.map(|(line, SomeRoles { count, names })| {
-        let noun = if count == 1 { "role" } else { "roles" };
+        let md5_roles = counted(count, "md5 role");
         let detail = format!(
-            "The line requires SCRAM, so it refuses {count} md5 {noun} that another line accepts: {}.",
+            "The line requires SCRAM, so it refuses {md5_roles} that another line accepts: {}.",
             list_some(names, count, NAMES_SHOWN)
         );
-        Finding::new(Code::HbaPartialLockout, Severity::Medium, detail, REHASH).of_lines(&[&lines[line]])
+        Finding::new(Code::HbaPartialLockout, Severity::Medium, detail, REHASH)
+            .of_lines(&[&lines[line]])
     });
     let (_, unchecked) = locked_out(context, has_md5, MD5_AT_SCRAM, |_, _| None);
     Verdict::with_unchecked(findings, unchecked)

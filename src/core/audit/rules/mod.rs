@@ -11,6 +11,7 @@ pub(super) mod hba_roles;
 pub(super) mod logins;
 pub(super) mod passwords;
 pub(super) mod readers;
+pub(super) mod record;
 pub(super) mod rehash;
 pub(super) mod rotation;
 pub(super) mod secrets;

@@ -89,7 +89,7 @@ pub(crate) fn reads_secrets(context: &Context) -> Verdict {
     let readers = Readers::find(snapshot);
     // A grant to PUBLIC is one cause, so it gets one row however many roles there are.
     let public = readers.grants.get(&None).into_iter().flatten().map(|&grant| by_public(grant));
-    let roles = snapshot.roles.audited().filter(|(_, role)| role.can_login && !role.is_superuser);
+    let roles = snapshot.roles.logins().filter(|(_, role)| !role.is_superuser);
     let by_role = roles.filter_map(|(id, role)| {
         if readers.abilities[id] > Ability::None {
             Some(by_routes(&routes(&readers, snapshot, id)).of_role(role))

@@ -22,7 +22,7 @@ const REHASH: &str = "Call scram.rehash() with the role's password, or name the 
 pub(crate) const REPLACE: &str = "Change the password with scram.set_password() or scram.set_random_password(). Then update \
      the role's clients and poolers.";
 pub(crate) const ROTATE: &str = "Call scram.start_rotation(), which keeps the old password working while \
-     the role's clients move. For a superuser, or to end the old password at once, call \
+     the role's clients move. To end the old password at once, call \
      scram.set_random_password().";
 /// libpq refuses a challenge of over 2,000 bytes, and the parts other than the salt take up to 74.
 const MAX_SALT_TEXT_BYTES: usize = 1926;

@@ -10,8 +10,7 @@ use crate::audit::rules::hba_lines;
 use crate::audit::rules::table::{Code, RULES};
 use crate::audit::snapshot::{StoredKind, StoredPassword};
 use crate::audit::verdict::Verdict;
-use crate::base::RemoteLogin;
-use crate::base::{DatabaseText, Name};
+use crate::base::{DatabaseText, Name, RemoteLogin};
 use crate::cluster::Roles;
 
 fn finding(user: Option<String>, fix: &'static str) -> Finding {

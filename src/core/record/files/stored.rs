@@ -1,7 +1,7 @@
 //! The entries of the login record as the files hold them.
 //!
 //! The wire format has no names, so the order and the types of these fields are the format. Released
-//! files hold them, so they never change. A new fact becomes a new kind of item in `file.rs`.
+//! files hold them, so they never change. A new fact becomes a new kind of item in `record_file.rs`.
 
 use std::net::IpAddr;
 

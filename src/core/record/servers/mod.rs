@@ -1,6 +1,6 @@
 //! The login records of a cluster's other servers.
 //!
-//! The servers do not talk to each other. One writes an `export`, somebody carries it, and another reads it.
+//! One server writes an `export`, and another reads it. A standby's worker carries it, or else the DBA does.
 //! An export holds a `server_record` for each server that its maker knows, with each client's `answer` to
 //! rehash at login. `imports` keeps the newest record of each server, and `keys` takes its tags from one key
 //! to another. After a promotion, `succession` takes over the former primary's watch.

@@ -1,6 +1,6 @@
 //! One server's login record at one moment, as other servers know it.
 //!
-//! `export.rs` writes it as JSON, and `file.rs` into the file of imports.
+//! `export_json.rs` writes it as JSON, and `imports_file.rs` into the file of imports.
 
 use std::collections::HashSet;
 use std::net::IpAddr;

@@ -86,8 +86,7 @@ fn logins_chart(snapshot: &Snapshot) -> Option<Chart> {
     ];
     let mut bars = kinds.map(|(label, class)| Bar { label: label.into(), count: 0, class });
     let roles = &snapshot.roles;
-    for (_, role) in roles.audited().filter(|&(id, role)| role.can_login && !is_retired(roles, id))
-    {
+    for (_, role) in roles.logins().filter(|&(id, _)| !is_retired(roles, id)) {
         let kind = match usage.of(role).and_then(|activity| activity.last_method(role)) {
             _ if usage.logs_in_by_md5(role) => 0,
             Some("md5") => 0,

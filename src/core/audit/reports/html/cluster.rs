@@ -3,7 +3,7 @@
 //! Each becomes rows of a tag, a subject and a sentence, which the template lays out alike.
 
 use crate::audit::snapshot::Snapshot;
-use crate::base::text::truncate_for_display;
+use crate::base::text::{counted, truncate_for_display};
 use crate::base::time::{microseconds, span_of, to_rfc3339};
 use crate::clients::ServerSummary;
 use crate::clients::line_use::LineSummary;
@@ -31,13 +31,6 @@ pub(super) struct Fact {
 
 pub(super) fn minute(time: i64) -> String {
     format!("{} UTC", to_rfc3339(time).replace('T', " ").get(..16).unwrap_or_default())
-}
-
-fn counted(count: impl Into<u64>, noun: &str) -> String {
-    match count.into() {
-        1 => format!("1 {noun}"),
-        count => format!("{count} {noun}s"),
-    }
 }
 
 pub(super) fn move_off_md5(snapshot: &Snapshot) -> Vec<Fact> {
@@ -75,7 +68,7 @@ impl ClusterFacts {
             rule: String::new(),
             text: format!(
                 "{} in {} of tracking, as of {}.",
-                counted(*clients as u64, "client"),
+                counted(*clients, "client"),
                 span_of(microseconds(server.watched_seconds)),
                 minute(server.as_of)
             ),

@@ -56,7 +56,7 @@ pub(super) struct AccountRow {
 
 /// The roles that have a row, in order.
 pub(super) fn accounts(roles: &Roles) -> Vec<RoleId> {
-    let logins = roles.audited().filter(|(_, role)| role.can_login);
+    let logins = roles.logins();
     let mut ids: Vec<RoleId> =
         logins.map(|(id, _)| roles.role_of_twin(id).unwrap_or(id)).collect_or_fail();
     ids.sort_unstable_by_key(|&id| (!roles[id].is_superuser, roles[id].name.as_bytes()));
