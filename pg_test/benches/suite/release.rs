@@ -94,6 +94,8 @@ pub fn with_record() {
         db.run(crate::exports::KEEP_EXPORT);
         db
     });
+    // As in `run`, both search one database.
+    sessions[1].run("SET pg_scram.audit_databases = ''");
     header(&["Work", "ms with 0.3.0", "ms now", "speed", "least speed"]);
     let mut worst = f64::INFINITY;
     for (name, sql, least) in [
