@@ -6,3 +6,4 @@ mod imports;
 mod keys;
 mod logins;
 mod safety;
+mod samples;
