@@ -17,7 +17,9 @@ printf '\xef\xbb\xbfone\r\n\r\ntw\xc3\xb6 words' >fuzz/corpus/banned/seed
 printf '\xff\xfea\0\r\0\n\0' >fuzz/corpus/banned/seed16
 head -c -32 pg_test/released/0.2.0.logins >fuzz/corpus/record/seed
 tail -c +21 pg_test/released/0.3.0.logins | head -c -32 >fuzz/corpus/record/seed2
+tail -c +21 pg_test/released/0.4.0/pg_stat/pg_scram.logins | head -c -32 >fuzz/corpus/record/seed3
 cp pg_test/released/0.3.0.export.json fuzz/corpus/import/seed
+cp pg_test/released/0.4.0/export.json fuzz/corpus/import/seed2
 cp pg_test/released/0.2.0.accepted.toml fuzz/corpus/accepted/seed
 printf 'host "a b",@a +g \\\n ::1/128 ldap x="y" # z\ninclude_dir d\ninclude a\0user=u password=p' >fuzz/corpus/hba/seed
 printf 'p\0\0\0\x0bpencil\0' >fuzz/corpus/rehash/reply
