@@ -6,13 +6,10 @@
 
 use serde::{Deserialize, Serialize};
 
-#[cfg(target_arch = "x86_64")]
-use crate::scram::pbkdf2::avx2;
 use crate::scram::pbkdf2::lane::Lane;
+use crate::scram::pbkdf2::portable;
 #[cfg(target_arch = "x86_64")]
-use crate::scram::pbkdf2::sha_ni;
-#[cfg(target_arch = "x86_64")]
-use crate::scram::pbkdf2::{avx512, portable};
+use crate::scram::pbkdf2::{avx2, avx512, sha_ni};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kernel {
