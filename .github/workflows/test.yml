@@ -30,3 +30,12 @@ jobs:
         with:
           init-shell: none
       - run: make test test-full SERVERS="${{ matrix.servers }}"
+
+  # Some of the core's code is compiled only for x86-64, and the rest must build without it.
+  arm:
+    name: The core on Arm
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - run: cargo test --locked -p scram_core
