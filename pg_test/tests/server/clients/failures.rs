@@ -72,6 +72,7 @@ fn a_login_event_trigger_has_the_last_word() {
     let (cluster, mut db) = rehash::start("");
     let create = "CREATE EVENT TRIGGER gate ON login EXECUTE FUNCTION gate()";
     db.md5_role("welcome", "pw");
+    rehash::name_each_role(&cluster);
     db.run(
         "CREATE FUNCTION gate() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
              BEGIN PERFORM 1 / 0; EXCEPTION WHEN division_by_zero THEN END;
