@@ -27,8 +27,11 @@ impl PgBouncer {
 
     pub fn start_version(program: &str, cluster: &Cluster, users: &str, settings: &str) -> Self {
         let (program, port) = (tool(program), free_port());
+        // Tests set `server_lifetime = 0` to have each client cause a login. PgBouncer can then close a connection
+        // before any client has used it, and without the query that would be a health check to pg_scram.
         let settings = format!(
-            "[databases]\npostgres = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+            "[databases]\npostgres = host=127.0.0.1 port={} connect_query=SELECT\n\
+             [pgbouncer]\nlisten_addr = 127.0.0.1\n\
              listen_port = {port}\nunix_socket_dir =\nauth_type = scram-sha-256\nauth_file = {}\n\
              logfile = pgbouncer.log\nclient_login_timeout = 15\n{settings}\n",
             cluster.port,
