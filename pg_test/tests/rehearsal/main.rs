@@ -104,7 +104,7 @@ fn pass_passwords_on(site: &Site, dba: &mut Dba) {
     dba.edit(|| PgBouncer::write_pam_service(host, site.primary().port));
     let lines = dba.block("ini", "auth_type = pam", &[]);
     dba.edit(|| PgBouncer::use_pam(host, &lines, true));
-    dba.restart(|| site.pooler.restart(host));
+    dba.restart(|| site.restart_pooler());
     wait_for_rows(site, "SELECT role_name FROM scram.learned WHERE state = 'held'", &[]);
 }
 
@@ -122,7 +122,7 @@ fn store_verifiers(site: &Site, dba: &mut Dba) -> (usize, String) {
 fn put_pooler_back(site: &Site, dba: &mut Dba) {
     let lines = pg_test::manual::block(PAGE, "ini", "auth_type = pam");
     dba.edit(|| PgBouncer::use_pam(site.first_host(), &lines, false));
-    dba.restart(|| site.pooler.restart(site.first_host()));
+    dba.restart(|| site.restart_pooler());
 }
 
 /// Returns the new passwords.

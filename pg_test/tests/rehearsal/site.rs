@@ -123,10 +123,23 @@ impl Site {
         &self.servers[0]
     }
 
+    /// Runs `stop` while no client of the pooler is logging in. A login that is cut off makes its role `declined`, or
+    /// looks like a health check. That is rare on a real site, but here the pooler logs in for each of its clients.
+    fn between_pooled_logins(&self, stop: impl FnOnce()) {
+        let pooled = roles_of(&["pooled", "pooled_weak"]);
+        let _paused =
+            Vec::from_iter(pooled.iter().map(|role| self.credentials[role].lock().unwrap()));
+        stop();
+    }
+
+    pub fn restart_pooler(&self) {
+        self.between_pooled_logins(|| self.pooler.restart(self.first_host()));
+    }
+
     /// Promotes the standby, points the pooler at it, and brings the old primary back as its standby.
     pub fn fail_over(&self) {
         let [old, new] = self.both();
-        stop(old);
+        self.between_pooled_logins(|| stop(old));
         assert_eq!(new.admin().value("SELECT pg_promote()"), "t");
         self.primary.fetch_xor(1, SeqCst);
         let [old_port, new_port] = [old, new].map(|server| format!("port={}", server.port));
