@@ -91,7 +91,7 @@ fn after_a_failover_the_unused_roles_are_those_that_no_client_used() {
     for (node, role) in [(&leader, "on_leader"), (&heir, "on_heir"), (&third, "on_third")] {
         node.session(role);
     }
-    wait_for_records(&mut heir.admin(), &[&leader]);
+    wait_for_records(&mut heir.admin(), &[&leader, &third]);
     drop(leaders_patroni);
 
     let mut db = heir.admin();
