@@ -222,7 +222,8 @@ fn differential_readers_agree_for_memberships_views_and_functions() {
             gets_one_out(&cluster, name, &tries[..5]) || gets_one_out(&cluster, name, &tries[5..]);
         assert_eq!((gets, reported), (*reads, *reads), "{sql} in {name}");
         sessions[at].run(&format!(
-            "DROP SCHEMA IF EXISTS s, h CASCADE; UPDATE pg_language SET lanpltrusted = false WHERE lanname = 'internal';
+            "DROP SCHEMA IF EXISTS s, h CASCADE;
+             UPDATE pg_language SET lanpltrusted = false, lanacl = NULL WHERE lanname = 'internal';
              ALTER DATABASE {name} OWNER TO postgres; DROP OWNED BY u, g;
              REVOKE ALL ON pg_authid, pg_shadow FROM PUBLIC, pg_database_owner;
              DROP ROLE g; DROP ROLE u; CREATE ROLE u LOGIN; CREATE ROLE g",

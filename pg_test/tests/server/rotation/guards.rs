@@ -105,7 +105,7 @@ fn a_start_is_refused_if_pg_hba_treats_the_twin_differently() {
     assert!(refusal(&mut db, START).contains("certificate must name"));
 }
 
-/// A start must be refused exactly if real logins show the twin to be lost, or to have an easier way.
+/// A start must be refused exactly if real logins show the twin to be lost, or to have an easier or a weaker way.
 #[test]
 fn differential_a_rotation_starts_exactly_if_real_logins_treat_both_alike() {
     let cluster = generated::cluster("pg_scram");
@@ -132,7 +132,9 @@ fn differential_a_rotation_starts_exactly_if_real_logins_treat_both_alike() {
             let is_easier = of_twin.is_in
                 && (!of_role.is_in
                     || of_twin.challenge.is_empty() && !of_role.challenge.is_empty());
-            is_lost || is_easier
+            let is_weaker =
+                of_twin.is_in && (of_role.challenge, of_twin.challenge) == ("scram", "password");
+            is_lost || is_easier || is_weaker
         });
         let state = db.state(
             "BEGIN; SELECT scram.cancel_rotation('bob'); SELECT scram.start_rotation('bob', 1)",
