@@ -59,6 +59,19 @@ fn the_released_file_accepts_each_kind_of_subject() {
 }
 
 #[test]
+fn a_control_names_its_edition_and_the_clause_that_asks_for_the_check() {
+    let (_cluster, mut db) = start("", "");
+    for (code, controls) in [
+        ("stale_password", &["PCI DSS 4 8.3.9", "PCI DSS 4 8.6.3"][..]),
+        ("short_salt", &["NIST SP 800-132 5.1"]),
+        ("hba_ident", &["CIS PostgreSQL 17 v1.0.0 5.4"]),
+    ] {
+        let sql = format!("SELECT unnest(controls) FROM scram.checks WHERE code = '{code}'");
+        assert_eq!(db.rows(&sql), controls);
+    }
+}
+
+#[test]
 fn a_finding_is_accepted_only_by_naming_all_of_it_and_through_its_last_day() {
     let (cluster, mut db) =
         start("", "host all a 127.0.0.1/32 trust\nhost all b 127.0.0.1/32 trust");
